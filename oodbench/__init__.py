@@ -1,0 +1,63 @@
+"""Benchmark out-of-distribution and anomaly detectors. Importing this package does not import torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oodbench.contract.augment import augment
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.batch import Batch, Diagram, Outputs
+from oodbench.contract.component import HubFile
+from oodbench.contract.dataset import Archive, Dataset, Records
+from oodbench.contract.detector import Context, Detector, scoring
+from oodbench.contract.fitting import FitData, Split, Training
+from oodbench.contract.precision import precise
+from oodbench.errors import Diverged, InputError, Skip
+from oodbench.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from oodbench.engine.modules import ModuleBackbone
+    from oodbench.report.api import Result, load_run
+    from oodbench.runner.api import run
+    from oodbench.stats.metrics import compute_metrics
+
+_LAZY = {
+    "ModuleBackbone": "oodbench.engine.modules",
+    "Result": "oodbench.report.api",
+    "compute_metrics": "oodbench.stats.metrics",
+    "load_run": "oodbench.report.api",
+    "run": "oodbench.runner.api",
+}
+
+__all__ = [
+    "Archive",
+    "Backbone",
+    "Batch",
+    "Context",
+    "Dataset",
+    "Detector",
+    "Diagram",
+    "Diverged",
+    "FitData",
+    "HubFile",
+    "InputError",
+    "ModuleBackbone",
+    "Outputs",
+    "Records",
+    "Result",
+    "Skip",
+    "Split",
+    "Training",
+    "augment",
+    "compute_metrics",
+    "hookimpl",
+    "load_run",
+    "precise",
+    "run",
+    "scoring",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'oodbench' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

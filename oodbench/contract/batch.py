@@ -1,0 +1,106 @@
+"""What a detector scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from oodbench.contract import randomness
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What one backbone computed."""
+
+    features: Tensor
+    logits: Tensor
+    maps: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """Per-sample values for a figure: `x` and `y` are both N×P.
+
+    "points" plots them as they are. "curve" plots, for each set, the mean of `y` at each distinct `x`.
+    """
+
+    kind: Literal["points", "curve"]
+    x: Tensor
+    y: Tensor
+    x_label: str
+    y_label: str
+
+
+class Batch:
+    """N samples on the scoring device, holding what the detector declared in `needs`."""
+
+    def __init__(
+        self, keys: Tensor, values: Mapping[str, Any], memo: Callable[[Hashable, Callable[[], Any]], Any] | None = None
+    ) -> None:
+        self._keys, self._values, self._memo = keys, values, memo
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def _get(self, name: str, need: str) -> Any:
+        if name not in self._values:
+            raise LookupError(f'batch.{need} was not prepared: add "{need}" to the detector\'s `needs`')
+        return self._values[name]
+
+    @property
+    def images(self) -> Tensor:
+        """Float N×C×H×W in [0, 1]."""
+        return self._get("inputs", "images")
+
+    @property
+    def inputs(self) -> Tensor:
+        """What a backbone takes: the images, or sequences as one-hot N×symbols×length."""
+        return self._get("inputs", "inputs")
+
+    @property
+    def sequences(self) -> Tensor:
+        """Integer N×length."""
+        return self._get("inputs", "sequences").argmax(1)
+
+    @property
+    def features(self) -> Tensor:
+        """N×D: the input of the backbone's last layer. Several backbones' features stand side by side."""
+        return self._get("features", "features")
+
+    @property
+    def logits(self) -> Tensor:
+        """N×classes, from the first backbone."""
+        return self._get("outputs", "logits")[0].logits
+
+    @property
+    def maps(self) -> Mapping[str, Tensor]:
+        """The first backbone's feature maps, by layer name."""
+        return self._get("maps", "maps")
+
+    @property
+    def outputs(self) -> Sequence[Outputs]:
+        """Each backbone's outputs on their own."""
+        return self._get("outputs", "logits")
+
+    @property
+    def labels(self) -> Tensor:
+        """Class indices. Only the data handed to `fit` has them, and only if the detector `uses` labels."""
+        if "labels" not in self._values:
+            raise LookupError('labels exist only while fitting, for a detector with "labels" in `uses`')
+        return self._values["labels"]
+
+    def uniform(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
+        """N×shape values in (0, 1) that depend only on each sample's content, the seed and `draw`."""
+        return randomness.uniform(self._keys, shape, 2 * draw)
+
+    def normal(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
+        """As `uniform`, but standard normal, and independent of it."""
+        return randomness.normal(self._keys, shape, 2 * draw + 1)
+
+    def shared(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """`compute()`, done once for all the variants that share a fit. Each of them is charged its time."""
+        return self._memo(key, compute) if self._memo else compute()

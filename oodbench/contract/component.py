@@ -1,0 +1,55 @@
+"""What detectors and backbones have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from oodbench.errors import InputError, describe
+
+
+@dataclass(frozen=True)
+class HubFile:
+    """A file on the Hugging Face hub."""
+
+    repo: str
+    name: str
+
+    def cached(self) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        found = try_to_load_from_cache(self.repo, self.name)
+        return Path(found) if isinstance(found, str) else None
+
+    def fetch(self) -> Path:
+        """The local copy, downloaded if there is none."""
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return self.cached() or Path(hf_hub_download(self.repo, self.name))
+        except Exception as error:
+            raise InputError(
+                f"Cannot get {self.name} of {self.repo} from the Hugging Face hub ({describe(error)}). Check the name, "
+                f"or run `hf download {self.repo}` on a connected machine and point HF_HOME at a copy of its cache."
+            ) from error
+
+
+@dataclass
+class Component:
+    """A dataclass whose fields are the parameters that a protocol may set.
+
+    Raise ValueError in `__post_init__` to refuse a value. A `Path` field is resolved against the protocol file, and the
+    file's content becomes part of the cache key.
+    """
+
+    citation: ClassVar[str] = ""
+
+    def hub_files(self) -> Sequence[HubFile]:
+        """Pretrained files that this reads. They are fetched before any training and are part of the cache key."""
+        return ()
+
+    def require_positive(self, *names: str) -> None:
+        """For `__post_init__`: refuse these fields unless they are above zero or None."""
+        for name in names:
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise ValueError(f"{name} must be above 0, not {value}")

@@ -1,0 +1,57 @@
+"""The classes that a data set plugin implements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Records:
+    """The samples of one source, not yet decoded.
+
+    `items[i]` is an image (a path, encoded bytes, a PIL image, or an H×W or H×W×C array) or a sequence (a string). Items
+    are read in ascending order, and only those that a protocol selects.
+    """
+
+    items: Any
+    ids: Sequence[str] | None = None  # by default, the positions
+    labels: Any = None  # integers that index `classes`
+    classes: Sequence[str] = ()  # by default, the labels as text
+    files: Sequence[Path] = ()  # files that hold the items; if given, they are hashed in place of each item
+    skipped: Sequence[str] = ()  # things found that are not samples
+
+
+@dataclass(frozen=True)
+class Archive:
+    """One download. Splits that come in the same one give it the same name."""
+
+    name: str
+    megabytes: float
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A named data set. A copy in Hugging Face's Parquet layout is read without any help from this class."""
+
+    credit: str = ""
+    sizes: Mapping[str, int] = field(default_factory=dict)  # official count of each split
+    by_hand: str = ""  # which files make up a local copy, and where to get them
+
+    def open(self, folder: Path, split: str) -> Records | None:
+        """The split as found in `folder`, which may be read-only or missing; None if it is not there."""
+        return None
+
+    def archive(self, split: str) -> Archive | None:
+        """What `download` would get; None if the set cannot be downloaded."""
+        return None
+
+    def download(self, folder: Path, split: str) -> None:
+        """Fill the empty `folder` so that `open` finds the split."""
+        raise NotImplementedError
+
+    def packed(self, folder: Path, split: str) -> Mapping[Path, str]:
+        """Official tar or zip files in `folder`, each with the subfolder that `open` expects it unpacked to."""
+        return {}

@@ -1,0 +1,105 @@
+"""The class that a detector plugin subclasses."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from oodbench.contract.batch import Batch, Diagram
+from oodbench.contract.component import Component
+from oodbench.contract.fitting import FitData
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor, nn
+
+T = TypeVar("T")
+
+INPUT_NEEDS = frozenset({"images", "sequences", "inputs"})
+BACKBONE_NEEDS = frozenset({"features", "logits", "maps", "head", "model"})
+ACCESS = ("labels", "outliers", "tuning", "pretrained")
+
+
+def scoring(default: T) -> T:
+    """Declare a parameter that `setup` and `fit` do not read. Variants that differ only in such ones share a fit."""
+    return dataclasses.field(default=default, metadata={"scoring": True})
+
+
+@dataclass(frozen=True)
+class Context:
+    """The problem and the machine that a detector works with."""
+
+    shape: tuple[int, ...]  # of one input: channels×height×width, or symbols×length
+    classes: tuple[str, ...]  # in-distribution class names; a single one if the data has no labels
+    seed: int
+    device: torch.device
+    # Wraps a network so that calls to it use the run's precision, memory format and compiler, and return float32.
+    accelerate: Callable[[nn.Module], Callable[..., Tensor]]
+    feature_counts: tuple[int, ...] = ()  # one for each backbone
+    logit_count: int = 0
+    layers: tuple[str, ...] = ()  # the first backbone's main stages
+    modules: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    @property
+    def model(self) -> nn.Module:
+        """A private, frozen copy of the backbone that maps `batch.inputs` to logits. Needs "model"."""
+        return self._module("model")
+
+    @property
+    def head(self) -> nn.Linear:
+        """A private, frozen copy of the layer that maps features to logits. Needs "head"."""
+        return self._module("head")
+
+    def _module(self, name: str) -> Any:
+        if name not in self.modules:
+            raise LookupError(f'context.{name} was not prepared: add "{name}" to the detector\'s `needs`')
+        return self.modules[name]
+
+
+@dataclass
+class Detector(Component):
+    """Gives each sample a score; higher means more anomalous.
+
+    The runner calls `setup`, `fit`, `calibrate` and `score`, in that order. Only `score` is required. A fit is stored
+    and reused if all it leaves on `self` is tensors, plain JSON values and the modules that `setup` built.
+    """
+
+    needs: ClassVar[Set[str]] = frozenset()  # from INPUT_NEEDS and BACKBONE_NEEDS
+    uses: ClassVar[Set[str]] = frozenset()  # "labels", "outliers", "pretrained": shown beside the row, and enforced
+
+    if TYPE_CHECKING:
+
+        @property
+        def context(self) -> Context:
+            """Set by the runner before `setup`."""
+
+    def setup(self) -> None:
+        """Build modules from `self.context`. They are moved to the device afterwards. May raise `oodbench.Skip`."""
+
+    def fit(self, data: FitData) -> None:
+        """Learn from the training data."""
+
+    def calibrate(self, data: FitData) -> None:
+        """Learn what depends on `scoring` parameters. Runs on a shallow copy: assign attributes, don't alter them."""
+
+    def score(self, batch: Batch) -> Tensor:
+        """One finite number for each sample, which depends on that sample and the seed alone."""
+        raise NotImplementedError(f"{type(self).__name__} has no score method")
+
+    def diagram(self, batch: Batch) -> Diagram | None:
+        """Values for a figure that explains the score, drawn if the protocol's entry says `diagram: true`."""
+        return None
+
+    def access(self) -> Set[str]:
+        """`uses`, for a detector whose parameters change it."""
+        return self.uses
+
+    def replicas(self) -> int:
+        """How many independently trained copies of each backbone `batch.outputs` should hold."""
+        return 1
+
+    def map_layers(self) -> Sequence[str]:
+        """The backbone's modules whose outputs make up `batch.maps`."""
+        return self.context.layers

@@ -1,0 +1,32 @@
+"""The exceptions that carry a message for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A protocol, option or file is wrong. The command line prints the message and exits with status 2."""
+
+
+class Skip(Exception):
+    """A detector does not apply to this protocol. Its row shows the reason and the run still succeeds."""
+
+
+class Diverged(Exception):
+    """Training went out of bounds. The training loop stops and goes back to its best checkpoint."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or lists them when none is near."""
+    known = sorted(known)
+    if nearest := difflib.get_close_matches(str(name).lower(), known, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    if not known:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else '.'}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError | Skip | Diverged) else f"{type(error).__name__}: {text}"

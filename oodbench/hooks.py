@@ -1,0 +1,41 @@
+"""The hooks that a plugin may implement.
+
+Each returns a mapping from a name to an object, or to a "module:attribute" string that is imported on first use.
+"""
+
+from collections.abc import Mapping
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("oodbench")
+hookimpl = pluggy.HookimplMarker("oodbench")
+
+
+@hookspec
+def oodbench_detectors() -> Mapping[str, object] | None:
+    """Subclasses of `oodbench.Detector`."""
+
+
+@hookspec
+def oodbench_backbones() -> Mapping[str, object] | None:
+    """Subclasses of `oodbench.Backbone`."""
+
+
+@hookspec
+def oodbench_datasets() -> Mapping[str, object] | None:
+    """Instances of `oodbench.Dataset`."""
+
+
+@hookspec
+def oodbench_formats() -> Mapping[str, object] | None:
+    """Readers for a protocol's `path`, by file suffix: functions from a path to `oodbench.Records`."""
+
+
+@hookspec
+def oodbench_metrics() -> Mapping[str, object] | None:
+    """Functions from the arrays `(is_ood, score)` to a number."""
+
+
+@hookspec
+def oodbench_protocols() -> Mapping[str, object] | None:
+    """Protocol files, as `pathlib.Path`."""

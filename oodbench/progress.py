@@ -1,0 +1,66 @@
+"""Progress on standard error: bars in a terminal, an occasional line in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+LOG_EVERY_SECONDS = 30
+
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+
+
+@contextmanager
+def shown(enabled: bool = True) -> Iterator[None]:
+    """Show the progress of whatever runs inside."""
+    if not enabled:
+        yield
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not _live(), redirect_stdout=False) as bars:
+        token = _bars.set(bars)
+        try:
+            yield
+        finally:
+            _bars.reset(token)
+
+
+def say(message: str) -> None:
+    if _bars.get():
+        console.print(message)
+
+
+@contextmanager
+def task(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """A bar for `total` units of work. Yields the function that advances it."""
+    bars = _bars.get()
+    if bars is None:
+        yield lambda _: None
+        return
+    bar = bars.add_task(description, total=total, completed=done)
+    start = logged = time.monotonic()
+    new = 0
+
+    def advance(amount: int) -> None:
+        nonlocal logged, new
+        bars.advance(bar, amount)
+        new += amount
+        now = time.monotonic()
+        if not _live() and now - logged > LOG_EVERY_SECONDS and 0 < new < total - done:
+            left = timedelta(seconds=round((now - start) / new * (total - done - new)))
+            console.print(f"  {description}: {done + new:,} of {total:,}, about {left} left")
+            logged = now
+
+    try:
+        yield advance
+    finally:
+        bars.remove_task(bar)
+
+
+def _live() -> bool:
+    return console.is_terminal or console.is_jupyter

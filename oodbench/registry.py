@@ -1,0 +1,95 @@
+"""Finds plugins and what they offer. A faulty plugin becomes a line in `problems` and affects no other."""
+
+import pkgutil
+import sys
+import types
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from oodbench import hooks
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.dataset import Dataset
+from oodbench.contract.detector import Detector
+from oodbench.errors import InputError, describe, suggest
+
+KINDS = ("detectors", "backbones", "datasets", "formats", "metrics", "protocols")
+_BASES = {"detectors": Detector, "backbones": Backbone}
+
+
+class BrokenPlugin(InputError):
+    """Something that a plugin registered cannot be loaded."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    target: object
+    provider: str
+
+
+class Registry:
+    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+        self.problems: list[str] = []
+        self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
+        installed = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="oodbench")]
+        # Built-in names come first, so that installing a package never changes what a protocol means.
+        for provider, point in sorted(installed, key=lambda pair: (pair[0] != "oodbench", pair[0], pair[1].name)):
+            try:
+                self._add(point.load(), provider)
+            except (Exception, SystemExit) as error:
+                self.problems.append(f"Plugin '{point.name}' of {provider} is broken: {describe(error)}")
+        for file in map(Path, files):
+            if not file.is_file():
+                raise InputError(f"Plugin file {file} does not exist.")
+            try:
+                self._add(_import_file(file), file.name)
+            except (Exception, SystemExit) as error:
+                self.problems.append(f"Plugin {file} is broken: {describe(error)}")
+
+    def _add(self, plugin: object, provider: str) -> None:
+        manager = pluggy.PluginManager("oodbench")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin, provider)
+        manager.check_pending()
+        found = {kind: getattr(manager.hook, f"oodbench_{kind}")() for kind in KINDS}
+        if not manager.get_hookcallers(plugin):
+            raise TypeError("it implements no hook; mark one with @oodbench.hookimpl")
+        for kind, results in found.items():
+            for offers in results:
+                if not isinstance(offers, Mapping):
+                    raise TypeError(f"oodbench_{kind} must return a dict, not a {type(offers).__name__}")
+                for name, target in offers.items():
+                    if owner := self.offers[kind].get(name):
+                        self.problems.append(
+                            f"The {kind[:-1]} '{name}' of {provider} is ignored: {owner.provider} has that name."
+                        )
+                    else:
+                        self.offers[kind][name] = Offer(target, provider)
+
+    def load(self, kind: str, name: str) -> Any:
+        offer = self.offers[kind].get(name)
+        if offer is None:
+            raise InputError(f"unknown {kind[:-1]} '{name}'. {suggest(name, self.offers[kind])}")
+        what = f"the {kind[:-1]} '{name}' of {offer.provider}"
+        try:
+            target = pkgutil.resolve_name(offer.target) if isinstance(offer.target, str) else offer.target
+        except (Exception, SystemExit) as error:
+            raise BrokenPlugin(f"{what} cannot be loaded: {describe(error)}") from error
+        if kind in _BASES and not (isinstance(target, type) and issubclass(target, _BASES[kind])):
+            raise BrokenPlugin(f"{what} is not a subclass of oodbench.{_BASES[kind].__name__}")
+        if kind == "datasets" and not isinstance(target, Dataset):
+            raise BrokenPlugin(f"{what} is not an instance of oodbench.Dataset")
+        return target
+
+
+def _import_file(file: Path) -> types.ModuleType:
+    """Run the file's present text. Cached bytecode could be older than the text that goes into cache keys."""
+    module = types.ModuleType(f"oodbench_plugin_{file.stem}")
+    module.__file__ = str(file.resolve())
+    sys.modules[module.__name__] = module
+    exec(compile(file.read_bytes(), module.__file__, "exec"), module.__dict__)
+    return module

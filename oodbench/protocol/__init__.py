@@ -1,0 +1,1 @@
+"""Protocol files: their schema, and how they are read and combined."""

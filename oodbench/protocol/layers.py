@@ -1,0 +1,55 @@
+"""How a parent, a profile and `--set` combine into one protocol."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oodbench.errors import InputError, suggest
+
+
+def nest(key: str, value: Any) -> Any:
+    """`a.b`, 1 becomes {a: {b: 1}}."""
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def merge(base: Any, patch: Any) -> Any:
+    """Mappings merge key by key. Anything else in `patch` replaces what was there."""
+    if not (isinstance(base, Mapping) and isinstance(patch, Mapping)):
+        return patch
+    return {**base, **{key: merge(base.get(key), value) for key, value in patch.items()}}
+
+
+def apply(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    """`merge`, where detectors can be addressed by name, and null removes a set, backbone, detector or grid axis."""
+    merged = merge(base, layer)
+    if isinstance(layer.get("detectors"), Mapping):
+        merged["detectors"] = _patch_detectors(base.get("detectors") or [], layer["detectors"])
+    if isinstance(merged.get("detectors"), list):
+        entries = [{"use": entry} if isinstance(entry, str) else entry for entry in merged["detectors"]]
+        merged["detectors"] = [_prune(_prune(entry, "sweep"), "tune") for entry in entries]
+    if "data" in merged:
+        merged["data"] = _prune(merged["data"], "ood")
+    return _prune(merged, "backbones")
+
+
+def _prune(parent: Any, key: str) -> Any:
+    if not (isinstance(parent, Mapping) and isinstance(parent.get(key), Mapping)):
+        return parent
+    return {**parent, key: {name: value for name, value in parent[key].items() if value is not None}}
+
+
+def _patch_detectors(entries: list[Any], patches: Mapping[str, Any]) -> list[Any]:
+    names = [str(entry.get("name") or entry.get("use")) if isinstance(entry, Mapping) else "" for entry in entries]
+    entries = list(entries)
+    for name, patch in patches.items():
+        if name in names or (name.isdecimal() and int(name) < len(names)):
+            index = names.index(name) if name in names else int(name)
+            entries[index] = merge(entries[index], patch)
+        elif isinstance(patch, Mapping) and "use" in patch:
+            entries.append({"name": name, **patch})
+        else:
+            raise InputError(
+                f"detectors.{name}: there is no such entry, and a new one needs `use`. {suggest(name, names)}"
+            )
+    return [entry for entry in entries if entry is not None]

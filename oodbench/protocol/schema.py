@@ -1,0 +1,166 @@
+"""Version 1 of the protocol format."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator, model_validator
+
+VERSION = 1
+EACH = "$each"
+RESERVED_SETS = ("test", "train", "holdout", "outliers", "tuning")
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("expected a path")
+    return value
+
+
+def _listed(value: object) -> object:
+    return value if value is None or isinstance(value, list | tuple) else [value]
+
+
+PathText = Annotated[str, PlainValidator(_text, json_schema_input_type=str)]  # keeps a `Located` as it is
+Count = Annotated[int, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_listed)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Seeds = Annotated[list[Seed], Field(min_length=1), BeforeValidator(_listed)]
+Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @field_validator("seeds", "for_each", check_fields=False)
+    @classmethod
+    def _distinct(cls, values: list[Any] | None) -> list[Any] | None:
+        if values and len(set(values)) < len(values):
+            raise ValueError("a value is listed twice")
+        return values
+
+
+class Input(Strict):
+    """The preprocessing that every set passes through."""
+
+    kind: Literal["image", "sequence"] = "image"
+    size: Annotated[int, Field(gt=0, le=4096)] = 32  # the side of an image, or the length of a sequence
+    channels: Literal[1, 3] = 3
+    resize: Literal["crop", "stretch"] = "crop"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    alphabet: Annotated[str, Field(min_length=2, max_length=255)] = "ACGT"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.channels, self.size, self.size) if self.kind == "image" else (len(self.alphabet), self.size)
+
+
+class Source(Strict):
+    dataset: str | None = None
+    split: str | None = None
+    path: PathText | None = None
+    root: PathText | None = None  # what the paths in a list or table are relative to
+    classes: Names | None = None
+    exclude: Names | None = None
+    limit: Count | None = None
+    download: bool = True
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.dataset is None) == (self.path is None):
+            raise ValueError("give either `dataset` or `path`")
+        if self.dataset and not self.split:
+            raise ValueError("a `dataset` needs a `split`, such as train or test")
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"{self.dataset}/{self.split}" if self.dataset else str(self.path)
+
+
+class OodSource(Source):
+    tier: Name | None = None
+    optional: bool = False
+
+
+class Data(Strict):
+    train: Source
+    test: Source
+    ood: Annotated[dict[Name, OodSource], Field(min_length=1)]
+    outliers: Source | None = None
+    holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    validation: Source | None = None  # takes the place of the holdout cut from `train`
+    tuning: Source | None = None  # takes the place of the holdout cut from `outliers`
+    seed: Seed = 0  # of holdouts and limits
+    for_each: Names | None = None  # one fold for each class, which `$each` stands for
+
+    @field_validator("ood")
+    @classmethod
+    def _free_names(cls, sets: dict[str, OodSource]) -> dict[str, OodSource]:
+        for name in sets:
+            if name in RESERVED_SETS or name.startswith("mean:"):
+                raise ValueError(f"the name '{name}' is reserved; call the set something else")
+        return sets
+
+    @model_validator(mode="after")
+    def _each_is_used(self) -> Self:
+        used = any(EACH in (*(s.classes or ()), *(s.exclude or ())) for s in self.sources().values())
+        if used != bool(self.for_each):
+            raise ValueError(f"`for_each` and {EACH} in `classes` or `exclude` go together")
+        return self
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.for_each or [""])
+
+    def sources(self) -> dict[str, Source]:
+        """By their key below `data`."""
+        roles = {role: getattr(self, role) for role in ("train", "validation", "outliers", "tuning", "test")}
+        return {role: s for role, s in roles.items() if s} | {f"ood.{name}": s for name, s in self.ood.items()}
+
+
+class BackboneEntry(BaseModel):
+    """`use`, and the backbone's own parameters beside it."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+    use: str
+
+
+class DetectorEntry(Strict):
+    use: str
+    name: Name | None = None
+    backbone: Names | None = None
+    params: dict[str, Any] = {}
+    sweep: Grid = {}
+    tune: Grid = {}
+    seeds: Seeds | None = None
+    diagram: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name or self.use
+
+
+class Published(Strict):
+    method: str
+    source: str
+    metric: str = "auroc"
+    values: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    detector: str | None = None  # our row to show beside it
+
+
+class Protocol(Strict):
+    version: Literal[1]
+    name: Name
+    description: str = ""
+    input: Input = Input()
+    data: Data
+    backbones: dict[Name, BackboneEntry] = {}
+    detectors: list[DetectorEntry] = []
+    seeds: Seeds = [0]
+    headline: str = "mean:all"  # the set, or "mean:TIER", that rows are ranked by
+    metrics: list[str] = []  # from plugins, in addition to the built-in ones
+    false_alarm: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    tensorboard: bool = False
+    published: list[Published] = []

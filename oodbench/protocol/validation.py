@@ -1,0 +1,79 @@
+"""Checks values against the schema or a plugin's fields, and words the outcome."""
+
+import dataclasses
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from oodbench.errors import InputError, describe, suggest
+from oodbench.protocol.paths import locate
+
+T = TypeVar("T")
+Location = tuple[str | int, ...]
+
+
+def problems(error: ValidationError, schema: type[BaseModel]) -> Iterator[tuple[Location, str]]:
+    """Each mistake with its place. A misspelt key is not also reported as a missing one."""
+    details = error.errors()
+    misspelt = {detail["loc"][:-1] for detail in details if detail["type"] == "extra_forbidden"}
+    for detail in details:
+        where = detail["loc"]
+        if detail["type"] == "extra_forbidden":
+            yield where, f"unknown key. {suggest(where[-1], _keys_at(schema, where[:-1]))}"
+        elif detail["type"] != "missing":
+            yield where, _explain(detail)
+        elif where[:-1] not in misspelt:
+            yield where, "this key is required"
+
+
+def _explain(detail: Mapping[str, Any]) -> str:
+    if detail["type"] == "model_type":
+        return f"expected keys and values, not {detail['input']!r}"
+    if detail["type"] == "value_error":
+        return str(detail["msg"]).removeprefix("Value error, ")
+    return f"{detail['msg']}, not {detail['input']!r}".replace("Input should be", "expected")
+
+
+def _keys_at(schema: type[BaseModel], where: Location) -> list[str]:
+    for part in where:
+        if part in schema.model_fields:
+            schema = next(_models(schema.model_fields[str(part)].annotation), schema)
+    return [*schema.model_fields, *(() if where else ("extends", "profiles"))]
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if typing.get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models(argument)
+
+
+def build(cls: type[T], params: Mapping[str, Any], where: str, data: Path, base: Any = None) -> T:
+    """The dataclass `cls` with `params` over its defaults, or over `base`. A nested dataclass may be given in part."""
+    fields = {field.name: field for field in dataclasses.fields(cls) if field.init}  # type: ignore[arg-type]
+    values = {name: getattr(base, name) for name in fields} if base is not None else {}
+    hints = typing.get_type_hints(cls) if params else {}
+    for name, value in params.items():
+        if name not in fields:
+            raise InputError(f"{where}.{name}: unknown parameter. {suggest(name, fields)}")
+        hint, field = hints[name], fields[name]
+        default = values.get(name, field.default_factory() if callable(field.default_factory) else field.default)
+        if dataclasses.is_dataclass(default) and isinstance(value, Mapping):
+            values[name] = build(type(default), value, f"{where}.{name}", data, default)
+        elif isinstance(value, str) and Path in (hint, *typing.get_args(hint)):
+            values[name] = locate(value, data)
+        else:
+            try:
+                adapter = TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+                (values[name],) = adapter.validate_python((value,))
+            except ValidationError as error:
+                raise InputError(f"{where}.{name}: {_explain(error.errors()[0])}") from error
+    try:
+        return cls(**values)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from error
+    except TypeError as error:
+        raise InputError(f"{where}: {describe(error)}") from error

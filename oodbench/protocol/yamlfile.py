@@ -1,0 +1,58 @@
+"""YAML as plain data, within limits."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from oodbench.errors import InputError
+from oodbench.protocol.paths import Located
+
+MAX_BYTES = 100_000
+MAX_VALUES = 20_000  # with aliases expanded
+
+
+def read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a protocol may have at most {MAX_BYTES:,} bytes.")
+    content = parse(path.read_bytes(), str(path), path.parent)
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: a protocol is a mapping with keys such as `version`, `data` and `detectors`.")
+    return content
+
+
+def parse(text: bytes | str, origin: str, folder: Path) -> Any:
+    try:
+        return plain(YAML(typ="safe", pure=True).load(text), origin, folder)
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        if "'\\t'" in problem:
+            problem = "YAML is indented with spaces, and this line has a tab"
+        elif "unacceptable character" in problem:
+            problem += "; save the file as UTF-8"
+        raise InputError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: {problem}") from error
+    except RecursionError as error:
+        raise InputError(f"{origin}: it is nested too deeply, or an alias contains itself.") from error
+
+
+def plain(content: Any, origin: str, folder: Path) -> Any:
+    """A copy without aliases, in which keys are text and text knows its folder."""
+    budget = MAX_VALUES
+
+    def copy(value: Any) -> Any:
+        nonlocal budget
+        if (budget := budget - 1) < 0:
+            raise InputError(f"{origin}: it has more than {MAX_VALUES:,} values once its aliases are expanded.")
+        if isinstance(value, dict):
+            return {str(key): copy(item) for key, item in value.items()}
+        if isinstance(value, list | tuple | range):
+            return [copy(item) for item in value]
+        if isinstance(value, str | Path | datetime.date):
+            return Located.at(str(value), folder)
+        if value is None or isinstance(value, int | float):
+            return value
+        raise InputError(f"{origin}: a {type(value).__name__} is not a value that a protocol can hold.")
+
+    return copy(content)

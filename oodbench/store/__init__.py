@@ -1,0 +1,1 @@
+"""Keys, atomic files, the cache and the run directory."""

@@ -1,0 +1,84 @@
+"""The rows of results.csv."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from oodbench.stats.delong import holm
+from oodbench.stats.estimates import Estimate, mean_over_sets
+
+COLUMNS = [
+    "detector", "set", "metric", "value", "ci_low", "ci_high", "seed_sd", "fold_sd", "seeds", "folds", "n_id", "n_ood",
+    "p_holm",
+]  # fmt: skip
+MEAN = "mean:"
+MEAN_OF_ALL = MEAN + "all"
+CHANGE = "auroc_change"
+
+
+def tabulate(
+    estimates: Mapping[tuple[str, str], Estimate],
+    tiers: Mapping[str, str | None],
+    leagues: Sequence[Sequence[str]],
+    sweeps: Sequence[Sequence[str]],
+) -> pd.DataFrame:
+    """Metrics for each set and tier.
+
+    A league is the detectors that may be ranked together: each one's AUROC is tested against the league's best. In a
+    sweep, each row's change in AUROC from the first row is added.
+    """
+    by_set = _with_means(estimates, tiers)
+    rows: dict[tuple[str, str, str], dict[str, Any]] = {}
+    for name, detectors in by_set.items():
+        for detector, estimate in detectors.items():
+            for metric, values in estimate.values.items():
+                low, high = estimate.interval(metric)
+                rows[detector, name, metric] = _row(estimate, values, low, high)
+        for league in leagues:
+            ranked = sorted((d for d in league if d in detectors), key=lambda d: -detectors[d].auroc)
+            p_values = holm([detectors[other].minus(detectors[ranked[0]])[3] for other in ranked[1:]])
+            for other, p in zip(ranked[1:], p_values, strict=True):
+                rows[other, name, "auroc"]["p_holm"] = p
+        for first, *others in sweeps:
+            changes = {d: detectors[d].minus(detectors[first]) for d in others if d in detectors and first in detectors}
+            for (other, change), p in zip(changes.items(), holm([c[3] for c in changes.values()]), strict=True):
+                values = detectors[other].values["auroc"] - detectors[first].values["auroc"]
+                rows[other, name, CHANGE] = _row(detectors[other], values, change[1], change[2]) | {"p_holm": p}
+    order = list(dict.fromkeys(detector for detector, _ in estimates))
+    records = [{"detector": d, "set": name, "metric": metric, **row} for (d, name, metric), row in rows.items()]
+    return pd.DataFrame(sorted(records, key=lambda record: order.index(record["detector"])), columns=COLUMNS)
+
+
+def _with_means(
+    estimates: Mapping[tuple[str, str], Estimate], tiers: Mapping[str, str | None]
+) -> dict[str, dict[str, Estimate]]:
+    by_set: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for (detector, name), estimate in estimates.items():
+        by_set[name][detector] = estimate
+    means: dict[str, list[str]] = defaultdict(list)
+    for name in by_set:
+        if tiers.get(name):
+            means[f"{MEAN}{tiers[name]}"].append(name)
+    means[MEAN_OF_ALL] = list(by_set)
+    for mean, names in means.items():
+        for detector in dict.fromkeys(detector for detector, _ in estimates):
+            if all(detector in by_set[name] for name in names):
+                by_set[mean][detector] = mean_over_sets([by_set[name][detector] for name in names])
+    return by_set
+
+
+def _row(estimate: Estimate, values: pd.Series, low: float, high: float) -> dict[str, Any]:
+    seeds, folds = (values.groupby(level=level).mean() if len(values) > 1 else values for level in ("seed", "fold"))
+    return {
+        "value": values.mean(),
+        "ci_low": low,
+        "ci_high": high,
+        "seed_sd": seeds.std(),
+        "fold_sd": folds.std(),
+        "seeds": len(seeds),
+        "folds": len(folds),
+        "n_id": estimate.n_id,
+        "n_ood": estimate.n_ood,
+    }

@@ -1,0 +1,1 @@
+"""From a protocol's sources to decoded, split and checked samples."""

@@ -1,0 +1,79 @@
+"""Sources made of image files: folders, tables and OpenOOD's lists."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from oodbench.contract.dataset import Records
+from oodbench.data.tables import fold, read_table, read_text
+from oodbench.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+
+
+def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The images below `folder` in a fixed order, and the files that are not images or are hidden."""
+    images, skipped = [], []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visited.add(Path(parent).resolve())
+        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in visited)
+        for path in (Path(parent, name) for name in sorted(names)):
+            hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.relative_to(folder).parts)
+            (images if path.suffix.lower() in IMAGE_SUFFIXES and not hidden else skipped).append(path)
+    return images, skipped
+
+
+def read_folder(folder: Path) -> Records:
+    """If every image lies in a subfolder, the first level of subfolders names the classes."""
+    images, skipped = find_images(folder)
+    if not images:
+        raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+    relative = [image.relative_to(folder) for image in images]
+    names = [path.parts[0] for path in relative] if all(len(path.parts) > 1 for path in relative) else None
+    ids = [path.as_posix() for path in relative]
+    return Records(images, ids, *encode(names), skipped=[path.relative_to(folder).as_posix() for path in skipped])
+
+
+def read_image_table(path: Path, root: Path) -> Records:
+    """A column `file`, and perhaps `label`."""
+    table = read_table(path, ["file"])
+    names = [name.replace("\\", "/") for name in table.text("file")]
+    files = [find_file(root, name) for name in names]
+    if None in files:
+        raise table.error(files.index(None), f"there is no file {root / names[files.index(None)]}")
+    return Records(files, names, *encode([fold(label) for label in table.text("label")] if "label" in table else None))
+
+
+def read_image_list(path: Path, root: Path) -> Records:
+    """OpenOOD's `relative/path label` lines. A list of -1 labels has no classes."""
+    names, labels = [], []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip():
+            continue
+        if not (match := re.fullmatch(r"(.+?)\s+(-?\d+)", line.strip())):
+            raise InputError(f"{path}, line {number}: expected a path, a space and a class number.")
+        names.append(match[1].replace("\\", "/"))
+        labels.append(str(int(match[2])))
+        if not (root / names[-1]).is_file():
+            raise InputError(f"{path}, line {number}: there is no file {root / names[-1]}. Is `root` right?")
+    return Records([root / name for name in names], names, *encode(None if set(labels) <= {"-1"} else labels))
+
+
+def find_file(root: Path, name: str) -> Path | None:
+    """Accented letters are spelt in two ways in Unicode, and a table need not use the file system's."""
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next((root / spelling for spelling in spellings if (root / spelling).is_file()), None)
+
+
+def encode(names: Sequence[str] | None) -> tuple[list[int] | None, list[str]]:
+    """Labels and class names: in numeric order if all the names are numbers, otherwise alphabetical."""
+    if names is None:
+        return None, []
+    classes = sorted(set(names))
+    if all(re.fullmatch(r"-?\d+", name) for name in classes):
+        classes.sort(key=int)
+    index = {name: label for label, name in enumerate(classes)}
+    return [index[name] for name in names], classes

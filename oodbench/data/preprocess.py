@@ -1,0 +1,77 @@
+"""The one way in which an image or a sequence becomes an array."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from oodbench.protocol.schema import Input
+
+MAX_PIXELS = 80_000_000
+
+
+def prepare(item: Any, spec: Input) -> np.ndarray:
+    """uint8: channels×size×size pixels, or `size` symbols."""
+    if spec.kind == "sequence":
+        return _sequence(item, spec)
+    image = fit(open_image(item).convert("L" if spec.channels == 1 else "RGB"), spec)
+    return np.asarray(image).reshape(spec.size, spec.size, spec.channels).transpose(2, 0, 1)
+
+
+def fit(image: Image.Image, spec: Input) -> Image.Image:
+    """Stretch to a square; or resize the short side and keep the centre, as torchvision's Resize and CenterCrop do."""
+    side, method = spec.size, Image.Resampling[spec.interpolation.upper()]
+    if spec.resize == "stretch":
+        return image.resize((side, side), method)
+    width, height = (int(side * length / min(image.size)) for length in image.size)
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"at {image.width}×{image.height} it is too narrow to crop; use `resize: stretch`")
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return image.resize((width, height), method).crop((left, top, left + side, top + side))
+
+
+def open_image(item: Any) -> Image.Image:
+    """8-bit grey or RGB, upright by its EXIF tag, with transparency laid over white."""
+    if isinstance(item, str):
+        raise ValueError("it is a sequence; set `input: {kind: sequence}`")
+    if isinstance(item, Path | bytes):
+        with Image.open(io.BytesIO(item) if isinstance(item, bytes) else item) as opened:
+            if opened.width * opened.height > MAX_PIXELS:
+                raise ValueError(f"{opened.width}×{opened.height} is above the limit of {MAX_PIXELS:,} pixels")
+            return open_image(opened)
+    if not isinstance(item, Image.Image):
+        return open_image(_from_array(np.asarray(item)))
+    image = ImageOps.exif_transpose(item)
+    if image.mode.startswith("I") or image.mode == "F":
+        return _from_array(np.asarray(image), sixteen_bit=image.mode != "F")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def _from_array(pixels: np.ndarray, sixteen_bit: bool = False) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))):
+        raise ValueError(f"an array of shape {pixels.shape} is not an image")
+    if pixels.dtype != np.uint8:
+        white = 65535 if sixteen_bit or pixels.dtype == np.uint16 else 1 if pixels.dtype.kind in "fb" else 255
+        if not (pixels.min() >= 0 and pixels.max() <= white):
+            raise ValueError(f"{pixels.dtype} pixels must lie in 0 to {white}, not {pixels.min()} to {pixels.max()}")
+        pixels = np.rint(pixels * (255 / white)).astype(np.uint8)
+    return Image.fromarray(pixels)
+
+
+def _sequence(item: Any, spec: Input) -> np.ndarray:
+    if not isinstance(item, str):
+        raise ValueError("it is not a sequence, and the protocol has `input: {kind: sequence}`")
+    if len(item) < spec.size:
+        raise ValueError(f"it has {len(item)} symbols, and input.size is {spec.size}")
+    text, alphabet = item[: spec.size].upper(), spec.alphabet.upper()
+    if unknown := set(text) - set(alphabet):
+        raise ValueError(f"'{min(unknown)}' is not in input.alphabet ({alphabet})")
+    return np.fromiter(map(alphabet.index, text), np.uint8, spec.size)

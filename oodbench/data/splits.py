@@ -1,0 +1,98 @@
+"""Folds: who may learn from what, and what is tested."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodbench.data.samples import Samples, spread
+from oodbench.errors import InputError
+from oodbench.protocol.schema import Data
+from oodbench.stats.estimates import ID_SET
+
+WHOLESALE_SHARE = 0.05  # of the smaller set
+
+
+@dataclass(frozen=True)
+class TestSet:
+    samples: Samples
+    is_ood: np.ndarray
+
+
+@dataclass(frozen=True)
+class Fold:
+    name: str
+    train: Samples
+    holdout: Samples
+    outliers: Samples
+    holdout_outliers: Samples
+    tests: Mapping[str, TestSet]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.train.classes
+
+
+def make_fold(name: str, data: Data, loaded: Mapping[str, Samples]) -> Fold:
+    """`loaded` has the keys of `Data.sources`, less the optional sets that are missing."""
+    train = loaded["train"]
+    classes = tuple(train.classes[label] for label in np.unique(train.labels))
+    train = _relabel(train, classes)
+    train, holdout = hold_out(train, 0 if data.validation else data.holdout, data.seed)
+    if data.validation:
+        holdout = _relabel(loaded["validation"], classes)
+    outliers = loaded.get("outliers", train[:0])
+    outliers, holdout_outliers = hold_out(outliers, 0 if data.tuning else data.holdout, data.seed)
+    if len(train) < 2:
+        raise InputError(f"data.train: {len(train)} training sample is too few; a detector needs at least 2.")
+    test = loaded["test"]
+    unseen = sorted({test.classes[label] for label in np.unique(test.labels)} - set(classes))
+    if unseen and set(classes) & set(test.classes):
+        raise InputError(
+            f"data.test: class '{unseen[0]}' has no training samples, so it is not in-distribution. "
+            "Move it to data.ood, or leave it out with `exclude`."
+        )
+    tests = {ID_SET: TestSet(_relabel(test, classes), np.zeros(len(test), bool))}
+    for key, samples in loaded.items():
+        if key.startswith("ood."):
+            tests[key.removeprefix("ood.")] = TestSet(samples, np.ones(len(samples), bool))
+    return Fold(name, train, holdout, outliers, loaded.get("tuning", holdout_outliers), tests)
+
+
+def hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
+    """By class, with copies of one sample on the same side. The order of the source does not matter."""
+    groups, first = np.unique(samples.hashes, return_index=True)
+    held = groups[spread(samples.labels[first], seed)[: int(share * len(groups) + 1e-9)]]
+    is_held = np.isin(samples.hashes, held)
+    return samples[~is_held], samples[is_held]
+
+
+def _relabel(samples: Samples, classes: tuple[str, ...]) -> Samples:
+    """Labels become positions in `classes`; -1 where the name is not among them."""
+    mapping = np.array([classes.index(name) if name in classes else -1 for name in samples.classes])
+    labels = mapping[samples.labels] if len(classes) > 1 else np.zeros(len(samples), np.int64)
+    return dataclasses.replace(samples, labels=labels, classes=classes)
+
+
+def check_overlap(loaded: Mapping[str, Samples]) -> list[str]:
+    """Refuses sources that share much of their content, and describes those that share a little."""
+    notes = []
+    keys = list(loaded)
+    for position, first in enumerate(keys):
+        for second in keys[position + 1 :]:
+            if first.startswith("ood.") and second.startswith("ood."):
+                continue
+            one, other = loaded[first], loaded[second]
+            common, here, there = np.intersect1d(one.hashes, other.hashes, return_indices=True)
+            if not len(common):
+                continue
+            found = (
+                f"data.{first} and data.{second} share {len(common):,} identical sample{'s' * (len(common) > 1)}, "
+                f"such as {one.ids[here[0]]} and {other.ids[there[0]]}."
+            )
+            smaller = min(len(np.unique(one.hashes)), len(np.unique(other.hashes)))
+            if len(common) > max(WHOLESALE_SHARE * smaller, 1) or len(common) == smaller:
+                raise InputError(f"{found} A sample may have only one role: remove them from one side.")
+            notes.append(found)
+    return notes

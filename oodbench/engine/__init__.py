@@ -1,0 +1,1 @@
+"""Everything that touches torch: the scorer, the training loop and backbones."""

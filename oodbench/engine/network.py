@@ -1,0 +1,98 @@
+"""A backbone's module with its resizing and normalisation, and with taps for features and maps."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.batch import Outputs
+from oodbench.errors import InputError, suggest
+
+
+class Network(nn.Module):
+    """Maps inputs in [0, 1] to logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Backbone, shape: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        mean, std = backbone.normalisation()
+        self.size, self.interpolation = backbone.size if len(shape) == 3 else None, backbone.interpolation
+        self.channels = max(shape[0], len(mean), len(std))  # grey images are repeated for a colour network
+        if {shape[0], len(mean), len(std)} - {1, self.channels}:
+            raise InputError(f"mean and std have {len(mean)} and {len(std)} values, for {shape[0]} channels.")
+        self.shape = (self.channels, *((self.size, self.size) if self.size else shape[1:]))
+        for name, values in (("mean", mean), ("std", std)):
+            spread = torch.tensor(values, dtype=torch.float32).expand(self.channels).clone()
+            self.register_buffer(name, spread.view(-1, *[1] * (len(shape) - 1)), persistent=False)
+        self.module = backbone.build(self.shape, backbone.classes or classes)
+        self.layers = tuple(backbone.layers(self.module))
+        self.head_name = None
+        if backbone.has_head():
+            linear = [name for name, layer in self.module.named_modules() if isinstance(layer, nn.Linear)]
+            if not linear:
+                raise InputError("the network has no nn.Linear to take as its head.")
+            self.head_name = linear[-1]
+
+    @property
+    def head(self) -> nn.Module:
+        return self.module.get_submodule(str(self.head_name))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.size and inputs.shape[-1] != self.size:
+            shrink = inputs.shape[-1] > self.size
+            inputs = functional.interpolate(inputs, self.size, mode=self.interpolation, antialias=shrink)
+        return self.module((inputs - self.mean) / self.std)
+
+    def outputs(self, inputs: Tensor, layers: Sequence[str] = ()) -> Outputs:
+        modules = dict(self.module.named_modules())
+        if unknown := [name for name in layers if name not in modules]:
+            raise InputError(f"the backbone has no layer '{unknown[0]}'. {suggest(unknown[0], filter(None, modules))}")
+        maps: dict[str, Tensor] = {}
+        features: list[Tensor] = []
+
+        def tap(name: str) -> Any:
+            return lambda _module, _inputs, output: maps.update({name: output.to(torch.float32, copy=True)})
+
+        hooks = [modules[name].register_forward_hook(tap(name)) for name in layers]
+        if self.head_name is not None:
+            hooks.append(self.head.register_forward_pre_hook(lambda _module, given: features.append(given[0])))
+        try:
+            result = self(inputs).float()
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if self.head_name is None:
+            return Outputs(result, result[:, :0], maps)
+        return Outputs(features[-1].float(), result, maps)
+
+    def folded(self) -> "Network":
+        """A copy in which each BatchNorm that follows a convolution is part of it: the same function, but faster."""
+        network = copy.deepcopy(self)
+        modules = dict(network.module.named_modules())
+        if not any(type(module) in (nn.BatchNorm1d, nn.BatchNorm2d) for module in modules.values()):
+            return network
+        try:
+            calls = [node for node in torch.fx.Tracer().trace(network.module).nodes if node.op == "call_module"]
+        except Exception:  # a forward that branches on its data cannot be traced, and stays as it is
+            return copy.deepcopy(self)
+        targets = [node.target for node in calls]
+        for node in calls:
+            source = node.args[0] if node.args else None
+            if (
+                isinstance(source, torch.fx.Node)
+                and source in calls
+                and len(source.users) == targets.count(source.target) == targets.count(node.target) == 1
+            ):
+                conv, norm = modules[str(source.target)], modules[str(node.target)]
+                pair = (type(conv), type(norm))
+                if pair in ((nn.Conv1d, nn.BatchNorm1d), (nn.Conv2d, nn.BatchNorm2d)) and norm.track_running_stats:
+                    network.module.set_submodule(str(source.target), fuse_conv_bn_eval(conv, norm))
+                    network.module.set_submodule(str(node.target), nn.Identity())
+        return network

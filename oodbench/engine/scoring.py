@@ -1,0 +1,100 @@
+"""Scores a set with all the variants of one fit, batch by batch, so that they can share work."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from oodbench.contract.detector import Detector
+from oodbench.data.samples import Samples
+from oodbench.engine.scorer import Scorer, out_of_memory
+from oodbench.engine.views import Supply, View
+
+Seconds = Callable[[], float]
+
+
+@dataclass
+class Scored:
+    parts: list[np.ndarray] = field(default_factory=list)
+    own_seconds: float = 0  # what this variant would have taken alone
+    backbone_seconds: float = 0  # what the cached outputs took when they were computed
+    error: Exception | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.own_seconds + self.backbone_seconds
+
+    @property
+    def scores(self) -> np.ndarray:
+        if self.error:
+            raise self.error
+        return np.concatenate([np.empty(0), *self.parts])
+
+
+class _SharedWork:
+    """The results of `Batch.shared` for one batch, and the time that the present variant has saved through them."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self.results: dict[Hashable, tuple[Any, Seconds]] = {}
+        self.paid: set[Hashable] = set()
+        self.saved: list[Seconds] = []
+
+    def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        if key not in self.results:
+            self.results[key] = self.scorer.timed(compute)
+        elif key not in self.paid:
+            self.saved.append(self.results[key][1])
+        self.paid.add(key)
+        return self.results[key][0]
+
+
+def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, title: str) -> list[Scored]:
+    """A detector that fails is left out from then on; the others go on."""
+    results = [Scored() for _ in detectors]
+    scorer = supply.scorer
+
+    def step(part: Samples) -> list[tuple[Scored, np.ndarray, float]]:
+        shared = _SharedWork(scorer)
+        batch, loading = scorer.timed(lambda: supply.batch(part, memo=shared))
+        done = []
+        for detector, result in zip(detectors, results, strict=True):
+            if result.error:
+                continue
+            shared.paid, shared.saved = set(), []
+            try:
+                raw, own = scorer.timed(functools.partial(detector.score, batch))
+                done.append((result, _checked(raw, part), sum(seconds() for seconds in (loading, own, *shared.saved))))
+            except Exception as error:
+                if out_of_memory(error) and len(part) > 1:
+                    raise
+                result.error = error
+        return done
+
+    for done in View(supply, samples, title).each(step):
+        if not done:
+            break
+        for result, scores, seconds in done:
+            result.parts.append(scores)
+            result.own_seconds += seconds
+    for result in results:
+        result.backbone_seconds = sum(
+            float(feed.stored(samples, "seconds").sum()) for feed in supply.cached if len(samples)
+        )
+    return results
+
+
+def _checked(raw: Any, samples: Samples) -> np.ndarray:
+    if raw is None:
+        raise TypeError("score returned None")
+    scores = raw.detach().cpu().double().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw, np.float64)
+    if scores.shape != (len(samples),):
+        raise ValueError(f"score returned shape {scores.shape} for {len(samples)} samples; expected one number each")
+    if not (finite := np.isfinite(scores)).all():
+        raise ValueError(
+            f"score returned {'NaN' if np.isnan(scores[~finite][0]) else 'infinity'} for {samples.ids[~finite][0]}"
+        )
+    return scores.copy()

@@ -1,0 +1,61 @@
+"""`metrics` and `list`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oodbench.cli.output import print_table
+from oodbench.cli.running import Plugins
+from oodbench.errors import InputError
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def metrics(
+    scores: Annotated[Path, Argument(help="A table with the columns is_ood and score.")],
+    as_json: AsJson = False,
+    label_column: Annotated[str, Option(help="The column that holds 1/0, true/false or ood/id.")] = "is_ood",
+    score_column: Annotated[str, Option(help="The column that holds the scores.")] = "score",
+    higher_is_id: Annotated[bool, Option("--higher-is-id", help="The scores are confidences.")] = False,
+) -> None:
+    """Compute the metrics of anyone's scores. Higher means more anomalous."""
+    from oodbench.data.scorefile import read_scores
+    from oodbench.stats.estimates import estimate_one
+    from oodbench.stats.metrics import compute_metrics
+
+    is_ood, values = read_scores(scores, label_column, score_column)
+    values = [-value for value in values] if higher_is_id else values
+    try:
+        results = compute_metrics(is_ood, values)
+    except InputError as error:
+        raise InputError(f"{scores}: {error}") from error
+    if results["auroc"] < 0.5:
+        print("Warning: AUROC is below 0.5. Is the sign reversed? See --higher-is-id.", file=sys.stderr)
+    if as_json:
+        print(json.dumps(results, indent=1))
+        return
+    estimate = estimate_one(is_ood, values)
+    intervals = {name: "{:.5f} to {:.5f}".format(*estimate.interval(name)) for name in ("auroc", "fpr95", "fpr95_id")}
+    rows = [(name, f"{value:.5f}", intervals.get(name, "")) for name, value in results.items()]
+    print_table(["metric", "value", "95% interval"], rows, f"{estimate.n_id:,} ID and {estimate.n_ood:,} OOD samples")
+
+
+def list_plugins(as_json: AsJson = False, plugins: Plugins = None) -> None:
+    """List the detectors, backbones, data sets, file formats, metrics and protocols that are installed."""
+    from oodbench.registry import Registry
+
+    registry = Registry(plugins or ())
+    for problem in registry.problems:
+        print(f"Warning: {problem}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({kind: sorted(offers) for kind, offers in registry.offers.items()}, indent=1))
+        return
+    rows = [
+        (kind, provider, ", ".join(sorted(name for name, offer in offers.items() if offer.provider == provider)))
+        for kind, offers in registry.offers.items()
+        for provider in dict.fromkeys(offer.provider for offer in offers.values())
+    ]
+    print_table(["kind", "from", "names"], rows)

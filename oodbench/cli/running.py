@@ -1,0 +1,100 @@
+"""`run` and `report`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from oodbench.cli.output import print_table
+from oodbench.errors import InputError
+
+if TYPE_CHECKING:
+    from oodbench.report.api import Result
+
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE.py", help="Load a plugin file; may be repeated.")
+]
+
+
+def run(
+    protocol: Annotated[str, Argument(help="A protocol file, or the name of a shipped one.")],
+    profile: Annotated[str | None, Option(help="Such as smoke, quick (the default) or paper.")] = None,
+    only: Annotated[str | None, Option(metavar="A,B", help="Run only these detectors.")] = None,
+    seeds: Annotated[str | None, Option(metavar="0,1", help="Use these seeds for every detector.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a dotted key; may be repeated.")
+    ] = None,
+    plugins: Plugins = None,
+    data: Annotated[Path | None, Option(help="Folder of local data sets. Default: OODBENCH_DATA.")] = None,
+    out: Annotated[Path | None, Option(help="The run directory. Default: runs/NAME-PROFILE.")] = None,
+    device: Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")] = None,
+    batch_size: Annotated[int | None, Option(help="For scoring. Default: by device and image size.")] = None,
+    offline: Annotated[bool, Option("--offline", help="Download no data sets.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the cells and downloads, and stop.")] = False,
+) -> None:
+    """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
+    from oodbench.protocol.loading import parse_override
+    from oodbench.runner.api import run as run_protocol
+
+    if seeds is not None and not all(seed.isdecimal() for seed in _split(seeds)):
+        raise InputError(f"--seeds {seeds}: expected whole numbers with commas between them, such as 0,1,2.")
+    result = run_protocol(
+        protocol,
+        profile=profile,
+        only=_split(only) if only else None,
+        seeds=None if seeds is None else [int(seed) for seed in _split(seeds)],
+        overrides=dict(map(parse_override, overrides or ())),
+        plugins=plugins or (),
+        data=data,
+        out=out,
+        device=device,
+        batch_size=batch_size,
+        offline=offline,
+        dry_run=dry_run,
+    )
+    if dry_run:
+        print_table(list(result.cells), result.cells.itertuples(index=False))
+        print("\nTo download:", *result.downloads or ["nothing"], sep="\n  ")
+        if result.record["not_run"]:
+            print("Optional sets that would not be run:", ", ".join(result.record["not_run"]))
+        return
+    _summarise(result)
+    if result.failed or result.results.empty:
+        raise typer.Exit(1)
+
+
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN_DIR...", help="Run directories.")], plugins: Plugins = None
+) -> None:
+    """Write each run's leaderboard again from its stored scores."""
+    from oodbench.registry import Registry
+    from oodbench.report.api import write_report
+
+    registry = Registry(plugins or ())
+    for folder in runs:
+        _summarise(write_report(folder, registry))
+
+
+def _split(text: str) -> list[str]:
+    """At commas, except those inside a swept row's brackets."""
+    return [part.strip() for part in re.split(r",(?![^\[]*\])", text) if part.strip()]
+
+
+def _summarise(result: "Result") -> None:
+    from oodbench.report import notes
+    from oodbench.report.board import Board
+    from oodbench.report.text import with_interval
+
+    board = Board(result.record, result.results)
+    for title, names in board.leagues.items():
+        rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
+        print_table(["detector", f"AUROC on {board.title(board.headline)}", "FPR95"], rows, title)
+    for name, row in board.rows.items():
+        if row["status"] == "skipped":
+            print(f"{name} was skipped: {row['reason']}.", file=sys.stderr)
+    for warning in dict.fromkeys(notes.warnings(board)):
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(f"\nLeaderboard: {result.out / 'leaderboard.md'}")

@@ -1,0 +1,1 @@
+"""Leaderboards and figures, from a run directory alone. Needs no torch."""

@@ -1,0 +1,175 @@
+"""The figures of a leaderboard. Those drawn from per-sample scores show each row's first seed and fold."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from oodbench.report.board import Board, sweeps
+from oodbench.stats.estimates import ID_SET
+from oodbench.store.files import atomic
+
+MAX_ROWS = 6  # in one figure
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#8c564b",
+    "#7f7f7f",
+    "#9467bd",
+    "#bcbd22",
+)
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "legend.frameon": False,
+    "text.parse_math": False,
+}
+Drawn = tuple[str, str, Figure]  # file name, caption
+
+
+def draw(board: Board, scores: pd.DataFrame, diagrams: pd.DataFrame | None, folder: Path) -> dict[str, str]:
+    """Writes them, and returns each one's caption by its relative path."""
+    if not board.ranked:
+        return {}
+    first = {}
+    for name in _leaders(board):
+        cell = board.rows[name]["cells"][0]
+        first[name] = scores[(scores["detector"] == name) & (scores["seed"] == cell["seed"]) & (scores["fold"] == 0)]
+    written = {}
+    with matplotlib.rc_context(_STYLE):
+        drawn = [_roc(board, first), _histograms(board, first), *_confusion(board, list(first)), *_sweeps(board)]
+        for name, caption, figure in [*drawn, *_diagrams(board, diagrams)]:
+            with atomic(folder / "figures" / f"{name}.png") as partial:
+                figure.savefig(partial, dpi=100, metadata={"Software": None})
+            written[f"figures/{name}.png"] = caption
+    return written
+
+
+def _leaders(board: Board) -> list[str]:
+    """The best of each league, then the second best, and so on."""
+    places = [(rank, name) for names in board.leagues.values() for rank, name in enumerate(names)]
+    chosen = {name for _, name in sorted(places, key=lambda place: place[0])[:MAX_ROWS]}
+    return [name for name in board.ranked if name in chosen]
+
+
+def _panels(count: int, height: float = 2.7, columns: int = 3) -> tuple[Figure, Sequence[Any]]:
+    columns = min(count, 2 if count == 4 else columns)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(max(6, 3 * columns), height * rows + 0.6), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    figure.legend(handles, labels, loc="outside lower center", ncols=3 if max(map(len, labels)) < 30 else 2)
+
+
+def _inside(rows: pd.DataFrame) -> np.ndarray:
+    return rows.loc[~rows["is_ood"], "score"].to_numpy()
+
+
+def _outside(rows: pd.DataFrame, sets: Sequence[str]) -> np.ndarray:
+    return rows.loc[rows["is_ood"] & rows["set"].isin(sets), "score"].to_numpy()
+
+
+def _roc(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
+    figure, panels = _panels(len(board.sets))
+    for axes, name in zip(panels, board.sets, strict=True):
+        for rows in first.values():
+            inside, outside = _inside(rows), _outside(rows, [name])
+            fpr, tpr, _ = roc_curve(np.repeat([0, 1], [len(inside), len(outside)]), np.concatenate([inside, outside]))
+            axes.plot(fpr, tpr, linewidth=1.2)
+        axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
+        axes.set(title=name, xlabel="ID flagged", ylabel="OOD caught")
+    _legend(figure, panels[0].lines[:-1], list(first))
+    return "roc", "ROC curves of the leading rows", figure
+
+
+def _histograms(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
+    figure, panels = _panels(len(first), 2.1)
+    for axes, (name, rows) in zip(panels, first.items(), strict=True):
+        sides = _inside(rows), _outside(rows, board.members(board.headline))
+        low, high = min(np.quantile(side, 0.01) for side in sides), max(np.quantile(side, 0.97) for side in sides)
+        edges = (
+            np.linspace(low, high, 41)
+            if high - low > 1e-9 * abs(high)
+            else low + np.linspace(-1, 1, 41) * (1 + abs(low))
+        )
+        for side in sides:
+            axes.stairs(
+                np.histogram(side.clip(edges[0], edges[-1]), edges)[0] / len(side), edges, fill=True, alpha=0.55
+            )
+        axes.set(title=textwrap.fill(name, 40), xlabel="score (end bins hold the tails)", yticks=[])
+        axes.locator_params(axis="x", nbins=4)
+    _legend(figure, panels[0].patches, ["in-distribution", ", ".join(board.members(board.headline))])
+    return "histograms", "Score histograms of the leading rows", figure
+
+
+def _confusion(board: Board, names: list[str]) -> Iterator[Drawn]:
+    if not board.get(names[0], board.headline, "miss_rate"):
+        return
+    figure, panels = _panels(len(names), 1.8)
+    for axes, name in zip(panels, names, strict=True):
+        alarms, misses = (board.main(name, metric)["value"] for metric in ("false_alarm_rate", "miss_rate"))
+        matrix = np.array([[1 - alarms, alarms], [misses, 1 - misses]])
+        axes.imshow(matrix, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (row, column), share in np.ndenumerate(matrix):
+            axes.text(column, row, f"{share:.1%}", ha="center", va="center", color="white" if share > 0.6 else "black")
+        axes.set_xticks([0, 1], ["accepted", "flagged"])
+        axes.set_yticks([0, 1], ["ID", "OOD"])
+        axes.set_title(textwrap.fill(name, 40))
+    figure.suptitle(f"On {board.title(board.headline)}, at the threshold set on the holdout", fontsize=9)
+    yield "confusion", "Confusion matrices at the calibrated threshold", figure
+
+
+def _sweeps(board: Board) -> Iterator[Drawn]:
+    for number, (entry, names) in enumerate(sweeps(board.record).items(), 1):
+        *others, axis = board.rows[names[0]]["swept"]
+        ticks = list(dict.fromkeys(str(board.rows[name]["swept"][axis]) for name in names))
+        lines: dict[str, list[str]] = {}
+        for name in names:
+            lines.setdefault(", ".join(f"{key}={board.rows[name]['swept'][key]}" for key in others), []).append(name)
+        figure, (quality, cost) = _panels(2)
+        handles = []
+        for members in lines.values():
+            x = [ticks.index(str(board.rows[name]["swept"][axis])) for name in members]
+            value, low, high = (
+                100 * np.array([board.main(n)[key] for n in members]) for key in ("value", "ci_low", "ci_high")
+            )
+            handles.append(quality.errorbar(x, value, np.abs([value - low, high - value]), marker="o", capsize=3))
+            cost.plot(x, [1000 / board.speed(name) for name in members], marker="o")
+        quality.set(ylabel="AUROC % (95% interval)")
+        cost.set(ylabel="scoring time, ms a sample", ylim=(0, 1.1 * cost.get_ylim()[1]))
+        for axes in (quality, cost):
+            axes.set_xticks(range(len(ticks)), ticks)
+            axes.set_xlabel(axis)
+        figure.suptitle(f"{entry}, on {board.title(board.headline)}", fontsize=9)
+        if others:
+            _legend(figure, handles, list(lines))
+        yield f"sweep-{number}", f"AUROC and scoring time of {entry} against {axis}", figure
+
+
+def _diagrams(board: Board, diagrams: pd.DataFrame | None) -> Iterator[Drawn]:
+    for number, (name, rows) in enumerate(() if diagrams is None else diagrams.groupby("detector", sort=False), 1):
+        about = board.rows[name]["diagram"]
+        figure, (axes,) = _panels(1, 3.6)
+        sets = dict(list(rows.groupby("set", sort=False)))
+        for key, points in sets.items():
+            style = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6} if about["kind"] == "points" else {}
+            axes.plot(points["x"], points["y"], **style, **({"color": "black", "zorder": 3} if key == ID_SET else {}))
+        axes.set(title=name, xlabel=about["x_label"], ylabel=about["y_label"])
+        _legend(figure, axes.lines, ["in-distribution" if key == ID_SET else key for key in sets])
+        yield f"diagram-{number}", f"{name}: {about['y_label']} against {about['x_label']}", figure

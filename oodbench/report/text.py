@@ -1,0 +1,47 @@
+"""Markdown's building blocks."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+NONE = "–"
+
+
+def escape(text: object) -> str:
+    """Users' text stays text: on one line, and with no markup that a renderer would act on."""
+    line = " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    line = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return re.sub(r"^(\d+(?=[.)] ))?([-+=.)])", r"\1\\\2", line)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> str:
+    """The first columns are text and stand to the left; the rest are numbers."""
+    rule = [":--" if index < text_columns else "--:" for index in range(len(header))]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in (header, rule, *rows))
+
+
+def code_block(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}sh\n{text}\n{fence}"
+
+
+def percent(value: float | None, sign: str = "") -> str:
+    return NONE if value is None or math.isnan(value) else f"{100 * value:{sign}.2f}"
+
+
+def value_of(result: Mapping[str, Any] | None) -> str:
+    return percent(result["value"]) if result else NONE
+
+
+def with_interval(result: Mapping[str, Any] | None) -> str:
+    if not result:
+        return NONE
+    low, high = math.floor(1000 * result["ci_low"] + 1e-6) / 10, math.ceil(1000 * result["ci_high"] - 1e-6) / 10
+    return f"{percent(result['value'])} ({low:.1f}–{high:.1f})"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,1 @@
+"""Plans the cells of a protocol and executes those that are missing."""

@@ -1,0 +1,164 @@
+"""Each backbone is loaded or trained once, and shared."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from oodbench import progress
+from oodbench.contract import augment
+from oodbench.contract.backbone import Backbone
+from oodbench.data.splits import Fold
+from oodbench.engine import classifier, network, training
+from oodbench.engine.checkpoints import load_checkpoint
+from oodbench.engine.features import FeatureCache
+from oodbench.engine.feed import Feed
+from oodbench.engine.fitting import Provider, seeded
+from oodbench.engine.scorer import Scorer
+from oodbench.engine.state import read_tensors, write_tensors
+from oodbench.engine.views import Supply
+from oodbench.errors import InputError, describe
+from oodbench.runner.identity import Identities
+from oodbench.stats.estimates import ID_SET
+from oodbench.store.files import atomic, cache_dir
+from oodbench.store.keys import code_digest, digest, file_digest
+
+REPLICA_STRIDE = 2**31  # above every seed, so that no two seeds' ensembles share a member
+
+
+@dataclass(frozen=True)
+class Member:
+    """One backbone with the seed that it is trained with."""
+
+    name: str
+    seed: int
+
+
+@dataclass
+class Backbones:
+    declared: dict[str, Backbone]
+    shape: tuple[int, ...]
+    scorer: Scorer
+    identities: Identities
+    offline: bool
+    trained: dict[str, dict[str, Any]] = field(default_factory=dict)  # by key: the seconds, notes and log of training
+    _feeds: dict[str, Feed | Exception] = field(default_factory=dict)
+
+    @property
+    def pass_seconds(self) -> float:
+        return sum(feed.pass_seconds for feed in self._feeds.values() if isinstance(feed, Feed))
+
+    def download_needed(self, name: str) -> str | None:
+        backbone = self.declared[name]
+        missing = backbone.weights and backbone.url and not backbone.weights.exists()
+        return backbone.url if missing and not _downloaded(backbone).exists() else None
+
+    def fetch(self, name: str) -> None:
+        """Makes sure that `weights` is on disk and is the file that the protocol means."""
+        backbone = self.declared[name]
+        if backbone.weights is None:
+            return
+        if url := self.download_needed(name):
+            by_hand = f"Save {url} as {backbone.weights}."
+            if self.offline:
+                raise InputError(f"the weights are missing and downloads are off (--offline). {by_hand}")
+            try:
+                with atomic(_downloaded(backbone)) as partial:
+                    torch.hub.download_url_to_file(url, str(partial), backbone.sha256, progress=False)
+            except (OSError, RuntimeError, ValueError) as error:
+                raise InputError(f"the download of the weights failed ({describe(error)}). {by_hand}") from error
+        weights = _downloaded(backbone) if backbone.url and not backbone.weights.exists() else backbone.weights
+        if not weights.is_file():
+            raise InputError(f"there is no weights file {weights}.")
+        if backbone.sha256 and file_digest(weights) != backbone.sha256.lower():
+            raise InputError(
+                f"{weights} does not have the protocol's sha256. To use it anyway, set sha256 and url to null."
+            )
+        self.declared[name] = dataclasses.replace(backbone, weights=weights, url=None, sha256=None)
+
+    def members(self, names: list[str], replicas: int, seed: int) -> list[Member]:
+        counts = {name: replicas if self.declared[name].trains() else 1 for name in names}
+        return [Member(name, seed + copy * REPLICA_STRIDE) for name in names for copy in range(counts[name])]
+
+    def key(self, member: Member, fold: Fold) -> str:
+        backbone = self.declared[member.name]
+        parts: list[object] = [self.identities.of(backbone), self.shape, self.scorer.precision, code_digest(network)]
+        if backbone.has_head():
+            parts.append(len(fold.classes))
+        if backbone.trains():
+            parts += [member.seed, fold.train.digest(), fold.holdout.digest()]
+            parts += map(code_digest, (augment, classifier, training))
+        return digest(parts)
+
+    def check(self, name: str, fold: Fold) -> None:
+        """Builds the network and loads its weights, so that a mistake shows before any training."""
+        backbone = self.declared[name]
+        if not backbone.trains():
+            self.feed(Member(name, 0), fold)
+        elif len(fold.classes) < 2:
+            raise InputError("it has no `weights`, and data.train has a single class: there is nothing to train it on.")
+        else:
+            Feed(name, self._build(backbone, fold, 0), self.shape, self.scorer, None)
+
+    def feed(self, member: Member, fold: Fold) -> Feed:
+        key = self.key(member, fold)
+        if key not in self._feeds:
+            try:
+                built = self._build(self.declared[member.name], fold, member.seed)
+                if self.declared[member.name].trains():
+                    self._train(built, member, fold, key)
+                cache = FeatureCache(cache_dir() / "features" / digest(key, self.trained.get(key, {}).get("weights")))
+                self._feeds[key] = Feed(member.name, built, self.shape, self.scorer, cache)
+            except Exception as error:  # remembered, so that each of its detectors does not train it again
+                self._feeds[key] = error
+        if isinstance(feed := self._feeds[key], Exception):
+            raise feed
+        return feed
+
+    def facts(self, member: Member, fold: Fold) -> dict[str, Any]:
+        """For the leaderboard: its accuracy on the ID test set if it classifies these classes, and its training."""
+        feed, test, accuracy = self.feed(member, fold), fold.tests[ID_SET].samples, None
+        if feed.logit_count == len(fold.classes) > 1 and (test.labels >= 0).all():
+            feed.fill(test, ID_SET)
+            accuracy = float(np.mean(feed.stored(test, "logits").argmax(1) == test.labels))
+        key = self.key(member, fold)
+        trained = self.trained.get(key, {})
+        facts = {"name": member.name, "key": key, "accuracy": accuracy, "classes": len(fold.classes)}
+        return facts | {"train_seconds": trained.get("seconds"), "notes": trained.get("notes", [])}
+
+    def _build(self, backbone: Backbone, fold: Fold, seed: int) -> network.Network:
+        with seeded(seed):
+            built = network.Network(backbone, self.shape, len(fold.classes))
+        if backbone.weights:
+            load_checkpoint(built.module, backbone.weights, backbone.rename)
+        return built
+
+    def _train(self, built: network.Network, member: Member, fold: Fold, key: str) -> None:
+        file, checkpoints = cache_dir() / "fits" / f"{key}.safetensors", cache_dir() / "checkpoints" / key
+        if stored := read_tensors(file):
+            built.module.load_state_dict(stored[0])
+        else:
+            progress.say(f"Training the backbone {member.name}")
+            supply = Supply(self.scorer, self.shape, {"inputs"}, member.seed)
+            data = Provider(supply, fold, {"labels"}, member.name, checkpoints)
+            classifier.train_classifier(built, self.declared[member.name], data, self.scorer)
+            history = data.histories[0]
+            stored = built.module.state_dict(), {"seconds": history.seconds, "notes": data.notes, "logs": [history.log]}
+            write_tensors(file, *stored)
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        # Training on a GPU does not repeat exactly, so features are filed under the weights themselves.
+        self.trained[key] = {**stored[1], "weights": file_digest(file), "title": f"{member.name}-seed{member.seed}"}
+
+
+def _downloaded(backbone: Backbone) -> Path:
+    assert backbone.weights is not None
+    return cache_dir() / "downloads" / "weights" / f"{digest(backbone.sha256)}{backbone.weights.suffix}"
+
+
+def access_of(backbones: Mapping[str, Backbone], names: list[str]) -> set[str]:
+    return {item for name in names for item in backbones[name].access()}

@@ -1,0 +1,79 @@
+"""What makes a detector or backbone the same one as before."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from oodbench.contract.component import Component
+from oodbench.errors import InputError
+from oodbench.store.keys import code_digest, digest, file_digest
+
+
+class Identities:
+    """Each file and class is hashed once in a run."""
+
+    def __init__(self) -> None:
+        self._known: dict[Path | type, str] = {}
+
+    def of(self, component: Component, fit_only: bool = False) -> str:
+        """Its code, parameters and files. With `fit_only`, the `scoring` parameters are left out."""
+        params = {
+            field.name: self._value(getattr(component, field.name))
+            for field in dataclasses.fields(component)
+            if field.init and not (fit_only and field.metadata.get("scoring"))
+        }
+        return digest(
+            self._value(type(component)), params, [self._value(file.fetch()) for file in component.hub_files()]
+        )
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, Path | type):
+            if isinstance(value, Path) and not value.exists():
+                raise InputError(f"{value} does not exist.")
+            if value not in self._known:
+                self._known[value] = file_digest(value) if isinstance(value, Path) else code_digest(value)
+            return self._known[value]
+        if isinstance(value, torch.nn.Module):
+            classes = sorted({self._value(type(module)) for module in value.modules()})
+            settings = [{k: v for k, v in vars(m).items() if _is_setting(k, v)} for m in value.modules()]
+            return [classes, settings, self._value(value.state_dict())]
+        if isinstance(value, torch.Tensor):
+            return self._value(value.detach().cpu().double().numpy())
+        if isinstance(value, np.ndarray):
+            return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+        if dataclasses.is_dataclass(value):
+            return self._value(vars(value))
+        if isinstance(value, Mapping):
+            return {str(key): self._value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._value(item) for item in value]
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return int(value) if float(value).is_integer() else value
+        return value if value is None or isinstance(value, str | bool) else repr(value)
+
+
+def _is_setting(name: str, value: object) -> bool:
+    values = value if isinstance(value, tuple) else (value,)
+    return name != "training" and all(isinstance(item, int | float | str) for item in values)
+
+
+def parameters(component: Any) -> dict[str, Any]:
+    """For run.json: plain values, with files by name alone."""
+
+    def plain(value: Any) -> Any:
+        if dataclasses.is_dataclass(value):
+            return parameters(value)
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        if isinstance(value, Mapping):
+            return {str(key): plain(item) for key, item in value.items()}
+        if value is None or isinstance(value, int | float | str):
+            return value
+        return value.name if isinstance(value, Path) else type(value).__name__
+
+    return {field.name: plain(getattr(component, field.name)) for field in dataclasses.fields(component) if field.init}

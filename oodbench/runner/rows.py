@@ -1,0 +1,142 @@
+"""A protocol's detector entries, expanded into the rows of a leaderboard."""
+
+import itertools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.detector import ACCESS, BACKBONE_NEEDS, INPUT_NEEDS, Detector
+from oodbench.errors import InputError, describe, suggest
+from oodbench.protocol import layers
+from oodbench.protocol.schema import DetectorEntry, Protocol
+from oodbench.protocol.validation import build
+from oodbench.registry import BrokenPlugin, Registry
+
+MAX_CELLS = 5_000  # counting each candidate of a `tune` grid
+
+
+@dataclass
+class Row:
+    name: str
+    entry: DetectorEntry
+    seeds: Sequence[int]
+    swept: Mapping[str, Any] = field(default_factory=dict)
+    candidates: list[tuple[dict[str, Any], Detector]] = field(default_factory=list)  # one, unless the entry is tuned
+    backbones: Sequence[str] = ()
+    failure: str = ""
+    skipped: str = ""
+
+    @property
+    def detector(self) -> Detector:
+        return self.candidates[0][1]
+
+
+def build_backbones(protocol: Protocol, registry: Registry, data: Path) -> dict[str, Backbone]:
+    backbones = {}
+    for name, entry in protocol.backbones.items():
+        try:
+            cls = registry.load("backbones", entry.use)
+        except InputError as error:
+            raise InputError(f"backbones.{name}.use: {error}") from error
+        backbones[name] = build(cls, entry.model_extra or {}, f"backbones.{name}", data)
+        if cls.takes not in ("any", protocol.input.kind):
+            raise InputError(
+                f"backbones.{name}: {entry.use} takes {cls.takes}s, and input.kind is {protocol.input.kind}."
+            )
+    return backbones
+
+
+def expand(
+    protocol: Protocol, registry: Registry, data: Path, backbones: Mapping[str, Backbone], given: Mapping[str, Detector]
+) -> list[Row]:
+    """`given` holds instances from Python, by the `use` of their entries."""
+    if not protocol.detectors:
+        raise InputError("detectors: the protocol lists none.")
+    cells = protocol.data.fold_count * sum(
+        math.prod(map(len, (entry.seeds or protocol.seeds, *entry.sweep.values(), *entry.tune.values())))
+        for entry in protocol.detectors
+    )
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"detectors: sweeps, grids, seeds and folds make {cells:,} cells, and the limit is {MAX_CELLS:,}."
+        )
+    rows: dict[str, Row] = {}
+    for entry in protocol.detectors:
+        for swept in _grid(entry.sweep):
+            suffix = ",".join(f"{key}={show(value)}" for key, value in swept.items())
+            row = Row(f"{entry.title}[{suffix}]" if swept else entry.title, entry, entry.seeds or protocol.seeds, swept)
+            if row.name in rows:
+                raise InputError(f"detectors: two rows are called '{row.name}'. Give one a `name`.")
+            rows[row.name] = row
+            _construct(row, registry, data, given.get(entry.use))
+            if row.candidates:
+                row.backbones = _backbones_of(row, backbones)
+    return list(rows.values())
+
+
+def select(rows: list[Row], only: Sequence[str] | None) -> list[Row]:
+    """By the name of an entry or of one of its rows."""
+    names = {name for row in rows for name in (row.name, row.entry.title)}
+    for name in only or ():
+        if name not in names:
+            raise InputError(f"--only: the protocol has no detector '{name}'. {suggest(name, names)}")
+    return [row for row in rows if not only or row.name in only or row.entry.title in only]
+
+
+def show(value: Any) -> str:
+    return str(value) if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _construct(row: Row, registry: Registry, data: Path, instance: Detector | None) -> None:
+    entry, where = row.entry, f"detectors.{row.entry.title}"
+    if both := entry.sweep.keys() & entry.tune.keys():
+        raise InputError(f"{where}: '{min(both)}' is in both `sweep` and `tune`.")
+    try:
+        cls = type(instance) if instance else registry.load("detectors", entry.use)
+    except BrokenPlugin as error:
+        row.failure = str(error)
+        return
+    except InputError as error:
+        raise InputError(f"{where}.use: {error}") from error
+    for attribute, known in (("needs", INPUT_NEEDS | BACKBONE_NEEDS), ("uses", set(ACCESS))):
+        declared = getattr(cls, attribute)
+        if unknown := {declared} if isinstance(declared, str) else set(declared) - known:
+            row.failure = (
+                f"`{attribute}` must be a set of known names, and has '{min(unknown)}'. {suggest(min(unknown), known)}"
+            )
+            return
+    for tuned in _grid(entry.tune):
+        params = entry.params
+        for key, value in {**row.swept, **tuned}.items():
+            params = layers.merge(params, layers.nest(key, value))
+        try:
+            row.candidates.append((tuned, build(cls, params, f"{where}.params", data, instance)))
+        except InputError:
+            raise
+        except Exception as error:
+            row.candidates, row.failure = [], describe(error)
+            return
+
+
+def _backbones_of(row: Row, backbones: Mapping[str, Backbone]) -> Sequence[str]:
+    where, names = f"detectors.{row.entry.title}.backbone", row.entry.backbone
+    if not BACKBONE_NEEDS & set(row.detector.needs):
+        if names:
+            raise InputError(f"{where}: {row.entry.use} uses no backbone.")
+        return ()
+    if not backbones:
+        raise InputError(f"{where}: {row.entry.use} needs a backbone, and the protocol has no `backbones`.")
+    if names is None and len(backbones) > 1:
+        raise InputError(f"{where}: say which one it uses: {', '.join(backbones)}.")
+    for name in names or ():
+        if name not in backbones:
+            raise InputError(f"{where}: there is no backbone '{name}'. {suggest(name, backbones)}")
+    return names or list(backbones)

@@ -1,0 +1,157 @@
+"""What all conditional diffusion detectors share: training, Algorithm 1 and the calibrated mode."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import oodbench
+from oodbench import scoring
+from oodbench_cdm import calibration
+from oodbench_cdm.diffusion import STEPS, Diffusion, Encoded, Schedule, Strategy, draw_timesteps
+
+LARGEST_SIZE = 4.0  # of the predictions' mean square; the noise that they estimate has 1
+
+
+@dataclass
+class ConditionalDiffusion(oodbench.Detector):
+    """Learns to denoise under the conditions "ID" and "outlier". A sample that "outlier" denoises better is anomalous."""
+
+    separation: float = 0.02  # λ
+    schedule: Schedule = "cosine"
+    span: tuple[int, int] = (0, STEPS)  # the timesteps used, in training and in scoring
+    label_dropout: float = 0.0
+    training: oodbench.Training = oodbench.Training()
+    validation_draws: int = 8
+    validation_samples: int = 500  # of each kind, for early stopping
+
+    mode: Literal["algorithm1", "calibrated"] = scoring("algorithm1")
+    score_type: Literal["difference", "ratio", "id_error"] = scoring("difference")
+    trials: int = scoring(50)  # K, for algorithm1
+    timesteps: Strategy = scoring("uniform")  # for algorithm1
+    draws: int = scoring(4)  # for calibrated: half of them the negatives of the others
+    candidates: int = scoring(32)  # for calibrated: the antithetic pairs to choose from
+    calibration_samples: int = scoring(1000)  # of each kind
+
+    uses = {"outliers"}
+    citation = "Mohammed, Conditional Diffusion Models as Generative Classifiers for OOD Detection, JKU Linz 2026"
+
+    def __post_init__(self) -> None:
+        self.require_positive("trials", "draws", "validation_draws", "validation_samples", "calibration_samples")
+        if self.separation < 0 or not 0 <= self.label_dropout < 1:
+            raise ValueError("separation must be at least 0, and label_dropout at least 0 and below 1")
+        if not 0 <= self.span[0] < self.span[1] <= STEPS:
+            raise ValueError(f"span must be a rising pair within 0 and {STEPS}, not {list(self.span)}")
+        if self.draws % 2 or self.validation_draws % 2 or self.draws > 2 * self.candidates:
+            raise ValueError("draws and validation_draws must be even, and draws at most twice the candidates")
+
+    def build(self, conditions: int) -> nn.Module:
+        """The noise-predicting network."""
+        raise NotImplementedError
+
+    def encode(self, batch: oodbench.Batch) -> Encoded:
+        raise NotImplementedError
+
+    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
+        """Training samples by index."""
+        return lambda indices: self.encode(split.take(indices))
+
+    def setup(self) -> None:
+        self.network = self.build(3 if self.label_dropout else 2)
+        self.diffusion = Diffusion(self.context.accelerate(self.network), self.schedule, self.context.device)
+
+    def fit(self, data: oodbench.FitData) -> None:
+        pools = self.examples(data.train), self.examples(data.outliers)
+
+        def loss(inside: Tensor, outside: Tensor) -> Mapping[str, Tensor]:
+            encoded = [torch.cat(pair) for pair in zip(pools[0](inside), pools[1](outside), strict=True)]
+            conditions = torch.arange(2 * len(inside), device=self.context.device) // len(inside)
+            return self.diffusion.loss(encoded, conditions, self.span, self.separation, self.label_dropout)
+
+        def validate() -> float:
+            errors, is_outlier = self._on_holdout(data, self.validation_draws // 2, self.validation_samples)[:2]
+            gaps = errors[..., 0] - errors[..., 1]
+            scores = (gaps / gaps.std(0).clamp(min=1e-12)).sum(1).numpy()
+            return oodbench.compute_metrics(is_outlier, scores)["auroc"] if np.isfinite(scores).all() else np.nan
+
+        counts = len(data.train), len(data.outliers)
+        data.optimize(self.network, loss, counts, self.training, validate if _has_holdout(data) else None, _watch)
+
+    def calibrate(self, data: oodbench.FitData) -> None:
+        if self.mode != "calibrated":
+            return
+        if not _has_holdout(data):
+            raise ValueError("the calibrated mode needs held-out samples and outliers: raise data.holdout")
+        errors, is_outlier, timesteps, noise = self._on_holdout(data, self.candidates, self.calibration_samples)
+        chosen, weights = calibration.choose(self._statistic(errors).double().numpy(), is_outlier, self.draws // 2)
+        self.chosen_timesteps, self.chosen_noise, self.weights = (
+            timesteps[chosen],
+            noise[chosen],
+            noise.new_tensor(weights),
+        )
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        encoded = self.encode(batch)
+        if self.mode == "calibrated":
+            errors = self._pair_errors(encoded, self.chosen_timesteps, self.chosen_noise)
+            return (self._statistic(errors) * self.weights).sum(1)
+        # Trial k is the same whatever K is, unless the bins depend on K. So sweeps over K and the score share errors.
+        bins = self.trials if self.timesteps == "stratified" else None
+        errors = torch.stack(
+            [
+                batch.shared((self.timesteps, bins, trial), functools.partial(self._trial, batch, encoded, trial))
+                for trial in range(self.trials)
+            ]
+        )
+        return self._statistic(errors.mean(0))
+
+    def diagram(self, batch: oodbench.Batch) -> oodbench.Diagram:
+        encoded = self.encode(batch)
+        timesteps, noise = self._pairs(10, encoded[0])
+        errors = self._pair_errors(encoded, timesteps, noise)
+        gaps = errors[..., 0] - errors[..., 1]
+        return oodbench.Diagram("curve", timesteps.expand_as(gaps), gaps, "timestep", "error as ID − error as outlier")
+
+    def _trial(self, batch: oodbench.Batch, encoded: Encoded, trial: int) -> Tensor:
+        timesteps = draw_timesteps(batch.uniform(draw=trial), self.timesteps, trial, self.trials, self.span)
+        return self.diffusion.errors(encoded, timesteps, batch.normal(encoded[0].shape[1:], draw=trial))
+
+    def _statistic(self, errors: Tensor) -> Tensor:
+        as_id, as_outlier = errors.unbind(-1)
+        return {"difference": as_id - as_outlier, "ratio": as_id / as_outlier, "id_error": as_id}[self.score_type]
+
+    def _pairs(self, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        """Evenly spaced timesteps, each with one noise that all samples share."""
+        timesteps = (self.span[0] + (self.span[1] - self.span[0]) * (torch.arange(count) + 0.5) / count).long()
+        noise = torch.randn(count, *like.shape[1:], generator=torch.Generator().manual_seed(self.context.seed))
+        return timesteps.to(like.device), noise.to(like.device)
+
+    def _pair_errors(self, encoded: Encoded, timesteps: Tensor, noise: Tensor) -> Tensor:
+        """N×pairs×2."""
+        errors = [self.diffusion.antithetic_errors(encoded, *pair) for pair in zip(timesteps, noise, strict=True)]
+        return torch.stack(errors, dim=1)
+
+    def _on_holdout(
+        self, data: oodbench.FitData, pairs: int, samples: int
+    ) -> tuple[Tensor, np.ndarray, Tensor, Tensor]:
+        """The errors of held-out samples and outliers, which are which, and the timesteps and noise used."""
+        splits = data.holdout.sample(samples), data.holdout_outliers.sample(samples)
+        timesteps, noise = self._pairs(pairs, self.encode(splits[0].take(torch.zeros(1, dtype=torch.long)))[0])
+        errors = [split.map(lambda batch: self._pair_errors(self.encode(batch), timesteps, noise)) for split in splits]
+        return torch.cat(errors).cpu(), np.repeat([False, True], [len(split) for split in splits]), timesteps, noise
+
+
+def _has_holdout(data: oodbench.FitData) -> bool:
+    return bool(len(data.holdout) and len(data.holdout_outliers))
+
+
+def _watch(means: Mapping[str, float]) -> None:
+    """The separation term has no lower bound where the network is sure of the class."""
+    if not means["size"] <= LARGEST_SIZE:
+        raise oodbench.Diverged(
+            f"the predicted noise has a mean square of {means['size']:.3g} where 1 is right; lower separation or lr"
+        )

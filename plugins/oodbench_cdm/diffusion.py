@@ -1,0 +1,82 @@
+"""The noise process, the loss and the errors. Samples may be images or vectors."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+STEPS = 1000
+MID_MEAN, MID_SD = 300, 150
+ID, OUTLIER, NO_LABEL = 0, 1, 2
+
+Schedule = Literal["cosine", "linear"]
+Strategy = Literal["uniform", "stratified", "mid_focus"]
+Encoded = Sequence[Tensor]  # the clean samples, then whatever else the network is conditioned on
+
+
+class Diffusion:
+    def __init__(self, network: Callable[..., Tensor], schedule: Schedule, device: torch.device) -> None:
+        """`network(noisy, timesteps, conditions, *extras)` predicts the noise, in float32."""
+        from diffusers import DDPMScheduler
+
+        self.network = network
+        kept = DDPMScheduler(
+            STEPS, beta_schedule="squaredcos_cap_v2" if schedule == "cosine" else schedule
+        ).alphas_cumprod
+        self.signal, self.noise = kept.sqrt().to(device), (1 - kept).sqrt().to(device)
+
+    def __call__(self, encoded: Encoded, timesteps: Tensor, noise: Tensor, conditions: Tensor) -> Tensor:
+        """The predicted noise."""
+        return self.network(self.add_noise(encoded[0], timesteps, noise), timesteps, conditions, *encoded[1:])
+
+    def predict_twice(self, encoded: Encoded, timesteps: Tensor, noise: Tensor, conditions: Tensor) -> Tensor:
+        """2×N×…: the same noisy samples under two lists of conditions, in one batch."""
+        noisy = self.add_noise(encoded[0], timesteps, noise)
+        doubled, *rest = (torch.cat([tensor, tensor]) for tensor in (noisy, timesteps, *encoded[1:]))
+        return self.network(doubled, rest[0], conditions, *rest[1:]).unflatten(0, (2, -1))
+
+    def add_noise(self, clean: Tensor, timesteps: Tensor, noise: Tensor) -> Tensor:
+        shape = (-1, *[1] * (clean.ndim - 1))
+        return self.signal[timesteps].view(shape) * clean + self.noise[timesteps].view(shape) * noise
+
+    def errors(self, encoded: Encoded, timesteps: Tensor, noise: Tensor) -> Tensor:
+        """N×2: the mean squared error under ID and under OUTLIER. They differ by about 1%, hence float32."""
+        conditions = torch.arange(2 * len(timesteps), device=timesteps.device) // len(timesteps)
+        return (self.predict_twice(encoded, timesteps, noise, conditions) - noise).square().flatten(2).mean(2).T
+
+    def antithetic_errors(self, encoded: Encoded, timestep: Tensor, noise: Tensor) -> Tensor:
+        """`errors` averaged over one noise and its negative, which cancels the part that is linear in the noise."""
+        count = len(encoded[0])
+        both = torch.stack([noise, -noise])[:, None].expand(2, count, *noise.shape).flatten(0, 1)
+        doubled = [torch.cat([tensor, tensor]) for tensor in encoded]
+        return self.errors(doubled, timestep.expand(2 * count), both).unflatten(0, (2, count)).mean(0)
+
+    def loss(
+        self, encoded: Encoded, conditions: Tensor, span: tuple[int, int], separation: float, label_dropout: float
+    ) -> dict[str, Tensor]:
+        """MSE(noise, prediction) − λ · MSE(prediction under ID, prediction under OUTLIER)."""
+        timesteps, noise = torch.randint_like(conditions, *span), torch.randn_like(encoded[0])
+        labelled = torch.rand(len(conditions), device=conditions.device) >= label_dropout
+        given = conditions.where(labelled, NO_LABEL)
+        if separation:
+            predicted, other = self.predict_twice(encoded, timesteps, noise, torch.cat([given, 1 - conditions]))
+            gap = ((predicted - other).square().flatten(1).mean(1) * labelled).sum() / labelled.sum().clamp(min=1)
+            terms = {"separation": gap, "size": torch.maximum(predicted.square().mean(), other.square().mean())}
+        else:
+            predicted = self(encoded, timesteps, noise, given)
+            terms = {"size": predicted.square().mean()}
+        denoising = (predicted - noise).square().mean()
+        return {"loss": denoising - separation * terms.get("separation", 0), "denoising": denoising, **terms}
+
+
+def draw_timesteps(uniform: Tensor, strategy: Strategy, trial: int, trials: int, span: tuple[int, int]) -> Tensor:
+    """Turns numbers in (0, 1) into the timesteps of one trial, from span[0] to below span[1]."""
+    low, high = span
+    if strategy == "mid_focus":
+        start, end = (math.erf((edge - MID_MEAN) / MID_SD / math.sqrt(2)) for edge in span)
+        steps = MID_MEAN + MID_SD * math.sqrt(2) * (start + (end - start) * uniform).erfinv()
+    else:
+        steps = low + (high - low) * ((trial + uniform) / trials if strategy == "stratified" else uniform)
+    return steps.clamp(low, high - 1).long()

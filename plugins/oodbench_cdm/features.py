@@ -1,0 +1,83 @@
+"""The conditional diffusion model on frozen features."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+import oodbench
+from oodbench_cdm.base import ConditionalDiffusion
+from oodbench_cdm.diffusion import Encoded
+
+
+class ResidualMlp(nn.Module):
+    """Timestep and condition scale and shift the input of every block."""
+
+    frequencies: Tensor
+
+    def __init__(self, size: int, width: int, blocks: int, conditions: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", torch.exp(-math.log(10_000) * torch.arange(32) / 32), persistent=False)
+        self.time, self.condition = nn.Linear(64, 64), nn.Embedding(conditions, 64)
+        self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(64, 2 * width * blocks))
+        self.first, self.last = nn.Linear(size, width), nn.Linear(width, size)
+        self.norm = nn.LayerNorm(width, elementwise_affine=False)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Dropout(dropout), nn.Linear(width, width))
+            for _ in range(blocks)
+        )
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
+        angles = timesteps[:, None] * self.frequencies
+        embedding = self.time(torch.cat([angles.sin(), angles.cos()], dim=1)) + self.condition(conditions)
+        hidden = self.first(noisy)
+        for block, modulation in zip(
+            self.blocks, self.modulation(embedding).chunk(len(self.blocks), dim=1), strict=True
+        ):
+            scale, shift = modulation.chunk(2, dim=1)
+            hidden = hidden + block(self.norm(hidden) * (1 + scale) + shift)
+        return self.last(hidden)
+
+
+@dataclass
+class FeatureCdm(ConditionalDiffusion):
+    """The same loss and score on one or more backbones' features, standardised and reduced by PCA."""
+
+    components: int = 128
+    whitening: float = 0.0  # 0 keeps the components' relative variances, 1 makes them equal
+    width: int = 256
+    blocks: int = 3
+    dropout: float = 0.0
+    separation: float = 0.0
+    training: oodbench.Training = oodbench.Training(steps=2500, batch_size=256, lr=2e-3, validations=5)
+
+    needs = {"features"}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("components", "width", "blocks")
+
+    def build(self, conditions: int) -> nn.Module:
+        size = min(self.components, sum(self.context.feature_counts))
+        return ResidualMlp(size, self.width, self.blocks, conditions, self.dropout)
+
+    def fit(self, data: oodbench.FitData) -> None:
+        features = torch.cat([data.train.features, data.outliers.features])
+        self.mean, std = features.mean(0), features.std(0)
+        std = std.where(std > 0, 1)
+        standard = (features - self.mean) / std
+        variances, directions = torch.linalg.eigh((standard.T @ standard).cpu().double() / len(standard))
+        variances, directions = variances.flip(0)[: self.components], directions.flip(1)[:, : self.components]
+        gains = (variances.clamp(min=0) + 1e-4 * variances[0]) ** (-self.whitening / 2)
+        gains /= (variances * gains**2).mean().sqrt()  # a mean variance of 1, as the noise has
+        self.projection = (directions * gains).float().to(std.device) / std[:, None]
+        super().fit(data)
+
+    def encode(self, batch: oodbench.Batch) -> Encoded:
+        return [(batch.features - self.mean) @ self.projection]
+
+    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
+        encoded = split.map(lambda batch: self.encode(batch)[0])
+        return lambda indices: [encoded[indices]]

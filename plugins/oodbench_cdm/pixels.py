@@ -1,0 +1,80 @@
+"""The conditional diffusion model on pixels. The defaults are the thesis's settings."""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+import oodbench
+from oodbench_cdm.base import ConditionalDiffusion
+from oodbench_cdm.diffusion import Encoded
+from oodbench_cdm.unet import Denoiser, new_unet, warm_unet
+
+_HUB_FILES = ("config.json", "scheduler_config.json", "diffusion_pytorch_model.safetensors")
+
+
+@dataclass
+class Cdm(ConditionalDiffusion):
+    """A binary conditional diffusion model with a UNet."""
+
+    widths: tuple[int, ...] = (128, 256, 256, 256)
+    layers: int = 2  # in each block
+    attention: tuple[int, ...] = (8,)  # at feature maps of these sides, and in the middle
+    groups: int = 32  # of each GroupNorm
+    adagn: bool = False  # condition by scale and shift, not by addition
+    dropout: float = 0.0
+    resolution: int | None = None  # average the images down to this side first
+    patch: int = 1
+    flip: bool = True
+    crop: int = 0  # random crops after padding by this many pixels
+    warm_start: str | None = None  # a diffusers model on the hub; its architecture replaces the settings above
+    warm_start_path: Path | None = None  # the same from a folder
+    training: oodbench.Training = oodbench.Training(epochs=200, lr=1e-4, validations=200, patience=30)
+
+    needs = {"images"}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("layers", "groups", "resolution", "patch")
+        if not self.widths or any(width < 1 or width % self.groups for width in self.widths):
+            raise ValueError(f"each of widths must be a multiple of groups ({self.groups}), not {list(self.widths)}")
+        if self.warm_start and self.warm_start_path:
+            raise ValueError("give warm_start or warm_start_path, not both")
+
+    def hub_files(self) -> Sequence[oodbench.HubFile]:
+        return [oodbench.HubFile(self.warm_start, name) for name in _HUB_FILES] if self.warm_start else ()
+
+    def access(self) -> Set[str]:
+        return {*self.uses, "pretrained"} if self.warm_start or self.warm_start_path else self.uses
+
+    def build(self, conditions: int) -> nn.Module:
+        channels, side = self.context.shape[0], self.resolution or self.context.shape[1]
+        if folder := self.hub_files()[0].fetch().parent if self.warm_start else self.warm_start_path:
+            return Denoiser(warm_unet(folder, self.schedule, channels, conditions))
+        if side % (unit := self.patch * 2 ** (len(self.widths) - 1)):
+            raise ValueError(
+                f"these widths and patch need a side that is a multiple of {unit}, not {side}; set resolution"
+            )
+        unet = new_unet(
+            channels * self.patch**2,
+            side // self.patch,
+            self.widths,
+            self.attention,
+            conditions,
+            layers_per_block=self.layers,
+            norm_num_groups=self.groups,
+            resnet_time_scale_shift="scale_shift" if self.adagn else "default",
+            dropout=self.dropout,
+        )
+        return Denoiser(unet, self.patch)
+
+    def encode(self, batch: oodbench.Batch) -> Encoded:
+        return [self._scale(batch.images)]
+
+    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
+        return lambda indices: [self._scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
+
+    def _scale(self, images: Tensor) -> Tensor:
+        return 2 * (functional.adaptive_avg_pool2d(images, self.resolution) if self.resolution else images) - 1

@@ -1,0 +1,67 @@
+"""diffusers' UNet as a conditional noise predictor."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from oodbench_cdm.diffusion import STEPS, Schedule
+
+
+class Denoiser(nn.Module):
+    """With `patch` above 1, the UNet sees that many pixels a side as the channels of one."""
+
+    def __init__(self, unet: nn.Module, patch: int = 1) -> None:
+        super().__init__()
+        self.unet, self.patch = unet, patch
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
+        if self.patch == 1:
+            return self.unet(noisy, timesteps, conditions).sample
+        packed = functional.pixel_unshuffle(noisy, self.patch)
+        return functional.pixel_shuffle(self.unet(packed, timesteps, conditions).sample, self.patch)
+
+
+def new_unet(
+    channels: int, side: int, widths: Sequence[int], attention: Sequence[int], conditions: int, **options: Any
+) -> nn.Module:
+    """`attention` lists the sides of the feature maps that get it. The middle has it if any of them does."""
+    from diffusers import UNet2DModel
+
+    attends = ["Attn" * (side >> level in attention) for level in range(len(widths))]
+    return UNet2DModel(
+        sample_size=side,
+        in_channels=channels,
+        out_channels=channels,
+        block_out_channels=tuple(widths),
+        down_block_types=tuple(f"{kind}DownBlock2D" for kind in attends),
+        up_block_types=tuple(f"{kind}UpBlock2D" for kind in reversed(attends)),
+        add_attention=bool(attention),
+        num_class_embeds=conditions,
+        **options,
+    )
+
+
+def warm_unet(folder: Path, schedule: Schedule, channels: int, conditions: int) -> nn.Module:
+    """A diffusers checkpoint with new class embeddings at zero, so that it starts as the model that it was."""
+    from diffusers import UNet2DModel
+
+    wanted = {
+        "beta_schedule": "squaredcos_cap_v2" if schedule == "cosine" else schedule,
+        "num_train_timesteps": STEPS,
+        "prediction_type": "epsilon",
+    }
+    for file in folder.rglob("scheduler_config.json"):
+        for key, value in json.loads(file.read_bytes()).items():
+            if wanted.get(key, value) != value:
+                raise ValueError(f"the warm start was trained with {key} {value}, not {wanted[key]}; see `schedule`")
+    place = folder / "unet" if (folder / "unet").is_dir() else folder
+    unet = UNet2DModel.from_pretrained(place, use_safetensors=True, local_files_only=True, low_cpu_mem_usage=False)
+    if (unet.config.in_channels, unet.config.out_channels) != (channels, channels):
+        raise ValueError(f"the warm start has {unet.config.in_channels} channels, and the images have {channels}")
+    unet.class_embedding = nn.Embedding(conditions, unet.time_embedding.linear_2.out_features)
+    nn.init.zeros_(unet.class_embedding.weight)
+    return unet

@@ -1,0 +1,21 @@
+"""The handwritten digits that come with scikit-learn."""
+
+from pathlib import Path
+
+import oodbench
+
+_TRAIN = 1200
+
+
+class Digits(oodbench.Dataset):
+    """8×8 pixels. The set has no official split: the first 1,200 are `train`, and the other 597 are `test`."""
+
+    def open(self, folder: Path, split: str) -> oodbench.Records:
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        part = slice(_TRAIN) if split == "train" else slice(_TRAIN, None)
+        return oodbench.Records(digits.images[part] / 16, labels=digits.target[part])
+
+
+DIGITS = Digits("Alpaydin and Kaynak 1998", {"train": _TRAIN, "test": 597})

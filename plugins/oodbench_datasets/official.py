@@ -1,0 +1,85 @@
+"""Data sets in their official files, downloaded and read through torchvision."""
+
+import gzip
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import oodbench
+
+
+@dataclass(frozen=True)
+class Torchvision(oodbench.Dataset):
+    name: str = ""  # of the class in torchvision.datasets
+    megabytes: float | Mapping[str, float] = 0  # of one archive for all splits, or of one for each
+    marker: str = ""  # exists below the root once the split is there; "{split}" is filled in
+    archives: Mapping[str, str] = field(default_factory=dict)  # each with the subfolder that it unpacks into
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def archive(self, split: str) -> oodbench.Archive | None:
+        if not isinstance(self.megabytes, Mapping):
+            return oodbench.Archive("all", self.megabytes)
+        return oodbench.Archive(split, self.megabytes[split]) if split in self.megabytes else None
+
+    def packed(self, folder: Path, split: str) -> Mapping[Path, str]:
+        files = {folder / name: subfolder for name, subfolder in self.archives.items()}
+        return files if all(file.is_file() for file in files) else {}
+
+    def download(self, folder: Path, split: str) -> None:
+        self._load(folder, split, download=True)
+
+    def open(self, folder: Path, split: str) -> oodbench.Records | None:
+        if not (folder / self.marker.format(split=split)).exists():
+            return None
+        try:
+            return self.records(self._load(folder, split, download=False))
+        except RuntimeError as error:
+            raise oodbench.InputError(f"the files in {folder} are incomplete or damaged ({error}).") from error
+
+    def records(self, loaded: Any) -> oodbench.Records:
+        """For the sets that torchvision holds in memory."""
+        labels = loaded.targets if hasattr(loaded, "targets") else loaded.labels
+        return oodbench.Records(loaded.data, labels=labels, classes=getattr(loaded, "classes", ()))
+
+    def _load(self, folder: Path, split: str, download: bool) -> Any:
+        from torchvision import datasets
+
+        cls = getattr(datasets, self.name)
+        which = {"train": split == "train"} if issubclass(cls, datasets.CIFAR10 | datasets.MNIST) else {"split": split}
+        return cls(folder, download=download, **which, **self.options)
+
+
+class ImageFiles(Torchvision):
+    """The sets that unpack to one file for each image."""
+
+    def records(self, loaded: Any) -> oodbench.Records:
+        pairs = loaded.imgs if hasattr(loaded, "imgs") else zip(loaded._image_files, loaded._labels, strict=True)
+        files, labels = zip(*pairs, strict=True)
+        return oodbench.Records([Path(file) for file in files], labels=labels, classes=loaded.classes)
+
+
+class Idx(Torchvision):
+    """MNIST's format. Read here, because torchvision cannot read the gzipped files from a read-only folder."""
+
+    def open(self, folder: Path, split: str) -> oodbench.Records | None:
+        from torchvision import datasets
+
+        stem = "train" if split == "train" else "t10k"
+        images, labels = (
+            next((file for place in (folder, folder / self.name / "raw") for file in sorted(place.glob(pattern))), None)
+            for pattern in (f"{stem}-images?idx3-ubyte*", f"{stem}-labels?idx1-ubyte*")
+        )
+        if not (images and labels):
+            return None
+        classes = [name.partition(" - ")[0] for name in getattr(datasets, self.name).classes]
+        return oodbench.Records(_read_idx(images), None, _read_idx(labels), classes, [images, labels])
+
+
+def _read_idx(file: Path) -> np.ndarray:
+    raw = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+    if len(raw) < 4 or raw[:3] != b"\0\0\x08":
+        raise ValueError(f"{file} is not an idx file of bytes")
+    return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(np.frombuffer(raw, ">u4", raw[3], 4))

@@ -1,0 +1,11 @@
+"""Normalizing flows on a classifier's logits."""
+
+import oodbench
+
+
+@oodbench.hookimpl
+def oodbench_detectors() -> dict[str, str]:
+    return {
+        "logit_flow": "oodbench_flow.detectors:LogitFlow",
+        "relative_logit_flow": "oodbench_flow.detectors:RelativeLogitFlow",
+    }

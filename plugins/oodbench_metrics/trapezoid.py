@@ -1,0 +1,13 @@
+"""Areas under the precision-recall curve by the trapezoid rule, as OpenOOD reports them."""
+
+import numpy as np
+from sklearn.metrics import auc, precision_recall_curve
+
+
+def aupr_out(is_ood: np.ndarray, score: np.ndarray) -> float:
+    precision, recall, _ = precision_recall_curve(is_ood, score)
+    return float(auc(recall, precision))
+
+
+def aupr_in(is_ood: np.ndarray, score: np.ndarray) -> float:
+    return aupr_out(~is_ood, -score)

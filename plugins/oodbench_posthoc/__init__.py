@@ -1,0 +1,23 @@
+"""Detectors that read a frozen network."""
+
+import oodbench
+
+
+@oodbench.hookimpl
+def oodbench_detectors() -> dict[str, str]:
+    return {
+        "msp": "oodbench_posthoc.logits:Msp",
+        "temperature_msp": "oodbench_posthoc.logits:TemperatureMsp",
+        "energy": "oodbench_posthoc.logits:Energy",
+        "maxlogit": "oodbench_posthoc.logits:MaxLogit",
+        "gen": "oodbench_posthoc.logits:Gen",
+        "ensemble": "oodbench_posthoc.logits:Ensemble",
+        "odin": "oodbench_posthoc.odin:Odin",
+        "mahalanobis": "oodbench_posthoc.mahalanobis:Mahalanobis",
+        "relative_mahalanobis": "oodbench_posthoc.mahalanobis:RelativeMahalanobis",
+        "knn": "oodbench_posthoc.knn:Knn",
+        "vim": "oodbench_posthoc.vim:Vim",
+        "react": "oodbench_posthoc.shaping:React",
+        "ash": "oodbench_posthoc.shaping:Ash",
+        "gram": "oodbench_posthoc.gram:Gram",
+    }

@@ -1,0 +1,72 @@
+"""Gram matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import oodbench
+
+_TINY = 1e-6
+
+
+@dataclass
+class Gram(oodbench.Detector):
+    """How far the row sums of each layer's Gram matrices leave the range seen for the predicted class.
+
+    Each layer's deviation is divided by its mean on the holdout. Only the ranges are kept, never the maps.
+    """
+
+    orders: int = 10
+    layers: tuple[str, ...] = ()  # by default, the backbone's main stages
+
+    needs = {"maps", "logits"}
+    citation = "Sastry and Oore, Detecting Out-of-Distribution Examples with Gram Matrices, ICML 2020"
+
+    def __post_init__(self) -> None:
+        self.require_positive("orders")
+
+    def map_layers(self) -> Sequence[str]:
+        return self.layers or self.context.layers
+
+    def fit(self, data: oodbench.FitData) -> None:
+        if not len(data.holdout):
+            raise oodbench.Skip("it weighs its layers on the holdout, and data.holdout is 0")
+        for number, batch in enumerate(data.train):
+            layers = self._statistics(batch)
+            values = torch.cat(layers, dim=1)
+            if not number:
+                self.sizes = [layer.shape[1] for layer in layers]
+                self.low = values.new_full((self.context.logit_count, values.shape[1]), torch.inf)
+                self.high = -self.low
+            classes = batch.logits.argmax(1)[:, None].expand_as(values)
+            self.low.scatter_reduce_(0, classes, values, "amin")
+            self.high.scatter_reduce_(0, classes, values, "amax")
+        never = self.low[:, :1].isinf()  # a class that was never predicted gets the range of all
+        self.low, self.high = self.low.where(~never, self.low.amin(0)), self.high.where(~never, self.high.amax(0))
+        expected = data.holdout.map(self._deviations).mean(0)
+        self.expected = expected.where(expected > 0, 1)
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return (self._deviations(batch) / self.expected).sum(1)
+
+    def _deviations(self, batch: oodbench.Batch) -> Tensor:
+        values, classes = torch.cat(self._statistics(batch), dim=1), batch.logits.argmax(1)
+        low, high = self.low[classes], self.high[classes]
+        outside = (low - values).relu() / (low.abs() + _TINY) + (values - high).relu() / (high.abs() + _TINY)
+        return torch.stack([layer.sum(1) for layer in outside.split(self.sizes, dim=1)], dim=1)
+
+    def _statistics(self, batch: oodbench.Batch) -> list[Tensor]:
+        return [row_sums(batch.maps[name], self.orders) for name in self.map_layers()]
+
+
+def row_sums(maps: Tensor, orders: int) -> Tensor:
+    """The p-th roots of the row sums of Fᵖ·Fᵖᵀ, for p = 1 to `orders`, without forming the matrices."""
+    flat = oodbench.precise(maps).reshape(*maps.shape[:2], -1)
+    power, roots = torch.ones_like(flat), []
+    for order in range(1, orders + 1):
+        power *= flat
+        sums = (power.sum(1, keepdim=True) @ power.transpose(1, 2))[:, 0]
+        roots.append(sums.sign() * sums.abs() ** (1 / order))
+    return torch.cat(roots, dim=1)

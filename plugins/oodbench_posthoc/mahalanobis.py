@@ -1,0 +1,67 @@
+"""Distances from Gaussians fitted to the training features."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import oodbench
+from oodbench import precise
+
+_CHUNK = 8192
+
+
+@dataclass
+class Mahalanobis(oodbench.Detector):
+    """The squared distance to the nearest class mean, under one covariance for all classes."""
+
+    ridge: float = 1e-6  # added to the covariance's diagonal, as a share of the mean variance
+
+    needs = {"features"}
+    uses = {"labels"}
+    citation = "Lee et al., A Simple Unified Framework for Detecting Out-of-Distribution Samples, NeurIPS 2018"
+
+    def __post_init__(self) -> None:
+        self.require_positive("ridge")
+
+    def fit(self, data: oodbench.FitData) -> None:
+        self.whitener, self.centres = self.gaussians(data.train.features, data.train.labels)
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return distance(batch.features, self.whitener, self.centres)
+
+    def gaussians(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """A matrix that whitens the tied covariance, and the whitened class means."""
+        means = torch.stack([precise(features[labels == label]).mean(0) for label in range(int(labels.max()) + 1)])
+        covariance = means.new_zeros(features.shape[1], features.shape[1])
+        for part, classes in zip(features.split(_CHUNK), labels.split(_CHUNK), strict=True):
+            centred = precise(part) - means[classes]
+            covariance += centred.T @ centred / len(features)
+        variances, directions = torch.linalg.eigh(covariance.cpu())
+        if variances.max() <= 0:
+            raise ValueError("the training features do not vary within any class")
+        whitener = (directions / (variances.clamp(min=0) + self.ridge * variances.mean()).sqrt()).to(means.device)
+        return whitener, means @ whitener
+
+
+@dataclass
+class RelativeMahalanobis(Mahalanobis):
+    """The Mahalanobis distance less the distance from one Gaussian fitted to all classes together."""
+
+    citation = "Ren et al., A Simple Fix to Mahalanobis Distance for Improving Near-OOD Detection, 2021"
+
+    def setup(self) -> None:
+        if len(self.context.classes) < 2:
+            raise oodbench.Skip("it compares each class with all of them, and there is only one")
+
+    def fit(self, data: oodbench.FitData) -> None:
+        super().fit(data)
+        self.overall_whitener, self.overall_centre = self.gaussians(data.train.features, 0 * data.train.labels)
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return super().score(batch) - distance(batch.features, self.overall_whitener, self.overall_centre)
+
+
+def distance(features: Tensor, whitener: Tensor, centres: Tensor) -> Tensor:
+    white = precise(features) @ whitener
+    return (white - centres[torch.cdist(white, centres).argmin(1)]).square().sum(1)

@@ -1,0 +1,61 @@
+"""Energy after reshaping the pooled features that enter the head."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import oodbench
+from oodbench import scoring
+
+
+@dataclass
+class _Shaping(oodbench.Detector):
+    percentile: float = scoring(0.9)
+
+    needs = {"features", "head"}
+
+    def __post_init__(self) -> None:
+        if not 0 < self.percentile < 1:
+            raise ValueError(f"percentile is a fraction between 0 and 1, not {self.percentile}")
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return -self.context.head(self.shape(batch.features)).logsumexp(1)
+
+    def shape(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@dataclass
+class React(_Shaping):
+    """Clips features at a percentile of the training activations."""
+
+    citation = "Sun et al., ReAct: Out-of-distribution Detection With Rectified Activations, NeurIPS 2021"
+
+    def calibrate(self, data: oodbench.FitData) -> None:
+        self.limit = float(np.quantile(data.train.features.cpu().numpy(), self.percentile))
+
+    def shape(self, features: Tensor) -> Tensor:
+        return features.clamp(max=self.limit)
+
+
+@dataclass
+class Ash(_Shaping):
+    """Zeroes each sample's features below a percentile, then scales the rest up (s), levels them (b) or not (p)."""
+
+    percentile: float = scoring(0.65)
+    variant: Literal["s", "b", "p"] = scoring("s")
+
+    citation = "Djurisic et al., Extremely Simple Activation Shaping for Out-of-Distribution Detection, ICLR 2023"
+
+    def shape(self, features: Tensor) -> Tensor:
+        count = max(1, features.shape[1] - round(features.shape[1] * self.percentile))
+        kept, where = features.topk(count)
+        total = features.sum(1, keepdim=True)
+        if self.variant == "s":
+            kept = kept * (total / kept.sum(1, keepdim=True)).nan_to_num(0).exp()
+        elif self.variant == "b":
+            kept = (total / count).expand_as(kept)
+        return torch.zeros_like(features).scatter(1, where, kept)

@@ -1,0 +1,52 @@
+version: 1
+name: digits
+description: >-
+  scikit-learn's 8×8 handwritten digits. The digits 0 to 5 are in-distribution and 6 to 9 are new. Detectors that learn
+  from outliers are shown 6 and 7, so 8 and 9 are new to all.
+input: {size: 8, channels: 1}
+data:
+  train: {dataset: digits, split: train, classes: [0, 1, 2, 3, 4, 5]}
+  outliers: {dataset: digits, split: train, classes: [6, 7]}
+  holdout: 0.15
+  test: {dataset: digits, split: test, classes: [0, 1, 2, 3, 4, 5]}
+  ood:
+    new_digits: {dataset: digits, split: test, classes: [8, 9], tier: unseen}
+    outlier_digits: {dataset: digits, split: test, classes: [6, 7], tier: seen}
+headline: new_digits
+backbones:
+  cnn: {use: small_cnn, training: {steps: 300, batch_size: 64, lr: 0.003}}
+detectors:
+  - msp
+  - energy
+  - mahalanobis
+  - {use: knn, params: {k: 2}}
+  - {use: logit_flow, params: {training: {steps: 200, batch_size: 384}}}
+  - linear_probe
+  - use: cdm
+    params:
+      widths: [32]
+      layers: 1
+      attention: []
+      groups: 8
+      adagn: true
+      patch: 2
+      flip: false
+      span: [100, 700]
+      trials: 20
+      training: {steps: 400, batch_size: 32, lr: 0.003, validations: 4}
+seeds: [0, 1]
+profiles:
+  smoke:
+    seeds: [0]
+    backbones:
+      cnn: {training: {steps: 60}}
+    detectors:
+      logit_flow: {params: {training: {steps: 20}}}
+      cdm: {params: {trials: 2, training: {steps: 20, validations: 1}}}
+  quick: {}
+  paper:  # there is no paper on these digits; this only trains for longer
+    seeds: [0, 1, 2, 3, 4]
+    backbones:
+      cnn: {training: {steps: 1000}}
+    detectors:
+      cdm: {params: {trials: 50, training: {steps: 3000, validations: 10}}}

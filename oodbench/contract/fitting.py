@@ -58,8 +58,8 @@ class Split(Protocol):
     def take(self, indices: Tensor) -> Batch:
         """These samples as one batch."""
 
-    def sample(self, count: int) -> Split:
-        """At most `count` samples: always the same ones, with classes in proportion."""
+    def sample(self, count: int | None) -> Split:
+        """At most `count` samples (None for all): always the same ones, with classes in proportion."""
 
     def map(self, function: Callable[[Batch], Tensor]) -> Tensor:
         """`function` of every batch, joined. Runs in the shared scorer, without gradients."""

@@ -14,7 +14,7 @@ from oodbench.contract.batch import Outputs
 from oodbench.data.samples import Samples
 from oodbench.engine.features import SHARD_SAMPLES, FeatureCache
 from oodbench.engine.network import Network
-from oodbench.engine.scorer import Scorer, channels_last
+from oodbench.engine.scorer import Scorer, laid_out
 from oodbench.errors import InputError, describe
 
 
@@ -53,7 +53,7 @@ class Feed:
     def live(self, inputs: Tensor, layers: Sequence[str] = ()) -> Outputs:
         """Run the network. Folding would change what some inner layers give, so maps come from the original."""
         with self.scorer.autocast(), torch.no_grad():
-            return (self.network if layers else self._fast).outputs(channels_last(inputs), layers)
+            return (self.network if layers else self._fast).outputs(laid_out(inputs), layers)
 
     def stored(self, samples: Samples, column: str) -> np.ndarray:
         """The "features", "logits" or "seconds" of samples that `fill` has seen."""

@@ -62,19 +62,25 @@ class Scorer:
         return torch.autocast(self.device.type, _DTYPES[self.precision])
 
     def accelerate(self, module: nn.Module) -> Callable[..., Tensor]:
-        network = self.place(module)
+        network, layout = self.place(module), self._layout(module)
         forward = torch.compile(network) if self.compile else network
 
         def call(*arguments: Any) -> Tensor:
             with self.autocast():
-                return forward(*map(channels_last, arguments)).float()
+                return forward(*(laid_out(argument, layout) for argument in arguments)).float()
 
         return call
 
     def place(self, module: nn.Module) -> nn.Module:
+        layout = self._layout(module)
         for parameter in module.to(self.device).parameters():
-            parameter.data = channels_last(parameter.data)
+            parameter.data = laid_out(parameter.data, layout)
         return module
+
+    def _layout(self, module: nn.Module) -> torch.memory_format:
+        """Channels-last, except where CUDA's uncompiled GroupNorm would convert back and forth at every layer."""
+        converts = self.device.type == "cuda" and any(isinstance(layer, nn.GroupNorm) for layer in module.modules())
+        return torch.contiguous_format if converts and not self.compile else torch.channels_last
 
     def batches(self, count: int, size: int, step: Callable[[slice], T], description: str) -> Iterator[T]:
         """`step` on consecutive slices, without gradients. When memory runs out, the slices are halved."""
@@ -120,9 +126,9 @@ class Scorer:
         return result, elapsed
 
 
-def channels_last(value: Any) -> Any:
+def laid_out(value: Any, layout: torch.memory_format = torch.channels_last) -> Any:
     is_image = isinstance(value, Tensor) and value.ndim == 4
-    return value.to(memory_format=torch.channels_last) if is_image else value
+    return value.to(memory_format=layout) if is_image else value
 
 
 def out_of_memory(error: BaseException) -> bool:

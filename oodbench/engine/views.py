@@ -98,7 +98,7 @@ class View:
         self._fill()
         return self._supply.batch(self._samples[indices.cpu().numpy()], self._labelled)
 
-    def sample(self, count: int) -> "View":
+    def sample(self, count: int | None) -> "View":
         chosen = np.sort(spread(self._samples.labels, 0)[:count])
         return dataclasses.replace(self, _samples=self._samples[chosen])
 

@@ -77,7 +77,7 @@ def run(
             declared = row_tools.build_backbones(spec, registry, data) | _wrapped(backbones or {})
             rows = row_tools.expand(spec, registry, data, declared, request.instances)
             chosen = row_tools.select(rows, request.only)
-            prepared = prepare(spec, _sources(registry, data, offline), dry_run)
+            prepared = prepare(spec, sources_of(registry, data, offline), dry_run)
             planner = Planner(
                 spec, prepared.folds, Backbones(declared, spec.input.shape, scorer, Identities(), offline)
             )
@@ -103,7 +103,7 @@ def _wrapped(backbones: Mapping[str, Backbone | torch.nn.Module]) -> dict[str, B
     return {name: ModuleBackbone(module=b) if isinstance(b, torch.nn.Module) else b for name, b in backbones.items()}
 
 
-def _sources(registry: Registry, data: Path, offline: bool) -> Sources:
+def sources_of(registry: Registry, data: Path, offline: bool) -> Sources:
     datasets, formats = (
         {name: functools.partial(registry.load, kind, name) for name in registry.offers[kind]}
         for kind in ("datasets", "formats")

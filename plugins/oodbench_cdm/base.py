@@ -14,6 +14,8 @@ from oodbench import scoring
 from oodbench_cdm import calibration
 from oodbench_cdm.diffusion import STEPS, Diffusion, Encoded, Schedule, Strategy, draw_timesteps
 
+Pool = tuple[int, Callable[[Tensor], Encoded]]  # how many training samples there are, and how to get some
+
 LARGEST_SIZE = 4.0  # of the predictions' mean square; the noise that they estimate has 1
 
 
@@ -56,19 +58,18 @@ class ConditionalDiffusion(oodbench.Detector):
     def encode(self, batch: oodbench.Batch) -> Encoded:
         raise NotImplementedError
 
-    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
-        """Training samples by index."""
-        return lambda indices: self.encode(split.take(indices))
+    def pool(self, split: oodbench.Split) -> Pool:
+        return len(split), lambda indices: self.encode(split.take(indices))
 
     def setup(self) -> None:
         self.network = self.build(3 if self.label_dropout else 2)
         self.diffusion = Diffusion(self.context.accelerate(self.network), self.schedule, self.context.device)
 
     def fit(self, data: oodbench.FitData) -> None:
-        pools = self.examples(data.train), self.examples(data.outliers)
+        counts, takers = zip(self.pool(data.train), self.pool(data.outliers), strict=True)
 
         def loss(inside: Tensor, outside: Tensor) -> Mapping[str, Tensor]:
-            encoded = [torch.cat(pair) for pair in zip(pools[0](inside), pools[1](outside), strict=True)]
+            encoded = [torch.cat(pair) for pair in zip(takers[0](inside), takers[1](outside), strict=True)]
             conditions = torch.arange(2 * len(inside), device=self.context.device) // len(inside)
             return self.diffusion.loss(encoded, conditions, self.span, self.separation, self.label_dropout)
 
@@ -78,7 +79,6 @@ class ConditionalDiffusion(oodbench.Detector):
             scores = (gaps / gaps.std(0).clamp(min=1e-12)).sum(1).numpy()
             return oodbench.compute_metrics(is_outlier, scores)["auroc"] if np.isfinite(scores).all() else np.nan
 
-        counts = len(data.train), len(data.outliers)
         data.optimize(self.network, loss, counts, self.training, validate if _has_holdout(data) else None, _watch)
 
     def calibrate(self, data: oodbench.FitData) -> None:

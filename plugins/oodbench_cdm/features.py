@@ -1,14 +1,13 @@
 """The conditional diffusion model on frozen features."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 import oodbench
-from oodbench_cdm.base import ConditionalDiffusion
+from oodbench_cdm.base import ConditionalDiffusion, Pool
 from oodbench_cdm.diffusion import Encoded
 
 
@@ -45,6 +44,7 @@ class ResidualMlp(nn.Module):
 class FeatureCdm(ConditionalDiffusion):
     """The same loss and score on one or more backbones' features, standardised and reduced by PCA."""
 
+    samples: int | None = None  # the most training samples, and outliers, to use
     components: int = 128
     whitening: float = 0.0  # 0 keeps the components' relative variances, 1 makes them equal
     width: int = 256
@@ -57,14 +57,14 @@ class FeatureCdm(ConditionalDiffusion):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_positive("components", "width", "blocks")
+        self.require_positive("samples", "components", "width", "blocks")
 
     def build(self, conditions: int) -> nn.Module:
         size = min(self.components, sum(self.context.feature_counts))
         return ResidualMlp(size, self.width, self.blocks, conditions, self.dropout)
 
     def fit(self, data: oodbench.FitData) -> None:
-        features = torch.cat([data.train.features, data.outliers.features])
+        features = torch.cat([split.sample(self.samples).features for split in (data.train, data.outliers)])
         self.mean, std = features.mean(0), features.std(0)
         std = std.where(std > 0, 1)
         standard = (features - self.mean) / std
@@ -78,6 +78,6 @@ class FeatureCdm(ConditionalDiffusion):
     def encode(self, batch: oodbench.Batch) -> Encoded:
         return [(batch.features - self.mean) @ self.projection]
 
-    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
-        encoded = split.map(lambda batch: self.encode(batch)[0])
-        return lambda indices: [encoded[indices]]
+    def pool(self, split: oodbench.Split) -> Pool:
+        encoded = split.sample(self.samples).map(lambda batch: self.encode(batch)[0])
+        return len(encoded), lambda indices: [encoded[indices]]

@@ -1,6 +1,6 @@
 """The conditional diffusion model on pixels. The defaults are the thesis's settings."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import oodbench
-from oodbench_cdm.base import ConditionalDiffusion
+from oodbench_cdm.base import ConditionalDiffusion, Pool
 from oodbench_cdm.diffusion import Encoded
 from oodbench_cdm.unet import Denoiser, new_unet, warm_unet
 
@@ -73,8 +73,11 @@ class Cdm(ConditionalDiffusion):
     def encode(self, batch: oodbench.Batch) -> Encoded:
         return [self._scale(batch.images)]
 
-    def examples(self, split: oodbench.Split) -> Callable[[Tensor], Encoded]:
-        return lambda indices: [self._scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
+    def pool(self, split: oodbench.Split) -> Pool:
+        def take(indices: Tensor) -> Encoded:
+            return [self._scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
+
+        return len(split), take
 
     def _scale(self, images: Tensor) -> Tensor:
         return 2 * (functional.adaptive_avg_pool2d(images, self.resolution) if self.resolution else images) - 1

@@ -7,5 +7,5 @@ import oodbench
 def oodbench_detectors() -> dict[str, str]:
     return {
         "logit_flow": "oodbench_flow.detectors:LogitFlow",
-        "relative_logit_flow": "oodbench_flow.detectors:RelativeLogitFlow",
+        "energy_flow": "oodbench_flow.detectors:EnergyFlow",
     }

@@ -119,17 +119,17 @@ class LogitFlow(oodbench.Detector):
 
 
 @dataclass
-class RelativeLogitFlow(LogitFlow):
-    """−(a · flow log-density − b · log-density of one Gaussian over all classes + log Σ exp(logits)).
+class EnergyFlow(LogitFlow):
+    """−(log Σ exp(logits) + a · flow log-density − b · log-density of one Gaussian over all classes).
 
-    A density alone rewards logits near the origin, where a classifier puts what it does not know; the other two terms
-    take that away.
+    A density alone accepts small logits if some training samples had them; energy alone accepts any large ones. The
+    defaults are those that benchmarks/flow_variant.py chooses on validation data.
     """
 
-    density: float = oodbench.scoring(1.0)  # a
-    background: float = oodbench.scoring(1.0)  # b
+    density: float = oodbench.scoring(0.25)  # a
+    background: float = oodbench.scoring(0.0)  # b
 
-    citation = "This project, after the logit-space flow and Ren et al.'s relative Mahalanobis distance"
+    citation = "This project, after the logit-space flow and Liu et al.'s energy score"
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         overall = -((batch.logits - self.overall_mean) @ self.overall_whitener).square().sum(1) / 2

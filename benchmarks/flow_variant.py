@@ -1,0 +1,68 @@
+"""Chooses the two weights of `energy_flow` on validation data. No test set is scored.
+
+In-distribution is each protocol's holdout. The outliers are training splits of other data sets, and altered holdout
+images. The form with the highest mean AUROC is the default.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+import oodbench
+from common import plan
+from oodbench.engine.feed import to_inputs
+from oodbench.runner import fits
+from oodbench_flow.detectors import EnergyFlow
+
+VALIDATION = {
+    "fashion_mnist": {"digits": "train", "cifar10": "train"},
+    "cifar10_ood": {"digits": "train", "fashion_mnist": "train"},
+}
+ALTERED: dict[str, Callable[[Tensor], Tensor]] = {
+    "rotated": lambda images: images.rot90(1, (2, 3)),
+    "quarters swapped": lambda images: images.roll((images.shape[2] // 2,) * 2, (2, 3)),
+}
+FORMS = list(itertools.product((0.05, 0.1, 0.25, 0.5, 1.0), (0.0, 0.5, 1.0)))  # a, and b as a share of a
+
+
+def compare(protocol: str) -> pd.Series:
+    sets = {name: {"dataset": name, "split": split, "limit": 1000} for name, split in VALIDATION[protocol].items()}
+    planner, rows = plan(protocol, "quick", {f"data.ood.validation_{name}": source for name, source in sets.items()})
+    row, fold = rows["energy_flow"], planner.folds[0]
+    for name in row.backbones:
+        planner.backbones.fetch(name)
+    fitted = fits.variant(planner, fits.fit(planner, row, row.detector, 0, fold), row, row.detector, fold)
+    feed = fitted.supply.feeds[0]
+    held, *others = (
+        to_inputs(samples.read(), feed.shape, feed.scorer)
+        for samples in (fold.holdout, *(fold.tests[f"validation_{name}"].samples for name in sets))
+    )
+    inside, *outside = (
+        torch.cat([feed.live(part).logits for part in images.split(128)])
+        for images in (held, *others, *(alter(held) for alter in ALTERED.values()))
+    )
+
+    def auroc(score: Callable[[Tensor], Tensor]) -> float:
+        with torch.no_grad():
+            pairs = [(np.repeat([0, 1], [len(inside), len(o)]), score(torch.cat([inside, o])).cpu()) for o in outside]
+        return 100 * float(np.mean([oodbench.compute_metrics(*pair)["auroc"] for pair in pairs]))
+
+    def form(density: float, background: float) -> Callable[[Tensor], Tensor]:
+        prototype = dataclasses.replace(row.detector, **{"density": density, "background": background})
+        detector = fits.variant(planner, fitted, row, prototype, fold).detector
+        return lambda logits: detector.score(oodbench.Batch(logits, {"outputs": [oodbench.Outputs(logits, logits)]}))
+
+    flow = cast(EnergyFlow, fitted.detector).log_density
+    results = {"logit_flow": auroc(lambda logits: -flow(logits)), "energy": auroc(lambda logits: -logits.logsumexp(1))}
+    return pd.Series(results | {f"a={a:g} b={a * share:g}": auroc(form(a, a * share)) for a, share in FORMS})
+
+
+if __name__ == "__main__":
+    table = pd.DataFrame({protocol: compare(protocol) for protocol in VALIDATION})
+    print(table.assign(mean=table.mean(axis=1)).sort_values("mean", ascending=False).round(2).to_string())

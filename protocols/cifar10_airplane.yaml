@@ -1,0 +1,88 @@
+version: 1
+name: cifar10_airplane
+description: >-
+  CIFAR-10's airplanes are in-distribution. The other nine classes are the labelled outliers in training and the
+  "within" set in testing. The other sets are never seen in training.
+input: {size: 32}
+data:
+  train: {dataset: cifar10, split: train, classes: [airplane]}
+  outliers: {dataset: cifar10, split: train, exclude: [airplane]}
+  holdout: 0.1
+  test: {dataset: cifar10, split: test, classes: [airplane]}
+  ood:
+    within: {dataset: cifar10, split: test, exclude: [airplane], tier: within}
+    cifar100: {dataset: cifar100, split: test, tier: near, limit: 1000, optional: true}
+    svhn: {dataset: svhn, split: test, tier: far, limit: 1000, optional: true}
+    fashion_mnist: {dataset: fashion_mnist, split: test, tier: far, limit: 1000, optional: true}
+    # DTD would take the downloads past 1 GB, so only `paper` fetches it. A local copy is used by all.
+    dtd: {dataset: dtd, split: test, tier: far, limit: 1000, optional: true, download: false}
+headline: within
+backbones:
+  r18: {use: timm, model: resnet18.a1_in1k, size: 128}
+  dino: {use: dinov2, model: small, size: 112, pool: both}
+detectors:
+  - {use: cdm, diagram: true}
+  - {use: knn, backbone: r18, params: {k: 2}}
+  - {use: mahalanobis, backbone: r18}
+  - {use: linear_probe, backbone: [r18, dino]}
+  - {use: feature_cdm, backbone: [r18, dino], seeds: [42, 123, 456]}
+seeds: [42]
+published:
+  - method: Binary CDM, 35.7M parameters
+    source: &thesis Mohammed 2026, with checkpoints chosen on the test set
+    detector: cdm
+    values: {within: 0.9898, cifar100: 0.9697, svhn: 0.9050, fashion_mnist: 0.9403, dtd: 0.9284, places365: 0.9650}
+  - {method: "Binary CDM, mean of three seeds", source: *thesis, detector: feature_cdm, values: {within: 0.9903}}
+  - {method: OC-SVM, source: &one_class "One-class methods, as quoted by Mohammed 2026", values: {within: 0.630}}
+  - {method: Deep SVDD, source: *one_class, values: {within: 0.617}}
+  - {method: DROCC, source: *one_class, values: {within: 0.817}}
+  - {method: CSI, source: *one_class, values: {within: 0.898}}
+  - {method: PANDA, source: *one_class, values: {within: 0.954}}
+  - {method: Mean-Shifted, source: *one_class, values: {within: 0.975}}
+
+profiles:
+  quick:
+    detectors:
+      cdm:
+        params: &small
+          resolution: 16
+          patch: 2
+          widths: [32, 64]
+          layers: 1
+          attention: []
+          groups: 8
+          adagn: true
+          span: [100, 300]
+          separation: 0
+          mode: calibrated
+          candidates: 48
+          training: {steps: 6000, batch_size: 32, lr: 0.002, validations: 4}
+      linear_probe: {params: {samples: 2500}}
+      feature_cdm: {params: {samples: 2500, training: {steps: 1500}}}
+  smoke:
+    data:
+      train: {limit: 200}
+      outliers: {limit: 200}
+      test: {limit: 60}
+      ood: {within: {limit: 60}, cifar100: {limit: 30}, svhn: {limit: 30}, fashion_mnist: {limit: 30}, dtd: {limit: 30}}
+    detectors:
+      cdm:
+        params: {<<: *small, candidates: 4, training: {steps: 100, batch_size: 32, lr: 0.002, validations: 2}}
+      feature_cdm: {seeds: [42], params: {trials: 10, training: {steps: 200}}}
+  paper:  # the defaults of `cdm` are the thesis's network and training
+    data:
+      ood:
+        cifar100: {limit: null}
+        svhn: {limit: null}
+        fashion_mnist: {limit: null}
+        dtd: {limit: null, download: true}
+        places365: {dataset: places365, split: val, tier: far, optional: true}
+        stl10: {dataset: stl10, split: test, exclude: [airplane], tier: near, optional: true}
+        food101: {dataset: food101, split: test, tier: far, optional: true}
+    backbones:
+      r18: {size: 224}
+      dino: {size: 224}
+    detectors:
+      cdm: {params: {timesteps: mid_focus}}
+      cdm_calibrated: {use: cdm, params: {mode: calibrated}}
+    seeds: [42, 123, 456]

@@ -1,0 +1,102 @@
+version: 1
+name: cifar10_ood
+description: All ten classes of CIFAR-10 are in-distribution, and every detector reads the same frozen classifier.
+input: {size: 32}
+data:
+  train: {dataset: cifar10, split: train}
+  holdout: 0.04
+  test: {dataset: cifar10, split: test}
+  ood:
+    cifar100: {dataset: cifar100, split: test, tier: near}
+    tiny_imagenet: {dataset: tiny_imagenet, split: test, tier: near, optional: true}
+    svhn: {dataset: svhn, split: test, tier: far, limit: 5000}
+    dtd: {dataset: dtd, split: test, tier: far, optional: true, download: false}
+    miniplaces: {dataset: miniplaces, split: test, tier: far, optional: true}
+    food101: {dataset: food101, split: test, tier: far, optional: true, download: false}
+detectors:
+  - msp
+  - temperature_msp
+  - odin
+  - energy
+  - maxlogit
+  - gen
+  - mahalanobis
+  - relative_mahalanobis
+  - knn
+  - vim
+  - react
+  - ash
+  - gram
+  - {use: logit_flow, diagram: true}
+  - energy_flow
+seeds: [0]
+published:
+  - method: Logit flow
+    source: &flow Hiding in a Plain Sight (the flow paper), on a ResNet-34
+    detector: logit_flow
+    values: {cifar100: 0.950, svhn: 0.998, isun: 1.0, lsun_crop: 0.999, tiny_imagenet_crop: 0.998}
+  - method: MSP
+    source: *flow
+    detector: msp
+    values: {cifar100: 0.864, svhn: 0.899, isun: 0.910, lsun_crop: 0.919, tiny_imagenet_crop: 0.914}
+  - method: ODIN
+    source: *flow
+    detector: odin
+    values: {cifar100: 0.858, svhn: 0.967, isun: 0.940, lsun_crop: 0.912, tiny_imagenet_crop: 0.931}
+  - method: Mahalanobis
+    source: *flow
+    detector: mahalanobis
+    values: {cifar100: 0.882, svhn: 0.991, isun: 0.995, lsun_crop: 0.967, tiny_imagenet_crop: 0.986}
+  - method: Gram
+    source: *flow
+    detector: gram
+    values: {cifar100: 0.790, svhn: 0.995, isun: 0.998, lsun_crop: 0.978, tiny_imagenet_crop: 0.992}
+
+profiles:
+  quick:
+    backbones: &loaded
+      # Yerlan Idelbayev's ResNet-20 (BSD-2). It was trained on all 50,000 images, so the holdout is not new to it.
+      resnet20:
+        use: cifar_resnet
+        depth: 20
+        mean: [0.485, 0.456, 0.406]
+        std: [0.229, 0.224, 0.225]
+        weights: $DATA/checkpoints/cifar10_resnet20.th
+        url: https://github.com/akamaster/pytorch_resnet_cifar10/raw/66514ca38d5679354766dee91e912d8766bdd227/pretrained_models/resnet20-12fca82f.th
+        sha256: 12fca82f0bebc4135bf1f32f6e3710e61d5108578464b84fd6d7f5c1b04036c8
+  smoke:
+    backbones: *loaded
+    data:
+      train: {limit: 2000}
+      test: {limit: 300}
+      ood:
+        cifar100: {limit: 100}
+        tiny_imagenet: {limit: 100}
+        svhn: {limit: 100}
+        dtd: {limit: 100}
+        miniplaces: {limit: 100}
+        food101: {limit: 100}
+    detectors:
+      logit_flow: {params: {training: {steps: 100}}}
+      energy_flow: {params: {training: {steps: 100}}}
+  paper:
+    backbones:
+      resnet34:
+        use: resnet
+        depth: 34
+        mean: [0.4914, 0.4822, 0.4465]
+        std: [0.2470, 0.2435, 0.2616]
+        flip: true
+        shift: 4
+        training: {epochs: 200}
+    data:
+      ood:
+        svhn: {limit: null}
+        dtd: {download: true}
+        # The folders that the authors of ODIN distribute.
+        isun: {path: $DATA/iSUN, tier: far, optional: true}
+        lsun_crop: {path: $DATA/LSUN, tier: far, optional: true}
+        tiny_imagenet_crop: {path: $DATA/Imagenet, tier: near, optional: true}
+    detectors:
+      ensemble: {use: ensemble, seeds: [0]}
+    seeds: [0, 1, 2]

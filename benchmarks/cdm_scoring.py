@@ -1,0 +1,101 @@
+"""The calibrated mode against a plain loop of Algorithm 1, on the same model, images, device and precision.
+
+The model is the `cdm` of cifar10_airplane; it is trained first unless the cache holds it.
+"""
+
+import argparse
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from common import plan
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from oodbench.engine.feed import to_inputs
+from oodbench.engine.scorer import Scorer
+from oodbench.engine.scoring import score_all
+from oodbench.protocol.loading import parse_override
+from oodbench.runner import fits
+from oodbench.stats.estimates import estimate_one
+from oodbench_cdm.diffusion import ID, OUTLIER
+
+TRIALS = 50
+PLAIN_BATCH = 256
+
+
+def plain_loop(detector: Any, images: Tensor, scorer: Scorer) -> Tensor:
+    """Two passes for each trial, as the thesis prints it."""
+    network = copy.deepcopy(detector.network).to(memory_format=torch.contiguous_format)
+    scores = []
+    for clean in detector._scale(images).split(PLAIN_BATCH):
+        errors = torch.zeros(2, len(clean), device=clean.device)
+        for _ in range(TRIALS):
+            timesteps, noise = (
+                torch.randint(*detector.span, (len(clean),), device=clean.device),
+                torch.randn_like(clean),
+            )
+            noisy = detector.diffusion.add_noise(clean, timesteps, noise)
+            for condition in (ID, OUTLIER):
+                with scorer.autocast():
+                    predicted = network(noisy, timesteps, torch.full_like(timesteps, condition))
+                errors[condition] += (predicted.float() - noise).square().mean((1, 2, 3))
+        scores.append((errors[ID] - errors[OUTLIER]) / TRIALS)
+    return torch.cat(scores)
+
+
+def matrix_flops(scorer: Scorer) -> float:
+    side = 2048 if scorer.device.type == "cpu" else 8192
+    matrix = torch.randn(side, side, device=scorer.device)
+    with scorer.autocast():
+        matrix = matrix @ matrix / side
+        return 2 * side**3 / min(scorer.timed(lambda: matrix @ matrix)[1]() for _ in range(10))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--profile", default="quick")
+    parser.add_argument("--outliers", type=int, default=2000, help="test outliers, beside the 1,000 test airplanes")
+    parser.add_argument("--set", action="append", default=[], help="as in oodbench run")
+    options = parser.parse_args()
+    overrides = dict(map(parse_override, options.set)) | {"data.ood.within.limit": options.outliers}
+    planner, rows = plan("cifar10_airplane", options.profile, overrides)
+    row, fold, scorer = rows["cdm"], planner.folds[0], planner.backbones.scorer
+    fitted = fits.fit(planner, row, row.detector, row.seeds[0], fold)
+    changes: dict[str, Any] = {"mode": "calibrated"}
+    calibrated = fits.variant(planner, fitted, row, dataclasses.replace(row.detector, **changes), fold)
+    detector: Any = calibrated.detector
+    sets = fold.tests["test"].samples, fold.tests["within"].samples
+    images = torch.cat([to_inputs(samples.read(), fitted.supply.shape, scorer) for samples in sets])
+    is_ood = [False] * len(sets[0]) + [True] * len(sets[1])
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        with FlopCounterMode(display=False) as counter:
+            zero = torch.zeros(1, dtype=torch.long, device=scorer.device)
+            copy.deepcopy(detector.network).requires_grad_(False)(detector._scale(images[:1]), zero, zero)
+        plain_loop(detector, images[:8], scorer)
+        start = scorer.now()
+        slow = plain_loop(detector, images, scorer).tolist()
+        middle = scorer.now()
+    fast = np.concatenate([score_all([detector], fitted.supply, samples, "")[0].scores for samples in sets]).tolist()
+    seconds = middle - start, scorer.now() - middle
+
+    peak, estimates = matrix_flops(scorer), [estimate_one(is_ood, scores) for scores in (slow, fast)]
+    print(f"{scorer.hardware()}; {len(images):,} test images; a matrix product reaches {peak / 1e9:,.0f} GFLOP/s")
+    for name, draws, took, estimate in zip(
+        ("plain", "calibrated"), (TRIALS, detector.draws), seconds, estimates, strict=True
+    ):
+        rate = counter.get_total_flops() * 2 * draws * len(images) / took
+        print(
+            f"{name:>10}: {draws} draws, {took:.1f} s, AUROC {estimate.auroc:.4f}, {rate / 1e9:,.0f} GFLOP/s ({rate / peak:.0%})"
+        )
+    change, low, high, _ = (100 * value for value in estimates[1].minus(estimates[0]))
+    print(f"{seconds[0] / seconds[1]:.1f} times faster; AUROC {change:+.2f} points (95%: {low:+.2f} to {high:+.2f})")
+    print(f"Calibration, once for each model: {calibrated.seconds - fitted.seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

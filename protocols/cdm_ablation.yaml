@@ -1,0 +1,54 @@
+version: 1
+extends: cifar10_airplane
+description: >-
+  The thesis's ablations on CIFAR-10's airplanes: the separation loss λ, the number of trials K, the timestep strategy
+  and the score. All the sweeps but the first share the models trained with λ = 0.02.
+data:
+  ood: {cifar100: null, fashion_mnist: null, dtd: null, places365: null, stl10: null, food101: null}
+detectors:
+  - {use: cdm, name: lambda, sweep: {separation: [0, 0.001, 0.01, 0.02, 0.05, 0.1]}}
+  - {use: cdm, name: k, sweep: {trials: [1, 5, 10, 25, 50, 100]}}
+  - {use: cdm, name: strategy, sweep: {timesteps: [uniform, stratified, mid_focus]}}
+  - {use: cdm, name: score, sweep: {score_type: [difference, ratio, id_error]}}
+  - {use: cdm, name: calibrated, params: {mode: calibrated}, diagram: true}
+seeds: [42, 123, 456]
+published:
+  - {method: λ = 0, source: &thesis "Mohammed 2026, with 35.7M parameters", detector: "lambda[separation=0]", values: {within: 0.8025}}
+  - {method: λ = 0.001, source: *thesis, detector: "lambda[separation=0.001]", values: {within: 0.9732}}
+  - {method: λ = 0.01, source: *thesis, detector: "lambda[separation=0.01]", values: {within: 0.9866}}
+  - {method: λ = 0.02, source: *thesis, detector: "lambda[separation=0.02]", values: {within: 0.9903}}
+  - {method: λ = 0.05, source: *thesis, detector: "lambda[separation=0.05]", values: {within: 0.9851}}
+  - {method: λ = 0.1, source: *thesis, detector: "lambda[separation=0.1]", values: {within: 0.9667}}
+  - {method: K = 1, source: *thesis, detector: "k[trials=1]", values: {within: 0.9100}}
+  - {method: K = 10, source: *thesis, detector: "k[trials=10]", values: {within: 0.9819}}
+  - {method: K = 100, source: *thesis, detector: "k[trials=100]", values: {within: 0.9869}}
+  - {method: ID error alone, source: *thesis, detector: "score[score_type=id_error]", values: {within: 0.783, svhn: 0.202}}
+
+profiles:
+  quick:  # 18 trainings: about four hours on two cores
+    detectors:
+      lambda: &quick
+        params: &small
+          resolution: 16
+          patch: 2
+          widths: [32, 64]
+          layers: 1
+          attention: []
+          groups: 8
+          adagn: true
+          training: {steps: 3000, batch_size: 32, lr: 0.002, validations: 3}
+      k: *quick
+      strategy: *quick
+      score: *quick
+      calibrated: *quick
+  smoke:
+    detectors:
+      lambda:
+        params: &tiny {<<: *small, trials: 4, candidates: 4, training: {steps: 30, batch_size: 32, lr: 0.002, validations: 1}}
+        sweep: {separation: [0, 0.02]}
+      k: {params: *tiny, sweep: {trials: [1, 4]}}
+      strategy: {params: *tiny}
+      score: {params: *tiny}
+      calibrated: {params: *tiny}
+    seeds: [42, 123]
+  paper: {}

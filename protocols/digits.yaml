@@ -2,7 +2,8 @@ version: 1
 name: digits
 description: >-
   scikit-learn's 8×8 handwritten digits. The digits 0 to 5 are in-distribution and 6 to 9 are new. Detectors that learn
-  from outliers are shown 6 and 7, so 8 and 9 are new to all.
+  from outliers are shown 6 and 7, so 8 and 9 are new to all. The test digits are the last third of the set and differ
+  in handwriting from the rest, so thresholds raise more false alarms than they were set for.
 input: {size: 8, channels: 1}
 data:
   train: {dataset: digits, split: train, classes: [0, 1, 2, 3, 4, 5]}

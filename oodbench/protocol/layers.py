@@ -34,9 +34,9 @@ def apply(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _prune(parent: Any, key: str) -> Any:
-    if not (isinstance(parent, Mapping) and isinstance(parent.get(key), Mapping)):
+    if not (isinstance(parent, Mapping) and key in parent and isinstance(parent[key], Mapping | None)):
         return parent
-    return {**parent, key: {name: value for name, value in parent[key].items() if value is not None}}
+    return {**parent, key: {name: value for name, value in (parent[key] or {}).items() if value is not None}}
 
 
 def _patch_detectors(entries: list[Any], patches: Mapping[str, Any]) -> list[Any]:

@@ -183,7 +183,7 @@ def _backbones(board: Board) -> Iterator[str]:
         rows.append(
             [
                 escape(name),
-                escape(entry.get("model") or entry.get("use") or "from Python"),
+                escape(" ".join(str(entry[key]) for key in ("use", "model", "depth") if key in entry) or "from Python"),
                 escape(", ".join(users)) if len(copies) > 1 else "all that need one",
                 f"{len(seconds)} × {duration(mean(seconds))}" if seconds else "loaded",
                 percent(mean(accuracies)) if accuracies else NONE,
@@ -208,7 +208,8 @@ def _data(board: Board) -> Iterator[str]:
     yield table(["Role", "Source", "Credit", "Samples"], rows, 3)
     held, outliers = (sum(fold[role] for fold in record["folds"]) for role in ("holdout", "holdout_outliers"))
     folds = f" Counts are sums over {len(record['folds'])} folds." * (len(record["folds"]) > 1)
-    yield f"Held out from fitting: {held:,} in-distribution samples{f' and {outliers:,} outliers' * bool(outliers)}.{folds}"
+    also = f" and {outliers:,} outliers" * bool(outliers)
+    yield f"Held out from fitting: {held:,} in-distribution samples{also}.{folds}"
 
 
 def _closing(board: Board) -> Iterator[str]:

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+import oodbench
+from oodbench.report.board import Board
+from oodbench.report.markdown import render
+
+COMMITTED = sorted((Path(__file__).parents[1] / "leaderboards").glob("*/run.json"))
+
+
+@pytest.mark.parametrize("folder", [file.parent for file in COMMITTED], ids=lambda folder: folder.name)
+def test_a_committed_leaderboard_is_what_its_results_generate(folder):
+    run = oodbench.load_run(folder)
+    assert (folder / "leaderboard.md").read_text("utf-8") == render(Board(run.record, run.results))
+    assert all((folder / figure).is_file() for figure in run.record["figures"])

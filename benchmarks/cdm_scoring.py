@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import plan
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from common import plan
 from oodbench.engine.feed import to_inputs
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.scoring import score_all
@@ -90,7 +90,8 @@ def main() -> None:
     ):
         rate = counter.get_total_flops() * 2 * draws * len(images) / took
         print(
-            f"{name:>10}: {draws} draws, {took:.1f} s, AUROC {estimate.auroc:.4f}, {rate / 1e9:,.0f} GFLOP/s ({rate / peak:.0%})"
+            f"{name:>10}: {draws} draws, {took:.1f} s, AUROC {estimate.auroc:.4f}, "
+            f"{rate / 1e9:,.0f} GFLOP/s ({rate / peak:.0%})"
         )
     change, low, high, _ = (100 * value for value in estimates[1].minus(estimates[0]))
     print(f"{seconds[0] / seconds[1]:.1f} times faster; AUROC {change:+.2f} points (95%: {low:+.2f} to {high:+.2f})")

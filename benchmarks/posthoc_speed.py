@@ -15,11 +15,11 @@ from typing import Any
 
 import pandas as pd
 import torch
-from common import plan
 from torch import Tensor, nn
 from torch.utils.data import ConcatDataset, DataLoader, TensorDataset
 
 import oodbench
+from common import plan
 from oodbench.engine.feed import to_inputs
 from oodbench.runner.backbones import Member
 

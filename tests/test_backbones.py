@@ -4,11 +4,11 @@ import copy
 import numpy as np
 import pytest
 import torch
-from conftest import scores_of
 from safetensors.torch import save_file
 from torch import nn
 
 import oodbench
+from conftest import scores_of
 from oodbench.engine.checkpoints import load_checkpoint
 from oodbench.engine.network import Network
 from oodbench_backbones.dinov2 import Encoder

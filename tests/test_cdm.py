@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import TINY_CDM, scores_of
 from diffusers import DDPMScheduler, UNet2DModel
 from scipy import stats
 from torch import nn
 
 import oodbench
+from conftest import TINY_CDM, scores_of
 from oodbench.contract.randomness import mix
 from oodbench.engine.scorer import Scorer
 from oodbench_cdm import calibration

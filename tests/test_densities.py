@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from conftest import scores_of
 from scipy import special, stats
 from torch import nn
 
+from conftest import scores_of
 from oodbench_flow.flows import ClassFlows
 from oodbench_likelihood.models import PixelCnn, SequenceLstm
 

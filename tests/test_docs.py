@@ -4,10 +4,11 @@ import re
 import shlex
 from pathlib import Path
 
+from oodbench_protocols import oodbench_protocols
+
 import oodbench
 from oodbench.protocol.loading import load
 from oodbench.registry import Registry
-from oodbench_protocols import oodbench_protocols
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from conftest import scores_of, stripes
 from hypothesis import given
 from hypothesis import strategies as st
 
 import oodbench
+from conftest import scores_of, stripes
 from oodbench.data.samples import Samples
 from oodbench.data.splits import hold_out
 

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from conftest import scores_of
 from pytorch_ood import detector as theirs
 from scipy.spatial.distance import cdist
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import oodbench
+from conftest import scores_of
 from oodbench_posthoc import gram, knn
 
 

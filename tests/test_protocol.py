@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from oodbench_protocols import oodbench_protocols
 
 import oodbench
 from oodbench.protocol.loading import load
@@ -9,7 +10,6 @@ from oodbench.protocol.paths import locate
 from oodbench.registry import Registry
 from oodbench.runner import rows
 from oodbench.runner.request import check_names
-from oodbench_protocols import oodbench_protocols
 
 SHIPPED = oodbench_protocols()
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import scores_of
 
 import oodbench
+from conftest import scores_of
 from oodbench.engine.network import Network
 from oodbench.stats.metrics import METRICS
 from oodbench_backbones.small import SmallCnn
@@ -123,6 +123,19 @@ def test_a_class_from_a_notebook_is_keyed_by_its_code(run):
         exec(text, scope := {"__name__": "time"})  # a module that has no file
         results.append(run(scope["LogitGap"]()).record["cells_run"])
     assert results == [1, 0, 1]
+
+
+def test_a_plain_class_keeps_its_arguments(run):
+    class Scaled(oodbench.Detector):
+        needs = {"images"}
+
+        def __init__(self, factor=1):
+            self.factor = factor
+
+        def score(self, batch):
+            return self.factor * batch.images.mean((1, 2, 3))
+
+    assert scores_of(run(Scaled(2)), "scaled") == pytest.approx(2 * scores_of(run(Scaled()), "scaled"))
 
 
 def test_damaged_cache_entries_are_rebuilt(run, tmp_path):

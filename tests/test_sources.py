@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from conftest import stripes
 from PIL import Image
 from pyarrow import parquet
 from scipy.io import savemat
 from torchvision import datasets
 
 import oodbench
+from conftest import stripes
 from oodbench.data import decoding
 from oodbench.data.sources import Missing
 from oodbench.protocol.schema import Input, Source

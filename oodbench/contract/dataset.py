@@ -12,8 +12,8 @@ from typing import Any
 class Records:
     """The samples of one source, not yet decoded.
 
-    `items[i]` is an image (a path, encoded bytes, a PIL image, or an H×W or H×W×C array) or a sequence (a string). Items
-    are read in ascending order, and only those that a protocol selects.
+    `items[i]` is an image (a path, encoded bytes, a PIL image, or an H×W or H×W×C array) or a sequence (a string).
+    Items are read in ascending order, and only those that a protocol selects.
     """
 
     items: Any

@@ -43,7 +43,8 @@ class Scorer:
             return f"Apple GPU, {self.precision}"
         info = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-        return f"{model[1] if model else platform.processor() or 'CPU'}, {torch.get_num_threads()} threads, {self.precision}"
+        name = model[1] if model else platform.processor() or "CPU"
+        return f"{name}, {torch.get_num_threads()} threads, {self.precision}"
 
     def size_for(self, pixels: int | None) -> int:
         """The batch size for inputs of this many pixels; None for cached features."""

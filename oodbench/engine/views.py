@@ -34,7 +34,7 @@ class Supply:
 
     @property
     def cached(self) -> Sequence[Feed]:
-        """The feeds whose outputs come from the cache. Maps are too large to store, so they take a pass of their own."""
+        """The feeds whose outputs come from the cache. Maps are too large to store, so they need a new pass."""
         if not self.needs & {"features", "logits"}:
             return ()
         return [feed for feed in self.feeds["maps" in self.needs :] if feed.cache is not None]

@@ -32,7 +32,7 @@ def load(
     overrides: Mapping[str, Any] | None = None,
     detectors: Sequence[Mapping[str, Any]] = (),
 ) -> Loaded:
-    """Each file from the oldest ancestor on, each followed by its own profile; then the overrides and added detectors."""
+    """Each file from the oldest ancestor on, each followed by its profile; then overrides and added detectors."""
     files = _lineage(source, shipped)
     origin = files[-1][0]
     profiles = {name for file, content in files for name in _profiles(file, content)}

@@ -27,6 +27,8 @@ class Identities:
             for field in dataclasses.fields(component)
             if field.init and not (fit_only and field.metadata.get("scoring"))
         }
+        if "__dataclass_fields__" not in vars(type(component)):  # a plain class, whose settings are its attributes
+            params = self._value(vars(component))
         return digest(
             self._value(type(component)), params, [self._value(file.fetch()) for file in component.hub_files()]
         )

@@ -118,7 +118,8 @@ def _construct(row: Row, registry: Registry, data: Path, instance: Detector | No
         for key, value in {**row.swept, **tuned}.items():
             params = layers.merge(params, layers.nest(key, value))
         try:
-            row.candidates.append((tuned, build(cls, params, f"{where}.params", data, instance)))
+            detector = instance if instance and not params else build(cls, params, f"{where}.params", data, instance)
+            row.candidates.append((tuned, detector))
         except InputError:
             raise
         except Exception as error:

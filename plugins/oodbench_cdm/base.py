@@ -21,7 +21,7 @@ LARGEST_SIZE = 4.0  # of the predictions' mean square; the noise that they estim
 
 @dataclass
 class ConditionalDiffusion(oodbench.Detector):
-    """Learns to denoise under the conditions "ID" and "outlier". A sample that "outlier" denoises better is anomalous."""
+    """Learns to denoise as "ID" and as "outlier". A sample that "outlier" denoises better is anomalous."""
 
     separation: float = 0.02  # λ
     schedule: Schedule = "cosine"

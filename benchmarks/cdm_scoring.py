@@ -29,12 +29,12 @@ PLAIN_BATCH = 256
 def plain_loop(detector: Any, images: Tensor, scorer: Scorer) -> Tensor:
     """Two passes for each trial, as the thesis prints it."""
     network = copy.deepcopy(detector.network).to(memory_format=torch.contiguous_format)
-    scores = []
+    (low, high), scores = detector.span, []
     for clean in detector._scale(images).split(PLAIN_BATCH):
         errors = torch.zeros(2, len(clean), device=clean.device)
         for _ in range(TRIALS):
             timesteps, noise = (
-                torch.randint(*detector.span, (len(clean),), device=clean.device),
+                torch.randint(low, high, (len(clean),), device=clean.device),
                 torch.randn_like(clean),
             )
             noisy = detector.diffusion.add_noise(clean, timesteps, noise)

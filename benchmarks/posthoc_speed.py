@@ -42,7 +42,7 @@ def measure(work: Callable[[], Any]) -> tuple[Any, float, int]:
 
 
 def plain_pass(model: nn.Module, sets: list[TensorDataset], layout: torch.memory_format) -> None:
-    model = copy.deepcopy(model).to(memory_format=layout)  # type: ignore[call-overload]
+    model = copy.deepcopy(model).to(memory_format=layout)
     with torch.no_grad():
         for dataset in sets:
             for images in dataset.tensors[0].split(BATCH):
@@ -97,7 +97,7 @@ def main(with_peer: bool) -> None:
             inputs = (to_inputs(samples.read(), feed.shape, feed.scorer).cpu() - network.mean) / network.std
             labels = torch.tensor(samples.labels) if name in ("train", "test") else torch.full([len(samples)], -1)
             sets[name] = TensorDataset(inputs, labels)
-    model = network.module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    model = network.module.to(memory_format=torch.contiguous_format)
     for title, layout in (("plain pass", torch.contiguous_format), ("channels-last pass", torch.channels_last)):
         _, took, images = measure(lambda layout=layout: plain_pass(model, list(sets.values()), layout))  # type: ignore[misc]
         print(

@@ -34,6 +34,10 @@ def model(toy):
 
 def test_scores_equal_pytorch_oods(run, model):
     features, maps, head = model[:3], model[:2], model[2:]
+    train, labels = features(images_of("train")[0]).detach(), images_of("train")[1]
+    ridge = (
+        1e-6 / 240 / np.mean([train[labels == c].var(0, correction=0).mean() for c in range(3)])
+    )  # theirs, in our units
     references = {  # each with the factor between its convention and ours
         "msp": (theirs.MaxSoftmax(model), 1, {}),
         "energy": (theirs.EnergyBased(model, t=2.0), 1, {"temperature": 2}),
@@ -41,8 +45,8 @@ def test_scores_equal_pytorch_oods(run, model):
         "gen": (theirs.GEN(model), 3, {}),
         "odin": (theirs.ODIN(model, eps=0.01, temperature=10), 1, {"epsilon": 0.01, "temperature": 10}),
         "knn": (theirs.KNN(features, k=5), 1, {"k": 5}),
-        "mahalanobis": (theirs.Mahalanobis(features), 2 * 240, {"ridge": 1e-9}),
-        "relative_mahalanobis": (theirs.RMD(features), 240, {"ridge": 1e-9}),
+        "mahalanobis": (theirs.Mahalanobis(features), 2 * 240, {"ridge": ridge}),
+        "relative_mahalanobis": (theirs.RMD(features), 240, {"ridge": ridge}),
         "vim": (theirs.ViM(features, 6, model[3].weight, model[3].bias), 1, {}),
         "react": (theirs.ReAct(maps, head), 1, {}),
         **{f"ash-{v}": (theirs.ASH(maps, head, f"ash-{v}"), 1, {"variant": v}) for v in "sbp"},

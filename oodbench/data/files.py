@@ -15,7 +15,8 @@ IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".p
 
 def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
     """The images below `folder` in a fixed order, and the files that are not images or are hidden."""
-    images, skipped = [], []
+    images: list[Path] = []
+    skipped: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         visited.add(Path(parent).resolve())

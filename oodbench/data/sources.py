@@ -28,7 +28,7 @@ class Sources:
     formats: Mapping[str, Callable[[], Callable[[Path], Records]]]
 
     def dataset(self, source: Source) -> Dataset:
-        if source.dataset in self.datasets:
+        if source.dataset and source.dataset in self.datasets:
             dataset = self.datasets[source.dataset]()
             if dataset.sizes and source.split not in dataset.sizes and not self._parquet(source):
                 raise InputError(

@@ -44,7 +44,7 @@ def set_up(
     seed: int,
     scorer: Scorer,
 ) -> Supply:
-    modules = {}
+    modules: dict[str, nn.Module] = {}
     if "model" in detector.needs:
         modules["model"] = copy.deepcopy(feeds[0].network)
     if "head" in detector.needs:

@@ -45,6 +45,7 @@ def plain(content: Any, origin: str, folder: Path) -> Any:
         nonlocal budget
         if (budget := budget - 1) < 0:
             raise InputError(f"{origin}: it has more than {MAX_VALUES:,} values once its aliases are expanded.")
+        value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's, from Python callers
         if isinstance(value, dict):
             return {str(key): copy(item) for key, item in value.items()}
         if isinstance(value, list | tuple | range):

@@ -48,11 +48,14 @@ def load_run(folder: str | Path) -> Result:
     return Result(store.folder, record, store.read_results(), pd.DataFrame() if scores is None else scores, cells)
 
 
-def write_report(folder: Path, registry: Registry) -> Result:
-    """Without scores.parquet, as in a published copy of a run, the leaderboard is written from results.csv."""
+def write_report(folder: Path, registry: Registry, reuse: bool = False) -> Result:
+    """Without scores.parquet, as in a published copy of a run, the leaderboard is written from results.csv.
+
+    With `reuse`, so it is if the record lists its figures: they are listed only once they and results.csv are written.
+    """
     store = RunStore(folder)
     record, scores = store.read_record(), store.read_table("scores")
-    if scores is not None:
+    if scores is not None and not (reuse and "figures" in record):
         from oodbench.report.figures import draw
 
         protocol = record["protocol"]
@@ -62,8 +65,6 @@ def write_report(folder: Path, registry: Registry) -> Result:
         groups = (list(leagues(record).values()), list(sweeps(record).values()))
         store.write_results(tabulate(estimates, tiers, *groups))
         figures = draw(Board(record, store.read_results()), scores, store.read_table("diagrams"), folder)
-        for stale in record.get("figures", {}).keys() - figures.keys():
-            (folder / "figures" / Path(stale).name).unlink(missing_ok=True)
         store.write_record(record := record | {"figures": figures})
     write_text(folder / "leaderboard.md", render(Board(record, store.read_results())))
     return load_run(folder)

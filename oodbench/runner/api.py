@@ -96,7 +96,7 @@ def run(
         command = "" if detectors or backbones else request.command(loaded.profile)
         head = {"name": spec.name, "profile": loaded.profile, "command": command, "notes": registry.problems}
         collect(store, planner, prepared, planned, head | {"seconds": time.monotonic() - start, "cells_run": len(todo)})
-        return write_report(store.folder, registry)
+        return write_report(store.folder, registry, reuse=True)
 
 
 def _wrapped(backbones: Mapping[str, Backbone | torch.nn.Module]) -> dict[str, Backbone]:

@@ -29,7 +29,8 @@ def collect(
 ) -> None:
     """A row that failed for one seed or fold has no scores at all: a mean over the rest would flatter it."""
     tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    described, backbones = [], {}
+    backbones: dict[str, Any] = {}
+    described = []
     for row, cells in rows:
         stored = [] if row.failure or row.skipped else [store.read_cell(cell.key) for cell in cells]
         finished = [(cell, *content) for cell, content in zip(cells, stored, strict=False) if content]
@@ -42,7 +43,7 @@ def collect(
         parts = tables[name] or [pd.DataFrame(columns=list(types))]
         store.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
     roles = ("train", "holdout", "outliers", "holdout_outliers")
-    store.write_record(
+    store.replace_record(
         {
             **head,
             "fingerprint": prepared.fingerprint(),

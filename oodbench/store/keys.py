@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 
 def digest(*parts: object) -> str:
@@ -80,7 +81,7 @@ def _bytecode(cls: type) -> Iterator[str]:
     """A class without a source file: its members, and the functions and plain values of its module that they name."""
     seen: set[object] = set()
 
-    def walk(value: object, scope: dict[str, object]) -> Iterator[str]:
+    def walk(value: Any, scope: dict[str, object]) -> Iterator[str]:
         value = inspect.unwrap(getattr(value, "fget", value)) if callable(value) or hasattr(value, "fget") else value
         if isinstance(value, types.FunctionType) and value.__module__ == cls.__module__ and value not in seen:
             seen.add(value)

@@ -66,6 +66,24 @@ class RunStore:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1, ensure_ascii=False)
         write_text(self.folder / "run.json", text + "\n")
 
+    def replace_record(self, record: Mapping[str, Any]) -> None:
+        """If nothing has changed, the figures stay and are listed again. Otherwise they are removed."""
+        try:
+            old = self.read_record()
+        except InputError:
+            old = {}
+        figures = [self.folder / "figures" / Path(name).name for name in old.get("figures", ())]
+        same = (
+            json.loads(json.dumps({**old, **record, "seconds": old.get("seconds"), "cells_run": old.get("cells_run")}))
+            == old
+        )
+        if same and not record["cells_run"] and all(file.is_file() for file in [*figures, self.folder / "results.csv"]):
+            self.write_record({**old, **record})
+            return
+        self.write_record(record)
+        for file in figures:
+            file.unlink(missing_ok=True)
+
     def read_table(self, name: str) -> pd.DataFrame | None:
         path = self.folder / f"{name}.parquet"
         try:

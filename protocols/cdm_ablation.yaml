@@ -25,7 +25,7 @@ published:
   - {method: ID error alone, source: *thesis, detector: "score[score_type=id_error]", values: {within: 0.783, svhn: 0.202}}
 
 profiles:
-  quick:  # 18 trainings: about four hours on two cores
+  quick:  # 18 trainings: a few hours on two cores
     detectors:
       lambda: &quick
         params: &small
@@ -36,7 +36,7 @@ profiles:
           attention: []
           groups: 8
           adagn: true
-          training: {steps: 3000, batch_size: 32, lr: 0.002, validations: 3}
+          training: {steps: 2000, batch_size: 32, lr: 0.002, validations: 2}
       k: *quick
       strategy: *quick
       score: *quick

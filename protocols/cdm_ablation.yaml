@@ -21,13 +21,16 @@ published:
   - {method: λ = 0.1, source: *thesis, detector: "lambda[separation=0.1]", values: {within: 0.9667}}
   - {method: K = 1, source: *thesis, detector: "k[trials=1]", values: {within: 0.9100}}
   - {method: K = 10, source: *thesis, detector: "k[trials=10]", values: {within: 0.9819}}
-  - {method: K = 100, source: *thesis, detector: "k[trials=100]", values: {within: 0.9869}}
+  - {method: K = 50, source: *thesis, detector: "k[trials=50]", values: {within: 0.9864}}
   - {method: ID error alone, source: *thesis, detector: "score[score_type=id_error]", values: {within: 0.783, svhn: 0.202}}
 
 profiles:
-  quick:  # 18 trainings: a few hours on two cores
+  quick:  # nine short trainings of the small network
+    data:
+      holdout: 0.05
+      ood: {within: {limit: 1000}, svhn: {limit: 300}}
     detectors:
-      lambda: &quick
+      lambda:
         params: &small
           resolution: 16
           patch: 2
@@ -36,11 +39,14 @@ profiles:
           attention: []
           groups: 8
           adagn: true
-          training: {steps: 2000, batch_size: 32, lr: 0.002, validations: 2}
-      k: *quick
-      strategy: *quick
-      score: *quick
-      calibrated: *quick
+          trials: 25
+          validation_draws: 4
+          training: {steps: 1000, batch_size: 32, lr: 0.002, validations: 2}
+        sweep: {separation: [0, 0.02, 0.1]}
+      k: {params: *small, seeds: [42], sweep: {trials: [1, 5, 10, 25, 50]}}
+      strategy: {params: {<<: *small, trials: 10}, seeds: [42]}
+      score: {params: *small}
+      calibrated: {params: {<<: *small, candidates: 16, calibration_samples: 500}, seeds: [42]}
   smoke:
     detectors:
       lambda:

@@ -34,10 +34,7 @@ def model(toy):
 
 def test_scores_equal_pytorch_oods(run, model):
     features, maps, head = model[:3], model[:2], model[2:]
-    train, labels = features(images_of("train")[0]).detach(), images_of("train")[1]
-    ridge = (
-        1e-6 / 240 / np.mean([train[labels == c].var(0, correction=0).mean() for c in range(3)])
-    )  # theirs, in our units
+    mixed = nn.Sequential(nn.Flatten(), nn.Linear(64, 8))  # well conditioned, so that the two ridges do not matter
     references = {  # each with the factor between its convention and ours
         "msp": (theirs.MaxSoftmax(model), 1, {}),
         "energy": (theirs.EnergyBased(model, t=2.0), 1, {"temperature": 2}),
@@ -45,14 +42,16 @@ def test_scores_equal_pytorch_oods(run, model):
         "gen": (theirs.GEN(model), 3, {}),
         "odin": (theirs.ODIN(model, eps=0.01, temperature=10), 1, {"epsilon": 0.01, "temperature": 10}),
         "knn": (theirs.KNN(features, k=5), 1, {"k": 5}),
-        "mahalanobis": (theirs.Mahalanobis(features), 2 * 240, {"ridge": ridge}),
-        "relative_mahalanobis": (theirs.RMD(features), 240, {"ridge": ridge}),
+        "mahalanobis": (theirs.Mahalanobis(mixed), 2 * 240, {}),
+        "relative_mahalanobis": (theirs.RMD(mixed), 240, {}),
         "vim": (theirs.ViM(features, 6, model[3].weight, model[3].bias), 1, {}),
         "react": (theirs.ReAct(maps, head), 1, {}),
         **{f"ash-{v}": (theirs.ASH(maps, head, f"ash-{v}"), 1, {"variant": v}) for v in "sbp"},
     }
     entries = [{"use": name.partition("-")[0], "name": name, "params": r[2]} for name, r in references.items()]
-    result = run(*entries, backbones={"cnn": model}, overrides={"data.holdout": 0})
+    entries = [entry | {"backbone": "mixed" if "mahalanobis" in entry["use"] else "cnn"} for entry in entries]
+    backbones = {"cnn": model, "mixed": oodbench.ModuleBackbone(module=mixed, head=False)}
+    result = run(*entries, backbones=backbones, overrides={"data.holdout": 0})
     queries = torch.cat([images_of("test")[0], images_of("odd")[0]])
     for name, (reference, factor, _) in references.items():
         if reference.requires_fit:
@@ -60,7 +59,7 @@ def test_scores_equal_pytorch_oods(run, model):
         expected = factor * reference(queries).detach().numpy()
         rough = name in ("mahalanobis", "relative_mahalanobis", "vim")  # theirs invert or decompose in float32
         assert scores_of(result, name) == pytest.approx(
-            expected, rel=0.02 if rough else 1e-4, abs=0.3 if rough else 1e-5
+            expected, rel=2e-3 if rough else 1e-4, abs=0.02 if rough else 1e-5
         ), name
 
 

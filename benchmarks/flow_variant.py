@@ -1,7 +1,8 @@
 """Chooses the two weights of `energy_flow` on validation data. No test set is scored.
 
 In-distribution is each protocol's holdout. The outliers are training splits of other data sets, and altered holdout
-images. The form with the highest mean AUROC is the default.
+images. The default is the form with the highest mean AUROC. The shortfall is from the better of `logit_flow` and
+`energy` on each set.
 """
 
 import dataclasses
@@ -28,10 +29,10 @@ ALTERED: dict[str, Callable[[Tensor], Tensor]] = {
     "rotated": lambda images: images.rot90(1, (2, 3)),
     "quarters swapped": lambda images: images.roll((images.shape[2] // 2,) * 2, (2, 3)),
 }
-FORMS = list(itertools.product((0.05, 0.1, 0.25, 0.5, 1.0), (0.0, 0.5, 1.0)))  # a, and b as a share of a
+FORMS = list(itertools.product((0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), (0.0, 0.5, 1.0)))  # a, and b as a share of a
 
 
-def compare(protocol: str) -> pd.Series:
+def compare(protocol: str) -> pd.DataFrame:
     sets = {name: {"dataset": name, "split": split, "limit": 1000} for name, split in VALIDATION[protocol].items()}
     planner, rows = plan(protocol, "quick", {f"data.ood.validation_{name}": source for name, source in sets.items()})
     row, fold = rows["energy_flow"], planner.folds[0]
@@ -48,10 +49,10 @@ def compare(protocol: str) -> pd.Series:
         for images in (held, *others, *(alter(held) for alter in ALTERED.values()))
     )
 
-    def auroc(score: Callable[[Tensor], Tensor]) -> float:
+    def auroc(score: Callable[[Tensor], Tensor]) -> list[float]:
         with torch.no_grad():
             pairs = [(np.repeat([0, 1], [len(inside), len(o)]), score(torch.cat([inside, o])).cpu()) for o in outside]
-        return 100 * float(np.mean([oodbench.compute_metrics(*pair)["auroc"] for pair in pairs]))
+        return [100 * oodbench.compute_metrics(*pair)["auroc"] for pair in pairs]
 
     def form(density: float, background: float) -> Callable[[Tensor], Tensor]:
         prototype = dataclasses.replace(row.detector, **{"density": density, "background": background})
@@ -60,9 +61,12 @@ def compare(protocol: str) -> pd.Series:
 
     flow = cast(EnergyFlow, fitted.detector).log_density
     results = {"logit_flow": auroc(lambda logits: -flow(logits)), "energy": auroc(lambda logits: -logits.logsumexp(1))}
-    return pd.Series(results | {f"a={a:g} b={a * share:g}": auroc(form(a, a * share)) for a, share in FORMS})
+    results |= {f"a={a:g} b={a * share:g}": auroc(form(a, a * share)) for a, share in FORMS}
+    return pd.DataFrame(results, [*sets, *ALTERED]).T
 
 
 if __name__ == "__main__":
-    table = pd.DataFrame({protocol: compare(protocol) for protocol in VALIDATION})
-    print(table.assign(mean=table.mean(axis=1)).sort_values("mean", ascending=False).round(2).to_string())
+    table = pd.concat({protocol: compare(protocol) for protocol in VALIDATION}, axis=1)
+    shortfall = (table.loc[["logit_flow", "energy"]].max() - table).max(axis=1)
+    table["all", "mean"], table["all", "worst shortfall"] = table.mean(axis=1), shortfall
+    print(table.sort_values(("all", "mean"), ascending=False).round(2).to_string())

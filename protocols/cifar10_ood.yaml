@@ -29,6 +29,7 @@ detectors:
   - gram
   - {use: logit_flow, diagram: true}
   - energy_flow
+  - {use: energy_flow, name: energy_flow_unweighted, params: {density: 1, background: 1}}
 seeds: [0]
 published:
   - method: Logit flow
@@ -79,6 +80,7 @@ profiles:
     detectors:
       logit_flow: {params: {training: {steps: 100}}}
       energy_flow: {params: {training: {steps: 100}}}
+      energy_flow_unweighted: {params: {training: {steps: 100}}}
   paper:
     backbones:
       resnet34:

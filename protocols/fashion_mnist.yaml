@@ -13,6 +13,7 @@ backbones:
 detectors:
   - {use: logit_flow, diagram: true}
   - energy_flow
+  - {use: energy_flow, name: energy_flow_unweighted, params: {density: 1, background: 1}}
   - msp
   - temperature_msp
   - odin
@@ -49,6 +50,7 @@ profiles:
     detectors:
       logit_flow: &brief {params: {training: {steps: 40}}}
       energy_flow: *brief
+      energy_flow_unweighted: *brief
       ensemble: {params: {members: 2}}
       likelihood_ratio: {params: {training: {steps: 20}}}
       flow_masks: {<<: *brief, sweep: {repetitions: [1]}}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from oodbench.contract.augment import augment
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.batch import Batch, Diagram, Outputs
+from oodbench.contract.batch import Batch, Diagram, Outputs, Scores
 from oodbench.contract.component import HubFile
 from oodbench.contract.dataset import Archive, Dataset, Records
 from oodbench.contract.detector import Context, Detector, scoring
@@ -44,6 +44,7 @@ __all__ = [
     "Outputs",
     "Records",
     "Result",
+    "Scores",
     "Skip",
     "Split",
     "Training",

@@ -29,7 +29,7 @@ def test_the_python_example():
 
 
 def test_the_protocol_examples():
-    for text in blocks("protocols.md", "yaml"):
+    for text in [*blocks("protocols.md", "yaml"), *blocks("parts.md", "yaml")]:
         Path("p.yaml").write_text(text)
         assert "knn" in [entry.use for entry in load("p.yaml", oodbench_protocols()).protocol.detectors]
 

@@ -14,7 +14,7 @@ from oodbench.data.splits import hold_out
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=80), st.floats(0, 0.5), st.integers(0, 3))
 def test_a_holdout_never_shares_content(hashes, share, seed):
     hashes = np.array(hashes)
-    samples = Samples(None, np.arange(len(hashes)), hashes, hashes, hashes % 3, ())
+    samples = Samples(None, np.arange(len(hashes)), hashes, hashes, hashes % 3, (), hashes)
     train, held = hold_out(samples, share, seed)
     assert len(train) + len(held) == len(samples)
     assert not set(train.hashes) & set(held.hashes)

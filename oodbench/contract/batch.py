@@ -35,6 +35,14 @@ class Diagram:
     y_label: str
 
 
+@dataclass(frozen=True)
+class Scores:
+    """What `score` returns if it also says where: N scores, and N×H×W heat maps that cover the whole image."""
+
+    values: Tensor
+    maps: Tensor
+
+
 class Batch:
     """N samples on the scoring device, holding what the detector declared in `needs`."""
 

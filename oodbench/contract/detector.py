@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from oodbench.contract.batch import Batch, Diagram
+from oodbench.contract.batch import Batch, Diagram, Scores
 from oodbench.contract.component import Component
 from oodbench.contract.fitting import FitData
 
@@ -84,7 +84,7 @@ class Detector(Component):
     def calibrate(self, data: FitData) -> None:
         """Learn what depends on `scoring` parameters. Runs on a shallow copy: assign attributes, don't alter them."""
 
-    def score(self, batch: Batch) -> Tensor:
+    def score(self, batch: Batch) -> Tensor | Scores:
         """One finite number for each sample, which depends on that sample and the seed alone."""
         raise NotImplementedError(f"{type(self).__name__} has no score method")
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import decoding
+from oodbench.data.crossvalidation import make_folds
+from oodbench.data.parts import read_parts
 from oodbench.data.sources import Missing, Sources
 from oodbench.data.splits import Fold, check_overlap, make_fold
 from oodbench.errors import InputError
-from oodbench.protocol.schema import Protocol, Source
+from oodbench.protocol.schema import LabelTable, Protocol, Source
 from oodbench.store.keys import digest
 
 
@@ -33,6 +36,8 @@ class Prepared:
 
 def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False) -> Prepared:
     """Everything is looked for before anything is downloaded or decoded."""
+    if protocol.data.table:
+        return _cross_validation(protocol, protocol.data.table, sources.data)
     prepared = Prepared()
     wanted = protocol.data.sources()
     found: dict[str, Records | Archive] = {}
@@ -66,6 +71,19 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False) -> Prep
             names = ", ".join(skipped[:5]) + ", ..." * (len(skipped) > 5)
             prepared.notes.append(f"data.{key}: skipped {len(skipped):,} that are not samples ({names}).")
     return prepared
+
+
+def _cross_validation(protocol: Protocol, table: LabelTable, data: Path) -> Prepared:
+    try:
+        parts, notes = read_parts(table, protocol.input, data)
+        folds = make_folds(parts, protocol.data)
+    except InputError as error:
+        raise InputError(f"data.table: {error}") from error
+    sources = {}
+    for role, samples in (("good", parts.samples[~parts.is_ood]), ("bad", parts.samples[parts.is_ood])):
+        counts = {"used": len(samples), "available": len(samples), "official": None, "hash": samples.digest()}
+        sources[role] = {"source": str(table.path), "credit": table.credit, **counts}
+    return Prepared(folds, sources, notes=notes)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def load(records: Records, source: Source, spec: Input, seed: int, each: str | N
     chosen = _select(labels, classes, source, seed, each)
     ids = np.array([f"{source.label}/{records.ids[i] if records.ids else i}" for i in chosen], dtype=object)
     file, hashes = decode(records, chosen, ids, spec, source.label)
-    return Samples(file, np.arange(len(chosen)), ids, hashes, labels[chosen], classes)
+    return Samples(file, np.arange(len(chosen)), ids, hashes, labels[chosen], classes, hashes)
 
 
 def _select(labels: np.ndarray, classes: tuple[str, ...], source: Source, seed: int, each: str | None) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The one way in which an image or a sequence becomes an array."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +39,7 @@ def open_image(item: Any) -> Image.Image:
     if isinstance(item, str):
         raise ValueError("it is a sequence; set `input: {kind: sequence}`")
     if isinstance(item, Path | bytes):
-        with Image.open(io.BytesIO(item) if isinstance(item, bytes) else item) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise ValueError(f"{opened.width}×{opened.height} is above the limit of {MAX_PIXELS:,} pixels")
+        with _opened(item) as opened:
             return open_image(opened)
     if not isinstance(item, Image.Image):
         return open_image(_from_array(np.asarray(item)))
@@ -49,6 +49,21 @@ def open_image(item: Any) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def read_levels(file: Path) -> np.ndarray:
+    """H×W values as they are stored, unscaled: for masks."""
+    with _opened(file) as opened:
+        image = ImageOps.exif_transpose(opened)
+        return np.asarray(image) if len(image.getbands()) == 1 else np.asarray(image.convert("RGB")).max(2)
+
+
+@contextmanager
+def _opened(item: Path | bytes) -> Iterator[Image.Image]:
+    with Image.open(io.BytesIO(item) if isinstance(item, bytes) else item) as opened:
+        if opened.width * opened.height > MAX_PIXELS:
+            raise ValueError(f"{opened.width}×{opened.height} is above the limit of {MAX_PIXELS:,} pixels")
+        yield opened
 
 
 def _from_array(pixels: np.ndarray, sixteen_bit: bool = False) -> Image.Image:

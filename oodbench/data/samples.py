@@ -18,12 +18,13 @@ class Samples:
     hashes: np.ndarray  # int64, of each decoded sample
     labels: np.ndarray  # into `classes`
     classes: tuple[str, ...]
+    groups: np.ndarray  # int64; samples of one group are never split between roles, and are resampled together
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
-        columns = {name: getattr(self, name)[which] for name in ("rows", "ids", "hashes", "labels")}
+        columns = {name: getattr(self, name)[which] for name in ("rows", "ids", "hashes", "labels", "groups")}
         return dataclasses.replace(self, **columns)
 
     def read(self) -> np.ndarray:

@@ -18,6 +18,8 @@ WHOLESALE_SHARE = 0.05  # of the smaller set
 class TestSet:
     samples: Samples
     is_ood: np.ndarray
+    masks: Samples | None = None  # of the defects, at the input's size
+    defects: np.ndarray | None = None  # the kind of each bad sample; "" for a good one
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,11 @@ def make_fold(name: str, data: Data, loaded: Mapping[str, Samples]) -> Fold:
 
 
 def hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
-    """By class, with copies of one sample on the same side. The order of the source does not matter."""
-    groups, first = np.unique(samples.hashes, return_index=True)
-    held = groups[spread(samples.labels[first], seed)[: int(share * len(groups) + 1e-9)]]
-    is_held = np.isin(samples.hashes, held)
+    """By class, with each group whole. The order of the source does not matter."""
+    groups, membership = np.unique(samples.groups, return_inverse=True)
+    labels = np.zeros(len(groups), np.int64)
+    np.maximum.at(labels, membership, samples.labels)
+    is_held = np.isin(membership, spread(labels, seed)[: int(share * len(groups) + 1e-9)])
     return samples[~is_held], samples[is_held]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from oodbench.contract.batch import Scores
 from oodbench.contract.detector import Detector
 from oodbench.data.samples import Samples
 from oodbench.engine.scorer import Scorer, out_of_memory
@@ -19,6 +20,7 @@ Seconds = Callable[[], float]
 @dataclass
 class Scored:
     parts: list[np.ndarray] = field(default_factory=list)
+    maps: list[np.ndarray] = field(default_factory=list)
     own_seconds: float = 0  # what this variant would have taken alone
     backbone_seconds: float = 0  # what the cached outputs took when they were computed
     error: Exception | None = None
@@ -57,7 +59,7 @@ def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, t
     results = [Scored() for _ in detectors]
     scorer = supply.scorer
 
-    def step(part: Samples) -> list[tuple[Scored, np.ndarray, float]]:
+    def step(part: Samples) -> list[tuple[Scored, np.ndarray, np.ndarray | None, float]]:
         shared = _SharedWork(scorer)
         batch, loading = scorer.timed(lambda: supply.batch(part, memo=shared))
         done = []
@@ -67,7 +69,9 @@ def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, t
             shared.paid, shared.saved = set(), []
             try:
                 raw, own = scorer.timed(functools.partial(detector.score, batch))
-                done.append((result, _checked(raw, part), sum(seconds() for seconds in (loading, own, *shared.saved))))
+                maps = _checked_maps(raw.maps, part, supply.shape) if isinstance(raw, Scores) else None
+                scores = _checked(raw.values if isinstance(raw, Scores) else raw, part)
+                done.append((result, scores, maps, sum(seconds() for seconds in (loading, own, *shared.saved))))
             except Exception as error:
                 if out_of_memory(error) and len(part) > 1:
                     raise
@@ -77,7 +81,8 @@ def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, t
     for done in View(supply, samples, title).each(step):
         if not done:
             break
-        for result, scores, seconds in done:
+        for result, scores, maps, seconds in done:
+            result.maps += [] if maps is None else [maps]
             result.parts.append(scores)
             result.own_seconds += seconds
     for result in results:
@@ -85,6 +90,13 @@ def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, t
             float(feed.stored(samples, "seconds").sum()) for feed in supply.cached if len(samples)
         )
     return results
+
+
+def _checked_maps(maps: torch.Tensor, samples: Samples, shape: tuple[int, ...]) -> np.ndarray:
+    """At the size of the input."""
+    if maps.ndim != 3 or len(maps) != len(samples) or not maps.isfinite().all():
+        raise ValueError(f"heat maps must be finite and N×H×W; these have shape {tuple(maps.shape)}")
+    return torch.nn.functional.interpolate(maps[:, None].float(), shape[1:], mode="bilinear")[:, 0].cpu().numpy()
 
 
 def _checked(raw: Any, samples: Samples) -> np.ndarray:

@@ -82,10 +82,34 @@ class OodSource(Source):
     optional: bool = False
 
 
+class LabelTable(Strict):
+    """A table of parts, and the names of its columns."""
+
+    path: PathText
+    root: PathText | None = None
+    file: Name = "file"
+    label: Name = "label"
+    good: Names  # the labels that mean good
+    bad: Names | None = None  # needed if more than one label is left
+    group: Name | None = None  # rows of one group stay in one fold; by default, those of one image
+    mask: Name | None = None
+    defect: Name | None = None
+    credit: str = ""
+
+    @field_validator("good", "bad", mode="before")
+    @classmethod
+    def _truth_values_are_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, bool) else value
+
+
 class Data(Strict):
-    train: Source
-    test: Source
-    ood: Annotated[dict[Name, OodSource], Field(min_length=1)]
+    """Either fixed roles, or a `table` to cross-validate on."""
+
+    table: LabelTable | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] = 5
+    train: Source | None = None
+    test: Source | None = None
+    ood: dict[Name, OodSource] = {}
     outliers: Source | None = None
     holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     validation: Source | None = None  # takes the place of the holdout cut from `train`
@@ -97,9 +121,19 @@ class Data(Strict):
     @classmethod
     def _free_names(cls, sets: dict[str, OodSource]) -> dict[str, OodSource]:
         for name in sets:
-            if name in RESERVED_SETS or name.startswith("mean:"):
+            if name in RESERVED_SETS or name.startswith(("mean:", "defect:")):
                 raise ValueError(f"the name '{name}' is reserved; call the set something else")
         return sets
+
+    @model_validator(mode="after")
+    def _one_design(self) -> Self:
+        if self.table and (self.sources() or self.for_each):
+            raise ValueError(
+                f"`table` supplies every role, so `{next(iter(self.sources()), 'for_each')}` cannot stand beside it"
+            )
+        if not self.table and (missing := [key for key in ("train", "test", "ood") if not getattr(self, key)]):
+            raise ValueError(f"`{missing[0]}` is required, unless there is a `table`")
+        return self
 
     @model_validator(mode="after")
     def _each_is_used(self) -> Self:
@@ -110,7 +144,7 @@ class Data(Strict):
 
     @property
     def fold_count(self) -> int:
-        return len(self.for_each or [""])
+        return self.folds if self.table else len(self.for_each or [""])
 
     def sources(self) -> dict[str, Source]:
         """By their key below `data`."""

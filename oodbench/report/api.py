@@ -12,7 +12,7 @@ from oodbench.report.board import Board, leagues, sweeps
 from oodbench.report.markdown import render
 from oodbench.stats.estimates import Thresholds, estimate
 from oodbench.stats.metrics import METRICS
-from oodbench.stats.results import tabulate
+from oodbench.stats.results import pixel_rows, tabulate
 from oodbench.stats.thresholds import conformal_threshold, least_samples
 from oodbench.store.files import write_text
 from oodbench.store.run import RunStore
@@ -63,8 +63,8 @@ def write_report(folder: Path, registry: Registry, reuse: bool = False) -> Resul
         estimates = estimate(scores, extra, _thresholds(store.read_table("calibration"), protocol["false_alarm"]))
         tiers = {name: source["tier"] for name, source in protocol["data"]["ood"].items()}
         groups = (list(leagues(record).values()), list(sweeps(record).values()))
-        store.write_results(tabulate(estimates, tiers, *groups))
-        figures = draw(Board(record, store.read_results()), scores, store.read_table("diagrams"), folder)
+        store.write_results(pd.concat([tabulate(estimates, tiers, *groups), pixel_rows(record["rows"])]))
+        figures = draw(Board(record, store.read_results()), scores, store)
         store.write_record(record := record | {"figures": figures})
     write_text(folder / "leaderboard.md", render(Board(record, store.read_results())))
     return load_run(folder)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from oodbench.stats.estimates import DEFECT, ID_SET
 from oodbench.stats.results import MEAN, MEAN_OF_ALL
 
 ALPHA = 0.05
@@ -46,7 +47,8 @@ class Board:
         self.rows = {row["name"]: row for row in record["rows"]}
         self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
         present = list(dict.fromkeys(results["set"]))
-        self.sets = [name for name in present if not name.startswith(MEAN)]
+        self.sets = [name for name in present if not name.startswith((MEAN, DEFECT))]
+        self.defects = sorted(name for name in present if name.startswith(DEFECT))
         self.tiers = [name for name in present if name.startswith(MEAN) and name != MEAN_OF_ALL]
         self.headline = self.protocol["headline"] if self.protocol["headline"] in present else MEAN_OF_ALL
         if len(self.sets) == 1:
@@ -76,6 +78,8 @@ class Board:
         return [key for key in self.sets if name in (key, tiers.get(key), MEAN_OF_ALL)]
 
     def title(self, name: str) -> str:
+        if name == ID_SET:
+            return "the test folds"
         if name == MEAN_OF_ALL:
             return "the mean of all sets"
         return f"the mean of the {name.removeprefix(MEAN)} sets" if name.startswith(MEAN) else name

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -14,8 +13,10 @@ from matplotlib.rcsetup import cycler
 from sklearn.metrics import roc_curve
 
 from oodbench.report.board import Board, sweeps
+from oodbench.report.gallery import by_access, galleries
 from oodbench.stats.estimates import ID_SET
 from oodbench.store.files import atomic
+from oodbench.store.run import RunStore
 
 MAX_ROWS = 6  # in one figure
 _COLOURS = (
@@ -42,7 +43,7 @@ _STYLE: Any = {
 Drawn = tuple[str, str, Figure]  # file name, caption
 
 
-def draw(board: Board, scores: pd.DataFrame, diagrams: pd.DataFrame | None, folder: Path) -> dict[str, str]:
+def draw(board: Board, scores: pd.DataFrame, store: RunStore) -> dict[str, str]:
     """Writes them, and returns each one's caption by its relative path."""
     if not board.ranked:
         return {}
@@ -53,8 +54,10 @@ def draw(board: Board, scores: pd.DataFrame, diagrams: pd.DataFrame | None, fold
     written = {}
     with matplotlib.rc_context(_STYLE):
         drawn = [_roc(board, first), _histograms(board, first), *_confusion(board, list(first)), *_sweeps(board)]
-        for name, caption, figure in [*drawn, *_diagrams(board, diagrams)]:
-            with atomic(folder / "figures" / f"{name}.png") as partial:
+        if board.protocol["data"].get("table"):
+            drawn = [by_access(board), *drawn, *galleries(board, store.read_table("gallery"))]
+        for name, caption, figure in [*drawn, *_diagrams(board, store.read_table("diagrams"))]:
+            with atomic(store.folder / "figures" / f"{name}.png") as partial:
                 figure.savefig(partial, dpi=100, metadata={"Software": None})
             written[f"figures/{name}.png"] = caption
     return written
@@ -115,7 +118,11 @@ def _histograms(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
             )
         axes.set(title=textwrap.fill(name, 40), xlabel="score (end bins hold the tails)", yticks=[])
         axes.locator_params(axis="x", nbins=4)
-    _legend(figure, panels[0].patches, ["in-distribution", ", ".join(board.members(board.headline))])
+    _legend(
+        figure,
+        panels[0].patches,
+        ["good", "bad"] if board.headline == ID_SET else ["in-distribution", ", ".join(board.members(board.headline))],
+    )
     return "histograms", "Score histograms of the leading rows", figure
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy import special
 
-from oodbench.report import notes
+from oodbench.report import inspection, notes
 from oodbench.report.board import ALPHA, Board, join, sweeps
 from oodbench.report.text import NONE, code_block, duration, escape, percent, table, value_of, with_interval
 from oodbench.stats.results import CHANGE, MEAN
@@ -17,7 +17,19 @@ SETS_IN_A_TABLE = 3
 
 
 def render(board: Board) -> str:
-    sections = (_summary, _ranking, _sweeps, _by_set, _published, _figures, _operation, _backbones, _data, _closing)
+    sections = (
+        _summary,
+        _ranking,
+        _sweeps,
+        _by_set,
+        inspection.sections,
+        _published,
+        _figures,
+        _operation,
+        _backbones,
+        _data,
+        _closing,
+    )
     return "\n\n".join(block for section in sections for block in section(board)) + "\n"
 
 

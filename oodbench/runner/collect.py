@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.data.assembly import Prepared
+from oodbench.runner import heatmaps
 from oodbench.runner.execute import HOLDOUT
 from oodbench.runner.identity import parameters
 from oodbench.runner.plan import Cell, Planner
@@ -36,12 +37,18 @@ def collect(
         finished = [(cell, *content) for cell, content in zip(cells, stored, strict=False) if content]
         for cell, arrays, info in finished:
             _add_tables(tables, planner, cell, arrays, info)
+            info |= heatmaps.measure(planner.folds[cell.fold], arrays)
             backbones |= {facts["key"]: facts for facts in info["backbones"]}
+        if planner.protocol.data.table and finished:
+            first_seed = [(planner.folds[c.fold], arrays) for c, arrays, _ in finished if c.seed == row.seeds[0]]
+            tables["gallery"].append(heatmaps.worst_cases(first_seed).assign(detector=row.name))
         described.append(_describe_row(planner, row, finished))
     for name in ("scores", "calibration", "diagrams"):
         types = _DIAGRAM_TYPES if name == "diagrams" else {**_SCORE_TYPES, "group": np.int64}
         parts = tables[name] or [pd.DataFrame(columns=list(types))]
         store.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
+    if tables["gallery"]:
+        store.write_table("gallery", pd.concat(tables["gallery"], ignore_index=True))
     roles = ("train", "holdout", "outliers", "holdout_outliers")
     store.replace_record(
         {
@@ -72,7 +79,9 @@ def _add_tables(
     sets = {name: (test.samples, test.is_ood) for name, test in fold.tests.items()}
     for name, (samples, is_ood) in (sets | {HOLDOUT: (fold.holdout, np.zeros(len(fold.holdout), bool))}).items():
         columns = {"detector": cell.row.name, "seed": cell.seed, "fold": cell.fold, "set": name, "sample": samples.ids}
-        table = pd.DataFrame(columns | {"is_ood": is_ood, "score": arrays[f"scores/{name}"], "group": samples.hashes})
+        table = pd.DataFrame(columns | {"is_ood": is_ood, "score": arrays[f"scores/{name}"], "group": samples.groups})
+        if name in fold.tests and fold.tests[name].defects is not None:
+            table["defect"] = fold.tests[name].defects
         tables["calibration" if name == HOLDOUT else "scores"].append(table)
         if (points := arrays.get(f"diagram/{name}")) is not None:
             table = pd.DataFrame({"detector": cell.row.name, "set": name, "x": points[:, 0], "y": points[:, 1]})
@@ -82,7 +91,7 @@ def _add_tables(
 
 
 def _describe_row(planner: Planner, row: Row, finished: Sequence[tuple[Cell, Any, dict[str, Any]]]) -> dict[str, Any]:
-    kept = ("fit_seconds", "score_seconds", "hardware", "tuned")
+    kept = ("fit_seconds", "score_seconds", "hardware", "tuned", "pixel_metrics")
     return {
         "name": row.name,
         "entry": row.entry.title,

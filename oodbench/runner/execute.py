@@ -94,6 +94,8 @@ class Executor:
             for job, result in zip(jobs, results, strict=True):
                 with self._guard(job.cell):
                     job.arrays[f"scores/{name}"] = result.scores
+                    if result.maps and name != HOLDOUT:
+                        job.arrays[f"maps/{name}"] = np.concatenate(result.maps)
                     job.info["score_seconds"] = job.info.get("score_seconds", 0) + result.seconds
             jobs = [job for job in jobs if f"scores/{name}" in job.arrays]
         for job in jobs:

@@ -13,6 +13,7 @@ from oodbench.errors import InputError, suggest
 from oodbench.protocol.loading import Loaded, load
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
+from oodbench.stats.estimates import ID_SET
 from oodbench.stats.metrics import METRICS
 from oodbench.stats.results import MEAN, MEAN_OF_ALL
 
@@ -70,7 +71,9 @@ def _short(path: str | Path) -> str:
 def check_names(protocol: Protocol, registry: Registry) -> None:
     """The keys that refer to sets and metrics."""
     tiers = [f"{MEAN}{source.tier}" for source in protocol.data.ood.values() if source.tier]
-    if protocol.headline not in (sets := [*protocol.data.ood, *tiers, MEAN_OF_ALL]):
+    if protocol.headline not in (
+        sets := [*protocol.data.ood, *tiers, MEAN_OF_ALL, *[ID_SET] * bool(protocol.data.table)]
+    ):
         raise InputError(f"headline: there is no set '{protocol.headline}'. {suggest(protocol.headline, set(sets))}")
     known = [*METRICS, *registry.offers["metrics"]]
     for key, name in [

@@ -60,7 +60,7 @@ def paired(difference: float, terms: np.ndarray, least: int) -> tuple[float, flo
     return float(difference - half), float(difference + half), float(p)
 
 
-def holm(p_values: Sequence[float]) -> np.ndarray:
+def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))

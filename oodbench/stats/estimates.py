@@ -12,6 +12,7 @@ from oodbench.stats.delong import Side
 from oodbench.stats.metrics import Metric, compute_metrics
 
 ID_SET = "test"
+DEFECT = "defect:"  # starts the name of a set that is one kind of defect
 Thresholds = Mapping[tuple[str, int, int], float]  # by detector, seed and fold
 
 
@@ -45,6 +46,9 @@ class Estimate:
         replicates = self.replicates[bootstrap.RATES.index(metric)]
         return bootstrap.interval(self.values[metric].mean(), replicates, len(counted))
 
+    def by_fold(self) -> np.ndarray:
+        return self.values["auroc"].groupby(level="fold").mean().to_numpy()
+
     def minus(self, other: "Estimate") -> tuple[float, float, float, float]:
         """The paired difference in AUROC, its interval and its p-value."""
         difference = self.auroc - other.auroc
@@ -77,6 +81,9 @@ def estimate(
         for name, rows in cell[cell["is_ood"]].groupby("set", sort=False):
             members[detector, name][seed, fold] = len(comparisons)
             comparisons.append((inside, _side(rows)))
+            for defect, some in rows.groupby("defect") if "defect" in rows else ():
+                members[detector, f"{DEFECT}{defect}"][seed, fold] = len(comparisons)
+                comparisons.append((inside, _side(some)))
     replicates = bootstrap.replicates(comparisons, len(groups))
     estimates = {}
     for (detector, name), cells in members.items():
@@ -114,4 +121,9 @@ def _values(
     if threshold is not None:
         values["false_alarm_rate"] = float(np.mean(inside.scores > threshold))
         values["miss_rate"] = float(np.mean(outside.scores <= threshold))
+        caught, alarms = np.sum(outside.scores > threshold), np.sum(inside.scores > threshold)
+        values["accuracy"] = float(caught + len(inside.scores) - alarms) / len(is_ood)
+        values["precision"] = float(caught / max(caught + alarms, 1))
+        values["recall"] = 1 - values["miss_rate"]
+        values["f1"] = float(2 * caught / (caught + alarms + len(outside.scores)))
     return values

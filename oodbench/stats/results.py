@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from oodbench.stats.delong import holm
-from oodbench.stats.estimates import Estimate, mean_over_sets
+from oodbench.stats.estimates import DEFECT, ID_SET, Estimate, mean_over_sets
 
 COLUMNS = [
     "detector", "set", "metric", "value", "ci_low", "ci_high", "seed_sd", "fold_sd", "seeds", "folds", "n_id", "n_ood",
-    "p_holm",
+    "p_holm", "p_t", "p_wilcoxon",
 ]  # fmt: skip
 MEAN = "mean:"
 MEAN_OF_ALL = MEAN + "all"
@@ -41,6 +43,10 @@ def tabulate(
             p_values = holm([detectors[other].minus(detectors[ranked[0]])[3] for other in ranked[1:]])
             for other, p in zip(ranked[1:], p_values, strict=True):
                 rows[other, name, "auroc"]["p_holm"] = p
+            if len(ranked) > 1 and len(best := detectors[ranked[0]].by_fold()) > 1:
+                tests = np.array([paired_tests(detectors[other].by_fold() - best) for other in ranked[1:]])
+                for other, t, wilcoxon in zip(ranked[1:], holm(tests[:, 0]), holm(tests[:, 1]), strict=True):
+                    rows[other, name, "auroc"] |= {"p_t": t, "p_wilcoxon": wilcoxon}
         for first, *others in sweeps:
             changes = {d: detectors[d].minus(detectors[first]) for d in others if d in detectors and first in detectors}
             for (other, change), p in zip(changes.items(), holm([c[3] for c in changes.values()]), strict=True):
@@ -49,6 +55,27 @@ def tabulate(
     order = list(dict.fromkeys(detector for detector, _ in estimates))
     records = [{"detector": d, "set": name, "metric": metric, **row} for (d, name, metric), row in rows.items()]
     return pd.DataFrame(sorted(records, key=lambda record: order.index(record["detector"])), columns=COLUMNS)
+
+
+def paired_tests(differences: np.ndarray) -> tuple[float, float]:
+    """Two-sided p-values of the t test and of Wilcoxon's signed-rank test."""
+    if not differences.any():
+        return 1.0, 1.0
+    t = stats.ttest_1samp(differences, 0).pvalue if np.ptp(differences) else 0
+    return float(t), float(stats.wilcoxon(differences).pvalue)
+
+
+def pixel_rows(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """The pixel metrics that run.json holds for each cell, averaged as the others are."""
+    records = []
+    for row in rows:
+        cells = {
+            (cell["seed"], cell["fold"]): cell["pixel_metrics"] for cell in row["cells"] if "pixel_metrics" in cell
+        }
+        for metric, values in pd.DataFrame.from_dict(cells, "index").items():
+            spread = _spread(values.rename_axis(["seed", "fold"]))
+            records.append({"detector": row["name"], "set": ID_SET, "metric": metric, **spread})
+    return pd.DataFrame(records)
 
 
 def _with_means(
@@ -61,7 +88,7 @@ def _with_means(
     for name in by_set:
         if tiers.get(name):
             means[f"{MEAN}{tiers[name]}"].append(name)
-    means[MEAN_OF_ALL] = list(by_set)
+    means[MEAN_OF_ALL] = [name for name in by_set if not name.startswith(DEFECT)]
     for mean, names in means.items():
         for detector in dict.fromkeys(detector for detector, _ in estimates):
             if all(detector in by_set[name] for name in names):
@@ -70,15 +97,15 @@ def _with_means(
 
 
 def _row(estimate: Estimate, values: pd.Series, low: float, high: float) -> dict[str, Any]:
+    return {**_spread(values), "ci_low": low, "ci_high": high, "n_id": estimate.n_id, "n_ood": estimate.n_ood}
+
+
+def _spread(values: pd.Series) -> dict[str, Any]:
     seeds, folds = (values.groupby(level=level).mean() if len(values) > 1 else values for level in ("seed", "fold"))
     return {
         "value": values.mean(),
-        "ci_low": low,
-        "ci_high": high,
         "seed_sd": seeds.std(),
         "fold_sd": folds.std(),
         "seeds": len(seeds),
         "folds": len(folds),
-        "n_id": estimate.n_id,
-        "n_ood": estimate.n_ood,
     }

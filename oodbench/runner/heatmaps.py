@@ -1,0 +1,57 @@
+"""What a report takes from images, masks and heat maps, which it cannot reach itself."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from oodbench.data.splits import Fold
+from oodbench.stats.estimates import ID_SET
+from oodbench.stats.pixels import pixel_metrics
+
+WORST = 6  # of each kind of mistake
+
+
+def measure(fold: Fold, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    maps, masks = arrays.get(f"maps/{ID_SET}"), fold.tests[ID_SET].masks
+    if maps is None or masks is None:
+        return {}
+    defective = masks.read()[:, 0] > 0
+    return {"pixel_metrics": pixel_metrics(maps, defective)} if defective.any() and not defective.all() else {}
+
+
+def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.DataFrame:
+    """The lowest bad and highest good samples by rank within their fold, one for each group, as PNG bytes.
+
+    Heat runs from the median pixel of the fold's maps to the median peak among its bad samples.
+    """
+    tables = []
+    for number, (fold, arrays) in enumerate(cells):
+        test, ranks = fold.tests[ID_SET], pd.Series(arrays[f"scores/{ID_SET}"]).rank(pct=True)
+        columns = {"is_ood": test.is_ood, "group": test.samples.groups, "sample": test.samples.ids}
+        tables.append(pd.DataFrame({"cell": number, "row": ranks.index, "rank": ranks, **columns}))
+    ordered = pd.concat(tables, ignore_index=True).sort_values("rank", kind="stable")
+    sides = ordered[ordered["is_ood"]], ordered[~ordered["is_ood"]][::-1]
+    cases = []
+    for case in pd.concat(side.drop_duplicates("group").head(WORST) for side in sides).itertuples():
+        fold, arrays = cells[case.cell]
+        test, one, heat = fold.tests[ID_SET], slice(case.row, case.row + 1), None
+        if (maps := arrays.get(f"maps/{ID_SET}")) is not None:
+            heat = np.interp(maps[case.row], (np.median(maps), np.median(maps[test.is_ood].max((1, 2)))), (0, 255))
+        pictures = {
+            "image": test.samples[one].read()[0].transpose(1, 2, 0).squeeze(),
+            "mask": test.masks[one].read()[0, 0] if test.masks else None,
+            "heat": heat,
+        }
+        cases.append({"sample": case.sample, "is_ood": case.is_ood} | {k: _png(v) for k, v in pictures.items()})
+    return pd.DataFrame(cases)
+
+
+def _png(pixels: np.ndarray | None) -> bytes:
+    if pixels is None:
+        return b""
+    Image.fromarray(pixels.astype(np.uint8)).save(buffer := io.BytesIO(), "png")
+    return buffer.getvalue()

@@ -1,0 +1,38 @@
+"""The greedy k-centre rule (always take the point farthest from those taken), computed in blocks."""
+
+import torch
+from torch import Tensor
+
+BLOCK = 2048
+_ROWS = 4096  # of one matrix product
+
+
+def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOCK) -> Tensor:
+    """The indices that the plain rule picks, in its order.
+
+    Distances only shrink. So while the best of the `block` farthest points is no nearer than the farthest point left
+    out was, it is the best of all, and the distances of the rest can wait for one matrix product.
+    """
+    points = points - points.mean(0)
+    norms = points.square().sum(1)
+    distances = torch.full_like(norms, torch.inf)  # squared, to the nearest point taken
+    taken, new = [], [first]
+    while True:
+        taken += new
+        if len(taken) >= count:
+            return torch.tensor(taken[:count], device=points.device)
+        centres, centre_norms = points[new], norms[new]
+        for part, norm, distance in zip(*(tensor.split(_ROWS) for tensor in (points, norms, distances)), strict=True):
+            torch.minimum(distance, torch.addmm(centre_norms, part, centres.T, alpha=-2).amin(1) + norm, out=distance)
+        distances[new] = -torch.inf
+        farthest = distances.topk(min(block + 1, len(points) - len(taken)))
+        bar = float(farthest.values[block]) if len(farthest.values) > block else -torch.inf
+        candidates, near = farthest.indices[:block], farthest.values[:block].cpu().numpy().copy()
+        rows = points[candidates]
+        between = (torch.addmm(norms[candidates], rows, rows.T, alpha=-2) + norms[candidates, None]).cpu().numpy()
+        picks: list[int] = []
+        while len(picks) < len(near) and near[best := int(near.argmax())] >= bar:
+            picks.append(best)
+            near = near.clip(max=between[best])
+            near[best] = -torch.inf
+        new = candidates[picks].tolist()

@@ -1,0 +1,131 @@
+"""PatchCore and PaDiM: anomalib's models, fed from the protocol's shared backbone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import oodbench
+from oodbench_anomaly.coreset import greedy_coreset
+
+if not find_spec("anomalib"):
+    raise oodbench.InputError("it needs the extra 'anomaly': pip install \".[anomaly]\"")
+
+
+class _GivenMaps(nn.Module):
+    """Stands in for anomalib's own feature extractor."""
+
+    maps: Mapping[str, Tensor]
+
+    def forward(self, images: Tensor) -> Mapping[str, Tensor]:
+        return self.maps
+
+
+@dataclass
+class _PatchModel(oodbench.Detector):
+    layers: tuple[str, ...] = ()
+    memory_gb: float = 3.0  # for the training patches; above it, a share of the images is used and the row says so
+
+    needs = {"images", "maps"}
+
+    def __post_init__(self) -> None:
+        self.require_positive("memory_gb")
+        if not self.layers:
+            raise ValueError("layers must name at least one layer of the backbone")
+
+    def map_layers(self) -> Sequence[str]:
+        return self.layers
+
+    def adopt(self, model: Any) -> None:
+        model.feature_extractor, model.layers = _GivenMaps(), list(self.layers)
+        self.model = model
+
+    def forward(self, batch: oodbench.Batch) -> Any:
+        self.model.feature_extractor.maps = batch.maps
+        return self.model(batch.images)
+
+    def embed(self, data: oodbench.FitData, store: list[Tensor]) -> None:
+        """In training mode, the model appends each batch's patches to `store`."""
+        self.model.train()
+        each = self.forward(data.train.take(torch.zeros(1, dtype=torch.long))).nbytes
+        store.clear()
+        affordable = int(self.memory_gb * 1e9 / (2 * each))  # joining the batches holds them twice
+        if affordable < 2:
+            raise ValueError(f"one image's patches take {each / 1e6:.3g} MB; raise memory_gb or lower the size")
+        if affordable < len(data.train):
+            data.note(
+                f"only {affordable:,} training images fit in memory_gb = {self.memory_gb:g}; the rest are left out."
+            )
+        for batch in data.train.sample(affordable):
+            self.forward(batch)
+
+    def score(self, batch: oodbench.Batch) -> oodbench.Scores:
+        result = self.forward(batch)
+        return oodbench.Scores(result.pred_score.flatten(), result.anomaly_map[:, 0])
+
+
+@dataclass
+class PatchCore(_PatchModel):
+    """The largest distance from any patch to a coreset of the training patches."""
+
+    layers: tuple[str, ...] = ("layer2", "layer3")
+    coreset: float = 0.1  # share of the patches kept
+    projection: int = 128  # the coreset is chosen in a random projection to this many dimensions, as in the paper
+    neighbours: int = 9  # that reweight the score; 1 for none
+
+    citation = "Roth et al., Towards Total Recall in Industrial Anomaly Detection, CVPR 2022"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("projection", "neighbours")
+        if not 0 < self.coreset <= 1:
+            raise ValueError(f"coreset is a fraction above 0 and at most 1, not {self.coreset}")
+
+    def setup(self) -> None:
+        from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+
+        self.adopt(PatchcoreModel(["layer1"], "resnet18", pre_trained=False, num_neighbors=self.neighbours))
+
+    def fit(self, data: oodbench.FitData) -> None:
+        self.embed(data, self.model.embedding_store)
+        patches = torch.cat(self.model.embedding_store)
+        self.model.embedding_store.clear()
+        self.model.memory_bank = self.subsample(patches)
+
+    def subsample(self, patches: Tensor) -> Tensor:
+        points = patches
+        if self.projection < patches.shape[1]:
+            points = patches @ torch.linalg.qr(torch.randn(patches.shape[1], self.projection)).Q.to(patches.device)
+        first = int(torch.randint(len(patches), ()))
+        return patches[greedy_coreset(points, max(1, int(self.coreset * len(patches))), first)]
+
+
+@dataclass
+class Padim(_PatchModel):
+    """The largest Mahalanobis distance of any patch from the Gaussian of its position, after smoothing."""
+
+    layers: tuple[str, ...] = ("layer1", "layer2", "layer3")
+    channels: int = 100  # kept, chosen at random
+
+    citation = "Defard et al., PaDiM: a Patch Distribution Modeling Framework, ICPR 2021"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("channels")
+
+    def setup(self) -> None:
+        from anomalib.models.image.padim.torch_model import PadimModel
+
+        self.adopt(PadimModel("resnet18", ["layer1"], pre_trained=False, n_features=1))
+        self.model.idx = torch.arange(self.channels)
+
+    def fit(self, data: oodbench.FitData) -> None:
+        total = sum(maps.shape[1] for maps in data.train.take(torch.zeros(1, dtype=torch.long)).maps.values())
+        if self.channels > total:
+            raise ValueError(f"channels is {self.channels}, and these layers have only {total}")
+        self.model.idx = torch.randperm(total)[: self.channels].to(self.context.device)
+        self.embed(data, self.model.memory_bank)
+        self.model.fit()

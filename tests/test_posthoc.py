@@ -44,7 +44,7 @@ def test_scores_equal_pytorch_oods(run, model):
         "knn": (theirs.KNN(features, k=5), 1, {"k": 5}),
         "mahalanobis": (theirs.Mahalanobis(mixed), 2 * 240, {}),
         "relative_mahalanobis": (theirs.RMD(mixed), 240, {}),
-        "vim": (theirs.ViM(features, 6, model[3].weight, model[3].bias), 1, {}),
+        "vim": (theirs.ViM(features, 3, model[3].weight, model[3].bias), 1, {"dimensions": 3}),
         "react": (theirs.ReAct(maps, head), 1, {}),
         **{f"ash-{v}": (theirs.ASH(maps, head, f"ash-{v}"), 1, {"variant": v}) for v in "sbp"},
     }

@@ -64,8 +64,10 @@ def draw(board: Board, scores: pd.DataFrame, store: RunStore) -> dict[str, str]:
 
 
 def _leaders(board: Board) -> list[str]:
-    """The best of each league, then the second best, and so on."""
-    places = [(rank, name) for names in board.leagues.values() for rank, name in enumerate(names)]
+    """The best of each league, then the second best, and so on. A sweep is stood for by its best row."""
+    best = {board.rows[name]["entry"]: name for name in reversed(board.ranked)}.values()
+    shown = best if len(best) > 1 else board.ranked
+    places = [place for names in board.leagues.values() for place in enumerate(n for n in names if n in shown)]
     chosen = {name for _, name in sorted(places, key=lambda place: place[0])[:MAX_ROWS]}
     return [name for name in board.ranked if name in chosen]
 
@@ -78,7 +80,8 @@ def _panels(count: int, height: float = 2.7, columns: int = 3) -> tuple[Figure, 
 
 
 def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    figure.legend(handles, labels, loc="outside lower center", ncols=3 if max(map(len, labels)) < 30 else 2)
+    fitting = int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels))))  # inches
+    figure.legend(handles, labels, loc="outside lower center", ncols=max(1, min(3, fitting)))
 
 
 def _inside(rows: pd.DataFrame) -> np.ndarray:
@@ -90,7 +93,7 @@ def _outside(rows: pd.DataFrame, sets: Sequence[str]) -> np.ndarray:
 
 
 def _roc(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
-    figure, panels = _panels(len(board.sets))
+    figure, panels = _panels(len(board.sets), 2.7 if len(board.sets) > 1 else 4.2)
     for axes, name in zip(panels, board.sets, strict=True):
         for rows in first.values():
             inside, outside = _inside(rows), _outside(rows, [name])

@@ -98,6 +98,7 @@ def test_score_files_as_saved(tmp_path, cli, content):
         (CLEAN.replace("1.25", '"1,250"'), "decimals or thousands"),
         (CLEAN.replace("1,1.0", "maybe,1.0"), "row 4: 'maybe'"),
         ("is_ood,score\n1,2\n1,3\n", "0 ID"),
+        ("", "is empty"),
     ],
 )
 def test_bad_score_files(tmp_path, cli, text, message):

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Each command imports what it needs, so that --help stays quick."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ app.command("list")(inspecting.list_plugins)
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 for success, 1 if something failed, 2 for bad input and 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(arguments, prog_name="oodbench")
     except InputError as error:

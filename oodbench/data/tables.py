@@ -91,6 +91,8 @@ def read_table(path: Path, columns: Sequence[str]) -> Table:
                 closest = max(closest, header, key=lambda cells: (len(wanted & set(cells)), len(cells)))
     except (csv.Error, zipfile.BadZipFile, ValueError) as error:
         raise InputError(f"{path} cannot be read as a table ({describe(error)}).") from error
+    if not any(closest):
+        raise InputError(f"{path} is empty.")
     missing = next(column for column in columns if fold(column) not in closest)
     raise InputError(f"{path} has no column '{missing}'. {suggest(missing, filter(None, closest))}")
 

@@ -26,7 +26,7 @@ def measure(fold: Fold, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.DataFrame:
     """The lowest bad and highest good samples by rank within their fold, one for each group, as PNG bytes.
 
-    Heat runs from the median pixel of the fold's maps to the median peak among its bad samples.
+    Heat runs from the median pixel of the fold's maps to the peak that 3% of them exceed.
     """
     tables = []
     for number, (fold, arrays) in enumerate(cells):
@@ -40,7 +40,7 @@ def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.Da
         fold, arrays = cells[case.cell]
         test, one, heat = fold.tests[ID_SET], slice(case.row, case.row + 1), None
         if (maps := arrays.get(f"maps/{ID_SET}")) is not None:
-            heat = np.interp(maps[case.row], (np.median(maps), np.median(maps[test.is_ood].max((1, 2)))), (0, 255))
+            heat = np.interp(maps[case.row], (np.median(maps), np.quantile(maps.max((1, 2)), 0.97)), (0, 255))
         pictures = {
             "image": test.samples[one].read()[0].transpose(1, 2, 0).squeeze(),
             "mask": test.masks[one].read()[0, 0] if test.masks else None,

@@ -1,5 +1,6 @@
 """PatchCore and PaDiM: anomalib's models, fed from the protocol's shared backbone."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -13,6 +14,8 @@ from oodbench_anomaly.coreset import greedy_coreset
 
 if not find_spec("anomalib"):
     raise oodbench.InputError("it needs the extra 'anomaly': pip install \".[anomaly]\"")
+# Importing one of anomalib's models imports all, and some warn about their own dependencies.
+warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|timm\.models\.layers")
 
 
 class _GivenMaps(nn.Module):

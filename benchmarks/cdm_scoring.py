@@ -30,7 +30,7 @@ def plain_loop(detector: Any, images: Tensor, scorer: Scorer) -> Tensor:
     """Two passes for each trial, as the thesis prints it."""
     network = copy.deepcopy(detector.network).to(memory_format=torch.contiguous_format)
     (low, high), scores = detector.span, []
-    for clean in detector._scale(images).split(PLAIN_BATCH):
+    for clean in detector.scale(images).split(PLAIN_BATCH):
         errors = torch.zeros(2, len(clean), device=clean.device)
         for _ in range(TRIALS):
             timesteps, noise = (
@@ -75,7 +75,7 @@ def main() -> None:
     with torch.no_grad():
         with FlopCounterMode(display=False) as counter:
             zero = torch.zeros(1, dtype=torch.long, device=scorer.device)
-            copy.deepcopy(detector.network).requires_grad_(False)(detector._scale(images[:1]), zero, zero)
+            copy.deepcopy(detector.network).requires_grad_(False)(detector.scale(images[:1]), zero, zero)
         plain_loop(detector, images[:8], scorer)
         start = scorer.now()
         slow = plain_loop(detector, images, scorer).tolist()

@@ -56,7 +56,7 @@ def compare(protocol: str) -> pd.DataFrame:
 
     def form(density: float, background: float) -> Callable[[Tensor], Tensor]:
         prototype = dataclasses.replace(row.detector, **{"density": density, "background": background})
-        detector = fits.variant(planner, fitted, row, prototype, fold).detector
+        detector = cast(EnergyFlow, fits.variant(planner, fitted, row, prototype, fold).detector)
         return lambda logits: detector.score(oodbench.Batch(logits, {"outputs": [oodbench.Outputs(logits, logits)]}))
 
     flow = cast(EnergyFlow, fitted.detector).log_density

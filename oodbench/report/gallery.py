@@ -37,7 +37,7 @@ def galleries(board: Board, cases: pd.DataFrame | None) -> Iterator[tuple[str, s
     rows = cases[cases["detector"] == name]
     figure = Figure(figsize=(9, 6.8 if any(rows["heat"]) else 3.8), layout="constrained")
     titles = {True: "bad parts with the lowest scores", False: "good parts with the highest scores"}
-    for half, (is_bad, title) in zip(figure.subfigures(2), titles.items(), strict=True):
+    for half, (is_bad, title) in zip(figure.subfigures(2, squeeze=False).flat, titles.items(), strict=True):
         half.suptitle(f"{name}: {title}")
         some = rows[rows["is_ood"] == is_bad]
         grid = half.subplots(1 + any(rows["heat"]), len(some), squeeze=False)

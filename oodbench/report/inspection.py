@@ -17,7 +17,7 @@ def sections(board: Board) -> Iterator[str]:
     folds = len(board.record["folds"])
     yield "## Over folds"
     rows = [
-        [escape(name), _spread(main := board.main(name)), *(_p(main[key]) for key in ("p_t", "p_wilcoxon"))]
+        [escape(name), _spread(board.main(name)), *(_p(board.main(name)[key]) for key in ("p_t", "p_wilcoxon"))]
         for name in board.ranked
     ]
     yield table(["Detector", "AUROC ± sd", "p, paired t", "p, Wilcoxon"], rows)

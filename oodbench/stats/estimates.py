@@ -121,7 +121,7 @@ def _values(
     if threshold is not None:
         values["false_alarm_rate"] = float(np.mean(inside.scores > threshold))
         values["miss_rate"] = float(np.mean(outside.scores <= threshold))
-        caught, alarms = np.sum(outside.scores > threshold), np.sum(inside.scores > threshold)
+        caught, alarms = (int(np.sum(side.scores > threshold)) for side in (outside, inside))
         values["accuracy"] = float(caught + len(inside.scores) - alarms) / len(is_ood)
         values["precision"] = float(caught / max(caught + alarms, 1))
         values["recall"] = 1 - values["miss_rate"]

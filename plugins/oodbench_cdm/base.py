@@ -66,7 +66,8 @@ class ConditionalDiffusion(oodbench.Detector):
         self.diffusion = Diffusion(self.context.accelerate(self.network), self.schedule, self.context.device)
 
     def fit(self, data: oodbench.FitData) -> None:
-        counts, takers = zip(self.pool(data.train), self.pool(data.outliers), strict=True)
+        pools = self.pool(data.train), self.pool(data.outliers)
+        counts, takers = tuple(count for count, _ in pools), [take for _, take in pools]
 
         def loss(inside: Tensor, outside: Tensor) -> Mapping[str, Tensor]:
             encoded = [torch.cat(pair) for pair in zip(takers[0](inside), takers[1](outside), strict=True)]

@@ -71,13 +71,14 @@ class Cdm(ConditionalDiffusion):
         return Denoiser(unet, self.patch)
 
     def encode(self, batch: oodbench.Batch) -> Encoded:
-        return [self._scale(batch.images)]
+        return [self.scale(batch.images)]
 
     def pool(self, split: oodbench.Split) -> Pool:
         def take(indices: Tensor) -> Encoded:
-            return [self._scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
+            return [self.scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
 
         return len(split), take
 
-    def _scale(self, images: Tensor) -> Tensor:
+    def scale(self, images: Tensor) -> Tensor:
+        """To the network's resolution and to [−1, 1]."""
         return 2 * (functional.adaptive_avg_pool2d(images, self.resolution) if self.resolution else images) - 1

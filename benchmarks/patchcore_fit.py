@@ -1,7 +1,7 @@
 """PatchCore and PaDiM on the first fold of magnetic_tile_cv, beside anomalib's own code.
 
-anomalib would need over half an hour for the whole coreset, so the time of its first picks is scaled up: each pick costs
-the same. AUROC is compared on as many training images as it can finish.
+anomalib would need over half an hour for the whole coreset, so the time of its first picks is scaled up: each pick
+costs the same. AUROC is compared on as many training images as it can finish.
 """
 
 import time

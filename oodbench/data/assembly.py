@@ -11,7 +11,7 @@ from oodbench.data import decoding
 from oodbench.data.crossvalidation import make_folds
 from oodbench.data.parts import read_parts
 from oodbench.data.sources import Missing, Sources
-from oodbench.data.splits import Fold, check_overlap, make_fold
+from oodbench.data.splits import ROLES, Fold, check_overlap, make_fold
 from oodbench.errors import InputError
 from oodbench.protocol.schema import LabelTable, Protocol, Source
 from oodbench.store.keys import digest
@@ -27,9 +27,8 @@ class Prepared:
 
     def fingerprint(self) -> str:
         """Equal for runs whose rows can be compared: the same pixels and labels in the same roles."""
-        roles = ("train", "holdout", "outliers", "holdout_outliers")
         return digest(
-            [[getattr(fold, role).digest() for role in roles] for fold in self.folds],
+            [[getattr(fold, role).digest() for role in ROLES] for fold in self.folds],
             [{name: test.samples.digest() for name, test in fold.tests.items()} for fold in self.folds],
         )[:16]
 

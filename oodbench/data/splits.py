@@ -11,6 +11,7 @@ from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.stats.estimates import ID_SET
 
+ROLES = ("train", "holdout", "outliers", "holdout_outliers")  # the fields of a Fold that fitting may see
 WHOLESALE_SHARE = 0.05  # of the smaller set
 
 

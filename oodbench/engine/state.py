@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from oodbench.contract.detector import Detector
-from oodbench.store.files import atomic
+from oodbench.store.files import atomic, read_arrays
 
 
 class Unstorable(Exception):
@@ -28,13 +27,7 @@ def write_tensors(target: Path, tensors: Mapping[str, Tensor], info: Mapping[str
 
 
 def read_tensors(source: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
-    """None if the file is missing or unreadable, so that the caller rebuilds it."""
-    try:
-        with safe_open(source, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["info"])
-    except (FileNotFoundError, SafetensorError, ValueError):
-        return None
+    return read_arrays(source, "pt")
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.data.assembly import Prepared
+from oodbench.data.splits import ROLES
 from oodbench.runner import heatmaps
 from oodbench.runner.execute import HOLDOUT
 from oodbench.runner.identity import parameters
@@ -49,7 +50,6 @@ def collect(
         store.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
     if tables["gallery"]:
         store.write_table("gallery", pd.concat(tables["gallery"], ignore_index=True))
-    roles = ("train", "holdout", "outliers", "holdout_outliers")
     store.replace_record(
         {
             **head,
@@ -58,7 +58,7 @@ def collect(
             "data": prepared.sources,
             "not_run": list(prepared.not_run),
             "folds": [
-                {"name": fold.name} | {role: len(getattr(fold, role)) for role in roles} for fold in planner.folds
+                {"name": fold.name} | {role: len(getattr(fold, role)) for role in ROLES} for fold in planner.folds
             ],
             "backbones": list(backbones.values()),
             "rows": described,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ class Executor:
             if best is None or auroc > best[0]:
                 best = auroc, candidate, tuned
         assert best is not None
-        return Fitted(**{**vars(best[1]), "seconds": seconds}), best[2]
+        return replace(best[1], seconds=seconds), best[2]
 
     def _finish(self, job: _Job, fold: Fold) -> None:
         cell, fitted = job.cell, job.fitted

@@ -44,12 +44,12 @@ def write_arrays(target: Path, arrays: Mapping[str, Any], info: Mapping[str, Any
         save_file({name: array.copy(order="C") for name, array in arrays.items()}, partial, {"info": json.dumps(info)})
 
 
-def read_arrays(source: Path) -> tuple[dict[str, Any], dict[str, Any]] | None:
+def read_arrays(source: Path, framework: str = "numpy") -> tuple[dict[str, Any], dict[str, Any]] | None:
     """What `write_arrays` wrote. None if the file is missing or unreadable, so that the caller rebuilds it."""
     from safetensors import SafetensorError, safe_open
 
     try:
-        with safe_open(source, "numpy") as file:
+        with safe_open(source, framework) as file:
             names = file.keys()
             return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["info"])
     except (FileNotFoundError, SafetensorError, ValueError):

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from oodbench.contract.augment import augment
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.batch import Batch, Diagram, Outputs, Scores
+from oodbench.contract.batch import Batch, Diagram, Meta, Outputs, Scores
 from oodbench.contract.component import HubFile
 from oodbench.contract.dataset import Archive, Dataset, Records
 from oodbench.contract.detector import Context, Detector, scoring
 from oodbench.contract.fitting import FitData, Split, Training
+from oodbench.contract.locator import Locator, LocatorData, Scene
 from oodbench.contract.precision import precise
 from oodbench.errors import Diverged, InputError, Skip
 from oodbench.hooks import hookimpl
+from oodbench.processes import subprocess
 
 if TYPE_CHECKING:
     from oodbench.engine.modules import ModuleBackbone
@@ -40,10 +42,14 @@ __all__ = [
     "FitData",
     "HubFile",
     "InputError",
+    "Locator",
+    "LocatorData",
+    "Meta",
     "ModuleBackbone",
     "Outputs",
     "Records",
     "Result",
+    "Scene",
     "Scores",
     "Skip",
     "Split",
@@ -55,6 +61,7 @@ __all__ = [
     "precise",
     "run",
     "scoring",
+    "subprocess",
 ]
 
 

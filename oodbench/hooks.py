@@ -22,6 +22,11 @@ def oodbench_backbones() -> Mapping[str, object] | None:
 
 
 @hookspec
+def oodbench_locators() -> Mapping[str, object] | None:
+    """Subclasses of `oodbench.Locator`."""
+
+
+@hookspec
 def oodbench_datasets() -> Mapping[str, object] | None:
     """Instances of `oodbench.Dataset`."""
 

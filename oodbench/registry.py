@@ -15,10 +15,11 @@ from oodbench import hooks
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.dataset import Dataset
 from oodbench.contract.detector import Detector
+from oodbench.contract.locator import Locator
 from oodbench.errors import InputError, describe, suggest
 
-KINDS = ("detectors", "backbones", "datasets", "formats", "metrics", "protocols")
-_BASES = {"detectors": Detector, "backbones": Backbone}
+KINDS = ("detectors", "backbones", "locators", "datasets", "formats", "metrics", "protocols")
+_BASES = {"detectors": Detector, "backbones": Backbone, "locators": Locator}
 
 
 class BrokenPlugin(InputError):

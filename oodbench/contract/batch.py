@@ -43,6 +43,15 @@ class Scores:
     maps: Tensor
 
 
+@dataclass(frozen=True)
+class Meta:
+    """What a table of parts says about each row. A column that the table lacks is constant."""
+
+    feature: Tensor  # N indices into `context.features`
+    template: Tensor  # N indices into `context.templates`
+    box: Tensor  # N×4: left, top, right and bottom, as shares of the whole image
+
+
 class Batch:
     """N samples on the scoring device, holding what the detector declared in `needs`."""
 
@@ -57,12 +66,22 @@ class Batch:
     def _get(self, name: str, need: str) -> Any:
         if name not in self._values:
             raise LookupError(f'batch.{need} was not prepared: add "{need}" to the detector\'s `needs`')
-        return self._values[name]
+        value = self._values[name]
+        return value() if callable(value) else value  # what was not declared is computed only if it is read
 
     @property
     def images(self) -> Tensor:
         """Float N×C×H×W in [0, 1]."""
         return self._get("inputs", "images")
+
+    @property
+    def scenes(self) -> Tensor:
+        """The whole images that `images` were cropped from, at `input.scene_size`; without boxes, `images`."""
+        return self._get("scenes", "scenes")
+
+    @property
+    def meta(self) -> Meta:
+        return self._get("meta", "meta")
 
     @property
     def inputs(self) -> Tensor:

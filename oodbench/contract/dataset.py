@@ -52,6 +52,10 @@ class Dataset:
         """Fill the empty `folder` so that `open` finds the split."""
         raise NotImplementedError
 
+    def generate(self, folder: Path, count: int, seed: int) -> None:
+        """For a table's `generator`: fill the empty `folder` with `count` synthetic images and their table."""
+        raise NotImplementedError
+
     def packed(self, folder: Path, split: str) -> Mapping[Path, str]:
         """Official tar or zip files in `folder`, each with the subfolder that `open` expects it unpacked to."""
         return {}

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 INPUT_NEEDS = frozenset({"images", "sequences", "inputs"})
-BACKBONE_NEEDS = frozenset({"features", "logits", "maps", "head", "model"})
+BACKBONE_NEEDS = frozenset({"features", "logits", "maps", "head", "model", "encoder"})
+PART_NEEDS = frozenset({"scenes", "meta"})
 ACCESS = ("labels", "outliers", "tuning", "pretrained")
 
 
@@ -41,6 +42,9 @@ class Context:
     logit_count: int = 0
     layers: tuple[str, ...] = ()  # the first backbone's main stages
     modules: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    features: tuple[str, ...] = ()  # the values of a table's `feature` column
+    templates: tuple[str, ...] = ()
+    boxed: bool = False  # whether the images are crops
 
     @property
     def model(self) -> nn.Module:
@@ -51,6 +55,14 @@ class Context:
     def head(self) -> nn.Linear:
         """A private, frozen copy of the layer that maps features to logits. Needs "head"."""
         return self._module("head")
+
+    @property
+    def encoder(self) -> Any:
+        """A private, trainable copy of the backbone. Needs "encoder".
+
+        It is a module with `features(inputs)` and `maps(inputs, layers)`, for inputs in [0, 1].
+        """
+        return self._module("encoder")
 
     def _module(self, name: str) -> Any:
         if name not in self.modules:
@@ -66,7 +78,7 @@ class Detector(Component):
     and reused if all it leaves on `self` is tensors, plain JSON values and the modules that `setup` built.
     """
 
-    needs: ClassVar[Set[str]] = frozenset()  # from INPUT_NEEDS and BACKBONE_NEEDS
+    needs: ClassVar[Set[str]] = frozenset()  # from INPUT_NEEDS, BACKBONE_NEEDS and PART_NEEDS
     uses: ClassVar[Set[str]] = frozenset()  # "labels", "outliers", "pretrained": shown beside the row, and enforced
 
     if TYPE_CHECKING:

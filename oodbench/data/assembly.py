@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from oodbench.contract.dataset import Archive, Records
-from oodbench.data import decoding
-from oodbench.data.crossvalidation import make_folds
-from oodbench.data.parts import read_parts
+from oodbench.data import crossvalidation, decoding
+from oodbench.data.labels import Labels, read_labels
+from oodbench.data.locating import Locating
+from oodbench.data.parts import Parts
 from oodbench.data.sources import Missing, Sources
 from oodbench.data.splits import ROLES, Fold, check_overlap, make_fold
 from oodbench.errors import InputError
+from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import LabelTable, Protocol, Source
 from oodbench.store.keys import digest
 
@@ -24,6 +26,9 @@ class Prepared:
     not_run: dict[str, str] = field(default_factory=dict)  # optional sets, with the reason
     downloads: dict[str, Archive] = field(default_factory=dict)  # left undone by a dry run
     notes: list[str] = field(default_factory=list)
+    parts: Parts | None = None
+    divisions: list[crossvalidation.Division] = field(default_factory=list)
+    located: list[dict[str, Any]] = field(default_factory=list)  # the locator's figures for each fold
 
     def fingerprint(self) -> str:
         """Equal for runs whose rows can be compared: the same pixels and labels in the same roles."""
@@ -33,10 +38,13 @@ class Prepared:
         )[:16]
 
 
-def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False) -> Prepared:
+def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locating: Locating | None = None) -> Prepared:
     """Everything is looked for before anything is downloaded or decoded."""
     if protocol.data.table:
-        return _cross_validation(protocol, protocol.data.table, sources.data)
+        try:
+            return _cross_validation(protocol, protocol.data.table, sources, locating, dry_run)
+        except InputError as error:
+            raise InputError(f"data.table: {error}") from error
     prepared = Prepared()
     wanted = protocol.data.sources()
     found: dict[str, Records | Archive] = {}
@@ -72,17 +80,36 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False) -> Prep
     return prepared
 
 
-def _cross_validation(protocol: Protocol, table: LabelTable, data: Path) -> Prepared:
-    try:
-        parts, notes = read_parts(table, protocol.input, data)
-        folds = make_folds(parts, protocol.data)
-    except InputError as error:
-        raise InputError(f"data.table: {error}") from error
-    sources = {}
-    for role, samples in (("good", parts.samples[~parts.is_ood]), ("bad", parts.samples[parts.is_ood])):
+def _cross_validation(
+    protocol: Protocol, table: LabelTable, sources: Sources, locating: Locating | None, dry_run: bool
+) -> Prepared:
+    parts = Parts(_labels(table, sources, protocol.data.seed), table, protocol.input)
+    prepared = Prepared(notes=parts.notes(), parts=parts, divisions=crossvalidation.divide(parts, protocol.data))
+    if locating and not dry_run:
+        for fold, facts in (locating.fold(parts, division) for division in prepared.divisions):
+            prepared.folds.append(fold)
+            prepared.located.append(facts)
+    else:
+        rows = parts.cut(parts.labels.boxes if table.crops else None)
+        prepared.folds = [crossvalidation.make_fold(parts, rows, division) for division in prepared.divisions]
+    for role, label in (("good", 0), ("bad", 1)):
+        samples = parts.whole[parts.whole.labels == label]
         counts = {"used": len(samples), "available": len(samples), "official": None, "hash": samples.digest()}
-        sources[role] = {"source": str(table.path), "credit": table.credit, **counts}
-    return Prepared(folds, sources, notes=notes)
+        prepared.sources[role] = {"source": table.generator or str(table.path), "credit": table.credit, **counts}
+        if table.generator:
+            prepared.sources[role]["synthetic"] = True
+    if table.made_up_defects:
+        prepared.sources["bad"] = prepared.sources["good"] | {"source": "made-up defects", "synthetic": True}
+    return prepared
+
+
+def _labels(table: LabelTable, sources: Sources, seed: int) -> Labels:
+    path, root, box_labels = (
+        text and locate(text, sources.data) for text in (table.path, table.root, table.box_labels)
+    )
+    if table.generator:
+        path = sources.generate(table.generator, table.images, seed) / table.path
+    return read_labels(table, Path(path or ""), root or None, box_labels or None)
 
 
 @contextmanager

@@ -89,5 +89,7 @@ def content_hash(raw: bytes) -> int:
 def _item_digest(item: Any) -> str:
     if isinstance(item, Path):
         return file_digest(item)
+    if isinstance(item, preprocess.Region):
+        return digest(_item_digest(item.item), item.box, item.pad)
     array = np.asarray(item)
     return digest(array.shape, str(array.dtype), hashlib.sha256(array.tobytes()).hexdigest())

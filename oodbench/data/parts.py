@@ -1,72 +1,93 @@
 """A table of labelled parts, as samples."""
 
-from collections import Counter
+import dataclasses
+import functools
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from oodbench.contract.dataset import Records
-from oodbench.data import decoding, preprocess
-from oodbench.data.files import find_file
-from oodbench.data.samples import Samples
+from oodbench.data import blemishes, decoding, preprocess
+from oodbench.data.boxes import WHOLE
+from oodbench.data.labels import Labels
+from oodbench.data.preprocess import Region
+from oodbench.data.samples import Details, Samples
 from oodbench.data.splits import TestSet
-from oodbench.data.tables import Table, fold, read_table
-from oodbench.errors import InputError, describe, suggest
-from oodbench.protocol.paths import locate
+from oodbench.errors import describe
 from oodbench.protocol.schema import Input, LabelTable
 
 
-def read_parts(spec: LabelTable, inputs: Input, data: Path) -> tuple[TestSet, list[str]]:
-    """Every row, with label 1 for bad; and remarks for the leaderboard."""
-    path = locate(spec.path, data)
-    root = locate(spec.root, data) if spec.root else path.parent
-    table = read_table(path, [name for name in (spec.file, spec.label, spec.group, spec.mask, spec.defect) if name])
-    is_bad = _is_bad(table, spec)
-    ids = np.array([name.replace("\\", "/") for name in table.text(spec.file)], dtype=object)
-    files = _files(table, spec.file, root, required=True)
-    rows = np.arange(len(ids))
-    file, hashes = decoding.decode(Records(files), rows, ids, inputs, path.name)
-    named = np.unique([name.casefold() for name in table.text(spec.group or spec.file)], return_inverse=True)[1]
-    groups = _joined(named, hashes)
-    notes = []
-    if joined := named.max() + 1 - len(np.unique(groups)):
-        notes.append(f"data.table: identical images join {joined} of the groups to others, and keep them in one fold.")
-    samples = Samples(file, rows, ids, hashes, is_bad.astype(np.int64), ("good", "bad"), groups)
-    masks = defects = None
-    if spec.mask:
-        items = _Masks(table, _files(table, spec.mask, root, required=False), is_bad)
-        grey = inputs.model_copy(update={"channels": 1, "interpolation": "nearest"})
-        file, hashes = decoding.decode(Records(items), rows, ids, grey, "masks")
-        masks = Samples(file, rows, ids, hashes, samples.labels, samples.classes, groups)
-    if spec.defect:
-        kinds = [fold(kind) or "unnamed" for kind in table.text(spec.defect, required=False)]
-        defects = np.where(is_bad, kinds, "")
-    return TestSet(samples, is_bad, masks, defects), notes
+@dataclass
+class Parts:
+    """Every row, with label 1 for bad."""
+
+    labels: Labels
+    spec: LabelTable
+    inputs: Input
+
+    @functools.cached_property
+    def whole(self) -> Samples:
+        """Each row's whole image."""
+        labels, boxed = self.labels, self.spec.crops
+        files, first, rows = np.unique(list(map(str, labels.files)), return_index=True, return_inverse=True)
+        items = Records([Path(file) for file in files])
+        inputs = self.inputs.scene if boxed else self.inputs
+        file, hashes = decoding.decode(items, np.arange(len(files)), labels.ids[first], inputs, labels.table.path.name)
+        named = labels.indices("group") if "group" in labels.columns else rows
+        groups = _joined(named, hashes[rows])
+        return Samples(file, rows, labels.ids, hashes[rows], labels.is_bad.astype(np.int64), ("good", "bad"), groups)
+
+    def notes(self) -> list[str]:
+        notes, skipped = [], self.labels.skipped
+        named = len(self.labels.names("group") or set(self.labels.files))
+        if joined := named - len(np.unique(self.whole.groups)):
+            notes.append(f"identical images join {joined} of the groups to others, and keep them in one fold.")
+        if skipped:
+            notes.append(f"skipped {len(skipped):,} that are not samples ({', '.join(skipped[:5])}).")
+        return [f"data.table: {note}" for note in notes]
+
+    def cut(self, boxes: np.ndarray | None) -> TestSet:
+        """The rows cropped to these N×4 boxes; with None, whole."""
+        labels, samples, rows = self.labels, self.whole, np.arange(len(self.labels.ids))
+        if boxes is not None:
+            items = [Region(file, box, self.spec.pad) for file, box in zip(labels.files, boxes.tolist(), strict=True)]
+            file, hashes = decoding.decode(Records(items), rows, labels.ids, self.inputs, "crops")
+            samples = dataclasses.replace(samples, file=file, rows=rows, hashes=hashes)
+        if boxes is not None or self.spec.feature or self.spec.template:
+            details = Details(
+                labels.names("feature"),
+                labels.names("template"),
+                labels.indices("feature"),
+                labels.indices("template"),
+                np.tile(WHOLE, (len(rows), 1)) if boxes is None else boxes,
+                None if boxes is None else self.whole,
+            )
+            samples = dataclasses.replace(samples, details=details)
+        masks = defects = None
+        if labels.masks:
+            grey = self.inputs.model_copy(update={"channels": 1, "interpolation": "nearest", "exposure": "keep"})
+            file, hashes = decoding.decode(Records(_Masks(self, boxes)), rows, labels.ids, grey, "masks")
+            masks = dataclasses.replace(self.whole, file=file, rows=rows, hashes=hashes)
+        if "defect" in labels.columns:
+            defects = np.where(labels.is_bad, [kind or "unnamed" for kind in labels.columns["defect"]], "")
+        return TestSet(samples, labels.is_bad, masks, defects)
 
 
-def _is_bad(table: Table, spec: LabelTable) -> np.ndarray:
-    """Without `bad`, a third label could as well be a misspelt good one, so it is not guessed at."""
-    labels = [fold(label) for label in table.text(spec.label)]
-    good = {fold(label) for label in spec.good}
-    if not good & set(labels):
-        raise InputError(f"no row of {table.path} has the label '{spec.good[0]}'. {suggest(spec.good[0], set(labels))}")
-    others = Counter(label for label in labels if label not in good)
-    bad = {fold(label) for label in spec.bad} if spec.bad else {label for label, _ in others.most_common(1)}
-    for index, label in enumerate(labels):
-        if label not in good | bad:
-            known = f"neither good ({', '.join(sorted(good))}) nor bad ({', '.join(sorted(bad))})"
-            raise table.error(index, f"the label '{label}' is {known}; correct it, or list it under `good` or `bad`")
-    return np.array([label not in good for label in labels])
-
-
-def _files(table: Table, column: str, root: Path, required: bool) -> list[Path | None]:
-    files = []
-    for index, name in enumerate(table.text(column, required)):
-        files.append(find_file(root, name.replace("\\", "/")) if name else None)
-        if name and not files[-1]:
-            raise table.error(index, f"there is no file {root / name}")
-    return files
+def with_blemishes(test: TestSet, inputs: Input) -> TestSet:
+    """The good rows, and a copy of each with a made-up defect."""
+    good = test.samples[~test.is_ood]
+    pixels, count = good.read(), len(good)
+    copies, kinds = zip(*map(blemishes.blemish, pixels, good.hashes.tolist()), strict=True)
+    ids, rows = np.concatenate([good.ids, good.ids + "#blemished"]), np.arange(2 * count)
+    as_they_are = inputs.model_copy(update={"exposure": "keep"})
+    items = Records([image.transpose(1, 2, 0) for image in (*pixels, *copies)])
+    file, hashes = decoding.decode(items, rows, ids, as_they_are, "made-up defects")
+    samples = dataclasses.replace(
+        good[rows % count], file=file, rows=rows, ids=ids, hashes=hashes, labels=rows // count
+    )
+    return TestSet(samples, rows >= count, None, np.array([""] * count + list(kinds)))
 
 
 def _joined(named: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -79,20 +100,20 @@ def _joined(named: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     return least[components]
 
 
+@dataclass
 class _Masks:
     """Each as true where it is above half of its largest value, so that 0/1 and 0/255 mean the same."""
 
-    def __init__(self, table: Table, files: list[Path | None], is_bad: np.ndarray) -> None:
-        self.table, self.files = table, files
-        for index in np.flatnonzero(is_bad):
-            if not files[index]:
-                raise table.error(int(index), "a bad part has no mask; give one, or leave `mask` out of the protocol")
+    parts: Parts
+    boxes: np.ndarray | None
 
-    def __getitem__(self, index: int) -> np.ndarray:
-        if (file := self.files[index]) is None:
+    def __getitem__(self, index: int) -> np.ndarray | Region:
+        labels = self.parts.labels
+        if not labels.masks or (file := labels.masks[index]) is None:
             return np.zeros((1, 1), bool)
         try:
             levels = preprocess.read_levels(file)
         except Exception as error:
-            raise self.table.error(index, f"the mask {file} cannot be read ({describe(error)})") from error
-        return levels > levels.max() / 2
+            raise labels.table.error(index, f"the mask {file} cannot be read ({describe(error)})") from error
+        mask = levels > levels.max() / 2
+        return mask if self.boxes is None else Region(mask, self.boxes[index].tolist(), self.parts.spec.pad)

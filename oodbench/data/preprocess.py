@@ -1,25 +1,46 @@
 """The one way in which an image or a sequence becomes an array."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from oodbench.protocol.schema import Input
 
 MAX_PIXELS = 80_000_000
+EVEN_MEDIAN = 110  # of 255
+
+
+@dataclass(frozen=True)
+class Region:
+    """A box of an image, as left, top, right and bottom in shares of it."""
+
+    item: Any
+    box: Sequence[float]
+    pad: float  # share of the box's width and height that is added on each side
 
 
 def prepare(item: Any, spec: Input) -> np.ndarray:
     """uint8: channels×size×size pixels, or `size` symbols."""
     if spec.kind == "sequence":
         return _sequence(item, spec)
-    image = fit(open_image(item).convert("L" if spec.channels == 1 else "RGB"), spec)
-    return np.asarray(image).reshape(spec.size, spec.size, spec.channels).transpose(2, 0, 1)
+    image = open_image(item.item if isinstance(item, Region) else item).convert("L" if spec.channels == 1 else "RGB")
+    pixels = np.asarray(_cut(image, item, spec) if isinstance(item, Region) else fit(image, spec))
+    if spec.exposure == "even":
+        pixels = np.rint(pixels * (EVEN_MEDIAN / max(np.median(pixels), 1))).clip(0, 255).astype(np.uint8)
+    return pixels.reshape(spec.size, spec.size, spec.channels).transpose(2, 0, 1)
+
+
+def _cut(image: Image.Image, region: Region, spec: Input) -> Image.Image:
+    """The padded box, as far as it lies within the image, stretched to a square."""
+    low, high = np.reshape(region.box, (2, 2))
+    box = np.array([low - region.pad * (high - low), high + region.pad * (high - low)]).clip(0, 1) * image.size
+    return image.resize((spec.size, spec.size), Image.Resampling[spec.interpolation.upper()], tuple(box.flat))
 
 
 def fit(image: Image.Image, spec: Input) -> Image.Image:
@@ -49,6 +70,13 @@ def open_image(item: Any) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def upright_size(file: Path) -> tuple[int, int]:
+    """Width and height, without decoding."""
+    with _opened(file) as opened:
+        turned = opened.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and opened.format != "TIFF"
+        return opened.size[::-1] if turned else opened.size
 
 
 def read_levels(file: Path) -> np.ndarray:

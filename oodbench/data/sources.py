@@ -13,7 +13,9 @@ from oodbench.data import containers, files
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Source
+from oodbench.store import cache
 from oodbench.store.files import atomic, cache_dir
+from oodbench.store.keys import code_digest, digest
 
 
 class Missing(InputError):
@@ -66,6 +68,16 @@ class Sources:
                 f"the download of {source.label} failed ({describe(error)}). {self._by_hand(source)}"
             ) from error
         return self.download(source)
+
+    def generate(self, name: str, count: int, seed: int) -> Path:
+        """The folder that a generator of synthetic parts fills."""
+        if name not in self.datasets:
+            raise InputError(f"unknown generator '{name}'. {suggest(name, self.datasets)}")
+        dataset = self.datasets[name]()
+        if type(dataset).generate is Dataset.generate:
+            raise InputError(f"the data set '{name}' is not a generator.")
+        key = digest(code_digest(type(dataset)), repr(dataset), count, seed)
+        return cache.folder("generated", key, lambda folder: dataset.generate(folder, count, seed))
 
     def _parquet(self, source: Source) -> list[Path]:
         folder, split = self.data / str(source.dataset), glob.escape(str(source.split))

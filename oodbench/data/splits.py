@@ -22,6 +22,20 @@ class TestSet:
     masks: Samples | None = None  # of the defects, at the input's size
     defects: np.ndarray | None = None  # the kind of each bad sample; "" for a good one
 
+    def __getitem__(self, which: np.ndarray) -> "TestSet":
+        return TestSet(**{name: column[which] for name, column in vars(self).items() if column is not None})
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a detector is told about the data before it sees any: the fields of the same names in `Context`."""
+
+    shape: tuple[int, ...]
+    classes: tuple[str, ...]
+    features: tuple[str, ...] = ()
+    templates: tuple[str, ...] = ()
+    boxed: bool = False
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -35,6 +49,11 @@ class Fold:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.train.classes
+
+    def problem(self, shape: tuple[int, ...]) -> Problem:
+        if (details := self.train.details) is None:
+            return Problem(shape, self.classes)
+        return Problem(shape, self.classes, details.features, details.templates, details.scenes is not None)
 
 
 def make_fold(name: str, data: Data, loaded: Mapping[str, Samples]) -> Fold:
@@ -64,12 +83,16 @@ def make_fold(name: str, data: Data, loaded: Mapping[str, Samples]) -> Fold:
 
 
 def hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
+    is_held = is_held_out(samples, share, seed)
+    return samples[~is_held], samples[is_held]
+
+
+def is_held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
     """By class, with each group whole. The order of the source does not matter."""
     groups, membership = np.unique(samples.groups, return_inverse=True)
     labels = np.zeros(len(groups), np.int64)
     np.maximum.at(labels, membership, samples.labels)
-    is_held = np.isin(membership, spread(labels, seed)[: int(share * len(groups) + 1e-9)])
-    return samples[~is_held], samples[is_held]
+    return np.isin(membership, spread(labels, seed)[: int(share * len(groups) + 1e-9)])
 
 
 def _relabel(samples: Samples, classes: tuple[str, ...]) -> Samples:

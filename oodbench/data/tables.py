@@ -37,7 +37,7 @@ class Table:
     path: Path
     header: list[str]
     rows: list[list[str]]
-    numbers: list[int]  # of the rows, as a spreadsheet shows them
+    numbers: list[int]  # of the rows, as a spreadsheet shows them; none for a folder
 
     def __contains__(self, column: str) -> bool:
         return fold(column) in self.header
@@ -72,7 +72,8 @@ class Table:
         return values
 
     def error(self, index: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, row {self.numbers[index]}: {problem}.")
+        row = f"row {self.numbers[index]}" if self.numbers else self.rows[index][0]
+        return InputError(f"{self.path}, {row}: {problem}.")
 
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:

@@ -17,6 +17,8 @@ from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer, laid_out
 from oodbench.errors import InputError, describe
 
+MAP_BYTES = 2_000_000_000  # of feature maps that one backbone keeps in memory
+
 
 def to_inputs(arrays: np.ndarray, shape: tuple[int, ...], scorer: Scorer) -> Tensor:
     """Decoded samples as floats: pixels in [0, 1], or one-hot symbols."""
@@ -34,6 +36,8 @@ class Feed:
         self.network = network.eval().requires_grad_(False)
         self.pixels = math.prod(network.shape[1:])
         self.pass_seconds = 0.0  # spent on filling the cache
+        self._maps: dict[tuple[int, str], Tensor] = {}
+        self._room = MAP_BYTES
         scorer.place(network)
         try:
             with torch.no_grad():
@@ -54,6 +58,25 @@ class Feed:
         """Run the network. Folding would change what some inner layers give, so maps come from the original."""
         with self.scorer.autocast(), torch.no_grad():
             return (self.network if layers else self._fast).outputs(laid_out(inputs), layers)
+
+    def maps(self, inputs: Tensor, layers: Sequence[str]) -> dict[str, Tensor]:
+        with self.scorer.autocast(), torch.no_grad():
+            return self.network.maps(laid_out(inputs), layers)
+
+    def remembered_maps(self, inputs: Tensor, hashes: np.ndarray, layers: Sequence[str]) -> dict[str, Tensor]:
+        """For fitting, where epochs, folds and detectors come back to the same samples. Kept while there is room."""
+        keys = hashes.tolist()
+        found = {(key, layer): self._maps.get((key, layer)) for key in keys for layer in layers}
+        for row, key in enumerate(keys):
+            # One at a time, so that a map is the same to the last bit whichever others were remembered.
+            if any(found[key, layer] is None for layer in layers):
+                start = self.scorer.now()
+                for layer, maps in self.maps(inputs[row : row + 1], layers).items():
+                    found[key, layer] = maps
+                    if (key, layer) not in self._maps and self._room >= maps.nbytes:
+                        self._maps[key, layer], self._room = maps, self._room - maps.nbytes
+                self.pass_seconds += self.scorer.now() - start
+        return {layer: torch.cat([found[key, layer] for key in keys]) for layer in layers}  # type: ignore[misc]
 
     def stored(self, samples: Samples, column: str) -> np.ndarray:
         """The "features", "logits" or "seconds" of samples that `fill` has seen."""

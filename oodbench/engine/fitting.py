@@ -14,7 +14,7 @@ from torch import nn
 
 from oodbench.contract.detector import Context, Detector
 from oodbench.contract.fitting import Training
-from oodbench.data.splits import Fold
+from oodbench.data.splits import Fold, Problem
 from oodbench.engine.feed import Feed
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.training import History, Loop, Loss
@@ -36,22 +36,16 @@ def seeded(seed: int) -> Iterator[None]:
             np.random.set_state(states[1])
 
 
-def set_up(
-    detector: Detector,
-    feeds: Sequence[Feed],
-    shape: tuple[int, ...],
-    classes: tuple[str, ...],
-    seed: int,
-    scorer: Scorer,
-) -> Supply:
+def set_up(detector: Detector, feeds: Sequence[Feed], problem: Problem, seed: int, scorer: Scorer) -> Supply:
     modules: dict[str, nn.Module] = {}
     if "model" in detector.needs:
         modules["model"] = copy.deepcopy(feeds[0].network)
     if "head" in detector.needs:
         modules["head"] = copy.deepcopy(feeds[0].network.head)
+    if "encoder" in detector.needs:
+        modules["encoder"] = copy.deepcopy(feeds[0].network).requires_grad_(True)
     vars(detector)["context"] = Context(
-        shape=shape,
-        classes=classes,
+        **vars(problem),
         seed=seed,
         device=scorer.device,
         accelerate=scorer.accelerate,
@@ -65,7 +59,7 @@ def set_up(
     for module in modules_of(detector):
         scorer.place(module).eval()
     layers = tuple(detector.map_layers()) if "maps" in detector.needs else ()
-    return Supply(scorer, shape, frozenset(detector.needs), seed, feeds, layers)
+    return Supply(scorer, problem.shape, frozenset(detector.needs), seed, feeds, layers)
 
 
 def modules_of(detector: Detector) -> list[nn.Module]:
@@ -84,15 +78,21 @@ class Provider:
     notes: list[str] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
     resumed_seconds: float = 0  # of training that an earlier process did
+    used_holdout: bool = False
 
     def __post_init__(self) -> None:
         self._fold = dataclasses.replace(self._fold, tests={})
         labelled = "labels" in self._access
         self.train = View(self._supply, self._fold.train, "train", labelled)
-        self.holdout = View(self._supply, self._fold.holdout, "holdout", labelled)
+        self._holdout = View(self._supply, self._fold.holdout, "holdout", labelled)
         self._outliers = [
             View(self._supply, getattr(self._fold, role), role) for role in ("outliers", "holdout_outliers")
         ]
+
+    @property
+    def holdout(self) -> View:
+        self.used_holdout = True
+        return self._holdout
 
     @property
     def outliers(self) -> View:
@@ -100,6 +100,7 @@ class Provider:
 
     @property
     def holdout_outliers(self) -> View:
+        self.used_holdout = True
         return self._declared(self._outliers[1])
 
     def _declared(self, view: View) -> View:

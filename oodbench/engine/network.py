@@ -1,7 +1,10 @@
 """A backbone's module with its resizing and normalisation, and with taps for features and maps."""
 
 import copy
+import functools
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -12,6 +15,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Outputs
 from oodbench.errors import InputError, suggest
+
+
+class _Enough(Exception):
+    """Ends a forward pass early."""
 
 
 class Network(nn.Module):
@@ -33,6 +40,7 @@ class Network(nn.Module):
             self.register_buffer(name, spread.view(-1, *[1] * (len(shape) - 1)), persistent=False)
         self.module = backbone.build(self.shape, backbone.classes or classes)
         self.layers = tuple(backbone.layers(self.module))
+        self._calls: Counter[str] = Counter()
         self.head_name = None
         if backbone.has_head():
             linear = [name for name, layer in self.module.named_modules() if isinstance(layer, nn.Linear)]
@@ -51,9 +59,7 @@ class Network(nn.Module):
         return self.module((inputs - self.mean) / self.std)
 
     def outputs(self, inputs: Tensor, layers: Sequence[str] = ()) -> Outputs:
-        modules = dict(self.module.named_modules())
-        if unknown := [name for name in layers if name not in modules]:
-            raise InputError(f"the backbone has no layer '{unknown[0]}'. {suggest(unknown[0], filter(None, modules))}")
+        modules = self._modules_with(layers)
         maps: dict[str, Tensor] = {}
         features: list[Tensor] = []
 
@@ -71,6 +77,42 @@ class Network(nn.Module):
         if self.head_name is None:
             return Outputs(result, result[:, :0], maps)
         return Outputs(features[-1].float(), result, maps)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.outputs(inputs).features
+
+    def maps(self, inputs: Tensor, layers: Sequence[str]) -> dict[str, Tensor]:
+        """The maps that `outputs` gives, without running the layers after the last of them."""
+        modules, maps = self._modules_with(layers), {}
+        stops = self._calls_once(layers, inputs)
+
+        def tap(name: str, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
+            maps[name] = output.to(torch.float32, copy=True)
+            if len(maps) == len(set(layers)) and stops:
+                raise _Enough
+
+        with ExitStack() as hooks, suppress(_Enough):
+            for name in layers:
+                hooks.enter_context(modules[name].register_forward_hook(functools.partial(tap, name)))
+            self(inputs)
+        return maps
+
+    def _calls_once(self, layers: Sequence[str], inputs: Tensor) -> bool:
+        """A module that is used again, as a block's ReLU often is, gives its last output."""
+        if not self._calls:
+            training = self.training
+            with ExitStack() as hooks, torch.no_grad():
+                for name, module in self.module.named_modules():
+                    hooks.enter_context(module.register_forward_hook(lambda *_, n=name: self._calls.update([n])))
+                self.eval()(inputs[:1])
+            self.train(training)
+        return all(self._calls[name] == 1 for name in layers)
+
+    def _modules_with(self, layers: Sequence[str]) -> dict[str, nn.Module]:
+        modules = dict(self.module.named_modules())
+        if unknown := [name for name in layers if name not in modules]:
+            raise InputError(f"the backbone has no layer '{unknown[0]}'. {suggest(unknown[0], filter(None, modules))}")
+        return modules
 
     def folded(self) -> "Network":
         """A copy in which each BatchNorm that follows a convolution is part of it: the same function, but faster."""

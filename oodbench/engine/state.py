@@ -1,17 +1,17 @@
 """What a fit leaves on a detector, as safetensors."""
 
 import dataclasses
-import json
+import functools
 from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from oodbench.contract.detector import Detector
-from oodbench.store.files import atomic, read_arrays
+from oodbench.store.files import read_arrays, write_safetensors
 
 
 class Unstorable(Exception):
@@ -22,8 +22,7 @@ def write_tensors(target: Path, tensors: Mapping[str, Tensor], info: Mapping[str
     copies = {
         name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
     }
-    with atomic(target) as partial:
-        save_file(copies, partial, {"info": json.dumps(info)})
+    write_safetensors(target, save, copies, info)
 
 
 def read_tensors(source: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
@@ -45,6 +44,8 @@ def capture(detector: Detector, built: Set[str]) -> tuple[dict[str, Tensor], dic
     given = {"context", *(field.name for field in dataclasses.fields(detector) if field.init)}
     for name, value in vars(detector).items():
         if name in given or (name in built and callable(value) and not isinstance(value, nn.Module)):
+            continue
+        if isinstance(getattr(type(detector), name, None), functools.cached_property):  # it will be computed again
             continue
         if isinstance(value, Tensor):
             tensors[name] = value

@@ -1,6 +1,7 @@
 """Samples as one detector may see them."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oodbench.contract.batch import Batch, Outputs
+from oodbench.contract.batch import Batch, Meta, Outputs
 from oodbench.contract.detector import INPUT_NEEDS
 from oodbench.contract.randomness import mix
+from oodbench.data.boxes import WHOLE
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.feed import Feed, to_inputs
 from oodbench.engine.scorer import Scorer
@@ -31,6 +33,7 @@ class Supply:
     seed: int
     feeds: Sequence[Feed] = ()
     layers: Sequence[str] = ()
+    remembers: bool = False  # keep feature maps for the next time
 
     @property
     def cached(self) -> Sequence[Feed]:
@@ -41,7 +44,7 @@ class Supply:
 
     @property
     def batch_size(self) -> int:
-        if not self.needs & {*INPUT_NEEDS, "maps", "model"} and len(self.cached) == len(self.feeds):
+        if not self.needs & {*INPUT_NEEDS, "maps", "model", "scenes"} and len(self.cached) == len(self.feeds):
             return self.scorer.size_for(None)
         return self.scorer.size_for(max([math.prod(self.shape[1:]), *(feed.pixels for feed in self.feeds)]))
 
@@ -52,6 +55,13 @@ class Supply:
         wants_inputs = bool(self.needs & {*INPUT_NEEDS, "model"})
         if wants_inputs or len(cached) < len(feeds):
             inputs = to_inputs(samples.read(), self.shape, self.scorer)
+        if "maps" in self.needs and self.layers and not self.needs & {"features", "logits"}:
+            feed, layers = feeds[0], self.layers
+            maps = feed.remembered_maps(inputs, samples.hashes, layers) if self.remembers else feed.maps(inputs, layers)
+            whole = dataclasses.replace(self, needs={*self.needs, "features"})
+            rest = functools.cache(lambda: whole.batch(samples))
+            values |= {"maps": maps, "outputs": lambda: rest().outputs, "features": lambda: rest().features}
+            feeds = ()
         outputs = [
             Outputs(tensor(feed.stored(samples, "features")), tensor(feed.stored(samples, "logits")))
             if feed in cached
@@ -62,11 +72,22 @@ class Supply:
             values["inputs"] = inputs
         if outputs:
             values |= {"outputs": outputs, "features": torch.cat([output.features for output in outputs], dim=1)}
-        if "maps" in self.needs:
+        if "maps" in self.needs and outputs:
             values["maps"] = outputs[0].maps
+        if "scenes" in self.needs:
+            scenes = samples.details and samples.details.scenes
+            values["scenes"] = to_inputs((scenes or samples).read(), self.shape, self.scorer)
+        if "meta" in self.needs:
+            values["meta"] = self._meta(samples)
         if labelled:
             values["labels"] = tensor(samples.labels)
         return Batch(mix(tensor(samples.hashes), self.seed), values, memo)
+
+    def _meta(self, samples: Samples) -> Meta:
+        if details := samples.details:
+            return Meta(*map(self.scorer.tensor, (details.feature, details.template, details.box.astype(np.float32))))
+        zeros = np.zeros(len(samples), np.int64)
+        return Meta(*map(self.scorer.tensor, (zeros, zeros, np.tile(np.float32(WHOLE), (len(samples), 1)))))
 
 
 @dataclass

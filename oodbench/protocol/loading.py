@@ -115,7 +115,7 @@ def _combine(stack: list[Layer], origin: str, detectors: list[Any]) -> Protocol:
     except ValidationError as error:
         lines = [
             f"{next((file for file, layer in reversed(stack) if _has(layer, where)), origin)}: "
-            f"{'.'.join(map(str, where))}: {problem}"
+            f"{'.'.join(map(str, where))}{': ' * bool(where)}{problem}"
             for where, problem in problems(error, Protocol)
         ]
         raise InputError("\n".join(lines)) from error

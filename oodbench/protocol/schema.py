@@ -1,5 +1,6 @@
 """Version 1 of the protocol format."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator, model_validator
@@ -48,6 +49,12 @@ class Input(Strict):
     resize: Literal["crop", "stretch"] = "crop"
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     alphabet: Annotated[str, Field(min_length=2, max_length=255)] = "ACGT"
+    exposure: Literal["keep", "even"] = "keep"  # "even" scales each image to the same median
+    scene_size: Annotated[int, Field(gt=0, le=4096)] | None = None  # of the whole image beside a crop
+
+    @property
+    def scene(self) -> "Input":
+        return self.model_copy(update={"size": self.scene_size or self.size, "resize": "stretch"})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,7 +90,7 @@ class OodSource(Source):
 
 
 class LabelTable(Strict):
-    """A table of parts, and the names of its columns."""
+    """A table or folder of parts, and the names of its columns."""
 
     path: PathText
     root: PathText | None = None
@@ -95,6 +102,40 @@ class LabelTable(Strict):
     mask: Name | None = None
     defect: Name | None = None
     credit: str = ""
+    by_hand: str = ""  # where to get the data, shown if `path` is missing
+    group_pattern: str | None = None  # a regular expression that finds the group in each file's name
+    feature: Name | None = None
+    template: Name | None = None
+    box: Names | None = None  # one column of four numbers, or four columns
+    box_format: Literal["xyxy", "xywh", "yolo"] = "xyxy"
+    box_labels: PathText | None = None  # a folder of YOLO label files
+    boxes: Literal["labelled", "detected", "none"] = "labelled"
+    pad: Annotated[float, Field(ge=0, le=2)] = 0.2
+    split: Name | None = None  # train or test, in place of cross-validation
+    category: Name | None = None  # with `split`: one fold for each
+    generator: Name | None = None  # makes the synthetic folder that `path` lies in
+    images: Annotated[int, Field(gt=0, le=100_000)] = 300  # for `generator`
+    made_up_defects: bool = False  # test on blemished copies of the good images
+
+    @property
+    def crops(self) -> bool:
+        return self.boxes == "detected" or (self.boxes == "labelled" and bool(self.box or self.box_labels))
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        if self.box and (len(self.box) not in (1, 4) or self.box_labels):
+            raise ValueError("`box` names one column or four, and cannot stand beside `box_labels`")
+        if self.box_labels and not self.feature:
+            raise ValueError("`box_labels` needs `feature`, which says which box of its image a row has")
+        if self.category and not self.split:
+            raise ValueError("`category` needs `split`")
+        if self.group and self.group_pattern:
+            raise ValueError("give `group` or `group_pattern`, not both")
+        try:
+            re.compile(self.group_pattern or "")
+        except re.error as error:
+            raise ValueError(f"`group_pattern` is not a regular expression: {error}") from error
+        return self
 
     @field_validator("good", "bad", mode="before")
     @classmethod
@@ -144,7 +185,8 @@ class Data(Strict):
 
     @property
     def fold_count(self) -> int:
-        return self.folds if self.table else len(self.for_each or [""])
+        """A table's categories are not known before it is read, and count as one."""
+        return (1 if self.table.split else self.folds) if self.table else len(self.for_each or [""])
 
     def sources(self) -> dict[str, Source]:
         """By their key below `data`."""
@@ -153,7 +195,7 @@ class Data(Strict):
 
 
 class BackboneEntry(BaseModel):
-    """`use`, and the backbone's own parameters beside it."""
+    """`use`, and the backbone's or locator's own parameters beside it."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
     use: str
@@ -189,6 +231,7 @@ class Protocol(Strict):
     input: Input = Input()
     data: Data
     backbones: dict[Name, BackboneEntry] = {}
+    locator: BackboneEntry | None = None
     detectors: list[DetectorEntry] = []
     seeds: Seeds = [0]
     headline: str = "mean:all"  # the set, or "mean:TIER", that rows are ranked by
@@ -198,3 +241,9 @@ class Protocol(Strict):
     compile: bool = False
     tensorboard: bool = False
     published: list[Published] = []
+
+    @model_validator(mode="after")
+    def _boxes_have_a_locator(self) -> Self:
+        if self.data.table and self.data.table.boxes == "detected" and not self.locator:
+            raise ValueError("`boxes: detected` needs a `locator`, such as {use: yolo}")
+        return self

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from oodbench.stats.estimates import DEFECT, ID_SET
+from oodbench.stats.estimates import DEFECT, FEATURE, ID_SET
 from oodbench.stats.results import MEAN, MEAN_OF_ALL
 
 ALPHA = 0.05
@@ -46,8 +46,11 @@ class Board:
         self.record, self.protocol = record, record["protocol"]
         self.rows = {row["name"]: row for row in record["rows"]}
         self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
+        self.parts = bool(self.protocol["data"].get("table"))
+        self.synthetic = any(source.get("synthetic") for source in record["data"].values())
         present = list(dict.fromkeys(results["set"]))
-        self.sets = [name for name in present if not name.startswith((MEAN, DEFECT))]
+        self.sets = [name for name in present if not name.startswith((MEAN, DEFECT, *[FEATURE] * self.parts))]
+        self.features = sorted(name for name in present if name.startswith(FEATURE) and self.parts)
         self.defects = sorted(name for name in present if name.startswith(DEFECT))
         self.tiers = [name for name in present if name.startswith(MEAN) and name != MEAN_OF_ALL]
         self.headline = self.protocol["headline"] if self.protocol["headline"] in present else MEAN_OF_ALL

@@ -54,11 +54,15 @@ def draw(board: Board, scores: pd.DataFrame, store: RunStore) -> dict[str, str]:
     written = {}
     with matplotlib.rc_context(_STYLE):
         drawn = [_roc(board, first), _histograms(board, first), *_confusion(board, list(first)), *_sweeps(board)]
-        if board.protocol["data"].get("table"):
+        if board.parts:
             drawn = [by_access(board), *drawn, *galleries(board, store.read_table("gallery"))]
         for name, caption, figure in [*drawn, *_diagrams(board, store.read_table("diagrams"))]:
+            if board.synthetic:
+                figure.text(1, 1, "synthetic data", ha="right", va="bottom", color="grey", in_layout=True)
             with atomic(store.folder / "figures" / f"{name}.png") as partial:
-                figure.savefig(partial, dpi=100, metadata={"Software": None})
+                figure.savefig(
+                    partial, dpi=100, bbox_inches="tight" if board.synthetic else None, metadata={"Software": None}
+                )
             written[f"figures/{name}.png"] = caption
     return written
 

@@ -6,46 +6,70 @@ from typing import Any
 
 from oodbench.report.board import Board
 from oodbench.report.text import NONE, escape, percent, table, value_of
-from oodbench.stats.estimates import DEFECT
 
-FEW = 30  # bad samples, below which an AUROC is marked
+FEW = 30  # good or bad samples, below which an AUROC is marked
+IN_A_TABLE = 8
 
 
 def sections(board: Board) -> Iterator[str]:
-    if not (board.protocol["data"].get("table") and board.ranked):
+    if not (board.parts and board.ranked):
         return
     folds = len(board.record["folds"])
-    yield "## Over folds"
-    rows = [
-        [escape(name), _spread(board.main(name)), *(_p(board.main(name)[key]) for key in ("p_t", "p_wilcoxon"))]
-        for name in board.ranked
-    ]
-    yield table(["Detector", "AUROC ± sd", "p, paired t", "p, Wilcoxon"], rows)
-    yield (
-        "Each row is tested against the best with the same access, with Holm's correction. "
-        f"Over {folds} folds, Wilcoxon's two-sided p cannot go below {2 / 2**folds:.3g}."
-    )
+    if folds > 1:
+        yield "## Over folds"
+        rows = [
+            [escape(name), _spread(board.main(name)), *(_p(board.main(name)[key]) for key in ("p_t", "p_wilcoxon"))]
+            for name in board.ranked
+        ]
+        yield table(["Detector", "AUROC ± sd", "p, paired t", "p, Wilcoxon"], rows)
+        yield (
+            "Each row is tested against the best with the same access, with Holm's correction. "
+            f"Over {folds} folds, Wilcoxon's two-sided p cannot go below {2 / 2**folds:.3g}."
+        )
     threshold = {"Accuracy": "accuracy", "F1": "f1", "Precision": "precision", "Recall": "recall"}
     yield from _metrics(
         board, "Verdicts", threshold, "Bad is the positive class, and each fold's holdout sets its threshold."
     )
     pixels = {"Pixel AUROC": "pixel_auroc", "AUPRO": "aupro"}
     yield from _metrics(board, "Localisation", pixels, "AUPRO is taken up to a false-positive rate of 30%.")
-    if board.defects:
-        yield "## AUROC by defect"
-        counts = [int((board.get(board.ranked[0], name) or {})["n_ood"]) for name in board.defects]
-        header = [
-            f"{escape(d.removeprefix(DEFECT))} ({n}{' †' * (n < FEW)})"
-            for d, n in zip(board.defects, counts, strict=True)
+    yield from _subsets(board, "defect", board.defects, "Each kind, with its number of samples, against all good ones.")
+    remark = "The bad rows of each feature, with their number, against its good rows, in the folds that have both."
+    yield from _subsets(board, "feature", board.features, remark)
+    yield from _locator(board)
+
+
+def _subsets(board: Board, kind: str, names: list[str], remark: str) -> Iterator[str]:
+    if not names:
+        return
+    yield f"## AUROC by {kind}"
+    results = [board.get(board.ranked[0], name) or {} for name in names]
+    few = [min(result["n_ood"], result["n_id"]) < FEW for result in results]
+    header = [
+        f"{escape(name.partition(':')[2])} ({int(result['n_ood'])}{' †' * mark})"
+        for name, result, mark in zip(names, results, few, strict=True)
+    ]
+    for start in range(0, len(names), IN_A_TABLE):
+        part = slice(start, start + IN_A_TABLE)
+        rows = [[escape(row), *(value_of(board.get(row, name)) for name in names[part])] for row in board.ranked]
+        yield table(["Detector", *header[part]], rows)
+    yield remark + f" † Fewer than {FEW}: too few to rely on." * any(few)
+
+
+def _locator(board: Board) -> Iterator[str]:
+    if not (located := board.record.get("locator")):
+        return
+    yield "## Locator"
+    rows = [
+        [
+            escape(fold["name"]),
+            percent(facts["map50"]),
+            *(f"{facts[f'missed_{kind}']} of {facts[kind]}" for kind in ("good", "bad")),
+            facts["missed_training"],
         ]
-        rows = [
-            [escape(name), *(value_of(board.get(name, defect)) for defect in board.defects)] for name in board.ranked
-        ]
-        yield table(["Detector", *header], rows)
-        yield (
-            "Each kind, with its number of samples, against all good ones."
-            + f" † Fewer than {FEW}: too few to rely on." * (min(counts) < FEW)
-        )
+        for fold, facts in zip(board.record["folds"], located, strict=True)
+    ]
+    yield table(["Fold", "mAP@0.5", "Good rows missed", "Bad rows missed", "Training rows missed"], rows)
+    yield "Every detector saw the detected boxes. mAP is measured on each fold's test images, against labelled boxes."
 
 
 def _metrics(board: Board, title: str, metrics: Mapping[str, str], remark: str) -> Iterator[str]:
@@ -57,7 +81,7 @@ def _metrics(board: Board, title: str, metrics: Mapping[str, str], remark: str) 
 
 
 def _spread(result: Mapping[str, Any] | None) -> str:
-    return f"{percent(result['value'])} ± {percent(result['fold_sd'])}" if result else NONE
+    return f"{value_of(result)} ± {percent(result['fold_sd'])}" if result and result["folds"] > 1 else value_of(result)
 
 
 def _p(value: float) -> str:

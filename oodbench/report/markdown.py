@@ -214,7 +214,14 @@ def _data(board: Board) -> Iterator[str]:
             f" (partial copy: {source['available']:,} of {source['official']:,})" if notes.is_partial(source) else ""
         )
         role = f"{key[4:]} ({tier or 'OOD'})" if key.startswith("ood.") else key
-        rows.append([escape(role), escape(source["source"]) + partial, escape(source["credit"]), f"{source['used']:,}"])
+        rows.append(
+            [
+                escape(role),
+                escape(source["source"]) + partial + " (synthetic)" * bool(source.get("synthetic")),
+                escape(source["credit"]),
+                f"{source['used']:,}",
+            ]
+        )
     rows += [[escape(name), "not run", "", NONE] for name in record["not_run"]]
     yield "## Data"
     yield table(["Role", "Source", "Credit", "Samples"], rows, 3)

@@ -23,6 +23,9 @@ def warnings(board: Board) -> Iterator[str]:
                 f"{name} is worse than chance on {board.title(board.headline)}. It is reported as measured; "
                 "check that its sign is not reversed (higher must mean more anomalous)."
             )
+    missed = [sum(facts[f"missed_{kind}"] for facts in board.record.get("locator", ())) for kind in ("good", "bad")]
+    if any(missed):
+        yield f"The locator missed {missed[0]} good and {missed[1]} bad test rows. They are left out of every figure."
     for facts in board.record["backbones"]:
         chance = 1 / facts["classes"]
         if facts["accuracy"] is not None and facts["accuracy"] < chance + NEAR_CHANCE * (1 - chance):
@@ -34,6 +37,9 @@ def warnings(board: Board) -> Iterator[str]:
 
 def caveats(board: Board) -> Iterator[str]:
     record = board.record
+    if board.synthetic:
+        what = "The data is" if record["data"]["good"].get("synthetic") else "The defects are"
+        yield f"{what} synthetic. These figures do not say how a detector does on real defects."
     if record["profile"] == "smoke":
         yield "The smoke profile only shows that everything runs. Its figures mean little."
     if partial := [key.removeprefix("ood.") for key, source in record["data"].items() if is_partial(source)]:

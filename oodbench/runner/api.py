@@ -14,6 +14,7 @@ import torch
 from oodbench import progress
 from oodbench.contract.backbone import Backbone
 from oodbench.data.assembly import Prepared, prepare
+from oodbench.data.locating import Locating
 from oodbench.data.sources import Sources
 from oodbench.engine.modules import ModuleBackbone
 from oodbench.engine.scorer import Scorer
@@ -77,7 +78,11 @@ def run(
             declared = row_tools.build_backbones(spec, registry, data) | _wrapped(backbones or {})
             rows = row_tools.expand(spec, registry, data, declared, request.instances)
             chosen = row_tools.select(rows, request.only)
-            prepared = prepare(spec, sources_of(registry, data, offline), dry_run)
+            locating = None
+            if spec.locator and spec.data.table and spec.data.table.boxes == "detected":
+                locator = row_tools.build_locator(spec.locator, registry, data)
+                locating = Locating(locator, lambda: Identities().of(locator), str(scorer.device), spec.data.seed)
+            prepared = prepare(spec, sources_of(registry, data, offline), dry_run, locating)
             planner = Planner(
                 spec, prepared.folds, Backbones(declared, spec.input.shape, scorer, Identities(), offline)
             )

@@ -60,6 +60,7 @@ def collect(
             "folds": [
                 {"name": fold.name} | {role: len(getattr(fold, role)) for role in ROLES} for fold in planner.folds
             ],
+            **({"locator": prepared.located} if prepared.located else {}),
             "backbones": list(backbones.values()),
             "rows": described,
             "notes": [*head["notes"], *dict.fromkeys(prepared.notes)],
@@ -82,6 +83,8 @@ def _add_tables(
         table = pd.DataFrame(columns | {"is_ood": is_ood, "score": arrays[f"scores/{name}"], "group": samples.groups})
         if name in fold.tests and fold.tests[name].defects is not None:
             table["defect"] = fold.tests[name].defects
+        if samples.details and samples.details.features:
+            table["feature"] = np.array(samples.details.features)[samples.details.feature]
         tables["calibration" if name == HOLDOUT else "scores"].append(table)
         if (points := arrays.get(f"diagram/{name}")) is not None:
             table = pd.DataFrame({"detector": cell.row.name, "set": name, "x": points[:, 0], "y": points[:, 1]})

@@ -33,7 +33,7 @@ def fit(planner: Planner, row: Row, prototype: Detector, seed: int, fold: Fold) 
     backbones, key = planner.backbones, planner.fit_key(row, prototype, seed, fold)
     feeds = [backbones.feed(member, fold) for member in planner.members(row, prototype, seed)]
     detector = copy.deepcopy(prototype)
-    supply = set_up(detector, feeds, backbones.shape, fold.classes, seed, backbones.scorer)
+    supply = set_up(detector, feeds, fold.problem(backbones.shape), seed, backbones.scorer)
     fitted = Fitted(detector, supply, key, 0, [], [])
     if type(detector).fit is Detector.fit:
         return fitted
@@ -72,7 +72,10 @@ def variant(planner: Planner, fitted: Fitted, row: Row, prototype: Detector, fol
 
 def _learn(planner: Planner, fitted: Fitted, method: str, row: Row, fold: Fold) -> Fitted:
     detector, backbones = fitted.detector, planner.backbones
-    data = Provider(fitted.supply, fold, detector.access(), row.entry.title, cache_dir() / "checkpoints" / fitted.key)
+    supply = dataclasses.replace(
+        fitted.supply, remembers=bool(planner.protocol.data.table) and backbones.scorer.device.type == "cpu"
+    )
+    data = Provider(supply, fold, detector.access(), row.entry.title, cache_dir() / "checkpoints" / fitted.key)
     start = backbones.scorer.now() - backbones.pass_seconds
     with seeded(fitted.supply.seed), torch.enable_grad():
         getattr(detector, method)(data)

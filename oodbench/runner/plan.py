@@ -101,7 +101,9 @@ class Planner:
         if headless and needs & {"logits", "head", "model"}:
             return f"it needs a classifier, and the backbone {headless[0]} gives only features"
         if "outliers" in row.detector.access() and not all(len(fold.outliers) for fold in self.folds):
-            return "it learns from outliers, and the protocol has no data.outliers"
+            return "it learns from outliers, and the protocol has " + (
+                "no bad parts to train on" if self.protocol.data.table else "no data.outliers"
+            )
         return ""
 
 

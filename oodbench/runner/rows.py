@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.detector import ACCESS, BACKBONE_NEEDS, INPUT_NEEDS, Detector
+from oodbench.contract.detector import ACCESS, BACKBONE_NEEDS, INPUT_NEEDS, PART_NEEDS, Detector
+from oodbench.contract.locator import Locator
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol import layers
-from oodbench.protocol.schema import DetectorEntry, Protocol
+from oodbench.protocol.schema import BackboneEntry, DetectorEntry, Protocol
 from oodbench.protocol.validation import build
 from oodbench.registry import BrokenPlugin, Registry
 
@@ -48,6 +49,14 @@ def build_backbones(protocol: Protocol, registry: Registry, data: Path) -> dict[
                 f"backbones.{name}: {entry.use} takes {cls.takes}s, and input.kind is {protocol.input.kind}."
             )
     return backbones
+
+
+def build_locator(entry: BackboneEntry, registry: Registry, data: Path) -> Locator:
+    try:
+        cls = registry.load("locators", entry.use)
+    except InputError as error:
+        raise InputError(f"locator.use: {error}") from error
+    return build(cls, entry.model_extra or {}, "locator", data)
 
 
 def expand(
@@ -106,7 +115,7 @@ def _construct(row: Row, registry: Registry, data: Path, instance: Detector | No
         return
     except InputError as error:
         raise InputError(f"{where}.use: {error}") from error
-    for attribute, known in (("needs", INPUT_NEEDS | BACKBONE_NEEDS), ("uses", set(ACCESS))):
+    for attribute, known in (("needs", INPUT_NEEDS | BACKBONE_NEEDS | PART_NEEDS), ("uses", set(ACCESS))):
         declared = getattr(cls, attribute)
         if unknown := {declared} if isinstance(declared, str) else set(declared) - known:
             row.failure = (

@@ -13,6 +13,7 @@ from oodbench.stats.metrics import Metric, compute_metrics
 
 ID_SET = "test"
 DEFECT = "defect:"  # starts the name of a set that is one kind of defect
+FEATURE = "feature:"  # likewise, for the good and bad rows of one feature
 Thresholds = Mapping[tuple[str, int, int], float]  # by detector, seed and fold
 
 
@@ -84,6 +85,10 @@ def estimate(
             for defect, some in rows.groupby("defect") if "defect" in rows else ():
                 members[detector, f"{DEFECT}{defect}"][seed, fold] = len(comparisons)
                 comparisons.append((inside, _side(some)))
+            for feature, some in rows.groupby("feature") if "feature" in rows else ():
+                if len(good := cell[~cell["is_ood"] & (cell["feature"] == feature)]):
+                    members[detector, f"{FEATURE}{feature}"][seed, fold] = len(comparisons)
+                    comparisons.append((_side(good), _side(some)))
     replicates = bootstrap.replicates(comparisons, len(groups))
     estimates = {}
     for (detector, name), cells in members.items():

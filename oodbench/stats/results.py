@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from oodbench.stats.delong import holm
-from oodbench.stats.estimates import DEFECT, ID_SET, Estimate, mean_over_sets
+from oodbench.stats.estimates import ID_SET, Estimate, mean_over_sets
 
 COLUMNS = [
     "detector", "set", "metric", "value", "ci_low", "ci_high", "seed_sd", "fold_sd", "seeds", "folds", "n_id", "n_ood",
@@ -88,7 +88,7 @@ def _with_means(
     for name in by_set:
         if tiers.get(name):
             means[f"{MEAN}{tiers[name]}"].append(name)
-    means[MEAN_OF_ALL] = [name for name in by_set if not name.startswith(DEFECT)]
+    means[MEAN_OF_ALL] = [ID_SET] if ID_SET in by_set else list(by_set)
     for mean, names in means.items():
         for detector in dict.fromkeys(detector for detector, _ in estimates):
             if all(detector in by_set[name] for name in names):

@@ -4,12 +4,17 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+from oodbench import progress
+
+PARTIAL = ".partial-"
 
 
 def cache_dir() -> Path:
@@ -20,7 +25,7 @@ def cache_dir() -> Path:
 def atomic(target: Path) -> Iterator[Path]:
     """Yields a path at which to write a file or folder, and moves it to `target` if all went well."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
+    partial = target.with_name(f"{PARTIAL}{uuid.uuid4().hex}{target.suffix}")
     try:
         yield partial
         if not (partial.is_dir() and target.exists()):  # otherwise another run has just made the same folder
@@ -31,6 +36,24 @@ def atomic(target: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """One process at a time makes `target`. The system lets go of the lock when its holder dies."""
+    from filelock import FileLock, Timeout
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(timeout=3)
+    except Timeout:
+        progress.say(f"  waiting for another process that is working on {target}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
@@ -38,19 +61,41 @@ def write_text(target: Path, text: str) -> None:
 
 def write_arrays(target: Path, arrays: Mapping[str, Any], info: Mapping[str, Any]) -> None:
     """NumPy arrays with a JSON header, as safetensors."""
-    from safetensors.numpy import save_file
+    from safetensors.numpy import save
 
+    write_safetensors(target, save, {name: array.copy(order="C") for name, array in arrays.items()}, info)
+
+
+def write_safetensors(target: Path, save: Callable[..., bytes], arrays: Mapping[str, Any], info: Any) -> None:
+    """The header gets a checksum, which safetensors itself lacks."""
+    text = json.dumps(info)
+    content = save(arrays, {"info": text, "crc32": _checksum(arrays, text)})
     with atomic(target) as partial:
-        save_file({name: array.copy(order="C") for name, array in arrays.items()}, partial, {"info": json.dumps(info)})
+        partial.write_bytes(content)
+
+
+def _checksum(arrays: Mapping[str, Any], text: str) -> str:
+    value = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        value = zlib.crc32(f"{name} {tuple(array.shape)}".encode(), value)
+        if hasattr(array, "untyped_storage"):  # a tensor, perhaps of a type that NumPy lacks
+            import torch
+
+            array = array.reshape(-1).view(torch.uint8).numpy()
+        value = zlib.crc32(array.reshape(-1), value)
+    return f"{value:08x}"
 
 
 def read_arrays(source: Path, framework: str = "numpy") -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """What `write_arrays` wrote. None if the file is missing or unreadable, so that the caller rebuilds it."""
+    """What `write_arrays` wrote. None if the file is missing or damaged, so that the caller rebuilds it."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(source, framework) as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["info"])
-    except (FileNotFoundError, SafetensorError, ValueError):
+            names, header = file.keys(), file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in names}
+        if "crc32" in header and header["crc32"] != _checksum(arrays, header["info"]):
+            return None
+        return arrays, json.loads(header["info"])
+    except (FileNotFoundError, SafetensorError, ValueError, KeyError):
         return None

@@ -1,9 +1,7 @@
 """PatchCore and PaDiM: anomalib's models, fed from the protocol's shared backbone."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -11,11 +9,9 @@ from torch import Tensor, nn
 
 import oodbench
 from oodbench_anomaly.coreset import greedy_coreset
+from oodbench_anomaly.extra import require_anomalib
 
-if not find_spec("anomalib"):
-    raise oodbench.InputError("it needs the extra 'anomaly': pip install \".[anomaly]\"")
-# Importing one of anomalib's models imports all, and some warn about their own dependencies.
-warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|timm\.models\.layers")
+require_anomalib()
 
 
 class _GivenMaps(nn.Module):

@@ -8,4 +8,5 @@ def oodbench_detectors() -> dict[str, str]:
     return {
         "cdm": "oodbench_cdm.pixels:Cdm",
         "feature_cdm": "oodbench_cdm.features:FeatureCdm",
+        "multihead_cdm": "oodbench_cdm.multihead:MultiheadCdm",
     }

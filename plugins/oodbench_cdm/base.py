@@ -32,7 +32,7 @@ class ConditionalDiffusion(oodbench.Detector):
     validation_samples: int = 500  # of each kind, for early stopping
 
     mode: Literal["algorithm1", "calibrated"] = scoring("algorithm1")
-    score_type: Literal["difference", "ratio", "id_error"] = scoring("difference")
+    score_type: Literal["difference", "ratio", "id_error", "relative"] = scoring("difference")
     trials: int = scoring(50)  # K, for algorithm1
     timesteps: Strategy = scoring("uniform")  # for algorithm1
     draws: int = scoring(4)  # for calibrated: half of them the negatives of the others
@@ -123,6 +123,8 @@ class ConditionalDiffusion(oodbench.Detector):
 
     def _statistic(self, errors: Tensor) -> Tensor:
         as_id, as_outlier = errors.unbind(-1)
+        if self.score_type == "relative":  # its size is the thesis's confidence
+            return (as_id - as_outlier) / (as_id + as_outlier)
         return {"difference": as_id - as_outlier, "ratio": as_id / as_outlier, "id_error": as_id}[self.score_type]
 
     def _pairs(self, count: int, like: Tensor) -> tuple[Tensor, Tensor]:

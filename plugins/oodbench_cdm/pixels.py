@@ -50,9 +50,12 @@ class Cdm(ConditionalDiffusion):
         return {*self.uses, "pretrained"} if self.warm_start or self.warm_start_path else self.uses
 
     def build(self, conditions: int) -> nn.Module:
-        channels, side = self.context.shape[0], self.resolution or self.context.shape[1]
         if folder := self.hub_files()[0].fetch().parent if self.warm_start else self.warm_start_path:
-            return Denoiser(warm_unet(folder, self.schedule, channels, conditions))
+            return Denoiser(warm_unet(folder, self.schedule, self.context.shape[0], conditions))
+        return self.denoiser(conditions)
+
+    def denoiser(self, conditions: int | None, **options: str) -> Denoiser:
+        channels, side = self.context.shape[0], self.resolution or self.context.shape[1]
         if side % (unit := self.patch * 2 ** (len(self.widths) - 1)):
             raise ValueError(
                 f"these widths and patch need a side that is a multiple of {unit}, not {side}; set resolution"
@@ -67,15 +70,21 @@ class Cdm(ConditionalDiffusion):
             norm_num_groups=self.groups,
             resnet_time_scale_shift="scale_shift" if self.adagn else "default",
             dropout=self.dropout,
+            **options,
         )
         return Denoiser(unet, self.patch)
 
     def encode(self, batch: oodbench.Batch) -> Encoded:
-        return [self.scale(batch.images)]
+        return [self.scale(batch.images), *self.extras(batch)]
+
+    def extras(self, batch: oodbench.Batch) -> Encoded:
+        """What else the network is conditioned on."""
+        return ()
 
     def pool(self, split: oodbench.Split) -> Pool:
         def take(indices: Tensor) -> Encoded:
-            return [self.scale(oodbench.augment(split.take(indices).images, self.flip, self.crop))]
+            batch = split.take(indices)
+            return [self.scale(oodbench.augment(batch.images, self.flip, self.crop)), *self.extras(batch)]
 
         return len(split), take
 

@@ -26,7 +26,7 @@ class Denoiser(nn.Module):
 
 
 def new_unet(
-    channels: int, side: int, widths: Sequence[int], attention: Sequence[int], conditions: int, **options: Any
+    channels: int, side: int, widths: Sequence[int], attention: Sequence[int], conditions: int | None, **options: Any
 ) -> nn.Module:
     """`attention` lists the sides of the feature maps that get it. The middle has it if any of them does."""
     from diffusers import UNet2DModel

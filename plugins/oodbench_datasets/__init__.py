@@ -18,6 +18,7 @@ def oodbench_datasets() -> dict[str, str]:
         "miniplaces": "oodbench_datasets.catalogue:MINIPLACES",
         "tiny_imagenet": "oodbench_datasets.catalogue:TINY_IMAGENET",
         "digits": "oodbench_datasets.digits:DIGITS",
+        "inkjet_prints": "oodbench_datasets.inkjet:INKJET_PRINTS",
     }
 
 

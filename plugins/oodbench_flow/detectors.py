@@ -1,5 +1,6 @@
 """Densities of a frozen classifier's logits."""
 
+import functools
 from dataclasses import dataclass
 
 import torch
@@ -66,9 +67,11 @@ class LogitFlow(oodbench.Detector):
         # How many dimensions the flows have is known only now, so their weights are kept as a tensor.
         self.flow_weights = torch.nn.utils.parameters_to_vector(flows.parameters()).detach()
 
-    def calibrate(self, data: oodbench.FitData) -> None:
-        self.flows = self._flows()
-        torch.nn.utils.vector_to_parameters(self.flow_weights, self.flows.parameters())
+    @functools.cached_property
+    def flows(self) -> ClassFlows:
+        flows = self._flows().eval()
+        torch.nn.utils.vector_to_parameters(self.flow_weights, flows.parameters())
+        return flows
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         return -self.log_density(batch.logits)

@@ -1,0 +1,26 @@
+"""Made-up defects, so that detectors can be compared where there are only good images."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+KINDS = ("patch", "scratch", "stain")
+
+
+def blemish(pixels: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
+    """A copy of a decoded C×H×W image with one defect, and its kind. Patches follow CutPaste (Li et al. 2021)."""
+    random, side = np.random.default_rng(seed % 2**63), pixels.shape[1]
+    kind = KINDS[random.integers(len(KINDS))]
+    centre, reach = random.uniform(0.25, 0.75, 2) * side, np.maximum(random.uniform(0.04, 0.12, 2) * side, 1)
+    corners = [*(centre - reach), *(centre + reach)]
+    draw = ImageDraw.Draw(shape := Image.new("L", (side, side)))
+    shade = pixels + (90.0 if pixels[:, int(centre[1]), int(centre[0])].mean() < 128 else -90.0)
+    if kind == "patch":
+        draw.rectangle(corners, 255)
+        shade = np.rot90(np.roll(pixels, side // 3, axis=1), axes=(1, 2)) + random.choice([-20.0, 20.0])
+    elif kind == "scratch":
+        draw.line(corners, 255, max(1, side // 80))
+    else:
+        draw.ellipse(corners, 160)
+        shape = shape.filter(ImageFilter.GaussianBlur(side / 80))
+    share = np.asarray(shape) / 255
+    return np.rint((1 - share) * pixels + share * shade).clip(0, 255).astype(np.uint8), kind

@@ -1,0 +1,105 @@
+"""Gives each row the box that a locator finds. The locator learns from the fold's own training side."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodbench import progress
+from oodbench.contract.locator import Locator, LocatorData, Scene
+from oodbench.data import preprocess
+from oodbench.data.boxes import WHOLE
+from oodbench.data.crossvalidation import Division, make_fold
+from oodbench.data.parts import Parts
+from oodbench.data.splits import Fold
+from oodbench.errors import InputError, describe
+from oodbench.stats.detection import mean_average_precision
+from oodbench.store import cache
+from oodbench.store.files import read_arrays, write_arrays
+from oodbench.store.keys import digest, file_digest
+
+
+def best_box(detections: np.ndarray, feature: int, confidence: float) -> np.ndarray | None:
+    """The most confident detection of this feature, if any is confident enough."""
+    own = detections[(detections[:, 0] == feature) & (detections[:, 5] > confidence)]
+    own = own[(own[:, 3:5] > own[:, 1:3]).all(1)]
+    return own[own[:, 5].argmax(), 1:5].astype(float) if len(own) else None
+
+
+@dataclass(frozen=True)
+class Locating:
+    locator: Locator
+    identity: Callable[[], str]
+    device: str
+    seed: int
+
+    def fold(self, parts: Parts, division: Division) -> tuple[Fold, dict[str, Any]]:
+        """Without the rows whose feature was not found; and the figures for the leaderboard."""
+        labels = parts.labels
+        found = self._detect(self.fit(parts, division), labels.files)
+        boxes = [
+            best_box(found[file], feature, self.locator.confidence)
+            for file, feature in zip(labels.files, labels.indices("feature"), strict=True)
+        ]
+        missed = np.array([box is None for box in boxes])
+        tested = list(dict.fromkeys(labels.files[row] for row in division.tested))
+        facts: dict[str, Any] = {"map50": None, "missed_training": int(missed[[*division.kept, *division.held]].sum())}
+        for kind, rows in (("good", ~labels.is_bad), ("bad", labels.is_bad)):
+            facts |= {
+                kind: int(rows[division.tested].sum()),
+                f"missed_{kind}": int((rows & missed)[division.tested].sum()),
+            }
+        if labels.scenes and tested:
+            facts["map50"] = mean_average_precision([found[f] for f in tested], [labels.scenes[f] for f in tested])
+        left = {side: rows[~missed[rows]] for side, rows in vars(division).items() if side != "name"}
+        kinds = [len(np.unique(labels.is_bad[rows])) for rows in (left["tested"], division.tested)]
+        if kinds[0] < kinds[1] or np.sum(~labels.is_bad[left["kept"]]) < 2:
+            raise InputError(
+                f"in fold {division.name} the locator misses {missed.sum():,} of {len(missed):,} rows, which leaves "
+                "too few. Train it longer, or lower locator.confidence."
+            )
+        rows = parts.cut(np.array([WHOLE if box is None else box for box in boxes]))
+        return make_fold(parts, rows, dataclasses.replace(division, **left)), facts
+
+    def fit(self, parts: Parts, division: Division) -> Path:
+        """The folder that the locator wrote."""
+        labels, features = parts.labels, parts.labels.names("feature") or ("part",)
+        if self.locator.trains() and not labels.scenes:
+            raise InputError("the locator has no `weights`, and the table has no `box` or `box_labels` to train it on.")
+        sides = [
+            sorted({labels.files[row] for row in rows}) * self.locator.trains()
+            for rows in (division.kept, division.held)
+        ]
+        content = [[(file_digest(file), labels.scenes[file].tolist()) for file in side] for side in sides]
+
+        def make(folder: Path) -> None:
+            train, holdout = (
+                [Scene(functools.partial(preprocess.open_image, file), labels.scenes[file]) for file in side]
+                for side in sides
+            )
+            progress.say(f"Fitting the locator for fold {division.name}")
+            with progress.task("locator, percent", 100) as advance:
+                try:
+                    self.locator.fit(LocatorData(train, holdout, features, self.seed, self.device, advance), folder)
+                except (InputError, OSError):
+                    raise
+                except Exception as error:
+                    raise InputError(f"the locator failed: {describe(error)}") from error
+
+        return cache.folder("locators", digest(self.identity(), content, features, self.seed), make)
+
+    def _detect(self, folder: Path, files: list[Path]) -> dict[Path, np.ndarray]:
+        files = sorted(set(files))
+        file = cache.entry("detections", digest(file_digest(folder), list(map(file_digest, files))))
+        if not (stored := read_arrays(file)):
+            stored = {}, {}
+            with self.locator.open(folder, self.device) as locate, progress.task("locating", len(files)) as advance:
+                for number, image in enumerate(files):
+                    stored[0][str(number)] = locate(preprocess.open_image(image))
+                    advance(1)
+            write_arrays(file, *stored)
+        return {image: stored[0][str(number)] for number, image in enumerate(files)}

@@ -1,0 +1,55 @@
+"""A convolutional autoencoder."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+import oodbench
+
+
+@dataclass
+class Autoencoder(oodbench.Detector):
+    """The mean squared error of reconstruction through a narrow code."""
+
+    latent: int = 128
+    widths: tuple[int, ...] = (32, 64, 128, 256)  # each halves the side
+    training: oodbench.Training = oodbench.Training(epochs=100, batch_size=32, validations=1)
+
+    needs = {"images"}
+    citation = "Bergmann et al., MVTec AD, CVPR 2019"
+
+    def __post_init__(self) -> None:
+        self.require_positive("latent")
+        if not self.widths or min(self.widths) < 1:
+            raise ValueError(f"widths must be above 0, not {list(self.widths)}")
+
+    def setup(self) -> None:
+        channels, side = self.context.shape[:2]
+        steps = list(itertools.pairwise([channels, *self.widths]))
+        code = (self.widths[-1], *[math.ceil(side / 2 ** len(steps))] * 2)
+        self.network = nn.Sequential(
+            *(nn.Sequential(nn.Conv2d(before, after, 3, 2, 1), nn.LeakyReLU(0.2)) for before, after in steps),
+            nn.Flatten(),
+            nn.Linear(math.prod(code), self.latent),
+            nn.Linear(self.latent, math.prod(code)),
+            nn.Unflatten(1, code),
+            *(nn.Sequential(nn.LeakyReLU(0.2), nn.ConvTranspose2d(b, a, 4, 2, 1)) for a, b in reversed(steps)),
+        )
+        self.reconstruct = self.context.accelerate(self.network)
+
+    def fit(self, data: oodbench.FitData) -> None:
+        def loss(indices: Tensor) -> Tensor:
+            return self.errors(data.train.take(indices).images).mean()
+
+        data.optimize(self.network, loss, len(data.train), self.training)
+
+    def errors(self, images: Tensor) -> Tensor:
+        centred, side = images - 0.5, images.shape[2]
+        return (self.reconstruct(centred)[..., :side, :side] - centred).square().mean(1)
+
+    def score(self, batch: oodbench.Batch) -> oodbench.Scores:
+        errors = self.errors(batch.images)
+        return oodbench.Scores(errors.mean((1, 2)), functional.avg_pool2d(errors, 5, 1, 2, count_include_pad=False))

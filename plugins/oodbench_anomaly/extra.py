@@ -1,0 +1,13 @@
+"""Imported by the modules that need anomalib."""
+
+import warnings
+from importlib.util import find_spec
+
+import oodbench
+
+
+def require_anomalib() -> None:
+    if not find_spec("anomalib"):
+        raise oodbench.InputError("it needs the extra 'anomaly': pip install \".[anomaly]\"")
+    # Importing one of anomalib's models imports all, and some warn about their own dependencies.
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|timm\.models\.layers")

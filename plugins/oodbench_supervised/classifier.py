@@ -1,0 +1,52 @@
+"""What the detectors share that train a network to tell good from bad."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import oodbench
+
+
+@dataclass
+class BinaryClassifier(oodbench.Detector):
+    """The log-odds of bad, trained on balanced batches. The weights with the best AUROC on the holdout are kept."""
+
+    training: oodbench.Training = oodbench.Training()
+
+    uses = {"outliers"}
+
+    def build(self) -> nn.Module:
+        """A module from what `encode` gives to N log-odds."""
+        raise NotImplementedError
+
+    def encode(self, batch: oodbench.Batch, training: bool) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+    def setup(self) -> None:
+        self.network = self.build()
+        self.forward = self.context.accelerate(self.network)
+
+    def fit(self, data: oodbench.FitData) -> None:
+        def loss(good: Tensor, bad: Tensor) -> Tensor:
+            sides = self.encode(data.train.take(good), True), self.encode(data.outliers.take(bad), True)
+            odds = self.forward(*(torch.cat(pair) for pair in zip(*sides, strict=True)))
+            is_bad = torch.arange(len(odds), device=odds.device) >= len(good)
+            return functional.binary_cross_entropy_with_logits(odds, is_bad.float())
+
+        def auroc() -> float:
+            odds = torch.cat([split.map(self.log_odds) for split in (data.holdout, data.holdout_outliers)]).cpu()
+            is_bad = torch.arange(len(odds)) >= len(data.holdout)
+            return oodbench.compute_metrics(is_bad.numpy(), odds.numpy())["auroc"]
+
+        validates = len(data.holdout) and len(data.holdout_outliers)
+        counts = len(data.train), len(data.outliers)
+        data.optimize(self.network, loss, counts, self.training, auroc if validates else None)
+
+    def log_odds(self, batch: oodbench.Batch) -> Tensor:
+        return self.forward(*self.encode(batch, False))
+
+    def score(self, batch: oodbench.Batch) -> Tensor | oodbench.Scores:
+        return self.log_odds(batch)

@@ -1,40 +1,58 @@
-"""Compares resolution, exposure and patch features on the magnetic tiles, on each fold's own holdout.
+"""Tries resolutions, exposure normalisation and patch features on the magnetic tiles, as a nested cross-validation.
 
-No test fold is scored. A setting is free of any fold's test data only where that fold's holdout alone prefers it, so
-the AUROC is printed for each fold.
+Each fold chooses a setting on its own holdout. Only then is its test side scored, once, with that setting.
 """
 
 import argparse
 import multiprocessing
+from typing import Any
 
 import numpy as np
 import torch
 
+import oodbench
 from common import plan
+from oodbench.engine.scoring import score_all
 from oodbench.runner import fits
 
-DETECTORS = [
-    {"use": "patch_probe", "name": "layer2+3"},
-    {"use": "patch_probe", "name": "layer3", "params": {"layers": ["layer3"]}},
-]
+Setting = tuple[str, int, str]
+BACKBONES = {"r18": {"use": "timm", "model": "resnet18.a1_in1k"}, "dino": {"use": "dinov2"}}
+LAYERS = {"r18": [["layer2", "layer3"], ["layer3"]], "dino": [["grid"]]}
+SETTINGS = [("dino", 224, "keep"), *(("r18", size, exposure) for size in (128, 224) for exposure in ("keep", "even"))]
 
 
-def holdout_aurocs(setting: tuple[int, str]) -> str:
+def planned(setting: Setting) -> Any:
+    backbone, size, exposure = setting
+    entry = {"use": "patch_probe", "backbone": "tried", "sweep": {"layers": LAYERS[backbone]}}
+    overrides = {"input.size": size, "input.exposure": exposure, "backbones.tried": BACKBONES[backbone]}
+    return plan("magnetic_tile_cv", "quick", overrides | {"detectors": [entry]})
+
+
+def holdout_aurocs(setting: Setting) -> dict[tuple[Setting, str], list[float]]:
     torch.set_num_threads(1)
-    overrides = {"input.size": setting[0], "input.exposure": setting[1], "detectors": DETECTORS}
-    planner, rows = plan("magnetic_tile_cv", "quick", overrides | {"backbones.small": None})
-    lines = []
-    for name, row in rows.items():
-        fitted = [fits.fit(planner, row, row.detector, row.seeds[0], fold) for fold in planner.folds]
-        aurocs = [max(entry.get("validation", 0) for entry in fit.logs[0]) for fit in fitted]
-        lines.append(f"{setting}, {name}: {np.round(aurocs, 3)}, mean {np.mean(aurocs):.3f}")
-    return "\n".join(lines)
+    planner, rows = planned(setting)
+    logs = {name: [fits.ready(planner, row, 42, fold).logs[0] for fold in planner.folds] for name, row in rows.items()}
+    return {(setting, name): [max(e.get("validation", 0) for e in log) for log in logs[name]] for name in rows}
+
+
+def test_auroc(setting: Setting, name: str, number: int) -> float:
+    planner, rows = planned(setting)
+    fitted, test = fits.ready(planner, rows[name], 42, planner.folds[number]), planner.folds[number].tests["test"]
+    scores = score_all([fitted.detector], fitted.supply, test.samples, "test")[0].scores
+    return oodbench.compute_metrics(test.is_ood, scores)["auroc"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2)
-    settings = [(size, exposure) for size in (128, 224) for exposure in ("keep", "even")]
+    found = {}
     with multiprocessing.get_context("spawn").Pool(parser.parse_args().jobs) as pool:
-        for line in pool.imap_unordered(holdout_aurocs, settings):
-            print(line, flush=True)
+        for aurocs in pool.imap(holdout_aurocs, SETTINGS):
+            found |= aurocs
+            for candidate, values in aurocs.items():
+                print(f"holdout {np.mean(values):.3f} {np.round(values, 3)} {candidate}", flush=True)
+    chosen = [list(found)[index] for index in np.argmax(list(found.values()), axis=0)]
+    tested = [test_auroc(*candidate, number) for number, candidate in enumerate(chosen)]
+    for candidate, auroc in zip(chosen, tested, strict=True):
+        print(f"test {auroc:.3f} {candidate}")
+    print(f"test {np.mean(tested):.3f} ± {np.std(tested, ddof=1):.3f} over the folds")

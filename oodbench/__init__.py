@@ -17,12 +17,20 @@ from oodbench.hooks import hookimpl
 from oodbench.processes import subprocess
 
 if TYPE_CHECKING:
+    from oodbench.deploy.bundle import Bundle, Verdict, load
+    from oodbench.deploy.export import export
+    from oodbench.deploy.inputs import Part
     from oodbench.engine.modules import ModuleBackbone
     from oodbench.report.api import Result, load_run
     from oodbench.runner.api import run
     from oodbench.stats.metrics import compute_metrics
 
 _LAZY = {
+    "Bundle": "oodbench.deploy.bundle",
+    "Part": "oodbench.deploy.inputs",
+    "Verdict": "oodbench.deploy.bundle",
+    "export": "oodbench.deploy.export",
+    "load": "oodbench.deploy.bundle",
     "ModuleBackbone": "oodbench.engine.modules",
     "Result": "oodbench.report.api",
     "compute_metrics": "oodbench.stats.metrics",
@@ -34,6 +42,7 @@ __all__ = [
     "Archive",
     "Backbone",
     "Batch",
+    "Bundle",
     "Context",
     "Dataset",
     "Detector",
@@ -47,6 +56,7 @@ __all__ = [
     "Meta",
     "ModuleBackbone",
     "Outputs",
+    "Part",
     "Records",
     "Result",
     "Scene",
@@ -54,9 +64,12 @@ __all__ = [
     "Skip",
     "Split",
     "Training",
+    "Verdict",
     "augment",
     "compute_metrics",
+    "export",
     "hookimpl",
+    "load",
     "load_run",
     "precise",
     "run",

@@ -1,6 +1,7 @@
 """The exceptions that carry a message for the user."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -24,6 +25,13 @@ def suggest(name: object, known: Iterable[str]) -> str:
     if not known:
         return "There are none to choose from."
     return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else '.'}"
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """Whether this, or what caused it, says that there is no room to write."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return True
+    return error is not None and is_full_disk(error.__cause__)
 
 
 def describe(error: BaseException) -> str:

@@ -4,6 +4,7 @@ Each returns a mapping from a name to an object, or to a "module:attribute" stri
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import pluggy
 
@@ -44,3 +45,12 @@ def oodbench_metrics() -> Mapping[str, object] | None:
 @hookspec
 def oodbench_protocols() -> Mapping[str, object] | None:
     """Protocol files, as `pathlib.Path`."""
+
+
+@hookspec
+def oodbench_starters(facts: Any) -> Mapping[str, Any] | None:
+    """What `oodbench init` should propose: `backbones` and `detectors`, as in a protocol.
+
+    `facts` has `bad_parts`, `gpu`, `boxes` and `features`. A detector's entry may add `why`, which becomes its comment,
+    and `off: True`, which comments it out.
+    """

@@ -22,12 +22,24 @@ def shown(enabled: bool = True) -> Iterator[None]:
         yield
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not _live(), redirect_stdout=False) as bars:
-        token = _bars.set(bars)
-        try:
-            yield
-        finally:
-            _bars.reset(token)
+    token = _bars.set(Progress(*columns, console=console, transient=True, disable=not _live(), redirect_stdout=False))
+    try:
+        yield
+    finally:
+        _bars.reset(token)
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    token = _bars.set(None)
+    try:
+        yield
+    finally:
+        _bars.reset(token)
+
+
+def is_shown() -> bool:
+    return _bars.get() is not None
 
 
 def say(message: str) -> None:
@@ -42,6 +54,8 @@ def task(description: str, total: int, done: int = 0) -> Iterator[Callable[[int]
     if bars is None:
         yield lambda _: None
         return
+    if _live():  # only while there are bars, so that a worker process can draw its own in between
+        bars.start()
     bar = bars.add_task(description, total=total, completed=done)
     start = logged = time.monotonic()
     new = 0
@@ -60,6 +74,8 @@ def task(description: str, total: int, done: int = 0) -> Iterator[Callable[[int]
         yield advance
     finally:
         bars.remove_task(bar)
+        if _live() and not bars.tasks:
+            bars.stop()
 
 
 def _live() -> bool:

@@ -1,8 +1,6 @@
 """Finds plugins and what they offer. A faulty plugin becomes a line in `problems` and affects no other."""
 
 import pkgutil
-import sys
-import types
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -11,7 +9,7 @@ from typing import Any
 
 import pluggy
 
-from oodbench import hooks
+from oodbench import hooks, shipping
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.dataset import Dataset
 from oodbench.contract.detector import Detector
@@ -36,6 +34,7 @@ class Registry:
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
+        self._starters: list[Any] = []
         installed = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="oodbench")]
         # Built-in names come first, so that installing a package never changes what a protocol means.
         for provider, point in sorted(installed, key=lambda pair: (pair[0] != "oodbench", pair[0], pair[1].name)):
@@ -47,7 +46,7 @@ class Registry:
             if not file.is_file():
                 raise InputError(f"Plugin file {file} does not exist.")
             try:
-                self._add(_import_file(file), file.name)
+                self._add(shipping.run_plugin_file(file.stem, str(file.resolve()), file.read_bytes()), file.name)
             except (Exception, SystemExit) as error:
                 self.problems.append(f"Plugin {file} is broken: {describe(error)}")
 
@@ -59,6 +58,7 @@ class Registry:
         found = {kind: getattr(manager.hook, f"oodbench_{kind}")() for kind in KINDS}
         if not manager.get_hookcallers(plugin):
             raise TypeError("it implements no hook; mark one with @oodbench.hookimpl")
+        self._starters.append(manager.hook.oodbench_starters)
         for kind, results in found.items():
             for offers in results:
                 if not isinstance(offers, Mapping):
@@ -70,6 +70,17 @@ class Registry:
                         )
                     else:
                         self.offers[kind][name] = Offer(target, provider)
+
+    def starters(self, facts: object) -> list[Mapping[str, Any]]:
+        return [starter for hook in self._starters for starter in hook(facts=facts)]
+
+    def name_of(self, kind: str, cls: type) -> str | None:
+        """The name under which this class is offered. Only offers of a class of the same name are imported."""
+        for name, offer in self.offers[kind].items():
+            named = isinstance(offer.target, str) and offer.target.endswith(cls.__name__)
+            if offer.target is cls or (named and pkgutil.resolve_name(str(offer.target)) is cls):
+                return name
+        return None
 
     def load(self, kind: str, name: str) -> Any:
         offer = self.offers[kind].get(name)
@@ -85,12 +96,3 @@ class Registry:
         if kind == "datasets" and not isinstance(target, Dataset):
             raise BrokenPlugin(f"{what} is not an instance of oodbench.Dataset")
         return target
-
-
-def _import_file(file: Path) -> types.ModuleType:
-    """Run the file's present text. Cached bytecode could be older than the text that goes into cache keys."""
-    module = types.ModuleType(f"oodbench_plugin_{file.stem}")
-    module.__file__ = str(file.resolve())
-    sys.modules[module.__name__] = module
-    exec(compile(file.read_bytes(), module.__file__, "exec"), module.__dict__)
-    return module

@@ -5,7 +5,7 @@
 version: 1
 name: magnetic_tile_cv
 description: Photographs of magnetic tiles, in five folds that keep all the exposures of a tile together.
-input: {size: 128, resize: stretch}
+input: {size: 224, resize: stretch}
 data:
   table:
     path: $DATA/magnetic_tile/labels.csv
@@ -18,12 +18,34 @@ data:
   folds: 5
   holdout: 0.15
 backbones:
-  r18: {use: timm, model: resnet18.a1_in1k}
+  r18: {use: timm, model: resnet18.a1_in1k, size: 128}
+  dino: {use: dinov2}
+default_backbone: r18
 detectors:
   - patchcore
   - padim
+  - {use: stfpm, params: {training: {steps: 80, batch_size: 16}}}
+  - {use: autoencoder, params: {widths: [8, 16, 32, 32, 32], training: {steps: 200, batch_size: 16, lr: 0.002}}}
   - {use: knn, params: {k: 2}}
   - linear_probe
+  - patch_probe
+  - {use: patch_probe, name: patch_probe_dino, backbone: dino, params: {layers: [grid]}}
+  - {use: resnet_full, params: {flip: true, training: {steps: 100, batch_size: 16, lr: 0.001, validations: 1}}}
+  - use: multihead_cdm
+    params:
+      widths: [16, 32]
+      layers: 1
+      attention: []
+      groups: 4
+      adagn: true
+      resolution: 56
+      patch: 2
+      flip: true
+      span: [0, 200]
+      separation: 0
+      validation_draws: 2
+      trials: 4
+      training: {steps: 300, batch_size: 16, lr: 0.003, validations: 1}
 seeds: [42]
 
 profiles:
@@ -31,5 +53,24 @@ profiles:
   smoke:
     input: {size: 32}
     data: {folds: 2}
+    backbones: {r18: {size: 32}, dino: {size: 28}}
+    detectors:
+      stfpm: &brief {params: {training: {steps: 4}}}
+      autoencoder: *brief
+      patch_probe: *brief
+      patch_probe_dino: *brief
+      resnet_full: *brief
+      multihead_cdm: {params: {resolution: 16, training: {steps: 4}}}
   paper:
-    input: {size: 224}
+    backbones: {r18: {size: 224}}
+    detectors:
+      - patchcore
+      - padim
+      - stfpm
+      - autoencoder
+      - {use: knn, params: {k: 2}}
+      - linear_probe
+      - patch_probe
+      - {use: patch_probe, name: patch_probe_dino, backbone: dino, params: {layers: [grid]}}
+      - {use: resnet_full, params: {flip: true}}
+      - {use: multihead_cdm, params: {resolution: 128, flip: true}}

@@ -1,12 +1,13 @@
 """The command line: parse, call, print. Each command imports what it needs, so that --help stays quick."""
 
 import io
+import signal
 import sys
 
 import typer
 
-from oodbench.cli import inspecting, running
-from oodbench.errors import InputError, describe
+from oodbench.cli import deploying, inspecting, running, storage
+from oodbench.errors import InputError, describe, is_full_disk
 
 app = typer.Typer(
     help="Benchmark out-of-distribution and anomaly detectors. Start with: oodbench run digits",
@@ -16,19 +17,28 @@ app = typer.Typer(
 )
 app.command()(running.run)
 app.command()(running.report)
+app.command()(deploying.init)
+app.command()(deploying.export)
+app.command()(deploying.score)
 app.command()(inspecting.metrics)
 app.command("list")(inspecting.list_plugins)
+app.command()(storage.data)
+app.add_typer(storage.cache, name="cache")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 for success, 1 if something failed, 2 for bad input and 130 on Ctrl-C."""
+    """Exits with 0 for success, 1 if something failed, 2 for bad input and 130 on Ctrl-C or SIGTERM."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed
     try:
         app(arguments, prog_name="oodbench")
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(f"Error: {describe(error)}", file=sys.stderr)
-        sys.exit(1)
+    except (InputError, OSError) as error:
+        if is_full_disk(error):
+            advice = "Make room (see `oodbench cache`) and repeat the command: finished work is kept."
+            print(f"Error: the disk is full ({error}). {advice}", file=sys.stderr)
+            sys.exit(1)
+        print(f"Error: {error if isinstance(error, InputError) else describe(error)}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

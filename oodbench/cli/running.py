@@ -17,23 +17,34 @@ if TYPE_CHECKING:
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="Load a plugin file; may be repeated.")
 ]
+Profile = Annotated[str | None, Option(help="Such as smoke, quick (the default) or paper.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a dotted key; may be repeated.")
+]
+Data = Annotated[Path | None, Option("--data", help="Folder of local data sets. Default: OODBENCH_DATA.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
+Offline = Annotated[bool, Option("--offline", help="Download no data sets.")]
 
 
 def run(
     protocol: Annotated[str, Argument(help="A protocol file, or the name of a shipped one.")],
-    profile: Annotated[str | None, Option(help="Such as smoke, quick (the default) or paper.")] = None,
+    profile: Profile = None,
     only: Annotated[str | None, Option(metavar="A,B", help="Run only these detectors.")] = None,
     seeds: Annotated[str | None, Option(metavar="0,1", help="Use these seeds for every detector.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a dotted key; may be repeated.")
-    ] = None,
+    overrides: Overrides = None,
     plugins: Plugins = None,
-    data: Annotated[Path | None, Option(help="Folder of local data sets. Default: OODBENCH_DATA.")] = None,
+    data: Data = None,
     out: Annotated[Path | None, Option(help="The run directory. Default: runs/NAME-PROFILE.")] = None,
-    device: Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")] = None,
+    device: Device = None,
     batch_size: Annotated[int | None, Option(help="For scoring. Default: by device and image size.")] = None,
-    offline: Annotated[bool, Option("--offline", help="Download no data sets.")] = False,
+    offline: Offline = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the cells and downloads, and stop.")] = False,
+    executor: Annotated[str | None, Option(help="process (the default), inline (for debuggers) or ray.")] = None,
+    address: Annotated[str | None, Option(help="Of a Ray cluster. Default: a local instance.")] = None,
+    cell_cpus: Annotated[float, Option(help="What each cell asks Ray for.")] = 1,
+    cell_gpus: Annotated[float | None, Option(help="Likewise. Default: 1 if the device is cuda.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Run only the I-th of N shares of the cells.")] = None,
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A cell that takes longer fails.")] = None,
 ) -> None:
     """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
     from oodbench.protocol.loading import parse_override
@@ -54,7 +65,16 @@ def run(
         batch_size=batch_size,
         offline=offline,
         dry_run=dry_run,
+        executor=executor or ("ray" if address else "process"),
+        address=address,
+        cell_cpus=cell_cpus,
+        cell_gpus=cell_gpus,
+        shard=shard,
+        time_limit=time_limit,
     )
+    if left := result.record.get("cells_left"):
+        print(f"This shard has ended, and {left} cells are left. The shard that ends last writes the leaderboard.")
+        raise typer.Exit(1 if result.failed else 0)
     if dry_run:
         print_table(list(result.cells), result.cells.itertuples(index=False))
         print("\nTo download:", *result.downloads or ["nothing"], sep="\n  ")

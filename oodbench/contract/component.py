@@ -1,11 +1,25 @@
 """What detectors and backbones have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from oodbench.errors import InputError, describe
+
+_copies: ContextVar[Path | None] = ContextVar("copies", default=None)
+
+
+@contextmanager
+def hub_copies(folder: Path) -> Iterator[None]:
+    """Inside, a `HubFile` is first looked for at folder/repo/name."""
+    token = _copies.set(folder)
+    try:
+        yield
+    finally:
+        _copies.reset(token)
 
 
 @dataclass(frozen=True)
@@ -16,6 +30,8 @@ class HubFile:
     name: str
 
     def cached(self) -> Path | None:
+        if (folder := _copies.get()) and (copy := folder / self.repo / self.name).is_file():
+            return copy
         from huggingface_hub import try_to_load_from_cache
 
         found = try_to_load_from_cache(self.repo, self.name)

@@ -29,9 +29,10 @@ class Training:
     validations: int = 10  # evenly spaced over the steps
     patience: int | None = None  # validations without improvement before stopping
     mixed_precision: bool = True  # follow the protocol's precision; otherwise float32
+    devices: int = 1  # GPUs, or processes on a CPU, that share each batch through DDP
 
     def __post_init__(self) -> None:
-        for name in ("steps", "epochs", "batch_size", "lr", "clip", "validations", "patience"):
+        for name in ("steps", "epochs", "batch_size", "lr", "clip", "validations", "patience", "devices"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
         for name in ("warmup", "ema"):

@@ -16,8 +16,8 @@ from oodbench.protocol.schema import LabelTable
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
-def from_columns(table: Table, spec: LabelTable, files: Sequence[Path]) -> np.ndarray:
-    """N×4."""
+def from_columns(table: Table, spec: LabelTable, files: Sequence[Path], unreadable: Sequence[float] = ()) -> np.ndarray:
+    """N×4. An image that cannot be read is an error, unless `unreadable` is the box to give it."""
     assert spec.box
     if len(spec.box) == 1:
         cells = [_split(cell) for cell in table.text(spec.box[0])]
@@ -36,7 +36,9 @@ def from_columns(table: Table, spec: LabelTable, files: Sequence[Path]) -> np.nd
             try:
                 boxes[index] /= np.tile(preprocess.upright_size(file), 2)
             except (OSError, ValueError) as error:
-                raise table.error(index, f"{file} cannot be read ({describe(error)})") from error
+                if not unreadable:
+                    raise table.error(index, f"{file} cannot be read ({describe(error)})") from error
+                boxes[index] = unreadable
     if len(wrong := np.flatnonzero(~is_valid(boxes))):
         raise table.error(int(wrong[0]), f"as {spec.box_format}, its box is empty or leaves the image")
     return boxes.clip(0, 1)

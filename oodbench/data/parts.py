@@ -14,6 +14,7 @@ from oodbench.data.boxes import WHOLE
 from oodbench.data.labels import Labels
 from oodbench.data.preprocess import Region
 from oodbench.data.samples import Details, Samples
+from oodbench.data.similar import near_duplicates
 from oodbench.data.splits import TestSet
 from oodbench.errors import describe
 from oodbench.protocol.schema import Input, LabelTable
@@ -36,14 +37,16 @@ class Parts:
         inputs = self.inputs.scene if boxed else self.inputs
         file, hashes = decoding.decode(items, np.arange(len(files)), labels.ids[first], inputs, labels.table.path.name)
         named = labels.indices("group") if "group" in labels.columns else rows
-        groups = _joined(named, hashes[rows])
-        return Samples(file, rows, labels.ids, hashes[rows], labels.is_bad.astype(np.int64), ("good", "bad"), groups)
+        samples = Samples(file, rows, labels.ids, hashes[rows], labels.is_bad.astype(np.int64), ("good", "bad"), rows)
+        pairs = near_duplicates(samples) if self.spec.join_similar else np.empty((0, 2), np.int64)
+        return dataclasses.replace(samples, groups=_joined(named, samples.hashes, pairs))
 
     def notes(self) -> list[str]:
         notes, skipped = [], self.labels.skipped
         named = len(self.labels.names("group") or set(self.labels.files))
         if joined := named - len(np.unique(self.whole.groups)):
-            notes.append(f"identical images join {joined} of the groups to others, and keep them in one fold.")
+            kind = "near-duplicate" if self.spec.join_similar else "identical"
+            notes.append(f"{kind} images join {joined} of the groups to others, and keep them in one fold.")
         if skipped:
             notes.append(f"skipped {len(skipped):,} that are not samples ({', '.join(skipped[:5])}).")
         return [f"data.table: {note}" for note in notes]
@@ -90,10 +93,11 @@ def with_blemishes(test: TestSet, inputs: Input) -> TestSet:
     return TestSet(samples, rows >= count, None, np.array([""] * count + list(kinds)))
 
 
-def _joined(named: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """Rows that share a group or an image, directly or through others, get one number, whatever the rows' order."""
+def _joined(named: np.ndarray, hashes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Rows that share a group, an image or a pair, even through others, get one number, whatever their order."""
     images = np.unique(hashes, return_inverse=True)[1] + len(named)
-    links = coo_array((np.ones(len(named)), (named, images)), shape=(2 * len(named),) * 2)
+    ends = np.vstack([np.column_stack([named, images]), images[pairs]])
+    links = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(2 * len(named),) * 2)
     components = csgraph.connected_components(links, directed=False)[1][named]
     least = np.full(components.max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(least, components, hashes)

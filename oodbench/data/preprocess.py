@@ -1,6 +1,7 @@
 """The one way in which an image or a sequence becomes an array."""
 
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,6 +65,7 @@ def open_image(item: Any) -> Image.Image:
             return open_image(opened)
     if not isinstance(item, Image.Image):
         return open_image(_from_array(np.asarray(item)))
+    _check_size(*item.size)
     image = ImageOps.exif_transpose(item)
     if image.mode.startswith("I") or image.mode == "F":
         return _from_array(np.asarray(image), sixteen_bit=image.mode != "F")
@@ -88,10 +90,19 @@ def read_levels(file: Path) -> np.ndarray:
 
 @contextmanager
 def _opened(item: Path | bytes) -> Iterator[Image.Image]:
-    with Image.open(io.BytesIO(item) if isinstance(item, bytes) else item) as opened:
-        if opened.width * opened.height > MAX_PIXELS:
-            raise ValueError(f"{opened.width}×{opened.height} is above the limit of {MAX_PIXELS:,} pixels")
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            opened = Image.open(io.BytesIO(item) if isinstance(item, bytes) else item)
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"it is above the limit of {MAX_PIXELS:,} pixels") from error
+    with opened:
+        _check_size(*opened.size)
         yield opened
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width}×{height} is above the limit of {MAX_PIXELS:,} pixels")
 
 
 def _from_array(pixels: np.ndarray, sixteen_bit: bool = False) -> Image.Image:

@@ -1,11 +1,14 @@
 """A backbone's outputs on disk, filed by each sample's content. No sample passes through a backbone twice."""
 
+import tokenize
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from oodbench.store.files import atomic
+from oodbench.store.files import atomic, locked
 from oodbench.store.keys import digest
 
 SHARD_SAMPLES = 4096
@@ -19,7 +22,11 @@ class FeatureCache:
         self.shards: list[Path] = []
         self.hashes = np.empty(0, np.int64)  # sorted, with the shard and row of each in `places`
         self.places = np.empty((0, 2), np.int32)
-        for file in sorted(folder.glob("[!.]*.npy")):
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in the shards that other processes have added. A damaged one is deleted."""
+        for file in sorted(set(self.folder.glob("[!.]*.npy")) - set(self.shards)):
             if _checksum(file) == file.stem.rpartition("-")[2]:
                 self._index(file)
             else:
@@ -28,7 +35,15 @@ class FeatureCache:
     def missing(self, hashes: np.ndarray) -> np.ndarray:
         """The positions of the hashes that are not stored, each hash once."""
         unique, first = np.unique(hashes, return_index=True)
-        return np.sort(first[~np.isin(unique, self.hashes)])
+        stored = np.searchsorted(self.hashes, unique, "right") > np.searchsorted(self.hashes, unique)
+        return np.sort(first[~stored])
+
+    @contextmanager
+    def claim(self, hashes: np.ndarray) -> Iterator[np.ndarray]:
+        """`missing`, while no other process computes the same samples."""
+        with locked(self.folder / f"pass-{zlib.crc32(hashes.tobytes()) % 256}"):
+            self.refresh()
+            yield self.missing(hashes)
 
     def add(self, hashes: np.ndarray, features: np.ndarray, logits: np.ndarray, seconds: float) -> None:
         columns = [("hash", "i8"), ("seconds", "f4"), ("features", "f4", features.shape[1:])]
@@ -63,5 +78,5 @@ class FeatureCache:
 def _checksum(file: Path) -> str | None:
     try:
         return f"{zlib.crc32(np.load(file, mmap_mode='r').tobytes()):08x}"
-    except (ValueError, OSError, EOFError):
+    except (ValueError, OSError, EOFError, SyntaxError, tokenize.TokenError):
         return None

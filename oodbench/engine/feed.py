@@ -48,6 +48,9 @@ class Feed:
             raise InputError(f"it should give one vector for each sample, not shape {tuple(probe.features.shape[1:])}.")
         self.feature_count, self.logit_count = probe.features.shape[1], probe.logits.shape[1]
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_maps": {}, "_room": MAP_BYTES}
+
     @functools.cached_property
     def _fast(self) -> Network:
         network = self.network.folded()
@@ -88,10 +91,11 @@ class Feed:
     def fill(self, samples: Samples, title: str) -> None:
         """Compute and store the outputs of those samples that the cache lacks."""
         assert self.cache is not None
-        todo = samples[self.cache.missing(samples.hashes)]
-        if not len(todo):
-            return
+        if len(self.cache.missing(samples.hashes)):
+            with self.cache.claim(samples.hashes) as missing:
+                self._compute(samples[missing], self.cache, title)
 
+    def _compute(self, todo: Samples, cache: FeatureCache, title: str) -> None:
         def step(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             outputs = self.live(to_inputs(todo[part].read(), self.shape, self.scorer))
             return todo.hashes[part], outputs.features.cpu().numpy(), outputs.logits.cpu().numpy()
@@ -102,6 +106,6 @@ class Feed:
         while shard := list(itertools.islice(batches, max(1, SHARD_SAMPLES // size))):
             hashes, features, logits = (np.concatenate(column) for column in zip(*shard, strict=True))
             seconds = self.scorer.now() - start
-            self.cache.add(hashes, features, logits, seconds)
+            cache.add(hashes, features, logits, seconds)
             self.pass_seconds += seconds
             start += seconds

@@ -17,6 +17,7 @@ from oodbench.contract.fitting import Training
 from oodbench.data.splits import Fold, Problem
 from oodbench.engine.feed import Feed
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.team import Seat, team
 from oodbench.engine.training import History, Loop, Loss
 from oodbench.engine.views import Supply, View
 
@@ -118,10 +119,17 @@ class Provider:
         watch: Callable[[Mapping[str, float]], None] | None = None,
     ) -> None:
         scorer, number = self._supply.scorer, len(self.histories)
-        loop = Loop(model, loss, (counts,) if isinstance(counts, int) else counts, training, scorer, self._supply.seed)
+        pools, seed = (counts,) if isinstance(counts, int) else counts, self._supply.seed
+        checkpoint, title = self._checkpoints / f"{number}.safetensors", f"training {self._title}"
+
+        def train(seat: Seat) -> History:
+            loop = Loop(model, loss, pools, training, scorer, seed, seat)
+            with seeded(seed):
+                return loop.run(validate, watch, checkpoint, title)
+
         start = scorer.now()
-        with seeded(self._supply.seed):
-            history = loop.run(validate, watch, self._checkpoints / f"{number}.safetensors", f"training {self._title}")
+        with team(training.devices, scorer.device, train) as seat:
+            history = train(seat)
         self.resumed_seconds += max(0, history.seconds - (scorer.now() - start))
         self.histories.append(history)
         if history.note:

@@ -25,6 +25,13 @@ class Scored:
     backbone_seconds: float = 0  # what the cached outputs took when they were computed
     error: Exception | None = None
 
+    def add(self, other: "Scored") -> None:
+        self.parts += other.parts
+        self.maps += other.maps
+        self.own_seconds += other.own_seconds
+        self.backbone_seconds += other.backbone_seconds
+        self.error = self.error or other.error
+
     @property
     def seconds(self) -> float:
         return self.own_seconds + self.backbone_seconds

@@ -22,6 +22,7 @@ from oodbench import progress
 from oodbench.contract.fitting import Training
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.state import below, prefixed, read_tensors, write_tensors
+from oodbench.engine.team import Seat
 from oodbench.errors import Diverged
 
 LOG_EVERY = 25  # steps; the only times, validation aside, at which the host waits for the device
@@ -57,24 +58,34 @@ class _Objective(nn.Module):
 
 class Loop:
     def __init__(
-        self, model: nn.Module, loss: Loss, counts: tuple[int, ...], training: Training, scorer: Scorer, seed: int
+        self,
+        model: nn.Module,
+        loss: Loss,
+        counts: tuple[int, ...],
+        training: Training,
+        scorer: Scorer,
+        seed: int,
+        seat: Seat | None = None,
     ) -> None:
         from lightning_fabric import Fabric
-        from lightning_fabric.plugins.environments import LightningEnvironment
 
         if min(counts) < 1:
             raise ValueError("there are no samples to train on")
         logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
         self.model, self.counts, self.training, self.seed = scorer.place(model), counts, training, seed
         self.share = max(1, min(training.batch_size // len(counts), max(counts)))  # of a batch, for each pool
+        self.seat = seat or Seat()
+        self.share += -self.share % self.seat.size
         self.steps = training.steps or math.ceil(training.epochs * sum(counts) / (self.share * len(counts)))
         precision = scorer.precision if training.mixed_precision else "float32"
         self.fabric = Fabric(
             accelerator=scorer.device.type,
             devices=[scorer.device.index] if scorer.device.type == "cuda" else 1,
             precision=_PRECISIONS[precision],
-            plugins=LightningEnvironment(),  # a SLURM or MPI job around this process does not make it distributed
+            **self.seat.fabric_options(),
         )
+        if self.seat.size > 1:
+            self.fabric.launch()
         # Fabric cannot clip gradients that a fused optimiser unscales itself.
         self.optimizer = _optimizer(model, training, fused=precision != "fp16" and scorer.device.type != "mps")
         self.objective, self.stepper = self.fabric.setup(_Objective(model, loss), self.optimizer)
@@ -102,32 +113,33 @@ class Loop:
                 if history.step % LOG_EVERY and history.step not in checks:
                     continue
                 try:
-                    self._log(window, watch)
-                    if history.step in checks:
+                    if not self.seat.rank:
+                        self._log(window, watch)
+                    if not self.seat.rank and history.step in checks:
                         self._validate(validate)
                 except Diverged as error:
                     self._stop(error)
                 window.clear()
                 history.seconds = time.monotonic() - started
-                history.finished |= history.step == self.steps
-                if history.finished or time.monotonic() - saved > CHECKPOINT_SECONDS:
+                history.finished = self.fabric.broadcast(history.finished or history.step == self.steps)
+                if not self.seat.rank and (history.finished or time.monotonic() - saved > CHECKPOINT_SECONDS):
                     self._save(checkpoint)
                     saved = time.monotonic()
-        self.model.load_state_dict(self.best)
+        self.model.load_state_dict(self.best or self.model.state_dict())
         self.model.zero_grad()
         self.model.eval()
         return history
 
     def _step(self) -> Mapping[str, Tensor]:
-        step, training = self.history.step, self.training
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
+        step, training, rank = self.history.step, self.training, self.seat.rank
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(rank + 1)[rank]))
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(training, step, self.steps)
         if not self.model.training:
             self.model.train()
         indices = [batch_indices(count, self.share, step, self.seed, pool) for pool, count in enumerate(self.counts)]
         with torch.enable_grad():
-            values = self.objective(*indices)
+            values = self.objective(*(pool.chunk(self.seat.size)[rank] for pool in indices))
             self.stepper.zero_grad()
             self.fabric.backward(values["loss"])
         if training.clip:
@@ -197,6 +209,8 @@ class Loop:
         tensors = prefixed("best", self.best)
         if not self.history.finished:
             tensors |= prefixed("model", self.model.state_dict()) | prefixed("average", self.average)
+            if scaler := self.fabric.strategy.precision.state_dict():  # of fp16
+                tensors |= prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()})
             for index, state in self.optimizer.state_dict()["state"].items():
                 tensors |= prefixed(f"optimizer{index}", state)
         write_tensors(checkpoint, tensors, vars(self.history))
@@ -212,6 +226,8 @@ class Loop:
         self.model.load_state_dict(below("model", tensors))
         for name, tensor in below("average", tensors).items():
             self.average[name].copy_(tensor)
+        if scaler := below("scaler", tensors):
+            self.fabric.strategy.precision.load_state_dict({name: value.item() for name, value in scaler.items()})
         state = {}
         for index, parameter in enumerate(self.optimizer.param_groups[0]["params"]):
             # A fused optimiser needs each moment laid out in memory as its parameter is.

@@ -115,6 +115,7 @@ class LabelTable(Strict):
     category: Name | None = None  # with `split`: one fold for each
     generator: Name | None = None  # makes the synthetic folder that `path` lies in
     images: Annotated[int, Field(gt=0, le=100_000)] = 300  # for `generator`
+    join_similar: bool = False  # near-duplicate images join their groups
     made_up_defects: bool = False  # test on blemished copies of the good images
 
     @property
@@ -231,6 +232,7 @@ class Protocol(Strict):
     input: Input = Input()
     data: Data
     backbones: dict[Name, BackboneEntry] = {}
+    default_backbone: Name | None = None  # for entries that name none, where there are several
     locator: BackboneEntry | None = None
     detectors: list[DetectorEntry] = []
     seeds: Seeds = [0]

@@ -1,7 +1,5 @@
 """`oodbench.run`."""
 
-import functools
-import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -13,26 +11,29 @@ import torch
 
 from oodbench import progress
 from oodbench.contract.backbone import Backbone
-from oodbench.data.assembly import Prepared, prepare
-from oodbench.data.locating import Locating
-from oodbench.data.sources import Sources
+from oodbench.data.assembly import Prepared
 from oodbench.engine.modules import ModuleBackbone
 from oodbench.engine.scorer import Scorer
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.report.api import Result, write_report
-from oodbench.runner import rows as row_tools
-from oodbench.runner.backbones import Backbones
+from oodbench.runner import cluster
 from oodbench.runner.collect import collect
-from oodbench.runner.execute import Executor
-from oodbench.runner.identity import Identities
+from oodbench.runner.execute import Executor, groups_of
+from oodbench.runner.isolated import run_isolated
 from oodbench.runner.logs import Logs
+from oodbench.runner.origin import write_origin
+from oodbench.runner.placement import Placement
 from oodbench.runner.plan import Cell, Planner, about
-from oodbench.runner.request import Request, check_names
-from oodbench.runner.rows import Row
-from oodbench.store.files import cache_dir
+from oodbench.runner.request import Request
+from oodbench.runner.rows import Row, select
+from oodbench.runner.session import Session, data_folder, sources_of
+from oodbench.store import cache
+from oodbench.store.files import locked
 from oodbench.store.run import RunStore
+
+Planned = list[tuple[Row, list[Cell]]]
 
 
 def run(
@@ -52,95 +53,122 @@ def run(
     offline: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
+    executor: str | None = None,
+    address: str | None = None,
+    shard: str | None = None,
+    time_limit: float | None = None,
+    cell_cpus: float = 1,
+    cell_gpus: float | None = None,
 ) -> Result:
     """Run a protocol (a file, a shipped name or a dict) and write its leaderboard.
 
     The arguments are the options of `oodbench run`; `overrides` maps dotted keys to values, as `--set` does.
     `detectors` adds rows: instances, names, or entries as in a protocol. `backbones` adds or replaces backbones.
     Bad input raises `InputError` before any training. A detector's failure does not raise: see `Result.failed`.
+    Cells run in this process, unless `executor`, `address` or `time_limit` says otherwise.
     """
     start = time.monotonic()
-    data = Path(data or os.environ.get("OODBENCH_DATA") or cache_dir() / "data").expanduser()
-    offline = offline or os.environ.get("OODBENCH_OFFLINE", "").lower() in ("1", "true", "yes")
     request = Request(protocol, profile, [only] if isinstance(only, str) else only, seeds, overrides or {}, plugins)
-    with progress.shown(not quiet):
+    executor = executor or ("ray" if address else "inline" if time_limit is None else "process")
+    if cell_gpus is None:
+        on_gpu = device.startswith("cuda") if device not in (None, "auto") and device else torch.cuda.is_available()
+        cell_gpus = int(executor == "ray" and on_gpu)
+    placement = Placement(executor, address, shard, time_limit, cell_cpus, cell_gpus)
+    with progress.shown(not quiet), cache.in_use():
         registry = Registry(plugins)
         for problem in registry.problems:
             progress.say(f"Warning: {problem}")
         loaded = request.load(registry, detectors)
-        spec = loaded.protocol
+        spec, sources = loaded.protocol, sources_of(registry, data_folder(data), offline)
         name = re.sub(r"[^\w.]+", "-", "-".join(filter(None, (spec.name, loaded.profile)))).lstrip(".")
         store = RunStore(Path(out).expanduser() if out else Path("runs") / name)
-        scorer = Scorer(device, spec.precision, batch_size, spec.compile)
+        scorer = _scorer(spec, placement, device, batch_size)
         try:
-            check_names(spec, registry)
             logs = Logs(store.folder / "logs", spec.tensorboard)
-            declared = row_tools.build_backbones(spec, registry, data) | _wrapped(backbones or {})
-            rows = row_tools.expand(spec, registry, data, declared, request.instances)
-            chosen = row_tools.select(rows, request.only)
-            locating = None
-            if spec.locator and spec.data.table and spec.data.table.boxes == "detected":
-                locator = row_tools.build_locator(spec.locator, registry, data)
-                locating = Locating(locator, lambda: Identities().of(locator), str(scorer.device), spec.data.seed)
-            prepared = prepare(spec, sources_of(registry, data, offline), dry_run, locating)
-            planner = Planner(
-                spec, prepared.folds, Backbones(declared, spec.input.shape, scorer, Identities(), offline)
-            )
+            session = Session(spec, registry, sources, scorer, request.instances, _wrapped(backbones or {}))
+            chosen = select(session.rows, request.only)
+            planner, prepared = session.prepare(dry_run)
             if dry_run:
                 return _dry_run(planner, prepared, chosen, store)
-            planned = _plan(planner, rows, chosen, store)
-            todo = [cell for _, cells in planned for cell in cells if not store.read_cell(cell.key)]
+            planned = [(row, planner.cells(row)) for row in chosen]
+            cells = [cell for _, some in planned for cell in some]
+            mine = [cell for group in placement.share(groups_of(planner, cells)) for cell in group]
+            todo = [cell for cell in mine if not store.read_cell(cell.key)]
             for backbone in dict.fromkeys(name for cell in todo for name in cell.row.backbones):
                 with about(f"backbones.{backbone}"):
                     planner.backbones.check(backbone, prepared.folds[0])
         except InputError as error:
             raise InputError(f"{loaded.origin}: {error}") from error
         store.claim(spec.name)
-        _announce(spec, prepared, planned, todo, scorer)
-        Executor(planner, store, logs).run(todo)
-        command = "" if detectors or backbones else request.command(loaded.profile)
-        head = {"name": spec.name, "profile": loaded.profile, "command": command, "notes": registry.problems}
-        collect(store, planner, prepared, planned, head | {"seconds": time.monotonic() - start, "cells_run": len(todo)})
-        return write_report(store.folder, registry, reuse=True)
+        write_origin(store.folder, spec, sources.data)
+        _announce(spec, prepared, planned, todo, "Ray" if executor == "ray" else scorer.hardware())
+        _execute(Executor(planner, store, logs), todo, placement)
+        with locked(store.folder / "cells" / "report"):
+            if shard and (left := [cell for cell in cells if not cell.row.skipped and not store.read_cell(cell.key)]):
+                failed = [
+                    {"name": row.name, "status": "failed", "reason": row.failure} for row in chosen if row.failure
+                ]
+                return Result(store.folder, {"rows": failed, "cells_left": len(left)})
+            command = "" if detectors or backbones else request.command(loaded.profile)
+            head = {"name": spec.name, "profile": loaded.profile, "command": command, "notes": registry.problems}
+            head |= {"seconds": time.monotonic() - start, "cells_run": len(todo)}
+            collect(store, planner, prepared, _with_finished(planner, session.rows, planned, store), head)
+            return write_report(store.folder, registry, reuse=True)
 
 
 def _wrapped(backbones: Mapping[str, Backbone | torch.nn.Module]) -> dict[str, Backbone]:
     return {name: ModuleBackbone(module=b) if isinstance(b, torch.nn.Module) else b for name, b in backbones.items()}
 
 
-def sources_of(registry: Registry, data: Path, offline: bool) -> Sources:
-    datasets, formats = (
-        {name: functools.partial(registry.load, kind, name) for name in registry.offers[kind]}
-        for kind in ("datasets", "formats")
-    )
-    return Sources(data, offline, datasets, formats)
+def _scorer(spec: Protocol, placement: Placement, device: str | None, batch_size: int | None) -> Scorer:
+    """On Ray this process only plans, and need not have the workers' GPUs."""
+    if placement.executor != "ray":
+        return Scorer(device, spec.precision, batch_size, spec.compile)
+    cluster.require_ray()
+    if placement.gpus and torch.cuda.is_available():
+        return Scorer("cuda", spec.precision, batch_size, spec.compile)
+    precision = "bf16" if placement.gpus and spec.precision == "auto" else spec.precision
+    return Scorer("cpu", precision, batch_size, spec.compile)
 
 
-def _plan(planner: Planner, rows: list[Row], chosen: list[Row], store: RunStore) -> list[tuple[Row, list[Cell]]]:
-    """The chosen rows, and those others that this directory already holds whole, so that `--only` loses nothing."""
-    planned = []
-    for row in rows:
-        if any(row is other for other in chosen):
-            planned.append((row, planner.cells(row)))
-        elif (store.folder / "cells").is_dir() and not planner.downloads(row):
-            try:
-                cells = planner.cells(row)
-            except InputError:
-                continue
-            if cells and all(store.read_cell(cell.key) for cell in cells):
-                planned.append((row, cells))
-    return planned
+def _execute(executor: Executor, todo: list[Cell], placement: Placement) -> None:
+    if placement.executor == "inline" or not todo:
+        executor.run(todo)
+        return
+    executor.planner.backbones.unload()
+    if placement.executor == "ray":
+        cluster.run_on_ray(executor, todo, placement)
+    else:
+        run_isolated(executor, todo, placement.time_limit)
 
 
-def _announce(
-    protocol: Protocol, prepared: Prepared, planned: list[tuple[Row, list[Cell]]], todo: list[Cell], scorer: Scorer
-) -> None:
+def _with_finished(planner: Planner, rows: list[Row], planned: Planned, store: RunStore) -> Planned:
+    """The chosen rows, and those others that this directory holds whole, so that `--only` loses nothing."""
+    found = {row.name: cells for row, cells in planned}
+    earlier = store.finished_rows()
+    for row in (row for row in rows if row.name not in found):
+        try:
+            if missing := planner.downloads(row):
+                raise InputError(f"this machine lacks {missing[0]}")
+            cells = planner.cells(row)
+        except InputError as error:
+            if row.name in earlier:
+                progress.say(f"Warning: {row.name} is left off the leaderboard, though its cells are kept: {error}")
+            continue
+        if cells and all(store.read_cell(cell.key) for cell in cells):
+            found[row.name] = cells
+        elif row.name in earlier:
+            progress.say(f"Warning: {row.name} is left off the leaderboard: its code, settings or data have changed.")
+    return [(row, found[row.name]) for row in rows if row.name in found]
+
+
+def _announce(protocol: Protocol, prepared: Prepared, planned: Planned, todo: list[Cell], hardware: str) -> None:
     for name, reason in prepared.not_run.items():
         progress.say(f"The optional set {name} is not run: {reason}")
     for note in dict.fromkeys(prepared.notes):
         progress.say(f"Note: {note}")
     total = sum(len(cells) for _, cells in planned)
-    progress.say(f"{protocol.name}: {len(todo)} of {total} cells to run on {scorer.hardware()}")
+    progress.say(f"{protocol.name}: {len(todo)} of {total} cells to run on {hardware}")
 
 
 def _dry_run(planner: Planner, prepared: Prepared, rows: list[Row], store: RunStore) -> Result:
@@ -155,7 +183,7 @@ def _dry_run(planner: Planner, prepared: Prepared, rows: list[Row], store: RunSt
         listed += [
             (row.name, seed, fold, problem or ("cached" if (seed, fold) in cached else "to run"))
             for seed in row.seeds
-            for fold in range(planner.protocol.data.fold_count)
+            for fold in range(len(planner.folds) or planner.protocol.data.fold_count)
         ]
     return Result(
         store.folder,

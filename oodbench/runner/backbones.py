@@ -25,7 +25,8 @@ from oodbench.engine.views import Supply
 from oodbench.errors import InputError, describe
 from oodbench.runner.identity import Identities
 from oodbench.stats.estimates import ID_SET
-from oodbench.store.files import atomic, cache_dir
+from oodbench.store import cache
+from oodbench.store.files import atomic, cache_dir, locked
 from oodbench.store.keys import code_digest, digest, file_digest
 
 REPLICA_STRIDE = 2**31  # above every seed, so that no two seeds' ensembles share a member
@@ -52,6 +53,9 @@ class Backbones:
     @property
     def pass_seconds(self) -> float:
         return sum(feed.pass_seconds for feed in self._feeds.values() if isinstance(feed, Feed))
+
+    def unload(self) -> None:
+        self._feeds.clear()
 
     def download_needed(self, name: str) -> str | None:
         backbone = self.declared[name]
@@ -111,9 +115,12 @@ class Backbones:
             try:
                 built = self._build(self.declared[member.name], fold, member.seed)
                 if self.declared[member.name].trains():
-                    self._train(built, member, fold, key)
-                cache = FeatureCache(cache_dir() / "features" / digest(key, self.trained.get(key, {}).get("weights")))
-                self._feeds[key] = Feed(member.name, built, self.shape, self.scorer, cache)
+                    with locked(cache.entry("fits", key)):
+                        self._train(built, member, fold, key)
+                features = FeatureCache(
+                    cache_dir() / "features" / digest(key, self.trained.get(key, {}).get("weights"))
+                )
+                self._feeds[key] = Feed(member.name, built, self.shape, self.scorer, features)
             except Exception as error:  # remembered, so that each of its detectors does not train it again
                 self._feeds[key] = error
         if isinstance(feed := self._feeds[key], Exception):
@@ -139,7 +146,7 @@ class Backbones:
         return built
 
     def _train(self, built: network.Network, member: Member, fold: Fold, key: str) -> None:
-        file, checkpoints = cache_dir() / "fits" / f"{key}.safetensors", cache_dir() / "checkpoints" / key
+        file, checkpoints = cache.entry("fits", key), cache.checkpoints(key)
         if stored := read_tensors(file):
             built.module.load_state_dict(stored[0])
         else:

@@ -38,7 +38,6 @@ def collect(
         finished = [(cell, *content) for cell, content in zip(cells, stored, strict=False) if content]
         for cell, arrays, info in finished:
             _add_tables(tables, planner, cell, arrays, info)
-            info |= heatmaps.measure(planner.folds[cell.fold], arrays)
             backbones |= {facts["key"]: facts for facts in info["backbones"]}
         if planner.protocol.data.table and finished:
             first_seed = [(planner.folds[c.fold], arrays) for c, arrays, _ in finished if c.seed == row.seeds[0]]
@@ -94,7 +93,7 @@ def _add_tables(
 
 
 def _describe_row(planner: Planner, row: Row, finished: Sequence[tuple[Cell, Any, dict[str, Any]]]) -> dict[str, Any]:
-    kept = ("fit_seconds", "score_seconds", "hardware", "tuned", "pixel_metrics")
+    kept = ("fit_seconds", "score_seconds", "hardware", "tuned", "pixel_metrics", "used_holdout")
     return {
         "name": row.name,
         "entry": row.entry.title,

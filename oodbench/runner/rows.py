@@ -83,7 +83,7 @@ def expand(
             rows[row.name] = row
             _construct(row, registry, data, given.get(entry.use))
             if row.candidates:
-                row.backbones = _backbones_of(row, backbones)
+                row.backbones = _backbones_of(row, backbones, protocol.default_backbone)
     return list(rows.values())
 
 
@@ -136,7 +136,7 @@ def _construct(row: Row, registry: Registry, data: Path, instance: Detector | No
             return
 
 
-def _backbones_of(row: Row, backbones: Mapping[str, Backbone]) -> Sequence[str]:
+def _backbones_of(row: Row, backbones: Mapping[str, Backbone], default: str | None) -> Sequence[str]:
     where, names = f"detectors.{row.entry.title}.backbone", row.entry.backbone
     if not BACKBONE_NEEDS & set(row.detector.needs):
         if names:
@@ -144,6 +144,7 @@ def _backbones_of(row: Row, backbones: Mapping[str, Backbone]) -> Sequence[str]:
         return ()
     if not backbones:
         raise InputError(f"{where}: {row.entry.use} needs a backbone, and the protocol has no `backbones`.")
+    names = names or ([default] if default and len(backbones) > 1 else None)
     if names is None and len(backbones) > 1:
         raise InputError(f"{where}: say which one it uses: {', '.join(backbones)}.")
     for name in names or ():

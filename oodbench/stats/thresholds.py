@@ -1,8 +1,10 @@
-"""Thresholds from held-out good samples."""
+"""Thresholds from held-out samples, and the mistakes to expect from them."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from oodbench.errors import InputError
 
@@ -20,3 +22,57 @@ def conformal_threshold(good: np.ndarray, false_alarm: float) -> float:
         )
     rank = math.ceil(round((len(good) + 1) * (1 - false_alarm), 9))
     return float(np.sort(good)[rank - 1])
+
+
+def recall_threshold(bad: np.ndarray, recall: float) -> float:
+    """A new bad sample scores above this with a probability of at least `recall`."""
+    if len(bad) < least_samples(1 - recall):
+        raise InputError(
+            f"{len(bad)} held-out bad samples cannot promise a recall of {recall * 100:g}%: "
+            f"{least_samples(1 - recall)} is the least that can support it."
+        )
+    return float(np.nextafter(-conformal_threshold(-bad, 1 - recall), -np.inf))
+
+
+def youden_threshold(good: np.ndarray, bad: np.ndarray) -> float:
+    """The one with the largest recall minus false-alarm rate, halfway to the next score."""
+    values = np.unique(np.concatenate([good, bad]))
+    accepted, missed = (np.searchsorted(np.sort(side), values, "right") / len(side) for side in (good, bad))
+    best = int(np.argmax(accepted - missed))
+    return float(values[best : best + 2].mean())
+
+
+def p_values(good: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Conformal: for a good sample, at most α with a probability of at most α. `good` is sorted."""
+    return (1 + len(good) - np.searchsorted(good, scores, "left")) / (1 + len(good))
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of mistakes with its 95% interval. Rows of one part are alike, so the interval counts parts."""
+
+    events: int
+    samples: int
+    parts: int
+
+    @classmethod
+    def of(cls, mistakes: np.ndarray, groups: np.ndarray) -> "Rate":
+        return cls(int(mistakes.sum()), len(mistakes), len(np.unique(groups)))
+
+    @property
+    def value(self) -> float:
+        return self.events / self.samples
+
+    def interval(self) -> tuple[float, float]:
+        """Clopper and Pearson's; one-sided if there was no mistake."""
+        if not self.events:
+            return 0.0, 1 - 0.05 ** (1 / self.parts)
+        wrong, right = self.value * self.parts, (1 - self.value) * self.parts
+        high = special.betaincinv(wrong + 1, right, 0.975) if right else 1.0
+        return float(special.betaincinv(wrong, right + 1, 0.025)), float(high)
+
+    def expected(self) -> tuple[float, float, float]:
+        """For a threshold that is one of these samples' own scores: the mean rate on new ones, and its interval."""
+        mean = (self.events + 1) / (self.samples + 1)
+        low, high = special.betaincinv(mean * (self.parts + 1), max(1 - mean, 1e-9) * (self.parts + 1), [0.025, 0.975])
+        return mean, float(low), float(high)

@@ -2,13 +2,38 @@
 
 import json
 import shutil
-from collections.abc import Callable
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from oodbench.store.files import atomic, cache_dir, locked
+from filelock import FileLock, Timeout
+
+from oodbench.errors import InputError
+from oodbench.store.files import PARTIAL, atomic, cache_dir, locked
 from oodbench.store.keys import file_digest
 
 _CHECKSUMS = ".checksums.json"
+KINDS = {
+    "samples": "decoded images and sequences",
+    "features": "backbone outputs",
+    "fits": "fitted detectors and trained backbones",
+    "checkpoints": "unfinished training",
+    "locators": "trained locators",
+    "detections": "boxes that locators found",
+    "generated": "synthetic data",
+    "downloads": "data sets and weights",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    path: Path
+    size: int
+    days: float  # since it was last read or written
 
 
 def entry(kind: str, key: str) -> Path:
@@ -34,3 +59,50 @@ def folder(kind: str, key: str, make: Callable[[Path], None]) -> Path:
 
 def _checksums(target: Path) -> bytes:
     return json.dumps((target / "content").is_dir() and file_digest(target / "content")).encode()
+
+
+@contextmanager
+def in_use() -> Iterator[None]:
+    """Keeps `prune` away for as long as this process is inside."""
+    with locked(cache_dir() / "users" / "all"):
+        (lock := FileLock(file := cache_dir() / "users" / uuid.uuid4().hex)).acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+        file.unlink(missing_ok=True)
+
+
+def entries() -> list[Entry]:
+    found = []
+    for kind in KINDS:
+        for path in sorted((cache_dir() / kind).glob("*")):
+            if path.suffix != ".lock":
+                files = [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]
+                used = max((max(file.st_atime, file.st_mtime) for file in files), default=0)
+                found.append(Entry(kind, path, sum(file.st_size for file in files), (time.time() - used) / 86400))
+    return found
+
+
+def prune(kinds: Sequence[str], days: float) -> list[Entry]:
+    """Removes the entries of these kinds that have gone unused this long, and all that were left half-written."""
+    with locked(cache_dir() / "users" / "all"):
+        for file in (cache_dir() / "users").glob("[!.]*"):
+            try:
+                with FileLock(file, timeout=0):
+                    pass
+            except Timeout:
+                raise InputError(f"A run is using {cache_dir()}. Prune it when that has ended.") from None
+            file.unlink(missing_ok=True)
+        gone = [e for e in entries() if (e.kind in kinds and e.days >= days) or e.path.name.startswith(PARTIAL)]
+        leftovers = [
+            path
+            for kind in KINDS
+            for pattern in (".*.lock", f"{PARTIAL}*")
+            for path in (cache_dir() / kind).rglob(pattern)
+        ]
+        for path in (*leftovers, *(item.path for item in gone)):
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+    return gone

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock, Timeout
 
 from oodbench import progress
 
@@ -39,8 +40,6 @@ def atomic(target: Path) -> Iterator[Path]:
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
     """One process at a time makes `target`. The system lets go of the lock when its holder dies."""
-    from filelock import FileLock, Timeout
-
     target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:

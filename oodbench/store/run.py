@@ -1,6 +1,7 @@
 """The files of a run directory."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,11 @@ from oodbench.store.files import atomic, read_arrays, write_arrays, write_text
 FORMAT_VERSION = 1
 _TEXT_COLUMNS = ("detector", "set", "metric")
 _ESCAPED = ("=", "+", "-", "@", "\t", "\r", "'")  # a spreadsheet would run or drop these at the start of a cell
+
+
+def as_text(cell: str) -> str:
+    """For CSV: an apostrophe keeps a spreadsheet from taking it as a formula."""
+    return "'" * cell.startswith(_ESCAPED) + cell
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,11 @@ class RunStore:
 
     def write_cell(self, key: str, arrays: Mapping[str, Any], info: Mapping[str, Any]) -> None:
         write_arrays(self.folder / "cells" / f"{key}.safetensors", arrays, {"format_version": FORMAT_VERSION, **info})
+        shutil.rmtree(self.chunks(key), ignore_errors=True)
+
+    def chunks(self, key: str) -> Path:
+        """The scores that an unfinished cell has so far."""
+        return self.folder / "cells" / f"{key}.chunks"
 
     def read_record(self) -> dict[str, Any]:
         path = self.folder / "run.json"
@@ -61,6 +72,12 @@ class RunStore:
                 f"{FORMAT_VERSION}. Upgrade oodbench."
             )
         return record
+
+    def finished_rows(self) -> set[str]:
+        try:
+            return {row["name"] for row in self.read_record()["rows"] if row["status"] == "ok"}
+        except InputError:
+            return set()
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1, ensure_ascii=False)
@@ -103,8 +120,6 @@ class RunStore:
         return pd.read_csv(path, converters=unescape, float_precision="round_trip")
 
     def write_results(self, results: pd.DataFrame) -> None:
-        escaped = {
-            name: results[name].map(lambda text: "'" * text.startswith(_ESCAPED) + text) for name in _TEXT_COLUMNS
-        }
+        escaped = {name: results[name].map(as_text) for name in _TEXT_COLUMNS}
         text = results.assign(**escaped).to_csv(index=False, lineterminator="\n", float_format="%.10g")
         write_text(self.folder / "results.csv", text)

@@ -1,5 +1,7 @@
 """Classifiers and pretrained feature extractors."""
 
+from typing import Any
+
 import oodbench
 
 
@@ -13,3 +15,8 @@ def oodbench_backbones() -> dict[str, str]:
         "timm": "oodbench_backbones.pretrained:Timm",
         "dinov2": "oodbench_backbones.dinov2:DinoV2",
     }
+
+
+@oodbench.hookimpl
+def oodbench_starters(facts: Any) -> dict[str, Any]:
+    return {"backbones": {"r18": {"use": "timm", "model": "resnet18.a1_in1k"}}}

@@ -1,5 +1,7 @@
 """Detectors that read a frozen network."""
 
+from typing import Any
+
 import oodbench
 
 
@@ -20,4 +22,11 @@ def oodbench_detectors() -> dict[str, str]:
         "react": "oodbench_posthoc.shaping:React",
         "ash": "oodbench_posthoc.shaping:Ash",
         "gram": "oodbench_posthoc.gram:Gram",
+    }
+
+
+@oodbench.hookimpl
+def oodbench_starters(facts: Any) -> dict[str, Any]:
+    return {
+        "detectors": [{"use": "knn", "backbone": "r18", "params": {"k": 1}, "why": "whole-image features; the fastest"}]
     }

@@ -1,6 +1,10 @@
 """Detectors that learn to tell good samples from labelled outliers."""
 
+from typing import Any
+
 import oodbench
+
+LEAST_BAD_PARTS = 20  # below which `init` proposes none of these
 
 
 @oodbench.hookimpl
@@ -13,3 +17,15 @@ def oodbench_detectors() -> dict[str, str]:
         "dual_branch": "oodbench_supervised.finetuned:DualBranch",
         "feature_type": "oodbench_supervised.prior:FeatureType",
     }
+
+
+@oodbench.hookimpl
+def oodbench_starters(facts: Any) -> dict[str, Any]:
+    if facts.bad_parts < LEAST_BAD_PARTS:
+        return {}
+    tuned = "resnet_crop" if facts.boxes else "resnet_full"
+    detectors: list[dict[str, Any]] = [
+        {"use": "patch_probe", "backbone": "r18", "why": "learns from bad parts too; gives heat maps"},
+        {"use": tuned, "backbone": "r18", "why": "fine-tunes the backbone; slow without a GPU", "off": not facts.gpu},
+    ]
+    return {"detectors": detectors + [{"use": "feature_type", "why": "ignores the image: a baseline"}] * facts.features}

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -25,6 +26,7 @@ def start() -> None:
             raise OSError("the locator's process may not use the network")
 
     threads = torch.get_num_threads()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.addaudithook(refuse)
     from ultralytics import settings
     from ultralytics.utils import torch_utils

@@ -1,0 +1,108 @@
+"""`init`, `export` and `score`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from oodbench.cli.running import Data, Device, Offline, Plugins
+from oodbench.errors import InputError
+
+Column = Annotated[str | None, Option(metavar="NAME", help="For a table, if its name is not a usual one.")]
+
+
+def init(
+    path: Annotated[Path, Argument(help="A folder of images, or a table of labels.")],
+    out: Annotated[Path | None, Option(help="The protocol to write. Default: NAME.yaml, here.")] = None,
+    good: Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")] = "",
+    bad: Annotated[str, Option(metavar="A,B", help="Those that mean bad. Default: the rest.")] = "",
+    group_pattern: Annotated[
+        str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
+    ] = None,
+    file_column: Column = None,
+    label_column: Column = None,
+    group_column: Column = None,
+    force: Annotated[bool, Option("--force", help="Replace the protocol if it exists.")] = False,
+) -> None:
+    """Look at your images and write a protocol that compares detectors on them."""
+    from oodbench.survey.draft import init as draft
+
+    name = path.resolve().parent.name if path.stem.lower() in ("labels", "metadata") else path.resolve().stem
+    out = out or Path(re.sub(r"[^\w-]+", "_", name or "parts") + ".yaml")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Choose another --out, or replace it with --force.")
+    labels = ([label.strip() for label in text.split(",") if label.strip()] for text in (good, bad))
+    columns = {"file": file_column, "label": label_column, "group": group_column}
+    for line in draft(path, out, next(labels), next(labels), columns, group_pattern):
+        print(line)
+    print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
+    detector: Annotated[str, Argument(help="A row of its leaderboard.")],
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The file to write.")],
+    false_alarm: Annotated[float | None, Option(help="Share of good parts that may be flagged. Default: 0.05.")] = None,
+    recall: Annotated[float | None, Option(help="Instead: the share of bad parts that must be caught.")] = None,
+    youden: Annotated[bool, Option("--youden", help="Instead: the largest recall minus false alarms.")] = False,
+    calibration: Annotated[
+        float | None, Option(help="Share of the parts that set the threshold. Default: 0.2.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Default: the row's first.")] = None,
+    fold: Annotated[str | None, Option(help="The category or class, if the run has a detector for each.")] = None,
+    plugins: Plugins = None,
+    data: Data = None,
+    root: Annotated[Path | None, Option(help="The protocol's folder, if it has moved since the run.")] = None,
+    device: Device = None,
+    offline: Offline = False,
+) -> None:
+    """Write a detector of a run as one file, with its preprocessing and threshold."""
+    from oodbench.deploy import card
+    from oodbench.deploy.export import export as write
+
+    manifest = write(
+        run,
+        detector,
+        out,
+        false_alarm=false_alarm,
+        recall=recall,
+        youden=youden,
+        calibration=calibration,
+        seed=seed,
+        fold=fold,
+        plugins=plugins or (),
+        data=data,
+        root=root,
+        device=device,
+        offline=offline,
+    )
+    print(
+        *card.lines(manifest),
+        f"Wrote {out}. Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv",
+        sep="\n",
+    )
+
+
+def score(
+    bundle: Annotated[Path, Argument(help="A file from `oodbench export`.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("scores.csv"),
+    overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
+    plugins: Plugins = None,
+    device: Device = None,
+    batch_size: Annotated[int | None, Option(help="Default: by device and image size.")] = None,
+) -> None:
+    """Give each image a score, a p-value and a verdict: good, bad or error."""
+    from oodbench import progress
+    from oodbench.deploy import verdicts
+    from oodbench.deploy.bundle import load
+
+    verdicts.check_target(out)
+    with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
+        counts = verdicts.write_verdicts(loaded, paths, out, overlays)
+    print(f"{counts['good']:,} good, {counts['bad']:,} bad, {counts['error']:,} with an error. Wrote {out}.")
+    if counts["error"]:
+        raise typer.Exit(1)

@@ -1,0 +1,67 @@
+"""`cache` and `data`."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from oodbench.cli.output import print_table
+from oodbench.cli.running import Data, Offline, Overrides, Plugins, Profile
+from oodbench.errors import InputError, suggest
+
+cache = Typer(help="Show or prune the cache.", invoke_without_command=True)
+
+
+@cache.callback()
+def show_by_default(context: Context) -> None:
+    if not context.invoked_subcommand:
+        show()
+
+
+@cache.command()
+def show() -> None:
+    """What the cache holds."""
+    from oodbench.store.cache import KINDS, entries
+    from oodbench.store.files import cache_dir
+
+    found = entries()
+    sizes = {kind: [entry.size for entry in found if entry.kind == kind] for kind in KINDS}
+    rows = [(kind, len(sizes[kind]), f"{sum(sizes[kind]) / 1e6:,.1f}", what) for kind, what in KINDS.items()]
+    print_table(["kind", "entries", "MB", "holds"], rows, str(cache_dir()))
+
+
+@cache.command()
+def prune(
+    kinds: Annotated[list[str] | None, Argument(metavar="[KIND]...", help="Default: all but downloads.")] = None,
+    older_than: Annotated[float, Option(metavar="DAYS", help="Keep what was used since then; 0 for nothing.")] = 30,
+) -> None:
+    """Remove entries that have gone unused. Runs and bundles do not depend on them."""
+    from oodbench.store import cache as store
+
+    for kind in kinds or ():
+        if kind not in store.KINDS:
+            raise InputError(f"The cache has no kind '{kind}'. {suggest(kind, store.KINDS)}")
+    gone = store.prune(kinds or [kind for kind in store.KINDS if kind != "downloads"], older_than)
+    print(f"Removed {len(gone):,} entries ({sum(e.size for e in gone) / 1e6:,.1f} MB) unused for {older_than:g} days.")
+
+
+def data(
+    protocol: Annotated[str, Argument(help="A protocol file, or the name of a shipped one.")],
+    profile: Profile = None,
+    overrides: Overrides = None,
+    plugins: Plugins = None,
+    folder: Data = None,
+    offline: Offline = False,
+) -> None:
+    """Fetch, read and verify a protocol's data and weights, so that it can then run with no network."""
+    from oodbench.protocol.loading import parse_override
+    from oodbench.runner.fetching import fetch
+
+    prepared = fetch(protocol, profile, dict(map(parse_override, overrides or ())), plugins or (), folder, offline)
+    rows = [
+        (role, source["source"], source["used"], source["available"], source["official"] or "", source["hash"][:16])
+        for role, source in prepared.sources.items()
+    ]
+    print_table(["role", "source", "used", "found", "official", "hash"], rows)
+    for name, reason in prepared.not_run.items():
+        print(f"The optional set {name} is missing: {reason}")
+    print("Every sample used has been read, and the weights are in place.")

@@ -1,0 +1,1 @@
+"""Bundles: a fitted detector with its threshold, from export to verdicts."""

@@ -1,0 +1,68 @@
+"""`oodbench score`: verdicts as a CSV file, and heat maps as pictures."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from oodbench import progress
+from oodbench.deploy.bundle import COLUMNS, Bundle, Verdict
+from oodbench.errors import InputError
+from oodbench.store.files import atomic
+from oodbench.store.run import as_text
+
+OVERLAY_SIDE = 256  # at least
+
+
+def check_target(out: Path) -> None:
+    """Earlier verdicts may be replaced, and nothing else."""
+    if out.is_file():
+        with out.open("rb") as file:
+            if not (start := file.read(200)) or b"p_value" in start:
+                return
+    if out.exists():
+        raise InputError(f"{out} exists and does not hold verdicts ({', '.join(COLUMNS)}). Choose another --out.")
+
+
+def write_verdicts(bundle: Bundle, paths: Sequence[Path], out: Path, overlays: Path | None) -> Counter[str]:
+    """Returns how many rows have each verdict."""
+    if overlays and not bundle.manifest["heat"]:
+        raise InputError(f"--overlays: {bundle.manifest['name']} gives no heat maps.")
+    if overlays and (inside := [path for path in paths if overlays.resolve().is_relative_to(path.resolve())]):
+        raise InputError(f"--overlays {overlays} lies in {inside[0]}, whose images are scored. Choose another folder.")
+    parts, counts, last = list(bundle.parts(paths)), Counter[str](), None
+    with (
+        atomic(out) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        progress.task("scoring", len({part.name for part in parts})) as advance,
+    ):
+        (table := csv.writer(file, lineterminator="\n")).writerow(bundle.columns)
+        for verdict in bundle.stream(parts):
+            cells = (getattr(verdict, name) for name in bundle.columns)
+            table.writerow(as_text(c) if isinstance(c, str) else "" if math.isnan(c) else c for c in cells)
+            counts[verdict.verdict] += 1
+            if overlays and verdict.heat is not None:
+                name = re.sub(r"[^\w.-]+", "_", f"{Path(verdict.file).stem[:100]} {verdict.feature}".strip())
+                with atomic(overlays / verdict.verdict / f"{counts.total():05}-{name}.png") as picture:
+                    overlay(verdict, *bundle.manifest["heat"]).save(picture)
+            advance(verdict.file != last)
+            last = verdict.file
+    return counts
+
+
+def overlay(verdict: Verdict, usual: float, peak: float) -> Image.Image:
+    """The input beside its heat map. All share one scale: red begins at the peak that good images seldom pass."""
+    from matplotlib import colormaps
+
+    assert verdict.pixels is not None and verdict.heat is not None
+    image = np.broadcast_to(verdict.pixels.transpose(1, 2, 0), (*verdict.heat.shape, 3))
+    level = np.interp(verdict.heat, [usual, peak, peak + 0.5 * (peak - usual)], [0, 0.8, 1])
+    opacity = 0.65 * level[..., None]
+    coloured = (1 - opacity) * image + opacity * 255 * colormaps["turbo"](level)[..., :3]
+    side = max(OVERLAY_SIDE, len(image))
+    return Image.fromarray(np.hstack([image, coloured]).astype(np.uint8)).resize((2 * side, side))

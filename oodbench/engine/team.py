@@ -1,0 +1,103 @@
+"""Several processes that train one model through Fabric's DDP. This one leads: it alone validates and writes."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import distributed
+
+from oodbench import shipping
+from oodbench.errors import InputError
+from oodbench.processes import subprocess
+
+_waiting: list[Callable[["Seat"], object]] = []
+
+
+@dataclass(frozen=True)
+class Seat:
+    rank: int = 0
+    size: int = 1
+
+    def fabric_options(self) -> dict[str, Any]:
+        """Each process counts as a node with one device. A SLURM or MPI job around it does not make it distributed."""
+        from lightning_fabric.plugins.environments import LightningEnvironment
+        from lightning_fabric.strategies import DDPStrategy
+
+        if self.size == 1:
+            return {"plugins": LightningEnvironment()}
+        seat = self
+
+        class Started(LightningEnvironment):
+            creates_processes_externally = True
+            main_port = 0  # the processes have already met, through a file
+
+            def local_rank(self) -> int:
+                return 0
+
+            def node_rank(self) -> int:
+                return seat.rank
+
+        return {"plugins": Started(), "num_nodes": self.size, "strategy": DDPStrategy(find_unused_parameters=True)}
+
+
+@contextmanager
+def team(size: int, device: torch.device, follow: Callable[[Seat], object]) -> Iterator[Seat]:
+    """Runs `follow` in `size - 1` other processes, and yields the leader's seat."""
+    if size == 1:
+        yield Seat()
+        return
+    environments = _environments(size, device)
+    with ExitStack() as stack:
+        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
+        helpers, packed = (
+            [stack.enter_context(subprocess(variables)) for variables in environments],
+            shipping.pack(follow),
+        )
+        for received in [helper.submit(_receive, packed) for helper in helpers]:
+            received.result()
+        for rank, helper in enumerate(helpers, 1):
+            helper.submit(_follow, Seat(rank, size), device.type, meeting)
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(int(environments[0]["OMP_NUM_THREADS"]))
+        with _joined(Seat(0, size), device.type, meeting):
+            yield Seat(0, size)
+
+
+def _environments(size: int, device: torch.device) -> list[dict[str, str]]:
+    """A helper sees the GPUs in a rotated order, so that the leader's device number means another GPU to it."""
+    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // size))}
+    if device.type == "cpu":
+        return [threads] * (size - 1)
+    if device.type != "cuda" or size > (count := torch.cuda.device_count()):
+        raise InputError(f"training.devices is {size}, and this machine does not have that many CUDA devices.")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return [threads | {"CUDA_VISIBLE_DEVICES": ",".join(visible[rank:] + visible[:rank])} for rank in range(1, size)]
+
+
+@contextmanager
+def _joined(seat: Seat, kind: str, meeting: str) -> Iterator[None]:
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback):
+        distributed.init_process_group(
+            "nccl" if kind == "cuda" else "gloo", meeting, rank=seat.rank, world_size=seat.size
+        )
+        try:
+            yield
+        finally:
+            distributed.destroy_process_group()
+
+
+def _receive(packed: bytes) -> None:
+    _waiting.append(shipping.unpack(packed))
+
+
+def _follow(seat: Seat, kind: str, meeting: str) -> None:
+    with _joined(seat, kind, meeting):
+        _waiting.pop()(seat)

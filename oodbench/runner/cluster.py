@@ -1,0 +1,157 @@
+"""Runs cells on Ray, which does the scheduling and the retries."""
+
+import logging
+import os
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from oodbench import progress, shipping
+from oodbench.errors import InputError, describe, is_full_disk
+from oodbench.runner import chunks, remote
+from oodbench.runner.execute import Executor, Group, groups_of, sets_of
+from oodbench.runner.isolated import too_slow
+from oodbench.runner.placement import Placement
+from oodbench.runner.plan import Cell
+
+RETRIES = 3
+
+
+def require_ray() -> None:
+    if not find_spec("ray"):
+        raise InputError("--executor ray needs the extra 'ray': pip install \".[ray]\"")
+
+
+@contextmanager
+def private_nodes() -> Iterator[None]:
+    """Nodes that are started inside listen on loopback and contact no one.
+
+    Ray's API server is left out: it asks cloud metadata addresses where it is, even with usage reports off.
+    """
+    with mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
+        from ray._private import node, ray_constants
+
+        with (
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            mock.patch.object(node.Node, "start_api_server"),
+        ):
+            yield
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    on_loopback = address is None or address.startswith(("127.", "localhost:"))
+    with private_nodes() if on_loopback else mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"):
+        import ray
+
+        if ray.is_initialized() and not address:  # the caller's own
+            yield ray
+            return
+        try:
+            ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"--address {address}: no Ray cluster answers there ({describe(error)}).") from error
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _task(token: str, packed: bytes, limit: tuple[Path, float] | None, call: Sequence[Any], *_after: Any) -> Any:
+    """Past its limit, a task leaves a mark and ends its worker. The retry finds the mark."""
+    remote.call(token, packed, "")
+    if not limit:
+        return remote.call(token, None, *call)
+    mark, seconds = limit
+    if mark.exists():
+        mark.unlink()
+        raise TimeoutError
+
+    def expire() -> None:
+        mark.touch()
+        os._exit(1)
+
+    (timer := threading.Timer(seconds, expire)).start()
+    try:
+        return remote.call(token, None, *call)
+    finally:
+        timer.cancel()
+
+
+def run_on_ray(executor: Executor, cells: Sequence[Cell], placement: Placement) -> None:
+    with _connected(placement.address) as ray:
+        _Submission(ray, executor, cells, placement).run()
+
+
+class _Submission:
+    def __init__(self, ray: Any, executor: Executor, cells: Sequence[Cell], placement: Placement) -> None:
+        self.ray, self.executor, self.limit = ray, executor, placement.time_limit
+        wanted = {"CPU": placement.cpus, "GPU": placement.gpus}
+        if not any(all(n["Resources"].get(kind, 0) >= need for kind, need in wanted.items()) for n in ray.nodes()):
+            if not placement.address:
+                raise InputError(
+                    f"this machine does not have the {wanted['CPU']:g} CPUs and {wanted['GPU']:g} GPUs asked for."
+                )
+            progress.say("No node has the CPUs and GPUs that a cell asks for. Waiting for one to join.")
+        self.work = remote.Work(executor, cells, "cuda" if placement.gpus else "cpu", shown=False)
+        self.token, self.packed = uuid.uuid4().hex, ray.put(shipping.pack(self.work))
+        self.task = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus, max_retries=RETRIES)(_task)
+        self.shared: dict[tuple[Any, ...], Any] = {}
+
+    def run(self) -> None:
+        groups = groups_of(self.executor.planner, self.work.cells)
+        pending = {self._on(group, "start", after=self._backbones(group)): (group, "start") for group in groups}
+        done = 0
+        while pending:
+            (finished,), _ = self.ray.wait(list(pending))
+            group, method = pending.pop(finished)
+            try:
+                result = self.ray.get(finished)
+            except self.ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", error)
+                if is_full_disk(cause):
+                    raise cause from None
+                lost = "its worker crashed each time" if cause is error else describe(cause)
+                self.work.fail(group, too_slow(self.limit) if isinstance(cause, TimeoutError) else lost)
+            else:
+                ended, parts = result if method == "start" else (result, [])
+                self.work.record(ended)
+                if parts:
+                    scoring = [self._on(group, "chunk", part) for part in parts]
+                    pending[self._on(group, "finish", after=scoring)] = group, "finish"
+                    continue
+            done += len(group)
+            progress.say(f"[{done}/{len(self.work.cells)}] {group[0].title} has ended")
+
+    def _on(self, group: Group, method: str, *arguments: Any, after: Sequence[Any] = ()) -> Any:
+        mark = self.executor.store.folder.resolve() / "cells" / f".late-{uuid.uuid4().hex}"
+        limit = (mark, self.limit * len(group)) if self.limit else None
+        call = method, self.work.positions(group), *arguments
+        return self.task.remote(self.token, self.packed, limit, call, *after)
+
+    def _backbones(self, group: Group) -> list[Any]:
+        """The tasks that train the group's backbones and pass its test sets through them, each submitted once."""
+        planner, cell, position = self.executor.planner, group[0], self.work.positions(group)[0]
+        fold, needs, tasks = planner.folds[cell.fold], set(cell.row.detector.needs), []
+        for index, member in enumerate(planner.members(cell.row, cell.row.detector, cell.seed)):
+            key = planner.backbones.key(member, fold)
+            tasks.append(trained := self._once((key,), ("backbone", position, index)))
+            for name, samples in (
+                sets_of(fold).items() if needs & {"features", "logits"} and "maps" not in needs else ()
+            ):
+                content = samples.digest()
+                for start in chunks.starts(samples):
+                    tasks.append(
+                        self._once((key, content, start), ("backbone", position, index, (name, start)), trained)
+                    )
+        return tasks
+
+    def _once(self, key: tuple[Any, ...], call: Sequence[Any], *after: Any) -> Any:
+        if key not in self.shared:
+            self.shared[key] = self.task.remote(self.token, self.packed, None, call, *after)
+        return self.shared[key]

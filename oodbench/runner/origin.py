@@ -1,0 +1,66 @@
+"""Where a run's files lay, for `export`. It is kept beside the cells, since run.json is meant to be published."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from oodbench.protocol.paths import Located
+from oodbench.protocol.schema import Protocol
+from oodbench.store.files import write_text
+
+_FILE = Path("cells", "origin.json")
+
+
+@dataclass(frozen=True)
+class Origin:
+    folders: Mapping[str, Path] = field(default_factory=dict)  # what each text of the protocol is relative to
+    data: Path | None = None
+
+    @classmethod
+    def read(cls, run: Path) -> Self:
+        if not (run / _FILE).is_file():
+            return cls()
+        stored = json.loads((run / _FILE).read_bytes())
+        return cls(
+            {text: _found(run, places) for text, places in stored["folders"].items()}, _found(run, stored["data"])
+        )
+
+    def protocol(self, dumped: Mapping[str, Any], folder: Path | None) -> Protocol:
+        """run.json's protocol with its paths anchored again: at `folder` if that is given."""
+
+        def anchored(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {key: anchored(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [anchored(item) for item in value]
+            return Located.at(value, folder or self.folders.get(value, Path())) if isinstance(value, str) else value
+
+        return Protocol.model_validate(anchored(dumped))
+
+
+def write_origin(run: Path, protocol: Protocol, data: Path) -> None:
+    folders = {str(text): _places(run, text.folder) for text in _texts(protocol)}
+    write_text(run / _FILE, json.dumps({"folders": folders, "data": _places(run, data)}))
+
+
+def _places(run: Path, folder: Path) -> list[str]:
+    """Absolute, in case the run is moved alone; and relative to the run, in case they are moved together."""
+    folder, run = folder.resolve(), run.resolve()
+    return [str(folder), *([os.path.relpath(folder, run)] if folder.drive == run.drive else [])]
+
+
+def _found(run: Path, places: Sequence[str]) -> Path:
+    return next((run / place for place in places if (run / place).is_dir()), Path(places[0]))
+
+
+def _texts(value: Any) -> Iterator[Located]:
+    if isinstance(value, Located):
+        yield value
+    elif isinstance(value, BaseModel | Mapping | list):
+        for item in value if isinstance(value, list) else dict(value).values():
+            yield from _texts(item)

@@ -1,0 +1,63 @@
+"""A loaded protocol with its plugins built and its data found: what running and exporting both start from."""
+
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.detector import Detector
+from oodbench.data.assembly import Prepared, prepare
+from oodbench.data.locating import Locating
+from oodbench.data.sources import Sources
+from oodbench.engine.scorer import Scorer
+from oodbench.protocol.schema import Protocol
+from oodbench.registry import Registry
+from oodbench.runner import rows as row_tools
+from oodbench.runner.backbones import Backbones
+from oodbench.runner.identity import Identities
+from oodbench.runner.plan import Planner
+from oodbench.runner.request import check_names
+from oodbench.store.files import cache_dir
+
+
+def data_folder(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("OODBENCH_DATA") or cache_dir() / "data").expanduser()
+
+
+def sources_of(registry: Registry, data: Path, offline: bool) -> Sources:
+    datasets, formats = (
+        {name: functools.partial(registry.load, kind, name) for name in registry.offers[kind]}
+        for kind in ("datasets", "formats")
+    )
+    offline = offline or os.environ.get("OODBENCH_OFFLINE", "").lower() in ("1", "true", "yes")
+    return Sources(data, offline, datasets, formats)
+
+
+@dataclass
+class Session:
+    """Making one checks all that can be checked without data."""
+
+    protocol: Protocol
+    registry: Registry
+    sources: Sources
+    scorer: Scorer
+    instances: Mapping[str, Detector] = field(default_factory=dict)  # from Python, by the `use` of their entries
+    given_backbones: Mapping[str, Backbone] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        spec, registry, data = self.protocol, self.registry, self.sources.data
+        check_names(spec, registry)
+        declared = row_tools.build_backbones(spec, registry, data) | dict(self.given_backbones)
+        self.rows = row_tools.expand(spec, registry, data, declared, self.instances)
+        self.backbones = Backbones(declared, spec.input.shape, self.scorer, Identities(), self.sources.offline)
+        self.locating = None
+        if spec.locator and spec.data.table and spec.data.table.boxes == "detected":
+            locator = row_tools.build_locator(spec.locator, registry, data)
+            identity = functools.partial(self.backbones.identities.of, locator)
+            self.locating = Locating(locator, identity, str(self.scorer.device), spec.data.seed)
+
+    def prepare(self, dry_run: bool = False) -> tuple[Planner, Prepared]:
+        prepared = prepare(self.protocol, self.sources, dry_run, self.locating)
+        return Planner(self.protocol, prepared.folds, self.backbones), prepared

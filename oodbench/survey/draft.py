@@ -1,0 +1,162 @@
+"""Writes a commented protocol that suits the data and this machine."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from oodbench import progress
+from oodbench.data import crossvalidation, similar
+from oodbench.data.labels import Labels, read_labels
+from oodbench.data.parts import Parts
+from oodbench.errors import InputError
+from oodbench.protocol.schema import Data, Input, LabelTable
+from oodbench.registry import Registry
+from oodbench.stats.thresholds import least_samples
+from oodbench.store.files import write_text
+from oodbench.survey import layout
+
+FOLDS = 5
+_COMMENTS = {
+    "good": "every other label counts as bad",
+    "group": "the rows of one group stay in one fold",
+    "group_pattern": "finds the part in each file's name",
+    "split": "the folder's own split, in place of cross-validation",
+    "box": "left, top, right and bottom in pixels; each row is cropped to its box",
+    "join_similar": "near-duplicates stay in one fold",
+    "made_up_defects": "there are too few real ones to test on; results are marked as synthetic",
+}
+
+
+def init(
+    path: Path,
+    out: Path,
+    good: Sequence[str],
+    bad: Sequence[str],
+    columns: Mapping[str, str | None],
+    pattern: str | None,
+) -> Iterator[str]:
+    """Yields what it finds, line by line, and writes `out` at the end."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    table = layout.find_table(path)
+    keys = layout.of_table(table, good, bad, columns) if table else layout.of_folder(path, good, bad)
+    keys = {"path": str(table or path), **keys, **({"group_pattern": pattern} if pattern else {})}
+    labels = read_labels(_checked(keys), table or path, Path(keys["root"]) if "root" in keys else None, None)
+    yield from _found(labels, keys, bool(table))
+    on_gpu, crops = torch.cuda.is_available(), "box" in keys
+    size = 64 if crops and not on_gpu else 224 if on_gpu or len(labels.ids) <= 400 else 128
+    inputs = Input(size=min(size, max(32, _longest_side(labels.files[0]) // 32 * 32)), resize="stretch")
+    with progress.shown():
+        parts = Parts(labels, _checked(keys), inputs)
+        pairs = similar.near_duplicates(parts.whole)
+    if len(pairs := pairs[parts.whole.groups[pairs[:, 0]] != parts.whole.groups[pairs[:, 1]]]):
+        remedy = (
+            "The official split is left as it is."
+            if "split" in keys
+            else "The protocol keeps each set of them in one fold."
+        )
+        yield (
+            f"Warning: {len(pairs):,} images are near-duplicates of one in another group, such as "
+            f"{labels.ids[pairs[0, 0]]} "
+            f"and {labels.ids[pairs[0, 1]]}. A split between them would leak. {remedy} Not all views of a part can be "
+            "found this way: name the parts with a table's group column or with --group-pattern."
+        )
+        keys |= {} if "split" in keys else {"join_similar": True}
+    yield from (f"Note: {note.removeprefix('data.table: ')}" for note in parts.notes())
+    groups = Parts(labels, _checked(keys), inputs).whole.groups
+    good_parts, bad_parts = (len(np.unique(groups[labels.is_bad == is_bad])) for is_bad in (False, True))
+    if bad_parts < 2:
+        keys["made_up_defects"] = True
+        yield "With fewer than 2 bad parts, detectors are compared on made-up defects. The miss rate stays unknown."
+    if (count := int(np.sum(~labels.is_bad))) < 2 * least_samples(0.05):
+        yield (
+            f"Warning: a 5% threshold needs {least_samples(0.05)} good images that are not trained on, and there "
+            f"are {count} in all."
+        )
+    folds = max(2, min(FOLDS, good_parts, bad_parts if bad_parts >= 2 else FOLDS))
+    holdout = float(np.clip(round(1.2 * least_samples(0.05) / max(count * (1 - 1 / folds), 1) + 0.005, 2), 0.15, 0.3))
+    data = Data(table=_checked(keys), folds=folds, holdout=holdout)
+    crossvalidation.divide(Parts(labels, _checked(keys), inputs), data)
+    facts = Facts(0 if "split" in keys else bad_parts, on_gpu, crops, "feature" in keys)
+    write_text(out, "\n".join(_text(keys, data, inputs, facts, out)) + "\n")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a plugin's `oodbench_starters` hook is told."""
+
+    bad_parts: int  # that can be trained on
+    gpu: bool
+    boxes: bool
+    features: bool
+
+
+def _checked(keys: Mapping[str, Any]) -> LabelTable:
+    try:
+        return LabelTable(**keys)
+    except ValueError as error:
+        raise InputError(str(error.errors()[0]["msg"]).removeprefix("Value error, ")) from error  # type: ignore[attr-defined]
+
+
+def _longest_side(file: Path) -> int:
+    try:
+        with Image.open(file) as image:
+            return max(image.size)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file} cannot be read: {error}") from error
+
+
+def _found(labels: Labels, keys: Mapping[str, Any], is_table: bool) -> Iterator[str]:
+    kind = "a label table" if is_table else "MVTec's layout" if "split" in keys else "a folder of images"
+    yield f"Found {kind}: {keys['path']}"
+    for side, rows in (("good", ~labels.is_bad), ("bad", labels.is_bad)):
+        names = ", ".join(keys.get(side, ())).strip(".")
+        yield f"  {rows.sum():,} {side}" + f" ({names})" * bool(names and names != side)
+    for key in ("group", "feature", "template", "category"):
+        if count := len(labels.names(key)):
+            yield f"  {count:,} values of {key}"
+    if extras := [key for key in ("defect", "mask", "box") if key in keys]:
+        yield f"  with {', '.join(extras)}"
+
+
+def _text(keys: Mapping[str, Any], data: Data, inputs: Input, facts: Facts, out: Path) -> Iterator[str]:
+    def show(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    yield "# Written by `oodbench init`. Paths are relative to this file."
+    yield f"version: 1\nname: {show(out.stem)}\ninput:"
+    yield (
+        f"  size: {inputs.size}  # raise it if defects are only a pixel or two at this size; time grows with its square"
+    )
+    yield "  resize: stretch  # nothing is cropped away\ndata:\n  table:"
+    for key, value in keys.items():
+        value = _relative(Path(value), out) if key in ("path", "root") else value
+        yield f"    {key}: {show(value)}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else "")
+    if "split" not in keys:
+        yield f"  folds: {data.folds}"
+    yield f"  holdout: {data.holdout}  # of each fold's training side, for early stopping and thresholds"
+    yield "false_alarm: 0.05  # the share of good parts that may be flagged"
+    starters = Registry().starters(facts)
+    yield "backbones:"
+    yield from (
+        f"  {name}: {show(entry)}" for starter in starters for name, entry in starter.get("backbones", {}).items()
+    )
+    yield "detectors:"
+    for starter in starters:
+        for entry in starter.get("detectors", ()):
+            entry = dict(entry)
+            why, off = entry.pop("why", ""), entry.pop("off", False)
+            yield f"  {'# ' * off}- {show(entry)}" + f"  # {why}" * bool(why)
+
+
+def _relative(path: Path, out: Path) -> str:
+    path, folder = path.resolve(), out.resolve().parent
+    near = path.drive == folder.drive and len(Path(os.path.commonpath([path, folder])).parts) > 1
+    return Path(os.path.relpath(path, folder) if near else path).as_posix()

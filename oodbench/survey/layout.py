@@ -1,0 +1,146 @@
+"""Works out the `table` of a protocol from what a folder or table holds."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from oodbench.data import layouts
+from oodbench.data.files import find_file
+from oodbench.data.tables import Table, fold, read_table
+from oodbench.errors import InputError, suggest
+
+_GOOD = {"good", "ok", "okay", "pass", "passed", "normal", "defect_free", "non_defective", "no_defect"}
+_BAD = {
+    "bad",
+    "nok",
+    "ng",
+    "not_ok",
+    "not_good",
+    "no_good",
+    "fail",
+    "failed",
+    "defect",
+    "defective",
+    "abnormal",
+    "reject",
+}
+_NO_LABEL = {
+    "train",
+    "test",
+    "val",
+    "valid",
+    "mask",
+    "masks",
+    "ground_truth",
+    "unsorted",
+    "unlabelled",
+    "unlabeled",
+    "unknown",
+    "new",
+}
+_COLUMNS = {
+    "file": ["file", "file_name", "filename", "image", "image_path", "file_path", "path"],
+    "label": ["label", "quality", "status", "result", "verdict", "class"],
+    "group": ["group", "part", "part_id", "part_no", "part_number", "serial", "serial_number"],
+    "defect": ["defect", "defect_type"],
+    "mask": ["mask"],
+    "feature": ["feature"],
+    "template": ["template"],
+}
+_TABLES = (".csv", ".tsv", ".xlsx")
+
+
+def find_table(path: Path) -> Path | None:
+    if path.is_file():
+        return path
+    tables = [
+        f for f in sorted(path.iterdir()) if f.suffix.lower() in _TABLES and fold(f.stem) in ("labels", "metadata")
+    ]
+    if len(tables) > 1:
+        raise InputError(f"{path} has both {tables[0].name} and {tables[1].name}. Give the one to use in its place.")
+    return tables[0] if tables else None
+
+
+def of_folder(folder: Path, good: Sequence[str], bad: Sequence[str]) -> dict[str, Any]:
+    table = layouts.folder_table(folder)[0]
+    if categories := layouts.mvtec_categories(folder):
+        masked = [
+            bool(mask)
+            for mask, label in zip(table.text("mask", False), table.text("label"), strict=True)
+            if label == "bad"
+        ]
+        keys = ["defect", "split", *["mask"] * (bool(masked) and all(masked)), *["category"] * (len(categories) > 1)]
+        return {"good": ["good"]} | {key: key for key in keys}
+    labels = Counter(map(fold, table.text("label")))
+    if layouts.LOOSE in labels and len(labels) > 1 and not good:
+        raise InputError(
+            f"{folder} has images both in it and in subfolders. Move the {labels[layouts.LOOSE]} loose ones, or name "
+            f"the good subfolders with --good ('{layouts.LOOSE}' stands for the loose images)."
+        )
+    if list(labels) == [layouts.LOOSE] and fold(folder.resolve().name) in _BAD and not good:
+        raise InputError(f"The name of {folder} says that its images are bad. Give the folder that has good ones too.")
+    keys = _sides(labels, good or [layouts.LOOSE] * (list(labels) == [layouts.LOOSE]), bad, "subfolders")
+    kinds = {
+        kind
+        for kind, label in zip(table.text("defect", False), table.text("label"), strict=True)
+        if fold(label) not in keys["good"]
+    }
+    return keys | ({"defect": "defect"} if len(kinds) > 1 else {})
+
+
+def of_table(path: Path, good: Sequence[str], bad: Sequence[str], given: Mapping[str, str | None]) -> dict[str, Any]:
+    table = _read(path, given.get("file"))
+    keys: dict[str, Any] = {}
+    for key, usual in _COLUMNS.items():
+        found = [name] if (name := given.get(key)) else [name for name in usual if name in table]
+        if key in given and len(found) > 1:
+            raise InputError(
+                f"Both '{found[0]}' and '{found[1]}' of {path} may be the {key}. Say which with --{key}-column."
+            )
+        if found and found[0] not in table:
+            raise InputError(f"{path} has no column '{found[0]}'. {suggest(found[0], filter(None, table.header))}")
+        keys |= {key: found[0]} if found else {}
+    if "label" not in keys:
+        raise InputError(
+            f"Which of {', '.join(filter(None, table.header))} in {path} is the label? Say with --label-column."
+        )
+    for box in (["x1", "y1", "x2", "y2"], ["xmin", "ymin", "xmax", "ymax"]):
+        keys |= {"box": box} if all(name in table for name in box) else {}
+    first = table.text(keys["file"])[0].replace("\\", "/")
+    if not find_file(path.parent, first) and find_file(path.parent / "images", first):
+        keys["root"] = str(path.parent / "images")
+    return keys | _sides(Counter(map(fold, table.text(keys["label"]))), good, bad, "labels")
+
+
+def _read(path: Path, column: str | None) -> Table:
+    for name in [column] if column else _COLUMNS["file"]:
+        try:
+            return read_table(path, [name])
+        except InputError as error:
+            if column or "has no column" not in str(error):
+                raise
+    raise InputError(
+        f"{path} has no column such as 'file' or 'image'. Name the one with the images with --file-column."
+    )
+
+
+def _sides(labels: Counter[str], good: Sequence[str], bad: Sequence[str], what: str) -> dict[str, Any]:
+    """Only words that can mean nothing else count as good. 0 and 1 are used both ways round."""
+    found = ", ".join(f"{name} ({count:,})" for name, count in labels.most_common(20))
+    for name in (*good, *bad):
+        if fold(name) not in labels:
+            raise InputError(f"'{name}' is not among the {what}: {found}.")
+    chosen = [fold(name) for name in good] or [name for name in labels if name in _GOOD]
+    if not chosen:
+        raise InputError(f"Which of these {what} mean good? {found}. Say so with --good.")
+    others = [name for name in labels if name not in chosen]
+    for name in (name for name in others if name not in _BAD and name not in map(fold, bad)):
+        nearly_good = not good and (
+            set(name.split("_")) & _GOOD or "Did you" in suggest(name, chosen) and len(name) < 6
+        )
+        if name in _NO_LABEL or nearly_good or bad:
+            raise InputError(
+                f"Does '{name}' mean good or bad? The {what} are {found}. Name it with --good or --bad, or take it out."
+            )
+    return {"good": chosen} | ({"bad": others} if others else {})

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from oodbench.deploy.inputs import Part
     from oodbench.engine.modules import ModuleBackbone
     from oodbench.report.api import Result, load_run
+    from oodbench.report.comparing import compare
     from oodbench.runner.api import run
     from oodbench.stats.metrics import compute_metrics
 
@@ -33,6 +34,7 @@ _LAZY = {
     "load": "oodbench.deploy.bundle",
     "ModuleBackbone": "oodbench.engine.modules",
     "Result": "oodbench.report.api",
+    "compare": "oodbench.report.comparing",
     "compute_metrics": "oodbench.stats.metrics",
     "load_run": "oodbench.report.api",
     "run": "oodbench.runner.api",
@@ -66,6 +68,7 @@ __all__ = [
     "Training",
     "Verdict",
     "augment",
+    "compare",
     "compute_metrics",
     "export",
     "hookimpl",

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from oodbench.cli import deploying, inspecting, running, storage
+from oodbench.cli import authoring, deploying, inspecting, reporting, running, storage
 from oodbench.errors import InputError, describe, is_full_disk
 
 app = typer.Typer(
@@ -16,12 +16,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(running.run)
-app.command()(running.report)
+app.command()(reporting.report)
+app.command()(reporting.compare)
 app.command()(deploying.init)
 app.command()(deploying.export)
 app.command()(deploying.score)
 app.command()(inspecting.metrics)
 app.command("list")(inspecting.list_plugins)
+app.command()(authoring.new_plugin)
+app.command()(authoring.check)
+app.command()(authoring.schema)
 app.command()(storage.data)
 app.add_typer(storage.cache, name="cache")
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 from oodbench.cli.output import print_table
 from oodbench.cli.running import Plugins
-from oodbench.errors import InputError
+from oodbench.errors import InputError, suggest
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -43,19 +44,40 @@ def metrics(
     print_table(["metric", "value", "95% interval"], rows, f"{estimate.n_id:,} ID and {estimate.n_ood:,} OOD samples")
 
 
-def list_plugins(as_json: AsJson = False, plugins: Plugins = None) -> None:
-    """List the detectors, backbones, data sets, file formats, metrics and protocols that are installed."""
+def list_plugins(
+    names: Annotated[list[str] | None, Argument(metavar="[DETECTOR]...", help="Show only these.")] = None,
+    as_json: AsJson = False,
+    plugins: Plugins = None,
+) -> None:
+    """List the detectors, with their needs, parameters and citations, and all else that is installed."""
+    from oodbench.catalogue import describe_detector
     from oodbench.registry import Registry
 
     registry = Registry(plugins or ())
     for problem in registry.problems:
         print(f"Warning: {problem}", file=sys.stderr)
+    known = sorted(registry.offers["detectors"])
+    if unknown := [name for name in names or () if name not in known]:
+        raise InputError(f"unknown detector '{unknown[0]}'. {suggest(unknown[0], known)}")
+    details = {name: describe_detector(registry, name) for name in names or known}
     if as_json:
-        print(json.dumps({kind: sorted(offers) for kind, offers in registry.offers.items()}, indent=1))
+        print(
+            json.dumps(
+                {kind: sorted(offers) for kind, offers in registry.offers.items()} | {"details": details}, indent=1
+            )
+        )
         return
+    for name, about in details.items():
+        print(f"{name} ({about['package']}): {about['summary']}")
+        params = ", ".join(f"{key}={value}" for key, value in about["params"].items())
+        uses = f"; uses {', '.join(about['uses'])}" * bool(about["uses"])
+        for key, text in (("needs", ", ".join(about["needs"]) + uses), ("params", params), ("cite", about["citation"])):
+            if text:
+                print(textwrap.fill(text, 118, initial_indent=f"    {key:8}", subsequent_indent=" " * 12))
     rows = [
         (kind, provider, ", ".join(sorted(name for name, offer in offers.items() if offer.provider == provider)))
         for kind, offers in registry.offers.items()
         for provider in dict.fromkeys(offer.provider for offer in offers.values())
     ]
-    print_table(["kind", "from", "names"], rows)
+    if not names:
+        print_table(["kind", "from", "names"], rows, "Installed")

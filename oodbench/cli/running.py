@@ -1,4 +1,4 @@
-"""`run` and `report`."""
+"""`run`, and the options that other commands share with it."""
 
 import re
 import sys
@@ -81,21 +81,9 @@ def run(
         if result.record["not_run"]:
             print("Optional sets that would not be run:", ", ".join(result.record["not_run"]))
         return
-    _summarise(result)
+    summarise(result)
     if result.failed or result.results.empty:
         raise typer.Exit(1)
-
-
-def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN_DIR...", help="Run directories.")], plugins: Plugins = None
-) -> None:
-    """Write each run's leaderboard again from its stored scores."""
-    from oodbench.registry import Registry
-    from oodbench.report.api import write_report
-
-    registry = Registry(plugins or ())
-    for folder in runs:
-        _summarise(write_report(folder, registry))
 
 
 def _split(text: str) -> list[str]:
@@ -103,7 +91,7 @@ def _split(text: str) -> list[str]:
     return [part.strip() for part in re.split(r",(?![^\[]*\])", text) if part.strip()]
 
 
-def _summarise(result: "Result") -> None:
+def summarise(result: "Result") -> None:
     from oodbench.report import notes
     from oodbench.report.board import Board
     from oodbench.report.text import with_interval

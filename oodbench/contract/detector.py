@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -75,11 +75,13 @@ class Detector(Component):
     """Gives each sample a score; higher means more anomalous.
 
     The runner calls `setup`, `fit`, `calibrate` and `score`, in that order. Only `score` is required. A fit is stored
-    and reused if all it leaves on `self` is tensors, plain JSON values and the modules that `setup` built.
+    and reused if all it leaves on `self` is tensors, plain JSON values and the modules that `setup` built. What a
+    `functools.cached_property` holds is not stored, but computed again.
     """
 
     needs: ClassVar[Set[str]] = frozenset()  # from INPUT_NEEDS, BACKBONE_NEEDS and PART_NEEDS
     uses: ClassVar[Set[str]] = frozenset()  # "labels", "outliers", "pretrained": shown beside the row, and enforced
+    check_params: ClassVar[Mapping[str, Any]] = {}  # settings small enough for `oodbench check`
 
     if TYPE_CHECKING:
 

@@ -15,6 +15,7 @@ _ACCESS = {
     "outliers": "outliers in training",
     "tuning": "outliers in tuning",
     "pretrained": "pretrained weights",
+    "undeclared": "access that was not declared",
 }
 
 

@@ -134,7 +134,7 @@ def _histograms(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
 
 
 def _confusion(board: Board, names: list[str]) -> Iterator[Drawn]:
-    if not board.get(names[0], board.headline, "miss_rate"):
+    if not (names := [name for name in names if board.get(name, board.headline, "miss_rate")]):
         return
     figure, panels = _panels(len(names), 1.8)
     for axes, name in zip(panels, names, strict=True):

@@ -31,9 +31,11 @@ def by_access(board: Board) -> tuple[str, str, Figure]:
 
 def galleries(board: Board, cases: pd.DataFrame | None) -> Iterator[tuple[str, str, Figure]]:
     """For the best row that has heat maps, or else the best row."""
-    if cases is None:
+    if cases is None or cases.empty:
         return
-    name = max(set(cases.loc[cases["heat"] != b"", "detector"]) or board.ranked, key=lambda n: (board.auroc(n), n))
+    name = max(
+        set(cases.loc[cases["heat"] != b"", "detector"]) or set(cases["detector"]), key=lambda n: (board.auroc(n), n)
+    )
     rows = cases[cases["detector"] == name]
     figure = Figure(figsize=(9, 6.8 if any(rows["heat"]) else 3.8), layout="constrained")
     titles = {True: "bad parts with the lowest scores", False: "good parts with the highest scores"}

@@ -161,7 +161,7 @@ def _figures(board: Board) -> Iterator[str]:
 
 
 def _operation(board: Board) -> Iterator[str]:
-    if not board.ranked:
+    if not (timed := [name for name in board.ranked if board.rows[name]["use"] != "outside"]):
         return
     yield "## Cost and operating point"
     rows = [
@@ -171,11 +171,11 @@ def _operation(board: Board) -> Iterator[str]:
             f"{board.speed(name):,.{0 if board.speed(name) >= 10 else 1}f}",
             *(value_of(board.get(name, board.headline, metric)) for metric in ("false_alarm_rate", "miss_rate")),
         ]
-        for name in board.ranked
+        for name in timed
     ]
     unit = f"{board.protocol['input']['kind'].title()}s/s"
     yield table(["Detector", "Fit time", unit, "False alarms %", "Missed %"], rows)
-    hardware = dict.fromkeys(cell["hardware"] for row in board.rows.values() for cell in row["cells"])
+    hardware = dict.fromkeys(cell["hardware"] for name in timed for cell in board.rows[name]["cells"])
     yield (
         f"Hardware: {escape('; '.join(hardware))}. Fit time is for one seed and fold, without the shared backbone; "
         f"{unit.lower()} includes the backbone. The last two columns are measured on the test data, at a threshold set "
@@ -237,7 +237,11 @@ def _closing(board: Board) -> Iterator[str]:
         yield "## Notes"
         yield "\n".join(f"- {escape(remark)}" for remark in remarks)
     yield "## Reproduce"
-    yield code_block(record["command"]) if record["command"] else "This run was started from Python."
+    if "merged" in record:
+        yield "Merged by `oodbench report` from:"
+    for run in record.get("merged", [record]):
+        yield code_block(run["command"]) if run["command"] else "This run was started from Python."
     seeds = sorted({cell["seed"] for row in record["rows"] for cell in row["cells"]})
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    used = dict.fromkeys(pair for run in record.get("merged", [record]) for pair in run["versions"].items())
+    versions = ", ".join(f"{name} {version}" for name, version in used)
     yield f"Protocol fingerprint `{record['fingerprint']}`; seeds {', '.join(map(str, seeds))}; {escape(versions)}."

@@ -103,6 +103,7 @@ def _describe_row(planner: Planner, row: Row, finished: Sequence[tuple[Cell, Any
         "access": planner.access(row),
         "backbones": list(row.backbones),
         "params": parameters(row.detector) if row.candidates else {},
+        "identity": planner.identity(row) if finished else None,
         "swept": dict(row.swept),
         "notes": list(dict.fromkeys(note for *_, info in finished for note in info["notes"])),
         "diagram": next((info["diagram"] for *_, info in finished if "diagram" in info), None),

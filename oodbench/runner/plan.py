@@ -70,6 +70,14 @@ class Planner:
                 cells.append(Cell(row, seed, index, digest(fits, tests, tuning, diagram), diagram))
         return cells
 
+    def identity(self, row: Row) -> str:
+        """Equal for rows that differ in nothing but their seeds."""
+        components = [
+            *(detector for _, detector in row.candidates),
+            *(self.backbones.declared[n] for n in row.backbones),
+        ]
+        return digest([self.backbones.identities.of(item) for item in components], self.backbones.scorer.precision)
+
     def members(self, row: Row, detector: Detector, seed: int) -> list[Member]:
         return self.backbones.members(list(row.backbones), detector.replicas(), seed)
 

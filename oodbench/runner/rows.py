@@ -100,6 +100,16 @@ def show(value: Any) -> str:
     return str(value) if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
+def declaration_problem(cls: type[Detector]) -> str:
+    for attribute, known in (("needs", INPUT_NEEDS | BACKBONE_NEEDS | PART_NEEDS), ("uses", set(ACCESS))):
+        declared = getattr(cls, attribute)
+        if unknown := {declared} if isinstance(declared, str) else set(declared) - known:
+            return (
+                f"`{attribute}` must be a set of known names, and has '{min(unknown)}'. {suggest(min(unknown), known)}"
+            )
+    return ""
+
+
 def _grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
@@ -115,13 +125,9 @@ def _construct(row: Row, registry: Registry, data: Path, instance: Detector | No
         return
     except InputError as error:
         raise InputError(f"{where}.use: {error}") from error
-    for attribute, known in (("needs", INPUT_NEEDS | BACKBONE_NEEDS | PART_NEEDS), ("uses", set(ACCESS))):
-        declared = getattr(cls, attribute)
-        if unknown := {declared} if isinstance(declared, str) else set(declared) - known:
-            row.failure = (
-                f"`{attribute}` must be a set of known names, and has '{min(unknown)}'. {suggest(min(unknown), known)}"
-            )
-            return
+    if problem := declaration_problem(cls):
+        row.failure = problem
+        return
     for tuned in _grid(entry.tune):
         params = entry.params
         for key, value in {**row.swept, **tuned}.items():

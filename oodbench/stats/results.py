@@ -31,7 +31,7 @@ def tabulate(
     A league is the detectors that may be ranked together: each one's AUROC is tested against the league's best. In a
     sweep, each row's change in AUROC from the first row is added.
     """
-    by_set = _with_means(estimates, tiers)
+    by_set = with_means(estimates, tiers)
     rows: dict[tuple[str, str, str], dict[str, Any]] = {}
     for name, detectors in by_set.items():
         for detector, estimate in detectors.items():
@@ -61,7 +61,7 @@ def paired_tests(differences: np.ndarray) -> tuple[float, float]:
     """Two-sided p-values of the t test and of Wilcoxon's signed-rank test."""
     if not differences.any():
         return 1.0, 1.0
-    t = stats.ttest_1samp(differences, 0).pvalue if np.ptp(differences) else 0
+    t = stats.ttest_1samp(differences, 0).pvalue if np.ptp(differences) > 1e-12 else 0
     return float(t), float(stats.wilcoxon(differences).pvalue)
 
 
@@ -78,7 +78,7 @@ def pixel_rows(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def _with_means(
+def with_means(
     estimates: Mapping[tuple[str, str], Estimate], tiers: Mapping[str, str | None]
 ) -> dict[str, dict[str, Estimate]]:
     by_set: dict[str, dict[str, Estimate]] = defaultdict(dict)

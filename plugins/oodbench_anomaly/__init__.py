@@ -13,6 +13,11 @@ def oodbench_detectors() -> dict[str, str]:
         "padim": "oodbench_anomaly.patches:Padim",
         "stfpm": "oodbench_anomaly.stfpm:Stfpm",
         "autoencoder": "oodbench_anomaly.autoencoder:Autoencoder",
+        "dfm": "oodbench_anomaly.others:Dfm",
+        "dfkde": "oodbench_anomaly.others:Dfkde",
+        "fre": "oodbench_anomaly.others:Fre",
+        "fastflow": "oodbench_anomaly.others:Fastflow",
+        "reverse_distillation": "oodbench_anomaly.others:ReverseDistillation",
     }
 
 

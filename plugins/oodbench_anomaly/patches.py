@@ -1,73 +1,20 @@
 """PatchCore and PaDiM: anomalib's models, fed from the protocol's shared backbone."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import oodbench
 from oodbench_anomaly.coreset import greedy_coreset
 from oodbench_anomaly.extra import require_anomalib
+from oodbench_anomaly.fed import FedModel
 
 require_anomalib()
 
 
-class _GivenMaps(nn.Module):
-    """Stands in for anomalib's own feature extractor."""
-
-    maps: Mapping[str, Tensor]
-
-    def forward(self, images: Tensor) -> Mapping[str, Tensor]:
-        return self.maps
-
-
 @dataclass
-class _PatchModel(oodbench.Detector):
-    layers: tuple[str, ...] = ()
-    memory_gb: float = 3.0  # for the training patches; above it, a share of the images is used and the row says so
-
-    needs = {"images", "maps"}
-
-    def __post_init__(self) -> None:
-        self.require_positive("memory_gb")
-        if not self.layers:
-            raise ValueError("layers must name at least one layer of the backbone")
-
-    def map_layers(self) -> Sequence[str]:
-        return self.layers
-
-    def adopt(self, model: Any) -> None:
-        model.feature_extractor, model.layers = _GivenMaps(), list(self.layers)
-        self.model = model
-
-    def forward(self, batch: oodbench.Batch) -> Any:
-        self.model.feature_extractor.maps = batch.maps
-        return self.model(batch.images)
-
-    def embed(self, data: oodbench.FitData, store: list[Tensor]) -> None:
-        """In training mode, the model appends each batch's patches to `store`."""
-        self.model.train()
-        each = self.forward(data.train.take(torch.zeros(1, dtype=torch.long))).nbytes
-        store.clear()
-        affordable = int(self.memory_gb * 1e9 / (2 * each))  # joining the batches holds them twice
-        if affordable < 2:
-            raise ValueError(f"one image's patches take {each / 1e6:.3g} MB; raise memory_gb or lower the size")
-        if affordable < len(data.train):
-            data.note(
-                f"only {affordable:,} training images fit in memory_gb = {self.memory_gb:g}; the rest are left out."
-            )
-        for batch in data.train.sample(affordable):
-            self.forward(batch)
-
-    def score(self, batch: oodbench.Batch) -> oodbench.Scores:
-        result = self.forward(batch)
-        return oodbench.Scores(result.pred_score.flatten(), result.anomaly_map[:, 0])
-
-
-@dataclass
-class PatchCore(_PatchModel):
+class PatchCore(FedModel):
     """The largest distance from any patch to a coreset of the training patches."""
 
     layers: tuple[str, ...] = ("layer2", "layer3")
@@ -103,7 +50,7 @@ class PatchCore(_PatchModel):
 
 
 @dataclass
-class Padim(_PatchModel):
+class Padim(FedModel):
     """The largest Mahalanobis distance of any patch from the Gaussian of its position, after smoothing."""
 
     layers: tuple[str, ...] = ("layer1", "layer2", "layer3")

@@ -34,6 +34,17 @@ class Cdm(ConditionalDiffusion):
     training: oodbench.Training = oodbench.Training(epochs=200, lr=1e-4, validations=200, patience=30)
 
     needs = {"images"}
+    check_params = {
+        "widths": [16],
+        "layers": 1,
+        "attention": [],
+        "groups": 4,
+        "adagn": True,
+        "resolution": 8,
+        "trials": 4,
+        "validation_draws": 2,
+        "training": {"lr": 0.01},
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

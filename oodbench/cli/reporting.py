@@ -1,0 +1,87 @@
+"""`report` and `compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oodbench.cli.inspecting import AsJson
+from oodbench.cli.output import print_table
+from oodbench.cli.running import Plugins, summarise
+from oodbench.errors import InputError
+
+
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN_DIR...", help="Run directories.")],
+    plugins: Plugins = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Merge the runs into this new run directory.")] = None,
+    added: Annotated[
+        list[str] | None,
+        Option("--add", metavar="NAME=FILE", help="With --out: a row from a table of sample and score."),
+    ] = None,
+    access: Annotated[
+        str, Option(metavar="A,B", help="What added rows used: labels, outliers, tuning, pretrained or none.")
+    ] = "",
+    latex: Annotated[Path | None, Option(metavar="FILE", help="Also write the table in LaTeX.")] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")] = None,
+    index: Annotated[Path | None, Option(metavar="FILE", help="Also write a Markdown index of the runs.")] = None,
+) -> None:
+    """Write leaderboards from stored scores: each run's own, or with --out one for them all."""
+    from oodbench.registry import Registry
+    from oodbench.report import merging, tables
+    from oodbench.report.api import write_report
+    from oodbench.report.board import Board
+    from oodbench.store.files import write_text
+
+    registry, rows = Registry(plugins or ()), [text.partition("=") for text in added or ()]
+    if rows and not (out and all(name and file for name, _, file in rows)):
+        raise InputError("--add takes NAME=FILE, and needs --out for the run directory that gets the row.")
+    if (latex or csv) and len(runs) > 1 and not out:
+        raise InputError("--latex and --csv take one run. Merge several with --out.")
+    for file in filter(None, (latex, csv, index)):
+        if file.name in ("results.csv", "run.json", "leaderboard.md") or str(file) in [path for *_, path in rows]:
+            raise InputError(f"{file} would replace a file of the run. Choose another name.")
+    if out:
+        merging.merge(runs, out, {name: Path(file) for name, _, file in rows}, access.replace(",", " ").split())
+    boards = {}
+    for folder in [out] if out else runs:
+        summarise(result := write_report(folder, registry))
+        boards[folder] = board = Board(result.record, result.results)
+    for target, text in (
+        (latex, tables.latex),
+        (csv, tables.wide_csv),
+        (index, lambda _: tables.index(boards, index or Path())),
+    ):
+        if target:
+            write_text(target, text(board))
+            print(f"Wrote {target}")
+    if len(boards) > 1 and len({board.record["fingerprint"] for board in boards.values()}) == 1:
+        print("These runs have the same data. --out DIR merges them into one leaderboard.")
+
+
+def compare(
+    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
+    first: Annotated[str, Argument(metavar="A", help="A row.")],
+    second: Annotated[str, Argument(metavar="B", help="Another.")],
+    as_json: AsJson = False,
+) -> None:
+    """The paired difference in AUROC between two rows, with its interval."""
+    from oodbench.report.comparing import compare as paired
+
+    table = paired(run, first, second)
+    if as_json:
+        print(table.to_json(orient="records", indent=1))
+        return
+    rows = [
+        (
+            r.set,
+            f"{100 * r.first:.2f}",
+            f"{100 * r.second:.2f}",
+            f"{100 * r.difference:+.2f}",
+            f"{100 * r.ci_low:+.2f} to {100 * r.ci_high:+.2f}",
+            f"{r.p:.3g}",
+        )
+        for r in table.itertuples()
+    ]
+    print_table(["set", first, second, "difference", "95% interval", "p"], rows, "AUROC in percent")
+    print("Intervals cover the choice of test samples, not the spread over seeds. p is not corrected.")

@@ -1,0 +1,28 @@
+"""`oodbench.compare`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from oodbench.errors import InputError, suggest
+from oodbench.stats.estimates import estimate
+from oodbench.stats.results import with_means
+from oodbench.store.run import RunStore
+
+
+def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
+    """For each set, the AUROC of `first` minus that of `second`, with its paired 95% interval and uncorrected p."""
+    store = RunStore(Path(run))
+    record, scores = store.read_record(), store.read_table("scores")
+    if scores is None:
+        raise InputError(f"{run} has no scores.parquet, which a paired comparison needs.")
+    finished = [row["name"] for row in record["rows"] if row["status"] == "ok"]
+    for name in (first, second):
+        if name not in finished:
+            raise InputError(f"{run} has no finished row '{name}'. {suggest(name, finished)}")
+    tiers = {name: source["tier"] for name, source in record["protocol"]["data"]["ood"].items()}
+    by_set = with_means(estimate(scores[scores["detector"].isin([first, second])]), tiers)
+    rows = [
+        (name, both[first].auroc, both[second].auroc, *both[first].minus(both[second])) for name, both in by_set.items()
+    ]
+    return pd.DataFrame(rows, columns=["set", "first", "second", "difference", "ci_low", "ci_high", "p"])

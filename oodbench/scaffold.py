@@ -1,0 +1,43 @@
+"""`oodbench new-plugin`."""
+
+import re
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+
+from oodbench.errors import InputError
+from oodbench.registry import Registry
+from oodbench.store.files import atomic
+
+_FILES = {
+    "pyproject.toml": "pyproject.toml",
+    "README.md": "README.md",
+    "hooks.py": "src/$module/__init__.py",
+    "detector.py": "src/$module/detector.py",
+    "protocol.yaml": "src/$module/$name.yaml",
+    "test.py": "tests/test_$name.py",
+}
+
+
+def new_plugin(given: str, folder: Path) -> str:
+    """Writes the package, and returns its detector's name."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", given):
+        raise InputError(
+            f"'{given}' cannot name a package: use ASCII letters, digits and single - or _, starting with a letter."
+        )
+    name = re.sub(r"^oodbench_", "", given.lower().replace("-", "_"))
+    registry = Registry()
+    if owner := registry.offers["detectors"].get(name) or registry.offers["protocols"].get(name):
+        raise InputError(f"The name '{name}' is taken by {owner.provider}. Choose another.")
+    if folder.exists():
+        raise InputError(f"{folder} exists. Choose another name or --out.")
+    module = f"oodbench_{name}" + "_plugin" * bool(find_spec(f"oodbench_{name}"))
+    title = name.title().replace("_", "") + "Detector"
+    words = {"name": name, "module": module, "distribution": module.replace("_", "-"), "title": title}
+    with atomic(folder) as partial:
+        for source, target in _FILES.items():
+            text = (files("oodbench") / "template" / f"{source}.txt").read_text("utf-8")
+            (file := partial / Template(target).substitute(words)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(Template(text).substitute(words), "utf-8")
+    return name

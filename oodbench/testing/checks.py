@@ -1,0 +1,236 @@
+"""Fits a detector on the easy problem and tries each promise of the contract."""
+
+import copy
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oodbench.contract.batch import Batch
+from oodbench.contract.detector import BACKBONE_NEEDS, Detector
+from oodbench.contract.fitting import Training
+from oodbench.data.samples import Samples
+from oodbench.engine import state
+from oodbench.engine.features import FeatureCache
+from oodbench.engine.feed import Feed
+from oodbench.engine.fitting import Provider, modules_of, seeded, set_up
+from oodbench.engine.scorer import Scorer
+from oodbench.engine.scoring import score_all
+from oodbench.engine.views import Supply
+from oodbench.errors import Skip, describe
+from oodbench.protocol import layers
+from oodbench.protocol.validation import build
+from oodbench.registry import Registry
+from oodbench.runner.rows import declaration_problem
+from oodbench.stats.estimates import ID_SET
+from oodbench.stats.metrics import compute_metrics
+from oodbench.testing.problem import SHAPES, easy_fold, easy_network
+
+STEPS = 60  # of any training
+REVERSED_BELOW = 0.3  # AUROC
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    problem: str = ""  # with what to change; empty if it passed
+
+    @property
+    def passed(self) -> bool:
+        return not self.problem
+
+
+class _Trial:
+    """Each check returns what is wrong, or nothing."""
+
+    def __init__(self, prototype: Detector, folder: Path) -> None:
+        self.prototype, self.folder, self.scorer = prototype, folder, Scorer("cpu")
+        self.kind = "sequence" if "sequences" in prototype.needs else "image"
+        self.fold = easy_fold(self.kind)
+        self.test = self.fold.tests[ID_SET]
+
+    @functools.cached_property
+    def feeds(self) -> list[Feed]:
+        if not BACKBONE_NEEDS & set(self.prototype.needs):
+            return []
+        network, cache = copy.deepcopy(easy_network(self.kind)), FeatureCache(self.folder / "features")
+        return [Feed("backbone", network, SHAPES[self.kind], self.scorer, cache)] * self.prototype.replicas()
+
+    def fresh(self) -> tuple[Detector, Supply]:
+        detector = copy.deepcopy(self.prototype)
+        return detector, set_up(detector, self.feeds, self.fold.problem(SHAPES[self.kind]), 0, self.scorer)
+
+    def scores(self, detector: Detector, samples: Samples, batch_size: int | None = None) -> np.ndarray:
+        supply = dataclasses.replace(self.supply, scorer=Scorer("cpu", batch_size=batch_size))
+        return score_all([detector], supply, samples, "check")[0].scores
+
+    def differs(self, scores: np.ndarray) -> bool:
+        return not np.allclose(scores, self.first, 2e-3, 1e-3 * np.ptp(self.first) + 1e-6)
+
+    def fits(self) -> str:
+        if problem := declaration_problem(type(self.prototype)):
+            return problem
+        self.detector, self.supply = self.fresh()
+        self.built, self.lent = set(vars(self.detector)), self._lent()
+        for method in ("fit", "calibrate"):
+            with seeded(0), torch.enable_grad():
+                data = Provider(self.supply, self.fold, self.detector.access(), "check", self.folder / method)
+                getattr(self.detector, method)(data)
+            for module in modules_of(self.detector):
+                module.eval()
+        return ""
+
+    def finite_scores(self) -> str:
+        self.first = self.scores(self.detector, self.test.samples)
+        return ""
+
+    def repeats(self) -> str:
+        if not self.differs(self.scores(self.detector, self.test.samples)):
+            return ""
+        return (
+            "Scoring twice gives other scores. Draw random numbers with batch.normal or batch.uniform, and "
+            "change no state in score."
+        )
+
+    def batch_sizes(self) -> str:
+        for size in (1, 3, 8):
+            if self.differs(self.scores(self.detector, self.test.samples, size)):
+                return (
+                    f"Scores change in batches of {size}. Take no mean, maximum or norm across the batch: learn "
+                    "such values in fit."
+                )
+        return ""
+
+    def order(self) -> str:
+        order = np.random.default_rng(0).permutation(len(self.first))
+        if not self.differs(self.scores(self.detector, self.test.samples[order])[np.argsort(order)]):
+            return ""
+        return "Scores change when the samples are shuffled. Let each depend on its own sample, not on its position."
+
+    def inputs_untouched(self) -> str:
+        batch = self.supply.batch(self.test.samples[:8])
+        before = {name: tensor.clone() for name, tensor in _tensors(batch)}
+        with torch.no_grad():
+            self.detector.score(batch)
+        for name, tensor in _tensors(batch):
+            if name in before and not torch.equal(tensor, before[name]):
+                return (
+                    f"score changes batch.{name}, which other rows share. Use x = x / 2 in place of x /= 2, or "
+                    "clone it first."
+                )
+        return ""
+
+    def model_untouched(self) -> str:
+        now = self._lent()
+        if not (
+            changed := [
+                name for name, tensor in self.lent.items() if name not in now or not torch.equal(now[name], tensor)
+            ]
+        ):
+            return ""
+        return (
+            f"context.{changed[0]} has changed. Leave it in evaluation mode, and change only a copy.deepcopy of "
+            "it that setup keeps on self."
+        )
+
+    def save_and_load(self) -> str:
+        try:
+            state.write_tensors(self.folder / "state", *state.capture(self.detector, self.built))
+        except state.Unstorable as error:
+            return f"It cannot be cached or exported: {error}. Derive anything else in a functools.cached_property."
+        detector = self.fresh()[0]
+        state.restore(detector, *state.read_tensors(self.folder / "state"))  # type: ignore[misc]
+        if not self.differs(self.scores(detector, self.test.samples)):
+            return ""
+        return (
+            "Scores change once it is saved and loaded. Keep all that is learnt on self, or in its modules' "
+            "parameters and buffers."
+        )
+
+    def direction(self) -> str:
+        if (auroc := compute_metrics(self.test.is_ood, self.first)["auroc"]) >= REVERSED_BELOW:
+            return ""
+        return (
+            f"Obvious anomalies get the lower scores (AUROC {auroc:.2f}). Higher must mean more anomalous: "
+            "negate the score."
+        )
+
+    def _lent(self) -> dict[str, Tensor]:
+        modules = {name: module for name, module in self.detector.context.modules.items() if name != "encoder"}
+        return {f"{name}'s {key}": t.clone() for name, m in modules.items() for key, t in m.state_dict().items()}
+
+
+def _tensors(batch: Batch) -> Iterator[tuple[str, Tensor]]:
+    for name in ("inputs", "scenes", "features", "logits", "maps", "meta"):
+        try:
+            value = getattr(batch, name)
+        except LookupError:
+            continue
+        parts = {"": value} if isinstance(value, Tensor) else value if isinstance(value, Mapping) else vars(value)
+        yield from ((f"{name}[{key!r}]" if key else name, tensor) for key, tensor in parts.items())
+
+
+def check(
+    detector: str | Detector | type[Detector],
+    params: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+) -> list[Finding]:
+    """Of a registered name, a class or an instance. It stops if the detector cannot fit or score.
+
+    A name or class is built with short training and its `check_params`. `params` are dotted keys that go over those.
+    """
+    cls = Registry(plugins).load("detectors", detector) if isinstance(detector, str) else detector
+    if isinstance(cls, Detector):
+        cls, base, settings = type(cls), cls, {}
+    else:
+        long = [field.name for field in dataclasses.fields(cls) if isinstance(field.default, Training)]
+        short = {name: {"steps": STEPS, "batch_size": 16, "validations": 2} for name in long}
+        base, settings = None, layers.merge(short, cls.check_params)
+    for key, value in (params or {}).items():
+        settings = layers.merge(settings, layers.nest(key, value))
+    findings: list[Finding] = []
+    with tempfile.TemporaryDirectory() as folder, seeded(0):
+        trial = _Trial(base if base and not settings else build(cls, settings, "params", Path(), base), Path(folder))
+        essential = [trial.fits, trial.finite_scores]
+        others = [trial.repeats, trial.batch_sizes, trial.order, trial.inputs_untouched, trial.model_untouched]
+        for step in (*essential, *others, trial.save_and_load, trial.direction):
+            findings.append(Finding(step.__name__.replace("_", " "), _outcome(step)))
+            if step in essential and not findings[-1].passed:
+                break
+    return findings
+
+
+def _outcome(step: Callable[[], str]) -> str:
+    try:
+        return step()
+    except Skip as reason:
+        return f"It skips the check's problem ({reason}). Give it `check_params` that suit 32×32 images."
+    except Exception as error:
+        import traceback
+
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.name in ("setup", "fit", "calibrate", "score")]
+        where = f" in {own[0].name} ({Path(own[0].filename).name}, line {own[0].lineno})" if own else ""
+        advice = {
+            "batch_sizes": " A batch may hold a single sample: give squeeze a dimension.",
+            "finite_scores": " Return one finite number for each sample, as a tensor of shape (len(batch),).",
+            "save_and_load": " Build modules in setup, with shapes that do not depend on the fit.",
+        }
+        return f"{describe(error)}{where}.{advice.get(step.__name__, '')}"
+
+
+def assert_conforms(
+    detector: str | Detector | type[Detector],
+    params: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
+) -> None:
+    """`check` for pytest."""
+    __tracebackhide__ = True
+    if failed := [finding for finding in check(detector, params, plugins) if not finding.passed]:
+        raise AssertionError("\n".join(f"{finding.check}: {finding.problem}" for finding in failed))

@@ -1,0 +1,92 @@
+"""A small, easy problem with a classifier that has learnt it."""
+
+import dataclasses
+import functools
+import hashlib
+from collections import OrderedDict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from oodbench.contract.backbone import Backbone
+from oodbench.data.boxes import WHOLE
+from oodbench.data.samples import Details, Samples
+from oodbench.data.splits import Fold, TestSet
+from oodbench.engine.feed import to_inputs
+from oodbench.engine.fitting import seeded
+from oodbench.engine.network import Network
+from oodbench.engine.scorer import Scorer
+from oodbench.stats.estimates import ID_SET
+
+SIDE, CLASSES = 32, ("red", "green", "blue")
+SHAPES = {"image": (3, SIDE, SIDE), "sequence": (4, SIDE)}
+
+
+def _arrays(kind: str, labels: np.ndarray, odd: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Normal images are dim, with a bar in their class's colour; odd ones are bright noise. Likewise for sequences."""
+    count = len(labels)
+    if kind == "sequence":
+        mostly = np.where(random.random((count, SIDE)) < 0.9, labels[:, None], random.integers(0, 4, (count, SIDE)))
+        return np.where(odd[:, None], random.integers(0, 4, (count, SIDE)), mostly).astype(np.uint8)
+    images = random.normal(60, 6, (count, *SHAPES[kind])) + random.normal(0, 5, (count, 1, 1, 1))
+    images[np.arange(count), labels, 8:24] += random.uniform(90, 140, (count, 1, 1))
+    return (
+        np.where(odd[:, None, None, None], random.uniform(40, 255, images.shape), images).clip(0, 255).astype(np.uint8)
+    )
+
+
+def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
+    rows, is_odd = np.arange(len(odd)), np.array(odd)
+    arrays = _arrays(kind, rows % 3, is_odd, np.random.default_rng(seed))
+    hashes = np.array([int(hashlib.sha256(array.tobytes()).hexdigest()[:15], 16) for array in arrays])
+    ids = np.array([f"sample {row}" for row in rows], dtype=object)
+    samples = Samples(arrays, rows, ids, hashes, rows % 3, CLASSES, hashes)
+    feature = ((rows % 5 == 0) != is_odd).astype(np.int64)  # odd samples mostly have the second
+    details = Details(("a", "b"), ("only",), feature, rows * 0, np.tile(WHOLE, (len(rows), 1)), samples)
+    return dataclasses.replace(samples, details=details)
+
+
+@functools.cache
+def easy_fold(kind: str) -> Fold:
+    sides = [[False] * 150, [False] * 30, [True] * 60, [True] * 15, [False, True] * 12]
+    train, holdout, outliers, held_outliers, test = (_samples(kind, odd, seed) for seed, odd in enumerate(sides))
+    return Fold("", train, holdout, outliers, held_outliers, {ID_SET: TestSet(test, np.array(sides[-1]))})
+
+
+@dataclass
+class _Stages(Backbone):
+    """With the names, widths and strides of a ResNet-18's first stages, which detectors tend to expect."""
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        conv, norm, pool = (
+            getattr(nn, f"{name}{len(shape) - 1}d") for name in ("Conv", "BatchNorm", "AdaptiveAvgPool")
+        )
+        stages = OrderedDict[str, nn.Module]()
+        for number, (before, after, stride) in enumerate([(shape[0], 64, 4), (64, 128, 2), (128, 256, 2)], 1):
+            stages[f"layer{number}"] = nn.Sequential(conv(before, after, stride, stride), norm(after), nn.ReLU())
+        stages.update(pool=pool(1), flatten=nn.Flatten(), fc=nn.Linear(256, classes))
+        return nn.Sequential(stages)
+
+
+@functools.cache
+def easy_network(kind: str) -> Network:
+    """It is also taught that odd samples have small logits, so that any sound score on logits points the right way."""
+    fold, scorer = easy_fold(kind), Scorer("cpu")
+    inputs = torch.cat(
+        [to_inputs(samples.read(), SHAPES[kind], scorer) for samples in (fold.train[:60], fold.outliers[:20])]
+    )
+    labels = torch.from_numpy(fold.train.labels[:60])
+    with seeded(0), torch.enable_grad():
+        network = Network(_Stages(), SHAPES[kind], len(CLASSES))
+        optimizer = torch.optim.Adam(network.parameters(), 3e-3)
+        for _ in range(60):
+            outputs = network.outputs(inputs)
+            loss = functional.cross_entropy(outputs.logits[:60], labels) + outputs.features[60:].mean()
+            optimizer.zero_grad()
+            (loss + 0.1 * (outputs.logits[60:] + 0.5).square().mean()).backward()
+            optimizer.step()
+    network.zero_grad()
+    return network.eval()

@@ -1,0 +1,82 @@
+"""What every adapter does."""
+
+import functools
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+import oodbench
+
+if not find_spec("pytorch_ood"):
+    raise oodbench.InputError("it needs the extra 'pytorch-ood': pip install \".[pytorch-ood]\"")
+
+
+@dataclass
+class Adapter(oodbench.Detector):
+    """A subclass is named as the class of pytorch-ood that it runs.
+
+    Those objects can only be pickled, so a fit keeps what they were fitted on and they are fitted again from that.
+    """
+
+    options: dict[str, Any] = field(default_factory=dict)  # for its constructor
+    samples: int | None = None  # the most training samples to fit on
+
+    learns: ClassVar[bool] = False
+    prefers_holdout: ClassVar[bool] = False
+    citation = "Kirchheim et al., PyTorch-OOD, CVPR Workshops 2022"
+
+    def __post_init__(self) -> None:
+        self.require_positive("samples")
+        parameters = inspect.signature(self.theirs()).parameters
+        if unknown := [name for name in self.options if name not in parameters]:
+            raise ValueError(f"{type(self).__name__} has no option '{unknown[0]}'; it has {', '.join(parameters)}")
+
+    def theirs(self) -> Any:
+        from pytorch_ood import detector
+
+        return next(
+            cls
+            for name, cls in vars(detector).items()
+            if name.lower() == type(self).__name__.lower() and isinstance(cls, type)
+        )
+
+    def access(self) -> set[str]:
+        return {"labels"} if self.learns else set()
+
+    def arguments(self) -> dict[str, Any]:
+        """What its constructor needs from the backbone."""
+        raise NotImplementedError
+
+    def evidence(self, batch: oodbench.Batch) -> Tensor:
+        """What it is fitted on, beside the labels."""
+        raise NotImplementedError
+
+    def teach(self, inner: Any, evidence: Tensor, labels: Tensor) -> None:
+        raise NotImplementedError
+
+    def fit(self, data: oodbench.FitData) -> None:
+        if self.learns:
+            split = (data.holdout if self.prefers_holdout and len(data.holdout) else data.train).sample(self.samples)
+            self.seen, self.labels = split.map(self.evidence), split.labels
+
+    def calibrate(self, data: oodbench.FitData) -> None:
+        self.inner  # noqa: B018  (so that fitting it counts as fitting)
+
+    @functools.cached_property
+    def inner(self) -> Any:
+        inner = self.theirs()(**(self.arguments() | self.options)).to(self.context.device)
+        if self.learns:
+            with torch.random.fork_rng(devices=[]), torch.enable_grad():
+                torch.manual_seed(self.context.seed)
+                self.teach(inner, self.seen.clone(), self.labels.clone())
+        return inner
+
+
+def batches(evidence: Tensor, labels: Tensor) -> Sequence[tuple[Tensor, Tensor]]:
+    """Serves as a data loader."""
+    return list(zip(evidence.split(128), labels.split(128), strict=True))

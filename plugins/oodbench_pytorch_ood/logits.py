@@ -1,0 +1,63 @@
+"""Those that read logits."""
+
+from typing import Any
+
+from torch import Tensor
+
+import oodbench
+from oodbench_pytorch_ood.adapter import Adapter
+
+
+class _Logits(Adapter):
+    needs = {"logits"}
+
+    def arguments(self) -> dict[str, Any]:
+        return {"model": None}
+
+    def evidence(self, batch: oodbench.Batch) -> Tensor:
+        return batch.logits
+
+    def teach(self, inner: Any, evidence: Tensor, labels: Tensor) -> None:
+        inner.fit_logits(evidence, labels)
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return self.inner.predict_logits(batch.logits.clone())
+
+
+class EnergyBased(_Logits):
+    """Minus the log-sum-exp of the logits."""
+
+
+class Entropy(_Logits):
+    """The entropy of the softmax."""
+
+
+class GEN(_Logits):
+    """Generalised entropy."""
+
+
+class KLMatching(_Logits):
+    """The least divergence from a class's typical softmax."""
+
+    learns = True
+
+
+class MaxLogit(_Logits):
+    """Minus the largest logit."""
+
+
+class MaxSoftmax(_Logits):
+    """Minus the largest probability."""
+
+
+class OpenMax(_Logits):
+    """The probability of an unknown class, from Weibull tails."""
+
+    learns = True
+
+
+class TemperatureScaling(_Logits):
+    """MaxSoftmax at a temperature fitted on the holdout."""
+
+    learns = True
+    prefers_holdout = True

@@ -1,12 +1,21 @@
+import inspect
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import oodbench
 from oodbench.cli import main
+from oodbench.data.assembly import prepare
+from oodbench.protocol.loading import load
+from oodbench.registry import Registry
+from oodbench.runner.session import sources_of
+from oodbench_datasets.inkjet import INKJET_PRINTS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -92,3 +101,88 @@ TINY_CDM = {
     "candidates": 3,
     "training": {"steps": 6, "batch_size": 8, "lr": 0.01, "validations": 2},
 }
+
+
+STAGES = """
+import torch, oodbench
+from oodbench.testing.problem import Stages
+
+class Frozen(Stages):
+    def trains(self):
+        return False
+
+@oodbench.hookimpl
+def oodbench_backbones():
+    return {"stages": Stages, "frozen": Frozen}
+"""
+
+
+@pytest.fixture
+def stages():
+    """A plugin file with two small backbones shaped as a ResNet-18: one that trains, and one with random weights."""
+    Path("stages.py").write_text(STAGES)
+    return "stages.py"
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    INKJET_PRINTS.generate(folder := tmp_path_factory.mktemp("prints"), 36, 0)
+    return folder
+
+
+@pytest.fixture
+def prints(toy, generated, stages, request):
+    """36 synthetic prints with boxes, as the toy protocol's data."""
+    shutil.copytree(generated, "prints")
+    table = {
+        "path": "prints/metadata.csv",
+        "file": "file_name",
+        "good": 1,
+        "feature": "feature",
+        "template": "template",
+    }
+    toy["data"] = {"table": table | {"box": ["x1", "y1", "x2", "y2"]}, "folds": 2, "holdout": 0.25}
+    toy["input"] = {"size": 32, "scene_size": 48, "channels": 1}
+    toy["backbones"] = {"net": {"use": "frozen"}} if "stages" in inspect.signature(request.function).parameters else {}
+    return pd.read_csv("prints/metadata.csv")
+
+
+@pytest.fixture
+def mvtec():
+    random = np.random.default_rng(0)
+    for category in ("bottle", "cable"):
+        for place, count in (("train/good", 12), ("test/good", 5), ("test/crack", 4), ("ground_truth/crack", 4)):
+            (folder := Path("data/mvtec_ad", category, place)).mkdir(parents=True)
+            for number in range(count):
+                mask = np.zeros((32, 32), np.uint8)
+                mask[5:12, 5:12] = 100 * place.endswith("crack")
+                is_mask = place.startswith("ground")
+                pixels = mask if is_mask else mask + random.integers(110, 140, mask.shape, dtype=np.uint8)
+                Image.fromarray(pixels).save(folder / f"{number}{'_mask' * is_mask}.png")
+    return Path("data/mvtec_ad")
+
+
+HEADER = "file,quality,part,kind,mask"
+
+
+@pytest.fixture
+def rows(toy):
+    """40 parts of three photographs each. Every fourth part has a bright spot."""
+    random, lines = np.random.default_rng(0), []
+    Path("img").mkdir()
+    for number in range(120):
+        part, mask = number // 3, np.zeros((32, 32), np.uint8)
+        mask[8 + part % 9 :, 10:][:6, :6] = bad = part % 4 == 0
+        Image.fromarray(random.integers(0, 60, (32, 32), dtype=np.uint8) + 190 * mask).save(f"img/{number}.png")
+        Image.fromarray(mask).save(f"img/{number}-mask.png")
+        lines.append(
+            f"img/{number}.png,{'bad' if bad else 'ok'},{part:04},{'ab'[part % 8 == 0] * bad},img/{number}-mask.png"
+        )
+    Path("labels.csv").write_text("\n".join([HEADER, *lines]))
+    table = {"path": "labels.csv", "label": "quality", "good": "ok", "group": "part", "defect": "kind", "mask": "mask"}
+    toy |= {"input": {"size": 32, "channels": 1}, "data": {"table": table, "folds": 3, "holdout": 0.4}, "backbones": {}}
+    return lines
+
+
+def prepared(toy, **overrides):
+    return prepare(load(toy, {}, None, overrides).protocol, sources_of(Registry(), Path(), True))

@@ -15,38 +15,9 @@ from sklearn.metrics import auc, roc_auc_score, roc_curve
 from torch import nn
 
 import oodbench
-from conftest import scores_of
-from oodbench.data.assembly import prepare
-from oodbench.protocol.loading import load
-from oodbench.registry import Registry
-from oodbench.runner.api import sources_of
+from conftest import HEADER, prepared, scores_of
 from oodbench.stats.pixels import pixel_metrics
 from oodbench_anomaly.coreset import greedy_coreset
-
-HEADER = "file,quality,part,kind,mask"
-
-
-@pytest.fixture
-def rows(toy):
-    """40 parts of three photographs each. Every fourth part has a bright spot."""
-    random, lines = np.random.default_rng(0), []
-    Path("img").mkdir()
-    for number in range(120):
-        part, mask = number // 3, np.zeros((32, 32), np.uint8)
-        mask[8 + part % 9 :, 10:][:6, :6] = bad = part % 4 == 0
-        Image.fromarray(random.integers(0, 60, (32, 32), dtype=np.uint8) + 190 * mask).save(f"img/{number}.png")
-        Image.fromarray(mask).save(f"img/{number}-mask.png")
-        lines.append(
-            f"img/{number}.png,{'bad' if bad else 'ok'},{part:04},{'ab'[part % 8 == 0] * bad},img/{number}-mask.png"
-        )
-    Path("labels.csv").write_text("\n".join([HEADER, *lines]))
-    table = {"path": "labels.csv", "label": "quality", "good": "ok", "group": "part", "defect": "kind", "mask": "mask"}
-    toy |= {"input": {"size": 32, "channels": 1}, "data": {"table": table, "folds": 3, "holdout": 0.4}, "backbones": {}}
-    return lines
-
-
-def prepared(toy, **overrides):
-    return prepare(load(toy, {}, None, overrides).protocol, sources_of(Registry(), Path(), True))
 
 
 @dataclass

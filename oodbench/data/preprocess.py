@@ -90,12 +90,15 @@ def read_levels(file: Path) -> np.ndarray:
 
 @contextmanager
 def _opened(item: Path | bytes) -> Iterator[Image.Image]:
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            opened = Image.open(io.BytesIO(item) if isinstance(item, bytes) else item)
-    except Image.DecompressionBombError as error:
-        raise ValueError(f"it is above the limit of {MAX_PIXELS:,} pixels") from error
-    with opened:
+    # Given a file's name, Pillow maps an uncompressed TIFF into memory, and scrambles it if its tag turns it.
+    with io.BytesIO(item) if isinstance(item, bytes) else item.open("rb") as file:
+        try:
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                opened = Image.open(file)
+        except Image.DecompressionBombError as error:
+            raise ValueError(f"it is above the limit of {MAX_PIXELS:,} pixels") from error
+        except Image.UnidentifiedImageError as error:
+            raise ValueError("it is damaged, or not an image") from error
         _check_size(*opened.size)
         yield opened
 

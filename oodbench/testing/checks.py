@@ -4,7 +4,9 @@ import copy
 import dataclasses
 import functools
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,17 +52,16 @@ class Finding:
 class _Trial:
     """Each check returns what is wrong, or nothing."""
 
-    def __init__(self, prototype: Detector, folder: Path) -> None:
-        self.prototype, self.folder, self.scorer = prototype, folder, Scorer("cpu")
-        self.kind = "sequence" if "sequences" in prototype.needs else "image"
-        self.fold = easy_fold(self.kind)
+    def __init__(self, prototype: Detector, folder: Path, kind: str, exposed: bool = True) -> None:
+        self.prototype, self.folder, self.kind, self.exposed = prototype, folder, kind, exposed
+        self.scorer, self.fold = Scorer("cpu"), easy_fold(kind)
         self.test = self.fold.tests[ID_SET]
 
     @functools.cached_property
     def feeds(self) -> list[Feed]:
         if not BACKBONE_NEEDS & set(self.prototype.needs):
             return []
-        network, cache = copy.deepcopy(easy_network(self.kind)), FeatureCache(self.folder / "features")
+        network, cache = copy.deepcopy(easy_network(self.kind, self.exposed)), FeatureCache(self.folder / "features")
         return [Feed("backbone", network, SHAPES[self.kind], self.scorer, cache)] * self.prototype.replicas()
 
     def fresh(self) -> tuple[Detector, Supply]:
@@ -157,6 +158,9 @@ class _Trial:
     def direction(self) -> str:
         if (auroc := compute_metrics(self.test.is_ood, self.first)["auroc"]) >= REVERSED_BELOW:
             return ""
+        if self.feeds and self.exposed:  # some sound scores are fooled by one kind of classifier, but not by both
+            other = _Trial(self.prototype, self.folder / "plain", self.kind, exposed=False)
+            return other.fits() or other.finite_scores() or other.direction()
         return (
             f"Obvious anomalies get the lower scores (AUROC {auroc:.2f}). Higher must mean more anomalous: "
             "negate the score."
@@ -197,7 +201,7 @@ def check(
         settings = layers.merge(settings, layers.nest(key, value))
     findings: list[Finding] = []
     with tempfile.TemporaryDirectory() as folder, seeded(0):
-        trial = _Trial(base if base and not settings else build(cls, settings, "params", Path(), base), Path(folder))
+        trial = _suitable(base if base and not settings else build(cls, settings, "params", Path(), base), Path(folder))
         essential = [trial.fits, trial.finite_scores]
         others = [trial.repeats, trial.batch_sizes, trial.order, trial.inputs_untouched, trial.model_untouched]
         for step in (*essential, *others, trial.save_and_load, trial.direction):
@@ -207,14 +211,22 @@ def check(
     return findings
 
 
+def _suitable(prototype: Detector, folder: Path) -> _Trial:
+    """The first kind of input that it does not skip."""
+    for kind in ["sequence"] if "sequences" in prototype.needs else ["image", "grey"]:
+        trial = _Trial(prototype, folder / kind, kind)
+        with suppress(Exception):  # a mistake is reported by the first check
+            trial.fresh()
+            return trial
+    return trial
+
+
 def _outcome(step: Callable[[], str]) -> str:
     try:
         return step()
     except Skip as reason:
         return f"It skips the check's problem ({reason}). Give it `check_params` that suit 32×32 images."
     except Exception as error:
-        import traceback
-
         own = [f for f in traceback.extract_tb(error.__traceback__) if f.name in ("setup", "fit", "calibrate", "score")]
         where = f" in {own[0].name} ({Path(own[0].filename).name}, line {own[0].lineno})" if own else ""
         advice = {

@@ -22,17 +22,18 @@ from oodbench.engine.scorer import Scorer
 from oodbench.stats.estimates import ID_SET
 
 SIDE, CLASSES = 32, ("red", "green", "blue")
-SHAPES = {"image": (3, SIDE, SIDE), "sequence": (4, SIDE)}
+SHAPES = {"image": (3, SIDE, SIDE), "grey": (1, SIDE, SIDE), "sequence": (4, SIDE)}
 
 
 def _arrays(kind: str, labels: np.ndarray, odd: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Normal images are dim, with a bar in their class's colour; odd ones are bright noise. Likewise for sequences."""
+    """A normal image is dim, with its class's bar, and a normal sequence is mostly one symbol. Odd ones are noise."""
     count = len(labels)
     if kind == "sequence":
         mostly = np.where(random.random((count, SIDE)) < 0.9, labels[:, None], random.integers(0, 4, (count, SIDE)))
         return np.where(odd[:, None], random.integers(0, 4, (count, SIDE)), mostly).astype(np.uint8)
     images = random.normal(60, 6, (count, *SHAPES[kind])) + random.normal(0, 5, (count, 1, 1, 1))
-    images[np.arange(count), labels, 8:24] += random.uniform(90, 140, (count, 1, 1))
+    for image, label in zip(images, labels, strict=True):
+        image[label % len(image), 8 * label + 4 : 8 * label + 12] += random.uniform(90, 140)
     return (
         np.where(odd[:, None, None, None], random.uniform(40, 255, images.shape), images).clip(0, 255).astype(np.uint8)
     )
@@ -57,7 +58,7 @@ def easy_fold(kind: str) -> Fold:
 
 
 @dataclass
-class _Stages(Backbone):
+class Stages(Backbone):
     """With the names, widths and strides of a ResNet-18's first stages, which detectors tend to expect."""
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
@@ -72,21 +73,23 @@ class _Stages(Backbone):
 
 
 @functools.cache
-def easy_network(kind: str) -> Network:
-    """It is also taught that odd samples have small logits, so that any sound score on logits points the right way."""
+def easy_network(kind: str, exposed: bool) -> Network:
+    """If `exposed`, it is also taught that odd samples have small features and logits."""
     fold, scorer = easy_fold(kind), Scorer("cpu")
     inputs = torch.cat(
         [to_inputs(samples.read(), SHAPES[kind], scorer) for samples in (fold.train[:60], fold.outliers[:20])]
     )
     labels = torch.from_numpy(fold.train.labels[:60])
     with seeded(0), torch.enable_grad():
-        network = Network(_Stages(), SHAPES[kind], len(CLASSES))
+        network = Network(Stages(), SHAPES[kind], len(CLASSES))
         optimizer = torch.optim.Adam(network.parameters(), 3e-3)
         for _ in range(60):
-            outputs = network.outputs(inputs)
-            loss = functional.cross_entropy(outputs.logits[:60], labels) + outputs.features[60:].mean()
+            outputs = network.outputs(inputs if exposed else inputs[:60])
+            loss = functional.cross_entropy(outputs.logits[:60], labels)
+            if exposed:
+                loss += outputs.features[60:].mean() + 0.1 * (outputs.logits[60:] + 0.5).square().mean()
             optimizer.zero_grad()
-            (loss + 0.1 * (outputs.logits[60:] + 0.5).square().mean()).backward()
+            loss.backward()
             optimizer.step()
     network.zero_grad()
     return network.eval()

@@ -56,10 +56,11 @@ class Dfkde(FedModel):
         self.max_length = self.model.classifier.max_length
 
     def score(self, batch: oodbench.Batch) -> Tensor:
-        """Minus the log-density: anomalib squashes it, which ties the far samples."""
+        """Minus the log-density, up to a constant. anomalib's own underflows, which ties all the far samples."""
         self.given.maps, classifier = dict(batch.maps), self.model.classifier
-        classifier.max_length = self.max_length
-        return -classifier.compute_kde_scores(self.model.get_features(batch.images), as_log_likelihood=True)
+        components = classifier.pca_model.transform(self.model.get_features(batch.images))
+        points, kde = classifier.pre_process(components, self.max_length)[0], classifier.kde_model
+        return -(-((points @ kde.bw_transform)[:, None] - kde.dataset).square().sum(2) / 2).logsumexp(1)
 
 
 @dataclass
@@ -157,4 +158,4 @@ class ReverseDistillation(_Trained):
         self.criterion = loss.ReverseDistillationLoss()
 
     def loss(self, batch: oodbench.Batch) -> Tensor:
-        return self.criterion(*self.forward(batch))
+        return self.criterion(*([maps.contiguous() for maps in side] for side in self.forward(batch)))

@@ -54,6 +54,7 @@ class FeatureCdm(ConditionalDiffusion):
     training: oodbench.Training = oodbench.Training(steps=2500, batch_size=256, lr=2e-3, validations=5)
 
     needs = {"features"}
+    check_params = {"width": 32, "trials": 4, "training": {"lr": 0.01}}
 
     def __post_init__(self) -> None:
         super().__post_init__()

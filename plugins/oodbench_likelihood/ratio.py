@@ -23,6 +23,7 @@ class LikelihoodRatio(oodbench.Detector):
 
     needs = {"inputs"}
     citation = "Ren et al., Likelihood Ratios for Out-of-Distribution Detection, NeurIPS 2019"
+    check_params = {"width": 8, "layers": 2}
 
     def __post_init__(self) -> None:
         self.require_positive("width", "mixtures")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 import oodbench
@@ -54,6 +55,11 @@ class OpenMax(_Logits):
     """The probability of an unknown class, from Weibull tails."""
 
     learns = True
+
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        """It measures distances only to classes that some row of the batch predicts, so a row is added for each."""
+        every_class = torch.eye(batch.logits.shape[1], device=batch.logits.device)
+        return self.inner.predict_logits(torch.cat([batch.logits, every_class]))[: len(batch)]
 
 
 class TemperatureScaling(_Logits):

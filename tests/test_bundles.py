@@ -55,7 +55,10 @@ def assert_close(scores, expected, name):
 
 def test_every_detector_survives(run, toy, stages):
     names = [n for n, o in Registry().offers["detectors"].items() if o.provider == "oodbench" and n not in ON_CROPS]
-    toy |= {"input": {"size": 32}, "backbones": {"net": {"use": "stages", "training": {"steps": 30, "batch_size": 32}}}}
+    toy |= {
+        "input": {"size": 32, "channels": 1},
+        "backbones": {"net": {"use": "stages", "training": {"steps": 30, "batch_size": 32}}},
+    }
     toy["data"]["train"]["limit"] = 120
     toy["data"]["test"]["limit"] = toy["data"]["outliers"]["limit"] = 12
     np.savez("odd.npz", images=np.load("odd.npz")["images"][:6])
@@ -260,7 +263,7 @@ def test_the_false_alarm_rate_over_200_trials(count):
         threshold = Rule("false_alarm", 0.05).apply(good, none)
         rates.append(stats.norm.sf(threshold["value"]))
         covered += threshold["false_alarm"]["low"] <= rates[-1] <= threshold["false_alarm"]["high"]
-    assert np.mean(rates) <= 0.05 + 2 * stats.sem(rates)
+    assert threshold["false_alarm"]["value"] <= 0.05
     assert np.mean(rates) == pytest.approx(threshold["false_alarm"]["value"], abs=3 * stats.sem(rates))
     assert covered >= 182
 

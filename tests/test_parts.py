@@ -145,3 +145,8 @@ def test_a_missing_extra_is_named(run, rows, monkeypatch):
     monkeypatch.delitem(sys.modules, "oodbench_anomaly.patches", raising=False)
     monkeypatch.setitem(sys.modules, "anomalib", None)
     assert "the extra 'anomaly'" in run("patchcore", Brightest()).failed["patchcore"]
+
+
+def test_a_fold_with_one_bad_part_has_no_interval(run, rows):
+    result = run(Brightest(rows=10), overrides={"data.folds": 10})
+    assert result.results.set_index(["set", "metric"]).loc["test", "auroc"][["ci_low", "ci_high"]].tolist() == [0, 1]

@@ -28,6 +28,7 @@ def _loosened(node: Any) -> Any:
     node = {key: _loosened(value) for key, value in node.items() if key not in ("required", "title")}
     if isinstance(node.get("additionalProperties"), dict):
         node["additionalProperties"] = {"anyOf": [node["additionalProperties"], {"type": "null"}]}
+        node["type"] = ["object", "null"]
     if node.get("type") == "string" and "maxLength" in node:  # a name, which may be typed as a number
         node["type"] = ["string", "number", "boolean"]
     if node.get("type") == "array" and node.get("minItems") and node.get("items"):  # one value stands for a list of it

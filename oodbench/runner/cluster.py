@@ -20,6 +20,11 @@ from oodbench.runner.placement import Placement
 from oodbench.runner.plan import Cell
 
 RETRIES = 3
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this is what keeps a node on loopback
+    "RAY_worker_niceness": "0",  # at Ray's 15, workers all but stop while anything else runs
+}
 
 
 def require_ray() -> None:
@@ -33,7 +38,7 @@ def private_nodes() -> Iterator[None]:
 
     Ray's API server is left out: it asks cloud metadata addresses where it is, even with usage reports off.
     """
-    with mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
+    with mock.patch.dict(os.environ, _PRIVATE):
         from ray._private import node, ray_constants
 
         with (

@@ -39,7 +39,7 @@ def influence(inside: Side, outside: Side, group_count: int) -> np.ndarray:
 
 def interval(auroc: float, terms: np.ndarray, least: int) -> tuple[float, float]:
     """On the logit scale, so that it stays inside (0, 1). `least` counts the groups of the smaller side."""
-    if least < 2:
+    if least < 2 or np.isnan(terms).any():  # a fold with a single group on one side has no spread to measure
         return 0.0, 1.0
     bound = TAIL ** (1 / least)  # below this AUROC, `least` separate pairs would rarely all be in order
     if auroc > 1 - 1e-12:
@@ -52,7 +52,7 @@ def interval(auroc: float, terms: np.ndarray, least: int) -> tuple[float, float]
 
 def paired(difference: float, terms: np.ndarray, least: int) -> tuple[float, float, float]:
     """The interval and the two-sided p-value of a difference, from the difference of the influences."""
-    if least < 2:
+    if least < 2 or np.isnan(terms).any():
         return -1.0, 1.0, 1.0
     error = float(np.linalg.norm(terms))
     half = special.stdtrit(least - 1, 1 - TAIL) * error

@@ -117,7 +117,7 @@ class RunStore:
         if not path.is_file():
             raise InputError(f"{self.folder} has no results.csv.")
         unescape = dict.fromkeys(_TEXT_COLUMNS, lambda text: text.removeprefix("'"))
-        return pd.read_csv(path, converters=unescape, float_precision="round_trip")
+        return pd.read_csv(path, converters=unescape)
 
     def write_results(self, results: pd.DataFrame) -> None:
         escaped = {name: results[name].map(as_text) for name in _TEXT_COLUMNS}

@@ -80,7 +80,7 @@ def init(
             f"Warning: a 5% threshold needs {least_samples(0.05)} good images that are not trained on, and there "
             f"are {count} in all."
         )
-    folds = max(2, min(FOLDS, good_parts, bad_parts if bad_parts >= 2 else FOLDS))
+    folds = max(2, min(FOLDS, good_parts // 2, bad_parts // 2 if bad_parts >= 2 else FOLDS))
     holdout = float(np.clip(round(1.2 * least_samples(0.05) / max(count * (1 - 1 / folds), 1) + 0.005, 2), 0.15, 0.3))
     data = Data(table=_checked(keys), folds=folds, holdout=holdout)
     crossvalidation.divide(Parts(labels, _checked(keys), inputs), data)

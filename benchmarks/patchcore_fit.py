@@ -30,7 +30,7 @@ def through(model: Any, samples: Samples) -> list[Any]:
 
 
 def main() -> None:
-    planner, rows = plan("magnetic_tile_cv", "quick", {})
+    planner, rows = plan("magnetic_tile_cv", "quick", {"input.size": 128})
     fold = planner.folds[0]
     test, small = fold.tests["test"], Fold(**{**vars(fold), "train": fold.train[:: len(fold.train) // SUBSET]})
 

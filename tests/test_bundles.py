@@ -57,7 +57,7 @@ def test_every_detector_survives(run, toy, stages):
     names = [n for n, o in Registry().offers["detectors"].items() if o.provider == "oodbench" and n not in ON_CROPS]
     toy |= {
         "input": {"size": 32, "channels": 1},
-        "backbones": {"net": {"use": "stages", "training": {"steps": 30, "batch_size": 32}}},
+        "backbones": {"net": {"use": "stages", "training": {"steps": 80, "batch_size": 32, "lr": 0.005}}},
     }
     toy["data"]["train"]["limit"] = 120
     toy["data"]["test"]["limit"] = toy["data"]["outliers"]["limit"] = 12

@@ -85,8 +85,9 @@ def test_a_full_disk_at_any_write(run, monkeypatch, tmp_path):
     refused = set()
 
     def full(self, target):
-        if target not in refused:
-            refused.add(target)
+        name = target.name.partition("-")[0] if "features" in target.parts else target  # a shard's ending varies
+        if name not in refused:
+            refused.add(name)
             raise OSError(errno.ENOSPC, "No space left on device")
         return replace(self, target)
 

@@ -87,7 +87,8 @@ def trial(folder: Path, kills: int, steps: int, executor: str, seed: int = 0) ->
     """Each kill comes a random time after the run has written something new. Returns what happened."""
     (folder / "often.py").write_text(PLUGIN)
     (folder / "p.yaml").write_text(PROTOCOL.replace("STEPS", str(steps)))
-    unbroken, chance, events, laps = start(folder, "unbroken", executor), random.Random(seed), [], 0
+    unbroken, chance, laps = start(folder, "unbroken", executor), random.Random(seed), 0
+    events: list[str] = []
     expected = None
     while True:
         name = f"broken{laps}"

@@ -45,14 +45,14 @@ def test_auroc(setting: Setting, name: str, number: int) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2)
-    found = {}
+    found: dict[tuple[Setting, str], list[float]] = {}
     with multiprocessing.get_context("spawn").Pool(parser.parse_args().jobs) as pool:
         for aurocs in pool.imap(holdout_aurocs, SETTINGS):
             found |= aurocs
             for candidate, values in aurocs.items():
                 print(f"holdout {np.mean(values):.3f} {np.round(values, 3)} {candidate}", flush=True)
     chosen = [list(found)[index] for index in np.argmax(list(found.values()), axis=0)]
-    tested = [test_auroc(*candidate, number) for number, candidate in enumerate(chosen)]
+    tested = [test_auroc(setting, name, number) for number, (setting, name) in enumerate(chosen)]
     for candidate, auroc in zip(chosen, tested, strict=True):
         print(f"test {auroc:.3f} {candidate}")
     print(f"test {np.mean(tested):.3f} ± {np.std(tested, ddof=1):.3f} over the folds")

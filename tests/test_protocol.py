@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -97,3 +99,22 @@ def test_yaml_from_windows(tmp_path, encoding):
     text = SHIPPED["digits"].read_text("utf-8").replace("\n", "\r\n")
     (tmp_path / "p.yaml").write_bytes(text.encode(encoding))
     assert load("p.yaml", {}).protocol == load("digits", SHIPPED).protocol
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "extends: digits\ndetectors: [{use: knn, sweep: {k: &k [%s], normalize: *k}}]" % ("1," * 99),
+            "limit is 5,000",
+        ),
+        ("a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)), "20,000 values"),
+        ("extends: p.yaml", "goes in a circle"),
+    ],
+    ids=["cells", "aliases", "cycle"],
+)
+def test_limits_are_enforced_before_torch_is_imported(text, message):
+    Path("p.yaml").write_text(text)
+    code = "import sys; sys.modules['torch'] = None; from oodbench.cli import main; main(['run', 'p.yaml'])"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, message in done.stderr) == (2, True)

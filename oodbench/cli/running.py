@@ -48,16 +48,23 @@ def run(
 ) -> None:
     """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
     from oodbench.protocol.loading import parse_override
-    from oodbench.runner.api import run as run_protocol
+    from oodbench.registry import Registry
+    from oodbench.runner.request import Request
 
     if seeds is not None and not all(seed.isdecimal() for seed in _split(seeds)):
         raise InputError(f"--seeds {seeds}: expected whole numbers with commas between them, such as 0,1,2.")
+    numbers = None if seeds is None else [int(seed) for seed in _split(seeds)]
+    changes = dict(map(parse_override, overrides or ()))
+    if not plugins:  # a mistake then shows before torch is imported
+        Request(protocol, profile, None, numbers, changes, ()).load(Registry(), ())
+    from oodbench.runner.api import run as run_protocol
+
     result = run_protocol(
         protocol,
         profile=profile,
         only=_split(only) if only else None,
-        seeds=None if seeds is None else [int(seed) for seed in _split(seeds)],
-        overrides=dict(map(parse_override, overrides or ())),
+        seeds=numbers,
+        overrides=changes,
         plugins=plugins or (),
         data=data,
         out=out,

@@ -52,7 +52,8 @@ def _stratified(parts: Parts, data: Data, counts: dict[str, int]) -> list[tuple[
             )
     groups = parts.whole.groups
     splitter = StratifiedGroupKFold(data.folds, shuffle=True, random_state=data.seed)
-    return [(str(number), *sides) for number, sides in enumerate(splitter.split(groups, parts.labels.is_bad, groups))]
+    sides = splitter.split(groups, parts.labels.is_bad, groups)
+    return [(str(number), rest, tested) for number, (rest, tested) in enumerate(sides)]
 
 
 def _own_split(parts: Parts) -> list[tuple[str, np.ndarray, np.ndarray]]:

@@ -62,8 +62,8 @@ class Locating:
                 f"in fold {division.name} the locator misses {missed.sum():,} of {len(missed):,} rows, which leaves "
                 "too few. Train it longer, or lower locator.confidence."
             )
-        rows = parts.cut(np.array([WHOLE if box is None else box for box in boxes]))
-        return make_fold(parts, rows, dataclasses.replace(division, **left)), facts
+        crops = parts.cut(np.array([WHOLE if box is None else box for box in boxes]))
+        return make_fold(parts, crops, dataclasses.replace(division, **left)), facts
 
     def fit(self, parts: Parts, division: Division) -> Path:
         """The folder that the locator wrote."""

@@ -160,9 +160,9 @@ class Bundle:
 
     def _decoded(self, item: Any, part: Part) -> _Row:
         problem, verdict = self._problem, Verdict(str(part.name), feature=part.feature or "")
-        told = "meta" in self._model.detector.needs or self._locator
-        row = _Row(verdict, *(_index(k, getattr(part, k), getattr(problem, f"{k}s")) for k in ("feature", "template")))
-        if told and self._locator and problem.features and not part.feature:
+        row = _Row(verdict, _index("feature", part.feature, problem.features))
+        row.template = _index("template", part.template, problem.templates)
+        if self._locator and problem.features and not part.feature:
             raise InputError("a box needs its feature")
         if not problem.boxed:
             verdict.pixels = preprocess.prepare(item, self._input)

@@ -116,7 +116,7 @@ def _session(
     device: str | None,
 ) -> Session:
     """With this row's entry and backbones alone, so that the plugins of other rows need not be here."""
-    dumped = dict(board.protocol) | {"metrics": [], "published": []}
+    dumped: dict[str, Any] = dict(board.protocol) | {"metrics": [], "published": []}
     if row["use"].startswith("python:") or not set(row["backbones"]) <= set(dumped["backbones"]):
         raise InputError(
             f"{row['name']} was built from Python objects, and a bundle holds no code. Register them in a plugin, "

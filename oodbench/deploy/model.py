@@ -83,7 +83,7 @@ def save(model: Model, built: frozenset[str], backbones: Sequence[Backbone], reg
 
 
 def rebuild(manifest: Mapping[str, Any], registry: Registry, folder: Path, scorer: Scorer) -> Model:
-    problem = Problem(**{key: tuple(v) if isinstance(v, list) else v for key, v in manifest["problem"].items()})
+    problem = build(Problem, manifest["problem"], "problem", folder)
     detector, feeds = build_component("detectors", manifest["detector"], registry, folder), []
     with hub_copies(folder / "hub"):
         for entry in manifest["backbones"]:

@@ -83,12 +83,18 @@ def refit(
     anew = bool(table and not table.split)
     if anew and fold_name is not None:
         raise InputError("--fold is not for a cross-validation, which is fitted again on all its data.")
+    if not anew and shares != CALIBRATION_SHARES:
+        raise InputError(
+            "--calibration is for a cross-validation. After a fixed split, data.holdout sets the threshold."
+        )
     if anew:
         needs_holdout = cell.get("used_holdout", True) or session.locating is not None
         division = _final_division(session, prepared, shares, least, needs_holdout)
     else:
         index = _chosen([fold.name for fold in prepared.folds], fold_name)
-        fold, division = prepared.folds[index], (prepared.divisions or [None] * (index + 1))[index]  # type: ignore[assignment]
+        fold = prepared.folds[index]
+        if parts:
+            division = prepared.divisions[index]
     if parts and session.locating:
         fold, locator = session.locating.fold(parts, division)[0], session.locating.fit(parts, division)
     elif parts and anew:

@@ -85,9 +85,10 @@ class Supply:
 
     def _meta(self, samples: Samples) -> Meta:
         if details := samples.details:
-            return Meta(*map(self.scorer.tensor, (details.feature, details.template, details.box.astype(np.float32))))
-        zeros = np.zeros(len(samples), np.int64)
-        return Meta(*map(self.scorer.tensor, (zeros, zeros, np.tile(np.float32(WHOLE), (len(samples), 1)))))
+            tensor = self.scorer.tensor
+            return Meta(tensor(details.feature), tensor(details.template), tensor(details.box.astype(np.float32)))
+        zeros, whole = np.zeros(len(samples), np.int64), np.tile(np.array(WHOLE, np.float32), (len(samples), 1))
+        return Meta(*map(self.scorer.tensor, (zeros, zeros, whole)))
 
 
 @dataclass

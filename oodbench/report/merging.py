@@ -33,7 +33,7 @@ def merge(folders: Sequence[Path], out: Path, added: Mapping[str, Path], access:
         and ((out / "cells").exists() or "merged" not in RunStore(out).read_record())
     ):
         raise InputError(f"{out} holds a run of its own. Choose another --out.")
-    merged = copy.deepcopy(records[0]) | {"rows": [], "backbones": [], "command": "", "merged": []}
+    merged: Record = copy.deepcopy(records[0]) | {"rows": [], "backbones": [], "command": "", "merged": []}
     merged.pop("figures", None)
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
     for store, record in zip(stores, records, strict=True):

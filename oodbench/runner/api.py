@@ -110,7 +110,12 @@ def run(
                 ]
                 return Result(store.folder, {"rows": failed, "cells_left": len(left)})
             command = "" if detectors or backbones else request.command(loaded.profile)
-            head = {"name": spec.name, "profile": loaded.profile, "command": command, "notes": registry.problems}
+            head: dict[str, Any] = {
+                "name": spec.name,
+                "profile": loaded.profile,
+                "command": command,
+                "notes": registry.problems,
+            }
             head |= {"seconds": time.monotonic() - start, "cells_run": len(todo)}
             collect(store, planner, prepared, _with_finished(planner, session.rows, planned, store), head)
             return write_report(store.folder, registry, reuse=True)

@@ -1,6 +1,7 @@
 """A protocol together with what the caller added, checked as far as it can be without data."""
 
 import json
+import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -13,9 +14,8 @@ from oodbench.errors import InputError, suggest
 from oodbench.protocol.loading import Loaded, load
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
-from oodbench.stats.estimates import ID_SET
-from oodbench.stats.metrics import METRICS
-from oodbench.stats.results import MEAN, MEAN_OF_ALL
+
+MAX_CELLS = 5_000  # counting each candidate of a `tune` grid
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Request:
         if self.seeds is not None:
             entries = [entry.model_copy(update={"seeds": None}) for entry in loaded.protocol.detectors]
             loaded = Loaded(loaded.protocol.model_copy(update={"detectors": entries}), loaded.profile, loaded.origin)
+        _check_size(loaded)
         return loaded
 
     def _entry(self, item: Any) -> dict[str, Any]:
@@ -68,8 +69,25 @@ def _short(path: str | Path) -> str:
     return Path(path).name if Path(path).is_absolute() else Path(path).as_posix()
 
 
+def _check_size(loaded: Loaded) -> None:
+    protocol = loaded.protocol
+    cells = protocol.data.fold_count * sum(
+        math.prod(map(len, (entry.seeds or protocol.seeds, *entry.sweep.values(), *entry.tune.values())))
+        for entry in protocol.detectors
+    )
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"{loaded.origin}: detectors: sweeps, grids, seeds and folds make {cells:,} cells, and the limit "
+            f"is {MAX_CELLS:,}."
+        )
+
+
 def check_names(protocol: Protocol, registry: Registry) -> None:
     """The keys that refer to sets and metrics."""
+    from oodbench.stats.estimates import ID_SET  # slow to import, and a protocol is refused sooner without
+    from oodbench.stats.metrics import METRICS
+    from oodbench.stats.results import MEAN, MEAN_OF_ALL
+
     tiers = [f"{MEAN}{source.tier}" for source in protocol.data.ood.values() if source.tier]
     if protocol.headline not in (
         sets := [*protocol.data.ood, *tiers, MEAN_OF_ALL, *[ID_SET] * bool(protocol.data.table)]

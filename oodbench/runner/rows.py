@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +15,6 @@ from oodbench.protocol import layers
 from oodbench.protocol.schema import BackboneEntry, DetectorEntry, Protocol
 from oodbench.protocol.validation import build
 from oodbench.registry import BrokenPlugin, Registry
-
-MAX_CELLS = 5_000  # counting each candidate of a `tune` grid
 
 
 @dataclass
@@ -65,14 +62,6 @@ def expand(
     """`given` holds instances from Python, by the `use` of their entries."""
     if not protocol.detectors:
         raise InputError("detectors: the protocol lists none.")
-    cells = protocol.data.fold_count * sum(
-        math.prod(map(len, (entry.seeds or protocol.seeds, *entry.sweep.values(), *entry.tune.values())))
-        for entry in protocol.detectors
-    )
-    if cells > MAX_CELLS:
-        raise InputError(
-            f"detectors: sweeps, grids, seeds and folds make {cells:,} cells, and the limit is {MAX_CELLS:,}."
-        )
     rows: dict[str, Row] = {}
     for entry in protocol.detectors:
         for swept in _grid(entry.sweep):

@@ -65,13 +65,8 @@ def find_table(path: Path) -> Path | None:
 def of_folder(folder: Path, good: Sequence[str], bad: Sequence[str]) -> dict[str, Any]:
     table = layouts.folder_table(folder)[0]
     if categories := layouts.mvtec_categories(folder):
-        masked = [
-            bool(mask)
-            for mask, label in zip(table.text("mask", False), table.text("label"), strict=True)
-            if label == "bad"
-        ]
-        keys = ["defect", "split", *["mask"] * (bool(masked) and all(masked)), *["category"] * (len(categories) > 1)]
-        return {"good": ["good"]} | {key: key for key in keys}
+        columns = ["defect", "split", *["category"] * (len(categories) > 1)]
+        return _with_masks(table, {"good": ["good"], "mask": "mask"} | {name: name for name in columns})
     labels = Counter(map(fold, table.text("label")))
     if layouts.LOOSE in labels and len(labels) > 1 and not good:
         raise InputError(
@@ -110,7 +105,16 @@ def of_table(path: Path, good: Sequence[str], bad: Sequence[str], given: Mapping
     first = table.text(keys["file"])[0].replace("\\", "/")
     if not find_file(path.parent, first) and find_file(path.parent / "images", first):
         keys["root"] = str(path.parent / "images")
-    return keys | _sides(Counter(map(fold, table.text(keys["label"]))), good, bad, "labels")
+    return _with_masks(table, keys | _sides(Counter(map(fold, table.text(keys["label"]))), good, bad, "labels"))
+
+
+def _with_masks(table: Table, keys: dict[str, Any]) -> dict[str, Any]:
+    """Masks are used only if every bad row has one."""
+    if "mask" not in keys:
+        return keys
+    rows = zip(table.text(keys["mask"], required=False), table.text(keys.get("label", "label")), strict=True)
+    masks = [mask for mask, label in rows if fold(label) not in keys["good"]]
+    return keys if masks and all(masks) else {key: value for key, value in keys.items() if key != "mask"}
 
 
 def _read(path: Path, column: str | None) -> Table:

@@ -190,18 +190,10 @@ def check(
 
     A name or class is built with short training and its `check_params`. `params` are dotted keys that go over those.
     """
-    cls = Registry(plugins).load("detectors", detector) if isinstance(detector, str) else detector
-    if isinstance(cls, Detector):
-        cls, base, settings = type(cls), cls, {}
-    else:
-        long = [field.name for field in dataclasses.fields(cls) if isinstance(field.default, Training)]
-        short = {name: {"steps": STEPS, "batch_size": 16, "validations": 2} for name in long}
-        base, settings = None, layers.merge(short, cls.check_params)
-    for key, value in (params or {}).items():
-        settings = layers.merge(settings, layers.nest(key, value))
+    prototype = _built(Registry(plugins).load("detectors", detector) if isinstance(detector, str) else detector, params)
     findings: list[Finding] = []
     with tempfile.TemporaryDirectory() as folder, seeded(0):
-        trial = _suitable(base if base and not settings else build(cls, settings, "params", Path(), base), Path(folder))
+        trial = _suitable(prototype, Path(folder))
         essential = [trial.fits, trial.finite_scores]
         others = [trial.repeats, trial.batch_sizes, trial.order, trial.inputs_untouched, trial.model_untouched]
         for step in (*essential, *others, trial.save_and_load, trial.direction):
@@ -209,6 +201,19 @@ def check(
             if step in essential and not findings[-1].passed:
                 break
     return findings
+
+
+def _built(given: Detector | type[Detector], params: Mapping[str, Any] | None) -> Detector:
+    settings: Mapping[str, Any] = {}
+    if not isinstance(given, Detector):
+        long = [field.name for field in dataclasses.fields(given) if isinstance(field.default, Training)]
+        short = {name: {"steps": STEPS, "batch_size": 16, "validations": 2} for name in long}
+        settings = layers.merge(short, given.check_params)
+    for key, value in (params or {}).items():
+        settings = layers.merge(settings, layers.nest(key, value))
+    if isinstance(given, Detector):
+        return build(type(given), settings, "params", Path(), given) if settings else given
+    return build(given, settings, "params", Path())
 
 
 def _suitable(prototype: Detector, folder: Path) -> _Trial:

@@ -91,7 +91,7 @@ def print_one(template: str, random: Random) -> tuple[Image.Image, list[list[obj
         box = np.concatenate([points.min(0) - 2, points.max(0) + 2]) + random.normal(0, 0.7, 4)
         rows.append([int(not severity), feature, template, *box.clip(0, [WIDTH, HEIGHT] * 2).round(1).tolist()])
     cover = np.asarray(ink.reduce(FINE).filter(ImageFilter.GaussianBlur(random.uniform(0.4, 0.8)))) / 255
-    y, x = np.mgrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
     light = random.uniform(150, 215) * (1 + random.normal(0, 0.06) * x + random.normal(0, 0.06) * y)
     pixels = light * (1 - random.uniform(0.6, 0.85) * cover) + random.normal(0, random.uniform(2, 7), cover.shape)
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), rows

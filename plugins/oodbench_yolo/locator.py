@@ -52,7 +52,7 @@ class Yolo(oodbench.Locator):
 
     def fit(self, data: oodbench.LocatorData, folder: Path) -> None:
         with _ultralytics() as (process, scratch):
-            weights = self.weights and self.weights.resolve()
+            weights = (self.weights or Path()).resolve()
             if self.trains():
                 self._write_scenes(data.train, scratch, "train")
                 self._write_scenes(data.holdout or data.train, scratch, "val")
@@ -60,7 +60,7 @@ class Yolo(oodbench.Locator):
                 (scratch / "data.yaml").write_text(
                     json.dumps({"path": str(scratch), "train": "images/train", "val": "images/val", "names": names})
                 )
-                start = str(weights or f"yolov8{self.scale}.yaml")
+                start = str(weights) if self.weights else f"yolov8{self.scale}.yaml"
                 job, shown = process.submit(worker.train, start, scratch, self._settings(data)), 0
                 while wait([job], timeout=1).not_done:
                     log = scratch / "run" / "results.csv"

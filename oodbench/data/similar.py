@@ -7,7 +7,7 @@ from scipy import ndimage
 from oodbench.data.samples import Samples
 
 SIDE = 32
-ALIKE = 0.85  # correlation of fine detail
+ALIKE = 0.7  # correlation of fine detail
 _BLOCK = 1024
 
 

@@ -24,7 +24,7 @@ from oodbench.survey import layout
 
 FOLDS = 5
 _COMMENTS = {
-    "good": "every other label counts as bad",
+    "good": "the labels that mean good",
     "group": "the rows of one group stay in one fold",
     "group_pattern": "finds the part in each file's name",
     "split": "the folder's own split, in place of cross-validation",

@@ -1,9 +1,11 @@
-"""PatchCore and PaDiM on the first fold of magnetic_tile_cv, beside anomalib's own code.
+"""PatchCore and PaDiM on the first fold of magnetic_tile_cv at 128 px, beside anomalib's own code.
 
 anomalib would need over half an hour for the whole coreset, so the time of its first picks is scaled up: each pick
 costs the same. AUROC is compared on as many training images as it can finish.
 """
 
+import os
+import tempfile
 import time
 from typing import Any
 
@@ -30,7 +32,7 @@ def through(model: Any, samples: Samples) -> list[Any]:
 
 
 def main() -> None:
-    planner, rows = plan("magnetic_tile_cv", "quick", {"input.size": 128})
+    planner, rows = plan("magnetic_tile_cv", "quick", {"input.size": 128, "data.holdout": 0})
     fold = planner.folds[0]
     test, small = fold.tests["test"], Fold(**{**vars(fold), "train": fold.train[:: len(fold.train) // SUBSET]})
 
@@ -46,7 +48,7 @@ def main() -> None:
         print(f"{title}: AUROC {here:.2f} here, {there:.2f} with anomalib", flush=True)
 
     torch.manual_seed(42)
-    seconds = ours("patchcore", fold).seconds
+    seconds = ours("patchcore", fold).seconds + planner.backbones.pass_seconds
     model, start = PatchcoreModel(["layer2", "layer3"], MODEL).train(), time.perf_counter()
     patches = torch.cat(through(model, fold.train))
     theirs, sampler, took = time.perf_counter() - start, KCenterGreedy(patches, 0.1), []
@@ -72,4 +74,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ["OODBENCH_CACHE"]:
+        main()

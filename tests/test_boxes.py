@@ -213,3 +213,10 @@ def test_a_second_detection_of_one_box_is_false():
     assert mean_average_precision([twice, twice[:1] - [0, 0, 0, 0, 0, 0.5]], [truth] * 2) == pytest.approx(
         (1 + 2 / 3) / 2
     )
+
+
+def test_labels_as_other_programs_write_them(toy, prints):
+    clean = prepared(toy).fingerprint()
+    prints.loc[::2, "feature"] = prints["feature"].str.replace("angle", "ａｎｇｌｅ")
+    prints.astype({"label": float}).to_csv("prints/metadata.csv")
+    assert prepared(toy).fingerprint() == clean

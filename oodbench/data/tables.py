@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,8 +27,9 @@ def read_text(path: Path) -> str:
 
 
 def fold(text: str) -> str:
-    """The form in which headers and labels are compared."""
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold()) if text.strip()[:1] != "-" else text.strip()
+    """The form in which headers and labels are compared. A whole number may have been saved as 1.0."""
+    text = re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFKC", text).strip())
+    return text if text.startswith("-") else re.sub(r"[\s_-]+", "_", text.casefold())
 
 
 @dataclass(frozen=True)

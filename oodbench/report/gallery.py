@@ -45,14 +45,18 @@ def galleries(board: Board, cases: pd.DataFrame | None) -> Iterator[tuple[str, s
         grid = half.subplots(1 + any(rows["heat"]), len(some), squeeze=False)
         for column, case in zip(grid.T, some.itertuples(), strict=True):
             _show(column, case)
-    yield "gallery", f"The worst misses and false alarms of {name}, with defects outlined", figure
+    yield (
+        "gallery",
+        f"The worst misses and false alarms of {name}" + ", with defects outlined" * any(rows["mask"]),
+        figure,
+    )
 
 
 def _show(column: Any, case: Any) -> None:
     for axes in column:
         axes.imshow(_pixels(case.image), cmap="gray", vmin=0, vmax=255)
         axes.set_axis_off()
-    column[0].set_title(PurePosixPath(case.sample).name[-24:], fontsize=7)
+    column[0].set_title("\n".join(part[-24:] for part in PurePosixPath(case.sample).name.split("#", 1)), fontsize=7)
     if case.heat:
         column[1].imshow(_pixels(case.heat), cmap="inferno", vmin=0, vmax=255, alpha=0.65)
     if case.mask and _pixels(case.mask).any():

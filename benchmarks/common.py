@@ -11,10 +11,15 @@ from oodbench.runner.rows import Row
 from oodbench.runner.session import Session, data_folder, sources_of
 
 
-def plan(protocol: str, profile: str, overrides: Mapping[str, Any]) -> tuple[Planner, dict[str, Row]]:
-    """A protocol's data and rows, ready to be fitted. Local data sets are looked for in OODBENCH_DATA."""
+def session_of(protocol: str, profile: str, overrides: Mapping[str, Any]) -> Session:
+    """Local data sets are looked for in OODBENCH_DATA."""
     registry = Registry()
     spec = Request(protocol, profile, None, None, overrides, ()).load(registry, ()).protocol
     scorer = Scorer(precision=spec.precision, compile=spec.compile)
-    session = Session(spec, registry, sources_of(registry, data_folder(), False), scorer)
+    return Session(spec, registry, sources_of(registry, data_folder(), False), scorer)
+
+
+def plan(protocol: str, profile: str, overrides: Mapping[str, Any]) -> tuple[Planner, dict[str, Row]]:
+    """A protocol's data and rows, ready to be fitted."""
+    session = session_of(protocol, profile, overrides)
     return session.prepare()[0], {row.name: row for row in session.rows}

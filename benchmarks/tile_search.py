@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 import oodbench
-from common import plan
+from common import session_of
+from oodbench.data.crossvalidation import make_fold
 from oodbench.engine.scoring import score_all
 from oodbench.runner import fits
 
@@ -22,10 +23,16 @@ SETTINGS = [("dino", 224, "keep"), *(("r18", size, exposure) for size in (128, 2
 
 
 def planned(setting: Setting) -> Any:
+    """With the shipped protocol's folds: other preprocessing would draw others."""
     backbone, size, exposure = setting
     entry = {"use": "patch_probe", "backbone": "tried", "sweep": {"layers": LAYERS[backbone]}}
     overrides = {"input.size": size, "input.exposure": exposure, "backbones.tried": BACKBONES[backbone]}
-    return plan("magnetic_tile_cv", "quick", overrides | {"detectors": [entry]})
+    session = session_of("magnetic_tile_cv", "quick", overrides | {"detectors": [entry]})
+    planner, prepared = session.prepare()
+    assert prepared.parts
+    divisions = session_of("magnetic_tile_cv", "quick", {"detectors": ["knn"]}).prepare()[1].divisions
+    planner.folds = [make_fold(prepared.parts, prepared.parts.cut(None), division) for division in divisions]
+    return planner, {row.name: row for row in session.rows}
 
 
 def holdout_aurocs(setting: Setting) -> dict[tuple[Setting, str], list[float]]:

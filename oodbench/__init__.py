@@ -17,9 +17,10 @@ from oodbench.hooks import hookimpl
 from oodbench.processes import subprocess
 
 if TYPE_CHECKING:
-    from oodbench.deploy.bundle import Bundle, Verdict, load
+    from oodbench.deploy.bundle import Bundle, load
     from oodbench.deploy.export import export
     from oodbench.deploy.inputs import Part
+    from oodbench.deploy.rows import Verdict
     from oodbench.engine.modules import ModuleBackbone
     from oodbench.report.api import Result, load_run
     from oodbench.report.comparing import compare
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Bundle": "oodbench.deploy.bundle",
     "Part": "oodbench.deploy.inputs",
-    "Verdict": "oodbench.deploy.bundle",
+    "Verdict": "oodbench.deploy.rows",
     "export": "oodbench.deploy.export",
     "load": "oodbench.deploy.bundle",
     "ModuleBackbone": "oodbench.engine.modules",

@@ -1,6 +1,7 @@
 """Selects from a source and decodes the selection once."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import PIL
 from oodbench import progress
 from oodbench.contract.dataset import Records
 from oodbench.data import preprocess
-from oodbench.data.samples import Samples, spread
+from oodbench.data.samples import Details, Samples, spread
 from oodbench.data.tables import fold
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.schema import EACH, Input, Source
@@ -80,6 +81,12 @@ def decode(records: Records, chosen: np.ndarray, ids: np.ndarray, spec: Input, t
             advance(1)
     write_arrays(index_file, {"hashes": hashes}, {"sha256": file_digest(file)})
     return file, hashes
+
+
+def in_memory(arrays: np.ndarray, names: Sequence[str], details: Details | None = None) -> Samples:
+    """Decoded samples that are not cached."""
+    hashes, rows = np.array([content_hash(array.tobytes()) for array in arrays]), np.arange(len(arrays))
+    return Samples(arrays, rows, np.array(names, dtype=object), hashes, np.zeros_like(rows), (), hashes, details)
 
 
 def content_hash(raw: bytes) -> int:

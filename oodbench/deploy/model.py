@@ -14,8 +14,8 @@ from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import Component, hub_copies
 from oodbench.contract.detector import Detector
 from oodbench.data.boxes import WHOLE
-from oodbench.data.decoding import content_hash
-from oodbench.data.samples import Details, Samples
+from oodbench.data.decoding import in_memory
+from oodbench.data.samples import Details
 from oodbench.data.splits import Problem
 from oodbench.engine import state
 from oodbench.engine.feed import Feed
@@ -49,11 +49,6 @@ class Model:
         details = Details(problem.features, problem.templates, first, first, np.array([WHOLE]), None)
         scored = self.score(pattern.astype(np.uint8), ["a test pattern"], details)
         return None if scored.error else float(scored.scores[0])
-
-
-def in_memory(arrays: np.ndarray, names: Sequence[str], details: Details | None = None) -> Samples:
-    hashes, rows = np.array([content_hash(array.tobytes()) for array in arrays]), np.arange(len(arrays))
-    return Samples(arrays, rows, np.array(names, dtype=object), hashes, np.zeros_like(rows), (), hashes, details)
 
 
 def save(model: Model, built: frozenset[str], backbones: Sequence[Backbone], registry: Registry, folder: Path) -> Any:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-import hashlib
+import tempfile
 from collections import OrderedDict
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,13 +13,16 @@ from torch import nn
 from torch.nn import functional
 
 from oodbench.contract.backbone import Backbone
+from oodbench.contract.fitting import Training
 from oodbench.data.boxes import WHOLE
+from oodbench.data.decoding import in_memory
 from oodbench.data.samples import Details, Samples
 from oodbench.data.splits import Fold, TestSet
 from oodbench.engine.feed import to_inputs
 from oodbench.engine.fitting import seeded
 from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.training import Loop
 from oodbench.stats.estimates import ID_SET
 
 SIDE, CLASSES = 32, ("red", "green", "blue")
@@ -42,9 +46,8 @@ def _arrays(kind: str, labels: np.ndarray, odd: np.ndarray, random: np.random.Ge
 def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
     rows, is_odd = np.arange(len(odd)), np.array(odd)
     arrays = _arrays(kind, rows % 3, is_odd, np.random.default_rng(seed))
-    hashes = np.array([int(hashlib.sha256(array.tobytes()).hexdigest()[:15], 16) for array in arrays])
-    ids = np.array([f"sample {row}" for row in rows], dtype=object)
-    samples = Samples(arrays, rows, ids, hashes, rows % 3, CLASSES, hashes)
+    samples = in_memory(arrays, [f"sample {row}" for row in rows])
+    samples = dataclasses.replace(samples, labels=rows % 3, classes=CLASSES)
     feature = ((rows % 5 == 0) != is_odd).astype(np.int64)  # odd samples mostly have the second
     details = Details(("a", "b"), ("only",), feature, rows * 0, np.tile(WHOLE, (len(rows), 1)), samples)
     return dataclasses.replace(samples, details=details)
@@ -80,16 +83,14 @@ def easy_network(kind: str, exposed: bool) -> Network:
         [to_inputs(samples.read(), SHAPES[kind], scorer) for samples in (fold.train[:60], fold.outliers[:20])]
     )
     labels = torch.from_numpy(fold.train.labels[:60])
-    with seeded(0), torch.enable_grad():
+
+    def loss(_: torch.Tensor) -> torch.Tensor:
+        outputs = network.outputs(inputs if exposed else inputs[:60])
+        odd = outputs.features[60:].mean() + 0.1 * (outputs.logits[60:] + 0.5).square().mean() if exposed else 0
+        return functional.cross_entropy(outputs.logits[:60], labels) + odd
+
+    training = Training(steps=60, lr=3e-3, weight_decay=0, warmup=0, schedule="constant", clip=None, validations=1)
+    with seeded(0), tempfile.TemporaryDirectory() as folder:
         network = Network(Stages(), SHAPES[kind], len(CLASSES))
-        optimizer = torch.optim.Adam(network.parameters(), 3e-3)
-        for _ in range(60):
-            outputs = network.outputs(inputs if exposed else inputs[:60])
-            loss = functional.cross_entropy(outputs.logits[:60], labels)
-            if exposed:
-                loss += outputs.features[60:].mean() + 0.1 * (outputs.logits[60:] + 0.5).square().mean()
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-    network.zero_grad()
-    return network.eval()
+        Loop(network, loss, (1,), training, scorer, 0).run(None, None, Path(folder, "checkpoint"), "a classifier")
+    return network

@@ -1,0 +1,111 @@
+"""From an image to the decoded rows that a bundle scores."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oodbench.data import boxes, preprocess
+from oodbench.data.locating import best_box
+from oodbench.data.splits import Problem
+from oodbench.data.tables import fold
+from oodbench.deploy.inputs import Part
+from oodbench.errors import InputError, describe, suggest
+from oodbench.protocol.schema import Input
+
+
+@dataclass
+class Verdict:
+    file: str
+    score: float = math.nan
+    p_value: float = math.nan
+    verdict: str = "error"  # until it has a score, so that nothing passes by default
+    error: str = ""
+    feature: str = ""
+    pixels: np.ndarray | None = field(default=None, repr=False)  # C×H×W, as the detector saw them
+    heat: np.ndarray | None = field(default=None, repr=False)  # H×W
+
+
+@dataclass
+class Row:
+    verdict: Verdict
+    feature: int = 0
+    template: int = 0
+    box: Sequence[float] = boxes.WHOLE
+    scene: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Cutter:
+    inputs: Input
+    problem: Problem
+    table: Any  # as the manifest has it
+    told: bool  # whether the detector reads each row's feature and template
+    locator: Any
+    start: Callable[[], Callable[[Any], np.ndarray]]  # opens the locator when it is first needed
+
+    @property
+    def needed(self) -> list[str]:
+        """What the caller must say about each row, since the bundle cannot find it out."""
+        problem, reads = self.problem, self.told
+        needed = {"feature": reads and problem.features, "template": reads and problem.templates, "box": problem.boxed}
+        return [] if self.locator else [key for key, is_needed in needed.items() if is_needed]
+
+    def rows(self, part: Part) -> list[Row]:
+        if missing := [key for key in self.needed if getattr(part, key) is None]:
+            raise InputError(
+                f"This bundle must be told the {' and '.join(missing)} of each row. Give it a table with the same "
+                "columns as the one it was fitted on, or oodbench.Part objects."
+            )
+        locate = self.start() if self.locator and part.box is None else None
+        try:
+            item = part.image if self.inputs.kind == "sequence" else preprocess.open_image(part.image)
+            return [self._decoded(item, one) for one in (self._located(part, locate(item)) if locate else [part])]
+        except Exception as error:
+            return [Row(Verdict(str(part.name), error=describe(error), feature=part.feature or ""))]
+
+    def _located(self, part: Part, detections: np.ndarray) -> list[Part]:
+        """A row for the given feature; or else for each feature of the template that best fits what was found."""
+        names, templates = self.problem.features or ("",), self.problem.templates
+        found = [best_box(detections, index, self.locator.confidence) for index in range(len(names))]
+        seen, holds = {i for i, box in enumerate(found) if box is not None}, self.table["template_features"]
+        wanted, template = sorted(seen), part.template
+        if templates:
+            misfits = [len(seen ^ set(features)) for features in holds]
+            if not template and misfits.count(min(misfits)) > 1 and self.told:
+                raise InputError("the features that were found fit several templates; say which it is in a table")
+            template = template or templates[misfits.index(min(misfits))]
+            wanted = holds[_index("template", template, templates)]
+        if part.feature:
+            wanted = [_index("feature", part.feature, self.problem.features)]
+        elif not seen:
+            raise InputError("the locator found nothing")
+        cut = [None if box is None else box.tolist() for box in found]
+        return [dataclasses.replace(part, feature=names[index], template=template, box=cut[index]) for index in wanted]
+
+    def _decoded(self, item: Any, part: Part) -> Row:
+        problem, verdict = self.problem, Verdict(str(part.name), feature=part.feature or "")
+        row = Row(verdict, _index("feature", part.feature, problem.features))
+        row.template = _index("template", part.template, problem.templates)
+        if self.locator and problem.features and not part.feature:
+            raise InputError("a box needs its feature")
+        if not problem.boxed:
+            verdict.pixels = preprocess.prepare(item, self.inputs)
+        elif part.box is None:
+            verdict.error = f"the locator did not find {part.feature or 'the part'}"
+        elif len(part.box) != 4 or not boxes.is_valid(np.array([part.box], float))[0]:
+            verdict.error = f"the box {list(part.box)} is not left, top, right and bottom within 0 and 1"
+        else:
+            row.box, row.scene = part.box, preprocess.prepare(item, self.inputs.scene)
+            region = preprocess.Region(item, part.box, self.table["pad"])
+            verdict.pixels = preprocess.prepare(region, self.inputs)
+        return row
+
+
+def _index(kind: str, name: str | None, known: Sequence[str]) -> int:
+    if name and known and fold(name) not in known:
+        raise InputError(f"the bundle knows no {kind} '{name}'. {suggest(name, known)}")
+    return known.index(fold(name)) if name and known else 0

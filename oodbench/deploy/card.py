@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodbench.report.text import escape
+from oodbench.report.text import escape, with_interval
 
 
 def render(manifest: Mapping[str, Any]) -> str:
@@ -25,8 +25,7 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     yield f"Expected misses: {_rate(miss, 'bad', threshold['rule'] == 'recall') if miss else unknown}"
     if tested:
         yield f"False alarms on the test set: {_rate(tested['false_alarm'], 'good')}"
-    low, high = (100 * run["auroc"][key] for key in ("ci_low", "ci_high"))
-    yield f"AUROC in the run: {100 * run['auroc']['value']:.2f} ({low:.1f} to {high:.1f}), on {run['measured_on']}."
+    yield f"AUROC in the run: {with_interval(run['auroc'])}, on {run['measured_on']}."
     how = "again on all but a calibration part of whole groups" if manifest["refitted"] else "as in the run"
     yield f"It was fitted {how}, with {manifest['trained_on']:,} good samples."
     yield from manifest["warnings"]

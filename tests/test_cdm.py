@@ -106,7 +106,7 @@ def test_sweeps_share_one_fit_and_one_set_of_errors(run, monkeypatch, tmp_path):
     monkeypatch.setattr(Diffusion, "errors", lambda self, x, *rest: calls.append(len(x[0])) or errors(self, x, *rest))
     result = run({"use": "cdm", "params": TINY_CDM, "sweep": {"trials": [2, 5], "score_type": ["difference", "ratio"]}})
     assert sum(calls) == 5 * (60 + 40 + 48)
-    assert len(list((tmp_path / "cache" / "fits").iterdir())) == 1
+    assert len(list((tmp_path / "cache" / "fits").glob("*.safetensors"))) == 1
     assert (scores_of(result, "cdm[trials=2,score_type=difference]") == scores_of(alone, "cdm")).all()
 
 

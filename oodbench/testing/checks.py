@@ -163,7 +163,7 @@ class _Trial:
             return other.fits() or other.finite_scores() or other.direction()
         return (
             f"Obvious anomalies get the lower scores (AUROC {auroc:.2f}). Higher must mean more anomalous: "
-            "negate the score."
+            "negate the score, or ask for longer training in `check_params`."
         )
 
     def _lent(self) -> dict[str, Tensor]:

@@ -121,7 +121,7 @@ class Fastflow(_Trained):
     flow_steps: int = 8
 
     citation = "Yu et al., FastFlow: Unsupervised Anomaly Detection and Localization via 2D Normalizing Flows, 2021"
-    check_params = {"flow_steps": 2, "training": {"steps": 20}}
+    check_params = {"flow_steps": 2}
 
     def setup(self) -> None:
         from anomalib.models.image.fastflow import FastflowLoss, FastflowModel

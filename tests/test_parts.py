@@ -149,4 +149,6 @@ def test_a_missing_extra_is_named(run, rows, monkeypatch):
 
 def test_a_fold_with_one_bad_part_has_no_interval(run, rows):
     result = run(Brightest(rows=10), overrides={"data.folds": 10})
-    assert result.results.set_index(["set", "metric"]).loc["test", "auroc"][["ci_low", "ci_high"]].tolist() == [0, 1]
+    results = result.results.set_index(["set", "metric"])
+    for metric in ("auroc", "fpr95"):
+        assert results.loc["test", metric][["ci_low", "ci_high"]].tolist() == [0, 1]

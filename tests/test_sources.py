@@ -108,6 +108,7 @@ def test_an_official_archive_is_unpacked_into_the_cache(tmp_path):
 
 
 def test_downloads(tmp_path, server, monkeypatch):
+    monkeypatch.delenv("OODBENCH_OFFLINE")
     folder, url = server
     write_idx(folder)
     files = sorted(folder.iterdir())

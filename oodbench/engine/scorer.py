@@ -44,7 +44,8 @@ class Scorer:
         info = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
         name = model[1] if model else platform.processor() or "CPU"
-        return f"{name}, {torch.get_num_threads()} threads, {self.precision}"
+        threads = torch.get_num_threads()
+        return f"{name}, {threads} thread{'s' * (threads > 1)}, {self.precision}"
 
     def size_for(self, pixels: int | None) -> int:
         """The batch size for inputs of this many pixels; None for cached features."""

@@ -22,10 +22,11 @@ class Cell:
     fold: int
     key: str
     diagram: bool
+    folds: int = 1
 
     @property
     def title(self) -> str:
-        return f"{self.row.name} (seed {self.seed}{f', fold {self.fold}' if self.fold else ''})"
+        return f"{self.row.name} (seed {self.seed}{f', fold {self.fold}' if self.folds > 1 else ''})"
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Planner:
                     ]
                 tests = {name: test.samples.digest() for name, test in fold.tests.items()}
                 tuning = fold.holdout_outliers.digest() if row.entry.tune else None
-                cells.append(Cell(row, seed, index, digest(fits, tests, tuning, diagram), diagram))
+                cells.append(Cell(row, seed, index, digest(fits, tests, tuning, diagram), diagram, len(self.folds)))
         return cells
 
     def identity(self, row: Row) -> str:

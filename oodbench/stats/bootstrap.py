@@ -49,6 +49,8 @@ def _running(side: Side, weights: np.ndarray) -> np.ndarray:
 
 def interval(value: float, values: np.ndarray, groups: int) -> tuple[float, float]:
     """Percentiles. Resampling cannot produce an event that never occurred, so the exact bound for none is a floor."""
+    if np.isfinite(values).sum() * TAIL < 1:  # too few resamples drew from both sides of every fold
+        return 0.0, 1.0
     low, high = np.nanquantile(values, [TAIL, 1 - TAIL])
     bound = TAIL ** (1 / groups)
     return float(min(low, value, bound)), float(max(high, value, 1 - bound))

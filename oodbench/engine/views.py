@@ -84,11 +84,11 @@ class Supply:
         return Batch(mix(tensor(samples.hashes), self.seed), values, memo)
 
     def _meta(self, samples: Samples) -> Meta:
+        tensor = self.scorer.tensor
         if details := samples.details:
-            tensor = self.scorer.tensor
             return Meta(tensor(details.feature), tensor(details.template), tensor(details.box.astype(np.float32)))
         zeros, whole = np.zeros(len(samples), np.int64), np.tile(np.array(WHOLE, np.float32), (len(samples), 1))
-        return Meta(*map(self.scorer.tensor, (zeros, zeros, whole)))
+        return Meta(tensor(zeros), tensor(zeros), tensor(whole))
 
 
 @dataclass

@@ -121,7 +121,7 @@ def _found(labels: Labels, keys: Mapping[str, Any], is_table: bool) -> Iterator[
         yield f"  {rows.sum():,} {side}" + f" ({names})" * bool(names and names != side)
     for key in ("group", "feature", "template", "category"):
         if count := len(labels.names(key)):
-            yield f"  {count:,} values of {key}"
+            yield f"  {key} names: {count:,}"
     if extras := [key for key in ("defect", "mask", "box") if key in keys]:
         yield f"  with {', '.join(extras)}"
 

@@ -11,6 +11,8 @@ from oodbench_anomaly.extra import require_anomalib
 from oodbench_anomaly.fed import FedModel
 
 require_anomalib()
+if not hasattr(torch.compiler, "is_exporting"):  # anomalib's PatchCore calls it, and torch 2.6 lacks it
+    torch.compiler.is_exporting = torch.compiler.is_compiling
 
 
 @dataclass

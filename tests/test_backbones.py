@@ -1,5 +1,6 @@
 import argparse
 import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,26 @@ def test_checkpoints_as_users_bring_them(tmp_path, monkeypatch):
         torch.save(content, "bad.pt")
         with pytest.raises(oodbench.InputError, match=message):
             load_checkpoint(loaded, tmp_path / "bad.pt", backbone.rename)
+
+
+class Intruder:
+    def __reduce__(self):
+        return Path.touch, (Path("touched"),)
+
+
+def test_checkpoints_from_before_torch_1_6(tmp_path):
+    backbone = CifarResNet(depth=8)
+    state = unsettled(backbone.build(SHAPE, 10)).state_dict(keep_vars=True)
+    state["fc.weight"], state["fc.bias"] = torch.rand(70, 10)[6:].T, torch.rand(20).half()[::2]
+    content = {"state_dict": state, "options": argparse.Namespace(lr=1), "best": np.float64(1), "code": Intruder()}
+    torch.save(content, file := tmp_path / "old.th", _use_new_zipfile_serialization=False)
+    load_checkpoint(loaded := backbone.build(SHAPE, 10), file, backbone.rename)
+    torch.testing.assert_close(loaded.state_dict(), state, rtol=0, atol=0, check_dtype=False)
+    assert not Path("touched").exists()
+    for damaged in (file.read_bytes()[:-9], b"<html>"):
+        file.write_bytes(damaged)
+        with pytest.raises(oodbench.InputError, match="is damaged"):
+            load_checkpoint(loaded, file, backbone.rename)
 
 
 def own_model():

@@ -1,5 +1,6 @@
 """Loads weights as users bring them, without running code from the file."""
 
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from oodbench.engine import old_checkpoints
 from oodbench.errors import InputError, describe
 
 
@@ -17,8 +19,10 @@ def load_checkpoint(module: nn.Module, path: Path, rename: Callable[[str], str])
     try:
         if path.suffix == ".safetensors":
             content = load_file(path)
-        else:
+        elif zipfile.is_zipfile(path):
             content = torch.load(path, map_location="cpu", weights_only=True)
+        else:
+            content = old_checkpoints.read(path)
     except Exception as error:
         raise InputError(
             f"{path} is damaged, or holds objects that cannot be loaded safely. Save the weights alone, with "

@@ -98,8 +98,8 @@ def trial(folder: Path, kills: int, steps: int, executor: str, seed: int = 0) ->
                 time.sleep(0.02)
             time.sleep(delay := chance.uniform(0, steps / 100))
             process.send_signal(sent := chance.choice(SIGNALS))
-            process.communicate()
-            if process.returncode:
+            if process.wait():
+                process.communicate()
                 cells = len(list(folder.glob(f"{name}/cells/[!.]*.safetensors")))
                 events.append(f"{sent.name} after {delay:.2f} s, in run {laps} with {cells} of 4 cells done")
                 continue

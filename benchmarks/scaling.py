@@ -14,17 +14,20 @@ import pandas as pd
 from PIL import Image
 
 RANDOM = np.random.default_rng(0)
+# A child's peak memory starts at its parent's, so a small process stands between this one and the command.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def measured(*arguments: str) -> np.ndarray:
     """Seconds and peak megabytes of one command, from an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
-        command, start = [sys.executable, "-m", "oodbench", *arguments], time.monotonic()
-        process = subprocess.Popen(command, env=os.environ | {"OODBENCH_CACHE": cache}, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{' '.join(arguments)} failed")
-    return np.array([time.monotonic() - start, usage.ru_maxrss / 1000])
+        command, start = [sys.executable, "-c", METER, sys.executable, "-m", "oodbench", *arguments], time.monotonic()
+        kibibytes = int(subprocess.check_output(command, env=os.environ | {"OODBENCH_CACHE": cache}))
+    return np.array([time.monotonic() - start, kibibytes * 1024 / 1e6])
 
 
 def report(title: str, sizes: tuple[int, int], small: np.ndarray, large: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import torch
 
@@ -36,17 +36,22 @@ class _Ignored:
     def __setitem__(self, *_: Any) -> None: ...
 
 
+_BUILDERS: dict[str, Any] = {
+    "OrderedDict": OrderedDict,
+    **dict.fromkeys(("_rebuild_tensor", "_rebuild_tensor_v2"), lambda *fields: _View(*fields[:4])),
+    "_rebuild_parameter": lambda view, *_: view,
+}
+
+
 class _Reader(pickle.Unpickler):
-    dtypes: dict[str, torch.dtype]
+    """Reads one pickle, and notes in `dtypes` the type of each storage that it names."""
+
+    def __init__(self, file: BinaryIO, dtypes: dict[str, torch.dtype]) -> None:
+        super().__init__(file, encoding="latin-1")
+        self.dtypes = dtypes
 
     def find_class(self, module: str, name: str) -> Any:
-        known = {
-            "OrderedDict": OrderedDict,
-            "_rebuild_tensor": lambda *fields: _View(*fields[:4]),
-            "_rebuild_tensor_v2": lambda *fields: _View(*fields[:4]),
-            "_rebuild_parameter": lambda view, *_: view,
-        }
-        return name if name in _DTYPES else known.get(name, _Ignored)
+        return name if name in _DTYPES else _BUILDERS.get(name, _Ignored)
 
     def persistent_load(self, pid: Any) -> tuple[str, int]:
         _, kind, key, _, _, part = pid
@@ -58,11 +63,7 @@ def read(path: Path) -> Any:
     """The tensors, nested in dicts as they were saved."""
     dtypes: dict[str, torch.dtype] = {}
     storages: dict[str, torch.Tensor] = {}
-
-    def next_pickle() -> Any:
-        reader = _Reader(file, encoding="latin-1")
-        reader.dtypes = dtypes
-        return reader.load()
+    length = path.stat().st_size
 
     def filled(value: Any) -> Any:
         if isinstance(value, _View):
@@ -70,12 +71,12 @@ def read(path: Path) -> Any:
         return {key: filled(item) for key, item in value.items()} if isinstance(value, Mapping) else None
 
     with path.open("rb") as file:
-        if next_pickle() != MAGIC:
+        if _Reader(file, dtypes).load() != MAGIC:
             raise ValueError("torch.save did not write it")
-        _, _, content, keys = (next_pickle() for _ in range(4))
+        _, _, content, keys = (_Reader(file, dtypes).load() for _ in range(4))
         for key in keys:
             size = int.from_bytes(file.read(8), "little") * dtypes[key].itemsize
-            if file.tell() + size > path.stat().st_size:
+            if file.tell() + size > length:
                 raise ValueError("it ends too soon")
             storages[key] = torch.frombuffer(bytearray(file.read(size)), dtype=dtypes[key]) if size else torch.empty(0)
     return filled(content)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from oodbench.cli.running import Overrides, Plugins
+from oodbench.cli.options import Overrides, Plugins
 
 
 def new_plugin(

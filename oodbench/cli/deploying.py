@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from oodbench.cli.running import Data, Device, Offline, Plugins
+from oodbench.cli.options import Data, Device, Offline, Plugins
 from oodbench.errors import InputError
 
 Column = Annotated[str | None, Option(metavar="NAME", help="For a table, if its name is not a usual one.")]

@@ -8,11 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from oodbench.cli.options import AsJson, Plugins
 from oodbench.cli.output import print_table
-from oodbench.cli.running import Plugins
 from oodbench.errors import InputError, suggest
-
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def metrics(
@@ -45,9 +43,9 @@ def metrics(
 
 
 def list_plugins(
-    names: Annotated[list[str] | None, Argument(metavar="[DETECTOR]...", help="Show only these.")] = None,
     as_json: AsJson = False,
     plugins: Plugins = None,
+    names: Annotated[list[str] | None, Argument(metavar="[DETECTOR]...", help="Show only these.")] = None,
 ) -> None:
     """List the detectors, with their needs, parameters and citations, and all else that is installed."""
     from oodbench.catalogue import describe_detector

@@ -1,10 +1,15 @@
-"""Tables on standard output."""
+"""Tables, and a run's summary, on standard output."""
 
+import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+if TYPE_CHECKING:
+    from oodbench.report.api import Result
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -19,3 +24,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     if title:
         console.print(f"\n{title}", style="bold")
     console.print(table)
+
+
+def summarise(result: "Result") -> None:
+    from oodbench.report import notes
+    from oodbench.report.board import Board
+    from oodbench.report.text import with_interval
+
+    board = Board(result.record, result.results)
+    for title, names in board.leagues.items():
+        rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
+        print_table(["detector", f"AUROC on {board.title(board.headline)}", "FPR95"], rows, title)
+    for name, row in board.rows.items():
+        if row["status"] == "skipped":
+            print(f"{name} was skipped: {row['reason']}.", file=sys.stderr)
+    for warning in dict.fromkeys(notes.warnings(board)):
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(f"\nLeaderboard: {result.out / 'leaderboard.md'}")

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from oodbench.cli.inspecting import AsJson
-from oodbench.cli.output import print_table
-from oodbench.cli.running import Plugins, summarise
+from oodbench.cli.options import AsJson, Plugins
+from oodbench.cli.output import print_table, summarise
 from oodbench.errors import InputError
 
 

@@ -1,29 +1,16 @@
-"""`run`, and the options that other commands share with it."""
+"""`run`."""
 
 import re
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from oodbench.cli.output import print_table
+from oodbench.cli.options import Data, Device, Offline, Overrides, Plugins, Profile
+from oodbench.cli.output import print_table, summarise
+from oodbench.cli.reporting import report as report  # also released under this module
 from oodbench.errors import InputError
-
-if TYPE_CHECKING:
-    from oodbench.report.api import Result
-
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE.py", help="Load a plugin file; may be repeated.")
-]
-Profile = Annotated[str | None, Option(help="Such as smoke, quick (the default) or paper.")]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a dotted key; may be repeated.")
-]
-Data = Annotated[Path | None, Option("--data", help="Folder of local data sets. Default: OODBENCH_DATA.")]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
-Offline = Annotated[bool, Option("--offline", help="Download no data sets.")]
 
 
 def run(
@@ -96,20 +83,3 @@ def run(
 def _split(text: str) -> list[str]:
     """At commas, except those inside a swept row's brackets."""
     return [part.strip() for part in re.split(r",(?![^\[]*\])", text) if part.strip()]
-
-
-def summarise(result: "Result") -> None:
-    from oodbench.report import notes
-    from oodbench.report.board import Board
-    from oodbench.report.text import with_interval
-
-    board = Board(result.record, result.results)
-    for title, names in board.leagues.items():
-        rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
-        print_table(["detector", f"AUROC on {board.title(board.headline)}", "FPR95"], rows, title)
-    for name, row in board.rows.items():
-        if row["status"] == "skipped":
-            print(f"{name} was skipped: {row['reason']}.", file=sys.stderr)
-    for warning in dict.fromkeys(notes.warnings(board)):
-        print(f"Warning: {warning}", file=sys.stderr)
-    print(f"\nLeaderboard: {result.out / 'leaderboard.md'}")

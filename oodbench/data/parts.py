@@ -11,12 +11,13 @@ from scipy.sparse import coo_array, csgraph
 from oodbench.contract.dataset import Records
 from oodbench.data import blemishes, decoding, preprocess
 from oodbench.data.boxes import WHOLE
-from oodbench.data.labels import Labels
+from oodbench.data.labels import Labels, read_labels
 from oodbench.data.preprocess import Region
 from oodbench.data.samples import Details, Samples
 from oodbench.data.similar import near_duplicates
 from oodbench.data.splits import TestSet
 from oodbench.errors import describe
+from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Input, LabelTable
 
 
@@ -76,6 +77,13 @@ class Parts:
         if "defect" in labels.columns:
             defects = np.where(labels.is_bad, [kind or "unnamed" for kind in labels.columns["defect"]], "")
         return TestSet(samples, labels.is_bad, masks, defects)
+
+
+def read_parts(spec: LabelTable, inputs: Input, data: Path) -> tuple[TestSet, list[str]]:
+    """The rows of a table on disk, cut to its own boxes if it asks for crops; and remarks for the leaderboard."""
+    path, root, boxes = (locate(text, data) if text else None for text in (spec.path, spec.root, spec.box_labels))
+    parts = Parts(read_labels(spec, path or Path(), root, boxes), spec, inputs)
+    return parts.cut(parts.labels.boxes if spec.crops else None), parts.notes()
 
 
 def with_blemishes(test: TestSet, inputs: Input) -> TestSet:

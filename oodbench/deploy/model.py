@@ -19,7 +19,7 @@ from oodbench.data.samples import Details
 from oodbench.data.splits import Problem
 from oodbench.engine import state
 from oodbench.engine.feed import Feed
-from oodbench.engine.fitting import seeded, set_up
+from oodbench.engine.fitting import seeded, set_up_for
 from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.scoring import Scored, score_all
@@ -88,7 +88,7 @@ def rebuild(manifest: Mapping[str, Any], registry: Registry, folder: Path, score
             if entry["state"]:
                 network.module.load_state_dict(load_file(folder / entry["state"]))
             feeds.append(Feed(entry["use"], network, problem.shape, scorer, None))
-        supply = set_up(detector, feeds, problem, manifest["seed"], scorer)
+        supply = set_up_for(detector, feeds, problem, manifest["seed"], scorer)
     if not (stored := state.read_tensors(folder / "detector.safetensors")):
         raise InputError("its detector.safetensors cannot be read.")
     state.restore(detector, *stored)

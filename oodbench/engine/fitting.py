@@ -37,7 +37,19 @@ def seeded(seed: int) -> Iterator[None]:
             np.random.set_state(states[1])
 
 
-def set_up(detector: Detector, feeds: Sequence[Feed], problem: Problem, seed: int, scorer: Scorer) -> Supply:
+def set_up(
+    detector: Detector,
+    feeds: Sequence[Feed],
+    shape: tuple[int, ...],
+    classes: tuple[str, ...],
+    seed: int,
+    scorer: Scorer,
+) -> Supply:
+    """For samples with no features, templates or boxes."""
+    return set_up_for(detector, feeds, Problem(shape, classes), seed, scorer)
+
+
+def set_up_for(detector: Detector, feeds: Sequence[Feed], problem: Problem, seed: int, scorer: Scorer) -> Supply:
     modules: dict[str, nn.Module] = {}
     if "model" in detector.needs:
         modules["model"] = copy.deepcopy(feeds[0].network)

@@ -14,7 +14,7 @@ from oodbench import progress
 from oodbench.contract.detector import Detector
 from oodbench.data.splits import Fold
 from oodbench.engine import state
-from oodbench.engine.fitting import Provider, modules_of, seeded, set_up
+from oodbench.engine.fitting import Provider, modules_of, seeded, set_up_for
 from oodbench.engine.scoring import score_all
 from oodbench.engine.views import Supply
 from oodbench.runner.plan import Planner
@@ -45,7 +45,7 @@ def fit(planner: Planner, row: Row, prototype: Detector, seed: int, fold: Fold) 
     backbones, key = planner.backbones, planner.fit_key(row, prototype, seed, fold)
     feeds = [backbones.feed(member, fold) for member in planner.members(row, prototype, seed)]
     detector = copy.deepcopy(prototype)
-    supply = set_up(detector, feeds, fold.problem(backbones.shape), seed, backbones.scorer)
+    supply = set_up_for(detector, feeds, fold.problem(backbones.shape), seed, backbones.scorer)
     fitted = Fitted(detector, supply, key, built=frozenset(vars(detector)))
     if type(detector).fit is Detector.fit:
         return fitted

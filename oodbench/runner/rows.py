@@ -15,6 +15,7 @@ from oodbench.protocol import layers
 from oodbench.protocol.schema import BackboneEntry, DetectorEntry, Protocol
 from oodbench.protocol.validation import build
 from oodbench.registry import BrokenPlugin, Registry
+from oodbench.runner.request import MAX_CELLS as MAX_CELLS  # also released under this module
 
 
 @dataclass

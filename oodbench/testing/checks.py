@@ -22,7 +22,7 @@ from oodbench.data.samples import Samples
 from oodbench.engine import state
 from oodbench.engine.features import FeatureCache
 from oodbench.engine.feed import Feed
-from oodbench.engine.fitting import Provider, modules_of, seeded, set_up
+from oodbench.engine.fitting import Provider, modules_of, seeded, set_up_for
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.scoring import score_all
 from oodbench.engine.views import Supply
@@ -66,7 +66,7 @@ class _Trial:
 
     def fresh(self) -> tuple[Detector, Supply]:
         detector = copy.deepcopy(self.prototype)
-        return detector, set_up(detector, self.feeds, self.fold.problem(SHAPES[self.kind]), 0, self.scorer)
+        return detector, set_up_for(detector, self.feeds, self.fold.problem(SHAPES[self.kind]), 0, self.scorer)
 
     def scores(self, detector: Detector, samples: Samples, batch_size: int | None = None) -> np.ndarray:
         supply = dataclasses.replace(self.supply, scorer=Scorer("cpu", batch_size=batch_size))

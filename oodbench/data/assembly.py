@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import crossvalidation, decoding
-from oodbench.data.labels import Labels, read_labels
+from oodbench.data.labels import find_labels
 from oodbench.data.locating import Locating
 from oodbench.data.parts import Parts
 from oodbench.data.sources import Missing, Sources
 from oodbench.data.splits import ROLES, Fold, check_overlap, make_fold
 from oodbench.errors import InputError
-from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import LabelTable, Protocol, Source
 from oodbench.store.keys import digest
 
@@ -83,14 +81,15 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
 def _cross_validation(
     protocol: Protocol, table: LabelTable, sources: Sources, locating: Locating | None, dry_run: bool
 ) -> Prepared:
-    parts = Parts(_labels(table, sources, protocol.data.seed), table, protocol.input)
+    generated = sources.generate(table.generator, table.images, protocol.data.seed) if table.generator else None
+    parts = Parts(find_labels(table, sources.data, generated), table, protocol.input)
     prepared = Prepared(notes=parts.notes(), parts=parts, divisions=crossvalidation.divide(parts, protocol.data))
     if locating and not dry_run:
         for fold, facts in (locating.fold(parts, division) for division in prepared.divisions):
             prepared.folds.append(fold)
             prepared.located.append(facts)
     else:
-        rows = parts.cut(parts.labels.boxes if table.crops else None)
+        rows = parts.as_labelled()
         prepared.folds = [crossvalidation.make_fold(parts, rows, division) for division in prepared.divisions]
     for role, label in (("good", 0), ("bad", 1)):
         samples = parts.whole[parts.whole.labels == label]
@@ -101,15 +100,6 @@ def _cross_validation(
     if table.made_up_defects:
         prepared.sources["bad"] = prepared.sources["good"] | {"source": "made-up defects", "synthetic": True}
     return prepared
-
-
-def _labels(table: LabelTable, sources: Sources, seed: int) -> Labels:
-    path, root, box_labels = (
-        text and locate(text, sources.data) for text in (table.path, table.root, table.box_labels)
-    )
-    if table.generator:
-        path = sources.generate(table.generator, table.images, seed) / table.path
-    return read_labels(table, Path(path or ""), root or None, box_labels or None)
 
 
 @contextmanager

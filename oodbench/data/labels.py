@@ -11,6 +11,7 @@ from oodbench.data import boxes, layouts
 from oodbench.data.files import find_file
 from oodbench.data.tables import Table, fold, read_table
 from oodbench.errors import InputError, suggest
+from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import LabelTable
 
 
@@ -31,6 +32,12 @@ class Labels:
 
     def indices(self, key: str) -> np.ndarray:
         return np.unique(self.columns.get(key, np.zeros(len(self.ids))), return_inverse=True)[1]
+
+
+def find_labels(spec: LabelTable, data: Path, generated: Path | None = None) -> Labels:
+    """From where the protocol says; with `generated`, the table lies in that folder."""
+    root, box_labels = (locate(text, data) if text else None for text in (spec.root, spec.box_labels))
+    return read_labels(spec, generated / spec.path if generated else locate(spec.path, data), root, box_labels)
 
 
 def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Path | None) -> Labels:

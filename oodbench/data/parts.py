@@ -11,13 +11,12 @@ from scipy.sparse import coo_array, csgraph
 from oodbench.contract.dataset import Records
 from oodbench.data import blemishes, decoding, preprocess
 from oodbench.data.boxes import WHOLE
-from oodbench.data.labels import Labels, read_labels
+from oodbench.data.labels import Labels, find_labels
 from oodbench.data.preprocess import Region
 from oodbench.data.samples import Details, Samples
 from oodbench.data.similar import near_duplicates
 from oodbench.data.splits import TestSet
 from oodbench.errors import describe
-from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Input, LabelTable
 
 
@@ -52,6 +51,10 @@ class Parts:
             notes.append(f"skipped {len(skipped):,} that are not samples ({', '.join(skipped[:5])}).")
         return [f"data.table: {note}" for note in notes]
 
+    def as_labelled(self) -> TestSet:
+        """The rows cropped to the table's own boxes, if it asks for crops."""
+        return self.cut(self.labels.boxes if self.spec.crops else None)
+
     def cut(self, boxes: np.ndarray | None) -> TestSet:
         """The rows cropped to these N×4 boxes; with None, whole."""
         labels, samples, rows = self.labels, self.whole, np.arange(len(self.labels.ids))
@@ -80,10 +83,9 @@ class Parts:
 
 
 def read_parts(spec: LabelTable, inputs: Input, data: Path) -> tuple[TestSet, list[str]]:
-    """The rows of a table on disk, cut to its own boxes if it asks for crops; and remarks for the leaderboard."""
-    path, root, boxes = (locate(text, data) if text else None for text in (spec.path, spec.root, spec.box_labels))
-    parts = Parts(read_labels(spec, path or Path(), root, boxes), spec, inputs)
-    return parts.cut(parts.labels.boxes if spec.crops else None), parts.notes()
+    """The rows of a table on disk, and remarks for the leaderboard."""
+    parts = Parts(find_labels(spec, data), spec, inputs)
+    return parts.as_labelled(), parts.notes()
 
 
 def with_blemishes(test: TestSet, inputs: Input) -> TestSet:

@@ -98,7 +98,7 @@ def refit(
     if parts and session.locating:
         fold, locator = session.locating.fold(parts, division)[0], session.locating.fit(parts, division)
     elif parts and anew:
-        fold = make_fold(parts, parts.cut(parts.labels.boxes if parts.spec.crops else None), division)
+        fold = make_fold(parts, parts.as_labelled(), division)
     planner = Planner(session.protocol, [fold], session.backbones)
     if not planner.cells(dataclasses.replace(row, seeds=[cell["seed"]])):
         raise InputError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from oodbench.contract.batch import Batch, Diagram, Scores
 from oodbench.contract.component import Component
 from oodbench.contract.fitting import FitData
+from oodbench.errors import Skip
 
 if TYPE_CHECKING:
     import torch
@@ -103,6 +104,14 @@ class Detector(Component):
 
     def calibrate(self, data: FitData) -> None:
         """Learn what depends on `scoring` parameters. Runs on a shallow copy: assign attributes, don't alter them."""
+
+    def extend_fit(self, data: FitData) -> None:
+        """For `oodbench update`: add new samples to a finished fit, without the old ones, and calibrate if need be.
+
+        `data.train` holds new good samples. For a detector that `uses` outliers, `data.outliers` holds new bad ones,
+        and either may be empty.
+        """
+        raise Skip("its method cannot learn from new images without the original data")
 
     def score(self, batch: Batch) -> Tensor | Scores:
         """One finite number for each sample, which depends on that sample and the seed alone."""

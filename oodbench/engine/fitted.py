@@ -87,6 +87,10 @@ class Fitted:
     def problem(self) -> Problem:
         return Problem(**{name: getattr(self.detector.context, name) for name in Problem.__dataclass_fields__})
 
+    @property
+    def can_extend(self) -> bool:
+        return type(self.detector).extend_fit is not Detector.extend_fit
+
     def fit(self, task: FitTask) -> "Fitted":
         """Runs the detector's `fit`. The task's checkpoints stay, until the caller has saved the result."""
         stamp = "" if self.supply.scorer.device.type == "cpu" else uuid.uuid4().hex
@@ -100,6 +104,12 @@ class Fitted:
         shutil.rmtree(task.checkpoints, ignore_errors=True)
         assigned = {name for name, value in vars(detector).items() if value is not vars(self.detector).get(name)}
         return dataclasses.replace(calibrated, calibrated=frozenset(assigned))
+
+    def extend(self, task: FitTask) -> "Fitted":
+        """Runs the detector's `extend_fit` on the task's new samples. The detector is changed in place."""
+        extended = self._learn("extend_fit", task)
+        shutil.rmtree(task.checkpoints, ignore_errors=True)
+        return extended
 
     def score(self, samples: Samples, title: str = "scoring", whole_maps: bool = False) -> Scored:
         """The heat maps of tiled images are shrunk to save memory, unless `whole_maps` is set."""
@@ -133,6 +143,7 @@ class Fitted:
     def _learn(self, method: str, task: FitTask) -> "Fitted":
         supply = self.supply
         data = FoldData(supply, task.fold, self.detector.access(), task.title, task.checkpoints)
+        data.extends = method == "extend_fit"
         start = self._clock()
         with seeded(supply.seed), torch.enable_grad():
             getattr(self.detector, method)(data)

@@ -53,6 +53,7 @@ class FoldData:
     histories: list[History] = field(default_factory=list)
     resumed_seconds: float = 0  # of training that an earlier process did
     used_holdout: bool = False
+    extends: bool = False  # a finished fit, which may be given outliers alone
 
     def __post_init__(self) -> None:
         self._fold = dataclasses.replace(self._fold, tests={})
@@ -65,7 +66,7 @@ class FoldData:
 
     @property
     def train(self) -> View:
-        if not len(self._train):
+        if not len(self._train) and not self.extends:
             raise Skip("it learns from training samples, and there is no data.train")
         return self._train
 

@@ -80,14 +80,18 @@ class Supply:
         return tiling.cut(samples) if tiling else samples
 
     def batch(self, samples: Samples, labelled: bool = False, memo: Memo | None = None) -> Batch:
-        ingredients = Ingredients(self, samples)
+        values = self.values(Ingredients(self, samples))
+        if labelled:
+            values["labels"] = self.scorer.tensor(samples.labels)
+        return Batch(mix(self.scorer.tensor(samples.hashes), self.seed), values, memo)
+
+    def values(self, ingredients: "Ingredients") -> dict[str, Any]:
+        """Returns what the providers put into a batch, by name."""
         values: dict[str, Any] = {}
         for provider in self.providers:
             if provider.values:
                 values.update(provider.values(ingredients))
-        if labelled:
-            values["labels"] = self.scorer.tensor(samples.labels)
-        return Batch(mix(self.scorer.tensor(samples.hashes), self.seed), values, memo)
+        return values
 
 
 @dataclass
@@ -100,6 +104,17 @@ class Ingredients:
     @functools.cached_property
     def inputs(self) -> Tensor:
         return to_inputs(self.samples.read(), self.supply.shape, self.supply.scorer)
+
+    @functools.cached_property
+    def scenes(self) -> Tensor:
+        details = self.samples.details
+        scenes = details.scenes if details and details.scenes else self.samples
+        return to_inputs(scenes.read(), self.supply.shape, self.supply.scorer)
+
+    @functools.cached_property
+    def meta(self) -> Meta:
+        details, tensor = self.samples.details or Details.blank(len(self.samples)), self.supply.scorer.tensor
+        return Meta(tensor(details.feature), tensor(details.template), tensor(details.box.astype(np.float32)))
 
     @functools.cached_property
     def outputs(self) -> list[Outputs]:
@@ -139,14 +154,11 @@ def _maps(given: Ingredients) -> dict[str, Any]:
 
 
 def _scenes(given: Ingredients) -> dict[str, Any]:
-    details = given.samples.details
-    scenes = details.scenes if details and details.scenes else given.samples
-    return {"scenes": to_inputs(scenes.read(), given.supply.shape, given.supply.scorer)}
+    return {"scenes": given.scenes}
 
 
 def _meta(given: Ingredients) -> dict[str, Any]:
-    details, tensor = given.samples.details or Details.blank(len(given.samples)), given.supply.scorer.tensor
-    return {"meta": Meta(tensor(details.feature), tensor(details.template), tensor(details.box.astype(np.float32)))}
+    return {"meta": given.meta}
 
 
 PROVIDERS = {

@@ -74,6 +74,8 @@ class View:
     def _column(self, column: str, feeds: Sequence[Feed]) -> Tensor:
         if not feeds:
             raise LookupError(f'add "{column}" to the detector\'s `needs`')
+        if any(feed.cache is None for feed in feeds):  # as in a bundle
+            return self.map(lambda batch: getattr(batch, column))
         for feed in feeds:
             feed.fill(self._samples, self._title)
         parts = [feed.stored(self._samples, column) for feed in feeds]

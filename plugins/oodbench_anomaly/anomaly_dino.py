@@ -37,7 +37,13 @@ class AnomalyDino(DinoDetector):
         self.require_share("top")
 
     def fit(self, data: oodbench.FitData) -> None:
+        self._keep(oodbench.collect_patches(data, self._references, self.memory_gb).flatten(0, 1))
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
         patches = oodbench.collect_patches(data, self._references, self.memory_gb).flatten(0, 1)
+        self._keep(torch.cat([self.references, patches]))
+
+    def _keep(self, patches: Tensor) -> None:
         if self.bank and len(patches) > self.bank:
             patches = projected_coreset(patches, self.bank, 128)
         self.references = patches

@@ -34,7 +34,14 @@ class PatchGaussian(DinoDetector):
     def fit(self, data: oodbench.FitData) -> None:
         """Keeps running sums, so its memory does not grow with the images."""
         self.count = 0
-        for batch in data.train:
+        self._add(data.train)
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        self._add(data.train)
+        self.calibrate(data)
+
+    def _add(self, images: oodbench.Split) -> None:
+        for batch in images:
             rows = oodbench.precise(self.patches(batch).flatten(0, 2))
             if not self.count:
                 self.sum, self.products = rows.new_zeros(rows.shape[1]), rows.new_zeros(rows.shape[1], rows.shape[1])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 import oodbench
@@ -37,7 +38,14 @@ class PatchNeighbours(DinoDetector):
         self.mean = patches.mean(0)
         patches -= self.mean
         self.whitening = whitening(patches.T @ patches / len(patches), self.ridge)
-        patches = patches @ self.whitening
+        self._keep(patches @ self.whitening)
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        """The metric stays as it is. The bank is chosen again from its own patches and the new ones."""
+        patches = oodbench.collect_patches(data, self.patches, self.memory_gb).flatten(0, 2)
+        self._keep(torch.cat([self.references, (patches - self.mean) @ self.whitening]))
+
+    def _keep(self, patches: Tensor) -> None:
         self.references = projected_coreset(patches, self.bank, 128) if len(patches) > self.bank else patches
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:

@@ -17,6 +17,7 @@ if not hasattr(torch.compiler, "is_exporting"):  # anomalib's PatchCore calls it
     torch.compiler.is_exporting = torch.compiler.is_compiling
 
 SIGMA = 4  # of the blur of both methods' heat maps, in pixels
+RIDGE = 0.01 + 1e-5  # what anomalib adds to the diagonal of PaDiM's covariances
 
 
 @dataclass
@@ -49,6 +50,10 @@ class PatchCore(AnomalibDetector):
     def fit(self, data: oodbench.FitData) -> None:
         patches = oodbench.collect_patches(data, self.patches, self.memory_gb)
         self.model.memory_bank = self.subsample(patches.flatten(0, 2))
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        patches = oodbench.collect_patches(data, self.patches, self.memory_gb)
+        self.model.memory_bank = torch.cat([self.model.memory_bank, self.subsample(patches.flatten(0, 2))])
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:
         patches = self.patches(batch)
@@ -95,7 +100,24 @@ class Padim(AnomalibDetector):
         if self.channels > total:
             raise ValueError(f"channels is {self.channels}, and these layers have only {total}")
         self.model.idx = torch.randperm(total)[: self.channels].to(self.context.device)
-        self.model.gaussian.fit(oodbench.collect_patches(data, self.patches, self.memory_gb))
+        patches = oodbench.collect_patches(data, self.patches, self.memory_gb)
+        self.count = len(patches)
+        self.model.gaussian.fit(patches)
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        """Joins each position's mean and scatter with those of the new images, as if all had been fitted at once."""
+        if not hasattr(self, "count"):
+            raise oodbench.Skip("the bundle does not say how many images its Gaussians hold; export it again")
+        gaussian, old = self.model.gaussian, self.count
+        new = oodbench.collect_patches(data, self.patches, self.memory_gb).flatten(2).permute(2, 1, 0)  # position×C×N
+        added, centre = new.shape[2], new.mean(2, keepdim=True)
+        self.count += added
+        shift = centre - gaussian.mean.T[..., None]
+        ridge = RIDGE * torch.eye(self.channels, device=new.device)
+        scatter = (torch.linalg.inv(gaussian.inv_covariance) - ridge) * (old - 1)
+        scatter += (new - centre) @ (new - centre).mT + shift @ shift.mT * (old * added / self.count)
+        gaussian.mean = gaussian.mean + shift[..., 0].T * (added / self.count)
+        gaussian.inv_covariance = torch.linalg.inv(scatter / (self.count - 1) + ridge)
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:
         gaussians = [self.model.gaussian.mean, self.model.gaussian.inv_covariance]

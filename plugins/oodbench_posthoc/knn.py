@@ -35,6 +35,10 @@ class Knn(BankDetector):
         if self.k > len(data.train):
             raise ValueError(f"k is {self.k}, and there are only {len(data.train)} training samples")
 
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        self.bank = torch.cat([self.bank, data.train.map(self.rows)])
+        self.count = len(self.bank)
+
     def rows(self, batch: oodbench.Batch) -> Tensor:
         return self._embed(batch.features) - self.centre
 

@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from oodbench.data.downloading import download
     from oodbench.data.unpacking import unpack
     from oodbench.deploy.bundle import Bundle, load
+    from oodbench.deploy.evaluation import evaluate
     from oodbench.deploy.export import export
     from oodbench.deploy.inputs import Part
     from oodbench.deploy.rows import Verdict
+    from oodbench.deploy.updating import update
     from oodbench.engine.modules import ModuleBackbone
     from oodbench.report.api import Result, load_run
     from oodbench.report.comparing import compare
@@ -39,6 +41,8 @@ _LAZY = {
     "Verdict": "oodbench.deploy.rows",
     "download": "oodbench.data.downloading",
     "unpack": "oodbench.data.unpacking",
+    "evaluate": "oodbench.deploy.evaluation",
+    "update": "oodbench.deploy.updating",
     "export": "oodbench.deploy.export",
     "fit": "oodbench.runner.fitting_api",
     "load": "oodbench.deploy.bundle",
@@ -86,6 +90,7 @@ __all__ = [
     "compare",
     "compute_metrics",
     "download",
+    "evaluate",
     "export",
     "fit",
     "heat_maps",
@@ -99,6 +104,7 @@ __all__ = [
     "scoring",
     "subprocess",
     "unpack",
+    "update",
 ]
 
 _compat.install()

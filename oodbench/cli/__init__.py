@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from oodbench.cli import authoring, deploying, inspecting, reporting, running, storage
+from oodbench.cli import authoring, deploying, inspecting, line, reporting, running, storage
 from oodbench.errors import InputError, describe, is_full_disk
 
 app = typer.Typer(
@@ -21,6 +21,9 @@ app.command()(reporting.compare)
 app.command()(deploying.init)
 app.command()(deploying.export)
 app.command()(deploying.score)
+app.command()(line.serve)
+app.command()(line.evaluate)
+app.command(cls=line.SeveralValues)(line.update)
 app.command()(inspecting.metrics)
 app.command("list")(inspecting.list_plugins)
 app.command()(authoring.new_plugin)

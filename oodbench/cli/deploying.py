@@ -12,22 +12,27 @@ from oodbench.cli.options import Data, Device, Encoding, NoHeader, Offline, Plug
 from oodbench.errors import InputError
 
 Column = Annotated[str | None, Option(metavar="NAME", help="For a table, if its name is not a usual one.")]
+BundleFile = Annotated[Path, Argument(help="A bundle from `oodbench export`.")]
+Good = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")]
+Bad = Annotated[str, Option(metavar="A,B", help="Those that mean bad. Default: the rest.")]
+Unlabelled = Annotated[str, Option(metavar="A,B", help="Labels or subfolders to leave out.")]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
+]
 
 
 def init(
     path: Annotated[Path, Argument(help="A folder of images, or a table of labels.")],
     out: Annotated[Path | None, Option(help="The protocol to write. Default: NAME.yaml, here.")] = None,
-    good: Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")] = "",
-    bad: Annotated[str, Option(metavar="A,B", help="Those that mean bad. Default: the rest.")] = "",
-    group_pattern: Annotated[
-        str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
-    ] = None,
+    good: Good = "",
+    bad: Bad = "",
+    group_pattern: GroupPattern = None,
     file_column: Column = None,
     label_column: Column = None,
     group_column: Column = None,
     force: Annotated[bool, Option("--force", help="Replace the protocol if it exists.")] = False,
     minutes: Annotated[float, Option(help="The time that the run may take, which limits the input's size.")] = 10,
-    unlabelled: Annotated[str, Option(metavar="A,B", help="Labels or subfolders to leave out.")] = "",
+    unlabelled: Unlabelled = "",
     encoding: Encoding = None,
     no_header: NoHeader = False,
     bands: Annotated[str, Option(metavar="1,2,3", help="One or three of the images' bands, if they have more.")] = "",
@@ -40,25 +45,26 @@ def init(
     out = out or Path(re.sub(r"[^\w-]+", "_", name or "parts") + ".yaml")
     if out.exists() and not force:
         raise InputError(f"{out} exists. Choose another --out, or replace it with --force.")
-    if not all(band.isdecimal() for band in _listed(bands)):
+    if not all(band.isdecimal() for band in listed(bands)):
         raise InputError(f"--bands takes numbers, such as 1,2,3, not '{bands}'.")
-    reading = {"bands": [int(band) for band in _listed(bands)] or None, "page": page}
+    reading = {"bands": [int(band) for band in listed(bands)] or None, "page": page}
     columns = {"file": file_column, "label": label_column, "group": group_column}
     of_tables = {"encoding": encoding, "header": not no_header}
-    options: dict[str, Any] = {"minutes": minutes, "unlabelled": _listed(unlabelled), "reading": reading, **of_tables}
-    for line in draft(path, out, _listed(good), _listed(bad), columns, group_pattern, **options):
+    options: dict[str, Any] = {"minutes": minutes, "unlabelled": listed(unlabelled), "reading": reading, **of_tables}
+    for line in draft(path, out, listed(good), listed(bad), columns, group_pattern, **options):
         print(line)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
+    """Returns the words of an option such as `a,b`."""
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
 def export(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
     detector: Annotated[str, Argument(help="A row of its leaderboard.")],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The bundle to write, or an ONNX file if it ends in .onnx.")],
     false_alarm: Annotated[float | None, Option(help="Share of the good that may be flagged. Default: 0.05.")] = None,
     recall: Annotated[float | None, Option(help="Instead: the share of the bad that must be caught.")] = None,
     youden: Annotated[bool, Option("--youden", help="Instead: the largest recall minus false alarms.")] = False,
@@ -75,6 +81,15 @@ def export(
     per: Annotated[
         str, Option(metavar="image|part", help="What those are shares of. A part is flagged if any of its images is.")
     ] = "image",
+    review: Annotated[
+        float | None, Option(help="Share of the good that may get the verdict review, in a band below the threshold.")
+    ] = None,
+    no_frame_check: Annotated[
+        bool, Option("--no-frame-check", help="Score blank, dark, blurred and misshapen frames like any other.")
+    ] = False,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Leave out the held-out images with which `update` sets a new threshold.")
+    ] = False,
 ) -> None:
     """Write a detector of a run as one file, with its preprocessing and threshold."""
     from oodbench.deploy import card
@@ -96,34 +111,50 @@ def export(
         root=root,
         device=device,
         offline=offline,
+        review=review,
+        frame_check=not no_frame_check,
+        images=not no_images,
     )
-    print(
-        *card.lines(manifest),
-        f"Wrote {out}. Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv",
-        sep="\n",
-    )
+    step = f"Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv"
+    if manifest.get("onnx"):
+        step = "ONNX Runtime runs it: give it `image`, and read `bad` and `frame_ok`."
+    print(*card.lines(manifest), f"Wrote {out}. {step}", sep="\n")
 
 
 def score(
-    bundle: Annotated[Path, Argument(help="A file from `oodbench export`.")],
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")],
+    bundle: BundleFile,
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")
+    ] = None,
     out: Annotated[Path, Option(help="The CSV file to write.")] = Path("scores.csv"),
     overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
     plugins: Plugins = None,
     device: Device = None,
     batch_size: Annotated[int | None, Option(help="Default: by device and image size.")] = None,
     encoding: Encoding = None,
+    extra: Annotated[str, Option(metavar="warning,boxes", help="Add these as last columns.")] = "",
+    watch: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="In place of PATH: judge its images as they arrive, and add to --out."),
+    ] = None,
 ) -> None:
-    """Give each image a score, a p-value and a verdict: good, bad or error."""
+    """Give each image a score, a p-value and a verdict: good, review, bad or error."""
     from oodbench import progress
-    from oodbench.deploy import verdicts
+    from oodbench.deploy import verdicts, watching
     from oodbench.deploy.bundle import load
     from oodbench.store.outputs import refuse_input
 
-    refuse_input("--out", out, [bundle, *paths, *(plugins or ())])
+    if bool(paths) == bool(watch):
+        raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
+    refuse_input("--out", out, [bundle, *(paths or ()), *(plugins or ())])
     verdicts.check_target(out)
     with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
-        counts = verdicts.write_verdicts(loaded, paths, out, overlays, encoding)
-    print(f"{counts['good']:,} good, {counts['bad']:,} bad, {counts['error']:,} with an error. Wrote {out}.")
+        if watch:
+            for verdict in watching.watch(loaded, watch, out, overlays, listed(extra)):
+                print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
+            return
+        counts = verdicts.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
+    review = f"{counts['review']:,} for review, " if counts["review"] else ""
+    print(f"{counts['good']:,} good, {review}{counts['bad']:,} bad, {counts['error']:,} with an error. Wrote {out}.")
     if counts["error"]:
         raise typer.Exit(1)

@@ -117,6 +117,11 @@ def make_fold(parts: Parts, rows: TestSet, division: Division) -> Fold:
     return _fold(rows, division, test)
 
 
+def real_fold(rows: TestSet, division: Division) -> Fold:
+    """Returns the fold without made-up defects, which cannot set a threshold."""
+    return _fold(rows, division, rows[division.tested])
+
+
 def _fold(rows: TestSet, division: Division, test: TestSet) -> Fold:
     """Good rows are the training samples and bad rows the outliers."""
     kept, held = rows.samples[division.kept], rows.samples[division.held]

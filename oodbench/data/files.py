@@ -24,9 +24,14 @@ def find_images(folder: Path, deep: bool = True) -> tuple[list[Path], list[Path]
         folders[:] = sorted(name for name in folders if deep and Path(parent, name).resolve() not in visited)
         folders[:] = [name for name in folders if not Path(parent, name, "cells", "origin.json").is_file()]  # our runs
         for path in (Path(parent, name) for name in sorted(names)):
-            hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.relative_to(folder).parts)
-            (images if path.suffix.lower() in IMAGE_SUFFIXES and not hidden else skipped).append(path)
+            (images if is_image(path.relative_to(folder)) else skipped).append(path)
     return images, skipped
+
+
+def is_image(relative: Path) -> bool:
+    """Returns whether a path within a folder has an image's suffix, and is not hidden."""
+    hidden = any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+    return relative.suffix.lower() in IMAGE_SUFFIXES and not hidden
 
 
 def refuse_dangling_links(paths: Iterable[Path]) -> None:

@@ -98,7 +98,7 @@ class Pixels:
         with ThreadPoolExecutor(THREADS) as threads:
             running: list[Future[None]] = []
             for position, row in enumerate(rows):
-                item = self._item(row)
+                item = self.item(row)
                 if math.prod(self.shape[1:]) < THREADED_FROM:
                     decode(position, item)
                 else:
@@ -109,7 +109,8 @@ class Pixels:
                 task.result()
         return pixels
 
-    def _item(self, row: int) -> Any:
+    def item(self, row: int) -> Any:
+        """Returns what a row is decoded from, such as a file's path."""
         try:
             return self.items[self.chosen[row]]
         except Exception as error:

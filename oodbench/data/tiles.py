@@ -38,7 +38,7 @@ class Tiling:
 
     def join(self, maps: np.ndarray) -> np.ndarray:
         """Blends one image's maps. A tile's weight falls to nothing at its edges, so that no seam shows."""
-        weight = np.outer(*map(_ramp, self.tile))
+        weight = weight_of(self.tile)
         total, weights = np.zeros(self.image, np.float32), np.zeros(self.image, np.float32)
         for window, heat in zip(self.windows, maps, strict=True):
             total[window] += weight * heat
@@ -75,6 +75,11 @@ def shrink(maps: np.ndarray) -> np.ndarray:
 def _starts(length: int, side: int) -> list[int]:
     count = 1 + math.ceil((length - side) / max(1, int(side * (1 - OVERLAP))))
     return np.linspace(0, length - side, count).round().astype(int).tolist()
+
+
+def weight_of(tile: tuple[int, ...]) -> np.ndarray:
+    """Returns how much each pixel of a tile's heat map counts where tiles overlap."""
+    return np.outer(*map(_ramp, tile))
 
 
 def _ramp(side: int) -> np.ndarray:

@@ -41,6 +41,10 @@ def unpack(source: Path, folder: Path) -> dict[str, Any]:
             f"{source} is {'a folder' if source.exists() else 'missing'}; a bundle is the file that `oodbench "
             "export` writes."
         )
+    if source.suffix.lower() == ".onnx" and not zipfile.is_zipfile(source):
+        raise InputError(
+            f"{source} is for ONNX Runtime. This takes a bundle: export again, to a name such as parts.ood."
+        )
     try:
         with zipfile.ZipFile(source) as archive:
             if sum(member.file_size for member in archive.infolist()) > 20 * source.stat().st_size:

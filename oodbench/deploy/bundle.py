@@ -15,54 +15,52 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from PIL import Image
-from safetensors.numpy import load_file
-from scipy import stats
 
 from oodbench import progress
 from oodbench.data import preprocess
-from oodbench.data.decoding import in_memory
-from oodbench.data.framing import located_input
-from oodbench.data.samples import Details
-from oodbench.deploy import archive
+from oodbench.data.framing import Frame
+from oodbench.deploy import archive, calibration
 from oodbench.deploy.components import build_component
+from oodbench.deploy.defects import Box, defect_boxes
+from oodbench.deploy.drift import DriftMonitor, too_many_flagged
 from oodbench.deploy.inputs import Part, gather, is_three_planes
 from oodbench.deploy.record import BundleRecord
-from oodbench.deploy.rows import DecodedPart, PartDecoder, Verdict
+from oodbench.deploy.rows import DecodedPart, PartDecoder, Verdict, as_samples
 from oodbench.deploy.saving import load_fitted, score_pattern
 from oodbench.engine.scorer import Scorer
-from oodbench.errors import InputError, describe
-from oodbench.protocol.schema import Input
+from oodbench.errors import InputError, describe, suggest
 from oodbench.registry import Registry
 from oodbench.stats.thresholds import p_values
 
 COLUMNS = ["file", "score", "p_value", "verdict", "error"]
+EXTRA_COLUMNS = ["warning", "boxes"]
 
 
 class Bundle:
     """Made by `oodbench.load`, and safe for threads. `card` is its card, and `manifest` all that it records."""
 
     def __init__(self, path: Path, registry: Registry, device: str | None, batch_size: int | None) -> None:
-        self._folder, self._resources = Path(tempfile.mkdtemp(prefix="oodbench-")), ExitStack()
-        self._resources.callback(shutil.rmtree, self._folder, ignore_errors=True)
+        self.folder, self._resources = Path(tempfile.mkdtemp(prefix="oodbench-")), ExitStack()
+        self._resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
         self.close = weakref.finalize(self, self._resources.close)
-        self.manifest = archive.unpack(path, self._folder)
-        self.card = (self._folder / archive.CARD).read_text("utf-8")
+        self.manifest = archive.unpack(path, self.folder)
+        self.card = (self.folder / archive.CARD).read_text("utf-8")
         try:
-            self._record = record = BundleRecord.model_validate(self.manifest)
+            self.record = record = BundleRecord.model_validate(self.manifest)
             self.threshold = record.threshold.value
-            self._good = load_file(self._folder / "calibration.safetensors")["good"]
-            self._input = located_input(Input(**record.input), self._folder)
+            self._good, self.seen = calibration.read_scores(self.folder)
             scorer = Scorer(device, record.precision, batch_size)
-            locator = build_component("locators", record.locator, registry, self._folder) if record.locator else None
-            self._fitted = load_fitted(record, registry, self._folder, scorer)
+            locator = build_component("locators", record.locator, registry, self.folder) if record.locator else None
+            self.fitted = load_fitted(record, registry, self.folder, scorer)
+            decoder = PartDecoder.of(record, self.fitted, self.folder)
         except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
-        self._problem = self._fitted.problem
-        start = _opener(locator, self._folder / "locator", str(scorer.device), self._resources)
-        told = "meta" in self._fitted.detector.needs
-        self._decoder = PartDecoder(self._input, self._problem, record.table, told, locator, start)
+        self._problem, self._input = decoder.problem, decoder.inputs
+        start = _opener(locator, self.folder / "locator", str(scorer.device), self._resources)
+        self.decoder = dataclasses.replace(decoder, locator=locator, start=start)
+        self._drift = DriftMonitor(self._good, self.threshold, record.threshold.false_alarm)
         if record.probe is not None:
-            now = score_pattern(self._fitted)
+            now = score_pattern(self.fitted)
             if now is None or abs(now - record.probe) > 0.02 * (abs(record.probe) + self._good.std()):
                 progress.warn(
                     f"{path} scores its test pattern {now}, and scored it {record.probe} at export. The detector's "
@@ -79,35 +77,50 @@ class Bundle:
     def columns(self) -> list[str]:
         return [*COLUMNS, "feature"] if self._problem.features else list(COLUMNS)
 
-    def score(self, items: Any) -> pd.DataFrame:
+    @property
+    def warning(self) -> str:
+        """Says so while the latest scores, over all calls, are unlike those of the calibration."""
+        return self._drift.warning
+
+    def columns_with(self, extra: Sequence[str]) -> list[str]:
+        """Returns the table's columns, followed by those of `warning` and `boxes` that `extra` names."""
+        extra = [extra] if isinstance(extra, str) else extra
+        if unknown := [name for name in extra if name not in EXTRA_COLUMNS]:
+            raise InputError(f"There is no extra column '{unknown[0]}'. {suggest(unknown[0], EXTRA_COLUMNS)}")
+        return [*self.columns, *(name for name in EXTRA_COLUMNS if name in extra)]
+
+    def score(self, items: Any, extra: Sequence[str] = ()) -> pd.DataFrame:
         """Returns a table of verdicts for files, folders, tables, PIL images, arrays or `oodbench.Part`s."""
-        rows = [[getattr(verdict, name) for name in self.columns] for verdict in self._verdicts(items, False)]
-        return pd.DataFrame(rows, columns=self.columns)
+        columns = self.columns_with(extra)
+        verdicts = self.verdicts(items, locate="boxes" in columns)
+        return pd.DataFrame([[getattr(verdict, name) for name in columns] for verdict in verdicts], columns=columns)
 
     def stream(self, items: Any) -> Iterator[Verdict]:
-        """Yields the verdicts of `score` with their heat maps, holding one batch in memory at a time."""
-        return self._verdicts(items, True)
+        """Yields each image's verdict, with its heat map and boxes, before it asks `items` for the next image."""
+        return self._judged(map(self.decoder.rows, self.parts(items)), locate=True)
 
-    def _verdicts(self, items: Any, place_heat: bool) -> Iterator[Verdict]:
-        rows = itertools.chain.from_iterable(map(self._decoder.rows, self.parts(items)))
-        size = 1 if self._input.tile else self._fitted.supply.batch_size
+    def verdicts(self, items: Any, locate: bool = False) -> Iterator[Verdict]:
+        """Yields the verdicts batch by batch, which is faster. `locate` adds their boxes and `original_heat`."""
+        rows = itertools.chain.from_iterable(map(self.decoder.rows, self.parts(items)))
+        size = 1 if self._input.tile else self.fitted.supply.batch_size
+        return self._judged(iter(lambda: list(itertools.islice(rows, size)), []), locate)
+
+    def _judged(self, batches: Iterable[list[DecodedPart]], locate: bool) -> Iterator[Verdict]:
         scored = flagged = 0
-        while batch := list(itertools.islice(rows, size)):
+        for batch in batches:
             with progress.hidden():
-                self._judge([row for row in batch if not row.verdict.error])
+                self._score([row for row in batch if not row.verdict.error])
             for row in batch:
-                scored, flagged = scored + (not row.verdict.error), flagged + (row.verdict.verdict == "bad")
-                if place_heat and row.frame and row.verdict.heat is not None:
-                    yield dataclasses.replace(row.verdict, original_heat=row.frame.place(row.verdict.heat, self._input))
-                else:
-                    yield row.verdict
-        self._check_drift(flagged, scored)
+                verdict = self._decided(row)
+                scored, flagged = scored + (not verdict.error), flagged + (verdict.verdict == "bad")
+                yield self._located(verdict, row.frame) if locate and row.frame else verdict
+        self._check_share(flagged, scored)
 
     def parts(self, items: Any, encoding: str | None = None) -> Iterable[Part]:
         """Returns the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
         if is_three_planes(items):
             items = self._three_planes(items)
-        return gather(items, self._record.table, self._decoder.needed, self._input.kind == "sequence", encoding)
+        return gather(items, self.record.table, self.decoder.needed, self._input.kind == "sequence", encoding)
 
     def open(self, image: Any) -> Image.Image:
         """Returns a file or an array as the upright 8-bit picture that `Verdict.original_heat` lies over."""
@@ -115,8 +128,8 @@ class Bundle:
 
     def _three_planes(self, array: Any) -> Any:
         """3×H×W can be three grey images or one in colour. It is read as what the bundle was fitted on."""
-        grey = self._record.grey or self._input.channels == 1
-        if grey or self._record.grey is None:
+        grey = self.record.grey or self._input.channels == 1
+        if grey or self.record.grey is None:
             reading = "three grey images" if grey else "one colour image"
             progress.warn(
                 f"An array of shape {tuple(array.shape)} is taken for {reading}. "
@@ -124,37 +137,54 @@ class Bundle:
             )
         return list(array) if grey else [array]
 
-    def _judge(self, rows: list[DecodedPart]) -> None:
+    def _score(self, rows: list[DecodedPart]) -> None:
+        """Gives each row its score, p-value and heat map, or else an error."""
         if not rows:
             return
-        problem, names = self._problem, [row.verdict.file for row in rows]
-        column = {key: np.array([getattr(row, key) for row in rows]) for key in ("feature", "template", "box", "scene")}
-        scenes = in_memory(column["scene"], names) if problem.boxed else None
-        details = Details(
-            problem.features, problem.templates, column["feature"], column["template"], column["box"], scenes
-        )
-        samples = in_memory(np.array([row.verdict.pixels for row in rows]), names, details)
-        scored = self._fitted.score(samples, whole_maps=True)
+        scored = self.fitted.score(as_samples(rows, self._problem), whole_maps=True)
         if scored.error and len(rows) > 1:  # one at a time, so that only the culprit gets an error
             for row in rows:
-                self._judge([row])
+                self._score([row])
         elif scored.error:
             rows[0].verdict.error = describe(scored.error)
         else:
             heat = np.concatenate(scored.maps) if scored.maps else [None] * len(rows)
             for row, score, p, maps in zip(rows, scored.scores, p_values(self._good, scored.scores), heat, strict=True):
                 row.verdict.score, row.verdict.p_value, row.verdict.heat = float(score), float(p), maps
-                row.verdict.verdict = "bad" if score > self.threshold else "good"
 
-    def _check_drift(self, flagged: int, scored: int) -> None:
-        rate = self.manifest["threshold"]["false_alarm"]
-        share, weight = (rate["events"] + 1) / (rate["samples"] + 2), rate["parts"] + 1
-        if (
-            flagged > 2 * share * scored
-            and stats.betabinom.sf(flagged - 1, scored, share * weight, (1 - share) * weight) < 1e-3
-        ):
+    def _decided(self, row: DecodedPart) -> Verdict:
+        verdict, band = row.verdict, self.record.threshold.review
+        verdict.error = "; ".join(filter(None, [row.fault, verdict.error]))
+        if verdict.error:
+            return verdict
+        if verdict.score > self.threshold:
+            verdict.verdict = "bad"
+        elif band and verdict.score > band.value:
+            verdict.verdict = "review"
+        else:
+            verdict.verdict = "good"
+        if self._drift.add(verdict.score):
+            progress.warn(f"At {verdict.file}: {self.warning}.")
+        verdict.warning = self.warning
+        return verdict
+
+    def _located(self, verdict: Verdict, frame: Frame) -> Verdict:
+        """Returns a copy with the heat map over the original and, unless the part is good, boxes."""
+        heat = None if verdict.heat is None else frame.place(verdict.heat, self._input)
+        boxes: list[Box] = []
+        if verdict.verdict in ("bad", "review"):
+            if heat is not None and self.record.heat:
+                boxes = defect_boxes(heat, *self.record.heat)
+            elif self._problem.boxed:
+                left, top, right, bottom = map(round, frame.box)
+                boxes = [(left, top, right, bottom)]
+        return dataclasses.replace(verdict, original_heat=heat, boxes=boxes)
+
+    def _check_share(self, flagged: int, scored: int) -> None:
+        rate = self.record.threshold.false_alarm
+        if too_many_flagged(flagged, scored, rate, chance=1e-3):
             progress.warn(
-                f"{flagged:,} of {scored:,} are flagged, where calibration predicts {rate['value']:.1%} of good parts. "
+                f"{flagged:,} of {scored:,} are flagged, where calibration predicts {rate.value:.1%} of good parts. "
                 "Unless that many are bad, the light, camera or product has changed: look at some, and fit again."
             )
 

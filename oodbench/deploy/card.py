@@ -7,6 +7,12 @@ from oodbench.report import markdown
 from oodbench.report.document import Bullets, Heading
 from oodbench.report.text import with_interval
 
+_SOURCES = {
+    "kept": "the bundle's held-out images",
+    "new": "new good images that it held out",
+    "given": "new good images that were given for that",
+}
+
 
 def render(manifest: Mapping[str, Any]) -> str:
     title = f"{manifest['name']}, from {manifest['run']['name']}"
@@ -17,13 +23,15 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     threshold, run, tested = manifest["threshold"], manifest["run"], manifest["tested"]
     yield f"A score above {threshold['value']:.6g} is bad. The threshold was set for {_aim(threshold)}."
     yield from _rates("Expected false alarms", threshold, "false_alarm", threshold["rule"] == "false_alarm")
-    measured = threshold if threshold["rule"] == "recall" or not tested else tested
+    measured = promised_misses(manifest)
     if measured["miss"]:
         yield from _rates("Expected misses", measured, "miss", threshold["rule"] == "recall")
     else:
         yield "Expected misses: unknown, since there are no real bad samples to measure them on."
     if tested:
         yield from _rates("False alarms on the test set", tested, "false_alarm")
+    if threshold.get("review"):
+        yield from _review(threshold)
     if _has_several_images(threshold, "false_alarm") or _has_several_images(measured, "miss"):
         yield "A part counts as flagged if any of its images is."
         if threshold["per"] == "image" and threshold["target"]:
@@ -32,11 +40,50 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     how = "as in the run"
     if manifest["refitted"] and threshold.get("leave_one_out"):
         how = "again on all the data"
+    elif manifest["refitted"] and manifest.get("updates"):
+        how = "again after the run"
     elif manifest["refitted"]:
         how = "again on all but a calibration part of whole groups"
     yield f"It was fitted {how}, with {manifest['trained_on']:,} good samples."
-    yield from manifest["warnings"]
+    for update in manifest.get("updates", ()):
+        added = f"{update['good']:,} good and {update['bad']:,} bad images"
+        yield f"A later update added {added}, and set the threshold on {_SOURCES[update['threshold_from']]}."
+    yield _frame_check(manifest.get("frame_check"))
+    if manifest.get("kept_images"):
+        yield f"It holds {manifest['kept_images']:,} held-out images, for `update`. --no-images leaves them out."
+    if onnx := manifest.get("onnx"):
+        whose = "Its own scores" if onnx["sets_threshold"] else "The bundle's scores"
+        yield (
+            f"On {onnx['compared']:,} images, this file's scores were within {onnx['largest_difference']:.2g} of the "
+            f"bundle's. {whose} set the threshold."
+        )
+    for warning in manifest["warnings"]:
+        yield f"At export: {warning}" if manifest.get("updates") else warning
     yield "Intervals are 95%. The rates hold for parts, light and optics like those of the run."
+
+
+def promised_misses(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns the rates whose `miss` the card states: the test set's, unless bad samples set the threshold."""
+    threshold, tested = manifest["threshold"], manifest["tested"]
+    return threshold if threshold["rule"] == "recall" or not tested else tested
+
+
+def _review(threshold: Mapping[str, Any]) -> Iterator[str]:
+    band, unit = threshold["review"], "parts" if threshold["per"] == "part" else "samples"
+    yield f"A score above {band['value']:.6g}, up to the threshold, is for review."
+    yield f"Good {unit} sent to review: {_rate(band['good'], f'good {unit}', False)}"
+    if band["bad"]:
+        yield f"Bad {unit} sent to review, which the misses include: {_rate(band['bad'], f'bad {unit}', False)}"
+        yield f"Bad {unit} that still pass as good: {_rate(band['passed'], f'bad {unit}', False)}"
+
+
+def _frame_check(limits: Mapping[str, Any] | None) -> str:
+    if not limits:
+        return "It has no frame check: a blank or blurred frame is scored like any other."
+    text = "A frame that is blank, far too dark or bright, blurred or of other proportions gets the verdict error."
+    if limits["tried"]:
+        text += f" That befell {limits['refused']:,} of {limits['tried']:,} held-out good frames."
+    return text
 
 
 def _aim(threshold: Mapping[str, Any]) -> str:

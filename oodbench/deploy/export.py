@@ -1,10 +1,9 @@
 """`oodbench.export`."""
 
 import dataclasses
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,21 +11,22 @@ from typing import Any
 import numpy as np
 
 from oodbench import progress
-from oodbench.data import feature_rules
+from oodbench.data import feature_rules, preprocess
 from oodbench.data.assembly import Prepared
 from oodbench.data.framing import located_input
-from oodbench.data.sources import Sources
-from oodbench.deploy import archive, card
+from oodbench.deploy import archive, card, reopening
+from oodbench.deploy.calibration import Held, heat_range, keep_images, write_scores
 from oodbench.deploy.components import describe_component
 from oodbench.deploy.final_fit import CALIBRATION_SHARES, FinalFit, final_fit
-from oodbench.deploy.record import BundleRecord
+from oodbench.deploy.frame_check import fit_frame_check
+from oodbench.deploy.onnx import file as onnx_file
+from oodbench.deploy.originals import evenly, originals
+from oodbench.deploy.record import BundleRecord, MistakesRecord, ThresholdRecord
 from oodbench.deploy.sameness import check_against_run
 from oodbench.deploy.saving import load_fitted, save_fitted, score_pattern
 from oodbench.deploy.threshold import Rule, mistakes
-from oodbench.engine.scorer import Scorer
-from oodbench.errors import Diverged, InputError, Skip, describe, suggest
+from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.protocol.paths import DATA
-from oodbench.protocol.schema import BACKBONE, SHOTS
 from oodbench.registry import Registry
 from oodbench.report.board import Board
 from oodbench.runner.entries import Row
@@ -34,8 +34,9 @@ from oodbench.runner.experiment import Experiment, data_folder, sources_of
 from oodbench.runner.origin import Origin
 from oodbench.stats.thresholds import least_samples
 from oodbench.store import cache
-from oodbench.store.files import write_arrays
 from oodbench.store.run import RunStore
+
+FRAMES = 500  # training images that set the limits of the frame check
 
 
 def export(
@@ -56,21 +57,32 @@ def export(
     device: str | None = None,
     offline: bool = False,
     quiet: bool = False,
+    review: float | None = None,
+    frame_check: bool = True,
+    images: bool = True,
 ) -> dict[str, Any]:
-    """Write one row of a run as a bundle, and return its manifest. The arguments are those of `oodbench export`."""
+    """Write one row of a run as a bundle, or if `out` ends in .onnx as an ONNX file, and return its manifest.
+
+    The arguments are those of `oodbench export`.
+    """
     store, out = RunStore(Path(run).expanduser()), Path(out).expanduser()
     board = Board(store.read_run(), store.read_results())
-    described, cell = _described(board, detector, seed)
-    rule = Rule.of(false_alarm, recall, youden, board.protocol["false_alarm"], per)
+    described, cell = reopening.row_and_cell(board, detector, seed)
+    rule = Rule.of(false_alarm, recall, youden, board.protocol["false_alarm"], per, review)
     if calibration is not None and not 0 < calibration < 1:
         raise InputError(f"--calibration is a fraction between 0 and 1, not {calibration:g}.")
-    archive.check_target(out)
+    if as_onnx := out.suffix.lower() == ".onnx":
+        onnx_file.check_target(out)
+        table = board.protocol["data"].get("table") or {}
+        onnx_file.check_kind(detector, board.protocol["input"]["kind"], table.get("boxes") == "detected")
+    else:
+        archive.check_target(out)
     with progress.shown(not quiet), cache.in_use(), tempfile.TemporaryDirectory() as scratch:
         origin, folder = Origin.read(store.folder), Path(scratch)
-        sources = sources_of(registry := Registry(plugins), data_folder(data or _data_of(origin)), offline)
-        experiment = _experiment(origin, board, described, root, registry, sources, device)
+        sources = sources_of(registry := Registry(plugins), data_folder(data or reopening.data_of(origin)), offline)
+        experiment = reopening.experiment_of(origin, board, described, root, registry, sources, device)
         row = next(row for row in experiment.rows if row.name == detector)
-        prepared = _prepared(experiment, board.record)
+        prepared = reopening.same_data(experiment, board.record)
         shares = (calibration,) if calibration else CALIBRATION_SHARES
         progress.say(f"Preparing {detector}")
         try:
@@ -81,19 +93,18 @@ def export(
             raise InputError(f"{detector} cannot be fitted for export: {describe(error)}") from error
         if final.leaves_one_out and false_alarm is None:
             rule = rule.supported_by(good)
-        threshold = rule.apply(good, bad) | {"leave_one_out": final.leaves_one_out}
-        write_arrays(folder / "calibration.safetensors", {"good": np.sort(good.scores), "bad": np.sort(bad.scores)}, {})
         manifest = {
             "name": detector,
             "oodbench": version("oodbench"),
+            "threshold": rule.apply(good, bad) | {"leave_one_out": final.leaves_one_out},
             **_model(experiment, final, row, folder),
             **_parts(experiment, prepared, final, folder),
             "input": _input(experiment, folder),
             "grey": not np.ptp(final.examples[:8].read(), axis=1).any(),
             "precision": experiment.protocol.precision,
-            "threshold": threshold,
-            "tested": None if final.anew else mistakes(threshold["value"], *final.tested()),
-            "heat": _heat_range(final),
+            "frame_check": _frame_limits(experiment, final, good) if frame_check else None,
+            "tested": None,
+            "heat": heat_range(final.heat),
             "refitted": final.anew,
             "trained_on": len(final.fold.train),
             "run": {key: board.record[key] for key in ("name", "profile", "fingerprint")}
@@ -101,68 +112,22 @@ def export(
             | {"measured_on": board.title(board.headline)},
         }
         record = BundleRecord.model_validate(manifest)
+        file = onnx_file.OnnxFile(record, registry, folder) if as_onnx else None
+        if file:
+            good, bad = _with_own_scores(file, record, final, good, bad)
+            record.threshold = ThresholdRecord.model_validate(record["threshold"] | rule.apply(good, bad))
+        if not final.anew:
+            record.tested = MistakesRecord.model_validate(mistakes(record.threshold.value, *final.tested()))
         record.warnings = list(_warnings(record, board, final, bool(experiment.backbones.trained)))
-        archive.pack(folder, record.to_dict(), card.render(record), out)
+        if file:
+            file.write(record, good.scores, out)
+        else:
+            seen = [samples.hashes for samples in (*final.learnt_from, *good.sets, *bad.sets)]
+            write_scores(folder, good, bad, np.concatenate(seen))
+            if images and final.fitted.can_extend and not final.leaves_one_out:
+                record.kept_images = keep_images(folder, good, bad)
+            archive.pack(folder, record.to_dict(), card.render(record), out)
     return record.to_dict()
-
-
-def _data_of(origin: Origin) -> Path | None:
-    return origin.data if origin.data and (origin.data.is_dir() or "OODBENCH_DATA" not in os.environ) else None
-
-
-def _described(board: Board, name: str, seed: int | None) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    if name not in board.rows:
-        raise InputError(f"The run has no row '{name}'. {suggest(name, board.rows)}")
-    if (row := board.rows[name])["status"] != "ok":
-        raise InputError(f"{name} has no result in the run ({row['status']}: {row['reason']}).")
-    if not (cells := [cell for cell in row["cells"] if seed in (None, cell["seed"])]):
-        raise InputError(
-            f"--seed {seed}: the run has {', '.join(dict.fromkeys(str(c['seed']) for c in row['cells']))}."
-        )
-    return row, cells[0]
-
-
-def _experiment(
-    origin: Origin,
-    board: Board,
-    row: Mapping[str, Any],
-    root: str | Path | None,
-    registry: Registry,
-    sources: Sources,
-    device: str | None,
-) -> Experiment:
-    """Builds this row's entry and backbones alone, so that the plugins of other rows need not be here."""
-    dumped: dict[str, Any] = dict(board.protocol) | {"metrics": [], "published": []}
-    if row["use"].startswith("python:") or not set(row["backbones"]) <= set(dumped["backbones"]):
-        raise InputError(
-            f"{row['name']} was built from Python objects, and a bundle holds no code. Register them in a plugin, "
-            "name them in the protocol, and run it again."
-        )
-    dumped["detectors"] = [e for e in dumped["detectors"] if (e["name"] or e["use"]) == row["entry"]]
-    of_shots = [SHOTS] if len(dumped["data"].get("shots") or ()) > 1 else []
-    dumped["detectors"] = [e for e in dumped["detectors"] if [*e["sweep"], *of_shots] == list(row["swept"])]
-    for position, entry in enumerate(dumped["detectors"]):
-        if [row["swept"].get(BACKBONE)] == row["backbones"]:
-            dumped["detectors"][position] = entry | {"sweep": entry["sweep"] | {BACKBONE: row["backbones"]}}
-    dumped["backbones"] = {name: dumped["backbones"][name] for name in row["backbones"]}
-    if row["use"] not in registry.offers["detectors"]:
-        raise InputError(f"The detector '{row['use']}' is not installed. If it is in a file, pass that with --plugin.")
-    spec = origin.protocol(dumped, Path(root) if root else None)
-    return Experiment(spec, registry, sources, Scorer(device, spec.precision))
-
-
-def _prepared(experiment: Experiment, record: Mapping[str, Any]) -> Prepared:
-    try:
-        prepared = experiment.load_without_locating()
-    except InputError as error:
-        raise InputError(
-            f"{error} Export reads the run's data again; --root and --data say where it is now."
-        ) from error
-    if changed := [
-        key for key, then in record["data"].items() if prepared.sources.get(key, {}).get("hash") != then["hash"]
-    ]:
-        raise InputError(f"The data ({changed[0]}) has changed since the run. Run the protocol again, then export.")
-    return prepared
 
 
 def _model(experiment: Experiment, final: FinalFit, row: Row, folder: Path) -> dict[str, Any]:
@@ -212,12 +177,36 @@ def _input(experiment: Experiment, folder: Path) -> dict[str, Any]:
     return spec.model_dump() | {"ignore": f"{DATA}/{name}"}
 
 
-def _heat_range(final: FinalFit) -> list[float] | None:
-    """Overlays run from a good image's typical pixel to the peak that one in twenty good images passes."""
-    if not final.heat:
+def _frame_limits(experiment: Experiment, final: FinalFit, good: Held) -> dict[str, Any] | None:
+    """Sets the limits on the training images, and counts the held-out good frames that they refuse."""
+    spec = located_input(experiment.protocol.input, experiment.sources.data)
+    images = (part.image for part in originals(evenly(final.examples, FRAMES)))
+    if (check := fit_frame_check(images, spec, final.fitted.problem.boxed)) is None:
         return None
-    medians, peaks = np.concatenate(final.heat).T
-    return [float(np.median(medians)), float(np.quantile(peaks, 0.95))]
+    sets = good.sets if len(final.fold.train) else ()  # without training images, the holdout has set the limits
+    held = (part.image for samples in sets for part in originals(evenly(samples, FRAMES)))
+    faults = [check.fault(preprocess.open_image(image, spec)) for image in held]
+    return check.limits.to_dict() | {"refused": sum(map(bool, faults)), "tried": len(faults)}
+
+
+def _with_own_scores(
+    file: onnx_file.OnnxFile, record: BundleRecord, final: FinalFit, good: Held, bad: Held
+) -> tuple[Held, Held]:
+    """Compares the file with the bundle. Returns the good and the bad calibration scores that hold for the file.
+
+    Leave-one-out scores come from other fits. Those stay, and the training images serve for the comparison.
+    """
+    sets = [samples for side in (good, bad) for samples in side.sets]
+    expected = [side.scores[: sum(map(len, side.sets))] for side in (good, bad)]
+    if final.leaves_one_out:
+        sets.append(final.fold.train)
+        expected.append(final.fitted.score(final.fold.train).scores)
+    own = file.scores((part for samples in sets for part in originals(samples)), sum(map(len, sets)))
+    record.onnx = file.compare(own, np.concatenate(expected), good.scores)
+    if final.leaves_one_out:
+        return good, bad
+    record.onnx.sets_threshold = True
+    return Held(own[: len(good)], good.groups), Held(own[len(good) :], bad.groups)
 
 
 def _warnings(record: BundleRecord, board: Board, final: FinalFit, trained_backbone: bool) -> Iterator[str]:

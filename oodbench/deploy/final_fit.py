@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from oodbench.data.assembly import Prepared
-from oodbench.data.crossvalidation import final_division, make_fold, whole_division
+from oodbench.data.crossvalidation import final_division, real_fold, whole_division
 from oodbench.data.samples import Samples
-from oodbench.data.splits import Fold, TestSet
+from oodbench.data.splits import ROLES, Fold, TestSet
+from oodbench.deploy.calibration import Held as Held
+from oodbench.deploy.calibration import median_and_peak
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
 from oodbench.runner import leave_one_out
@@ -23,17 +25,6 @@ from oodbench.stats.estimates import ID_SET
 
 CALIBRATION_SHARES = (0.2, 0.3, 0.4, 0.5)  # the first that holds enough good rows is used
 FEW = 100  # good samples. With more, too small a calibration part is an error: leaving one out would take long
-
-
-@dataclass(frozen=True)
-class Held:
-    """The scores of held-out samples, with the group of each."""
-
-    scores: np.ndarray
-    groups: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.scores)
 
 
 @dataclass
@@ -54,6 +45,11 @@ class FinalFit:
         """In-distribution samples: those of the training, if there are any."""
         return self.fold.train if len(self.fold.train) else self.fold.holdout
 
+    @property
+    def learnt_from(self) -> list[Samples]:
+        """All samples that the fit could see."""
+        return [getattr(self.fold, role) for role in ROLES]
+
     def held(self, *sets: Samples, good: bool = False) -> Held:
         scored = [self.fitted.score(samples, "held out") for samples in sets]
         groups = [samples.groups for samples in sets]
@@ -63,8 +59,8 @@ class FinalFit:
                 scored.append(left_out)
                 groups.append(self.fold.train.groups[positions])
         if good:
-            self.heat += [np.quantile(maps, [0.5, 1], axis=(1, 2)).T for part in scored for maps in part.maps]
-        return Held(np.concatenate([part.scores for part in scored]), np.concatenate(groups))
+            self.heat += [median_and_peak(maps) for part in scored for maps in part.maps]
+        return Held(np.concatenate([part.scores for part in scored]), np.concatenate(groups), sets)
 
     def calibration(self, row: Row) -> tuple[Held, Held]:
         """Returns the scores of good and of bad samples that the fit was not trained on."""
@@ -116,7 +112,7 @@ def final_fit(
             leaves = True
         if leaves or (data.leave_one_out and shares == CALIBRATION_SHARES):
             division, leaves = whole_division(parts.whole, data, needs_holdout), True
-        fold = make_fold(parts, parts.as_labelled(), division)
+        fold = real_fold(parts.as_labelled(), division)
     else:
         index = _chosen([fold.name for fold in prepared.folds], fold_name)
         fold = prepared.folds[index]

@@ -28,10 +28,55 @@ class MistakesRecord(Record):
     miss: RateRecord | None
 
 
+class ReviewRecord(Record):
+    """The band from `value` up to the threshold, and the shares of held-out samples that land in it."""
+
+    value: float
+    target: float
+    good: RateRecord
+    bad: RateRecord | None
+    passed: RateRecord | None  # the bad samples below the band
+
+
 class ThresholdRecord(MistakesRecord):
+    false_alarm: RateRecord
     value: float
     rule: Literal["false_alarm", "recall", "youden"]
     target: float | None
+    per: Literal["image", "part"] = "image"
+    review: ReviewRecord | None = None
+
+
+class FrameLimits(Record):
+    """A frame outside these is not judged. `frame_check.Measures` says what is measured."""
+
+    width: int  # of a training image
+    height: int
+    narrowest: float  # width over height
+    widest: float
+    darkest: float
+    brightest: float
+    contrast: float  # this and the details are the least that pass
+    detail_across: float
+    detail_down: float
+    refused: int = 0  # of the held-out good frames
+    tried: int = 0
+
+
+class UpdateRecord(Record):
+    """How many images one `oodbench update` added, and which set the threshold."""
+
+    good: int
+    bad: int
+    threshold_from: Literal["kept", "new", "given"]  # the bundle's images, a share of --good, or --calibrate-on
+
+
+class OnnxRecord(Record):
+    """How an ONNX file's scores compared with the bundle's."""
+
+    compared: int
+    largest_difference: float
+    sets_threshold: bool  # the file's own scores do
 
 
 class FittedRecord(Record):
@@ -59,3 +104,7 @@ class BundleRecord(FittedRecord):
     trained_on: int
     run: dict[str, Any]  # where it comes from, and its AUROC there
     warnings: list[str] = []
+    frame_check: FrameLimits | None = None
+    kept_images: int = 0  # held-out images in the bundle
+    updates: list[UpdateRecord] = []
+    onnx: OnnxRecord | None = None  # only in an ONNX file's metadata

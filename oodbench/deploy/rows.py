@@ -5,19 +5,27 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from oodbench.data import boxes, preprocess
+from oodbench.data.decoding import in_memory
 from oodbench.data.feature_rules import FeatureRules
-from oodbench.data.framing import Frame, padded_box
+from oodbench.data.framing import Frame, located_input, padded_box
 from oodbench.data.locating import best_box
+from oodbench.data.samples import Details, Samples
 from oodbench.data.splits import Problem
 from oodbench.data.tables import normalise
+from oodbench.deploy.defects import Box
+from oodbench.deploy.frame_check import FrameCheck
 from oodbench.deploy.inputs import Part
+from oodbench.deploy.record import BundleRecord
+from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.schema import Input
+from oodbench.report.text import join
 
 
 @dataclass
@@ -31,6 +39,8 @@ class Verdict:
     pixels: np.ndarray | None = field(default=None, repr=False)  # C×H×W, as the detector saw them
     heat: np.ndarray | None = field(default=None, repr=False)  # H×W
     original_heat: np.ndarray | None = field(default=None, repr=False)  # the same, over the upright original image
+    warning: str = ""  # while the latest scores are unlike those of the calibration
+    boxes: list[Box] = field(default_factory=list)  # around a bad part's defects, in the upright original's pixels
 
 
 @dataclass
@@ -41,6 +51,7 @@ class DecodedPart:
     box: Sequence[float] = boxes.WHOLE
     scene: np.ndarray | None = None
     frame: Frame | None = None
+    fault: str = ""  # what the frame check found
 
 
 @dataclass(frozen=True)
@@ -51,8 +62,16 @@ class PartDecoder:
     problem: Problem
     table: Any  # as the manifest has it
     told: bool  # whether the detector reads each row's feature and template
-    locator: Any
-    start: Callable[[], Callable[[Any], np.ndarray]]  # opens the locator when it is first needed
+    locator: Any = None
+    start: Callable[[], Callable[[Any], np.ndarray]] | None = None  # opens the locator when it is first needed
+    frame_check: FrameCheck | None = None
+
+    @classmethod
+    def of(cls, record: BundleRecord, fitted: Fitted, folder: Path) -> "PartDecoder":
+        """Returns the decoder of a bundle in this folder, without its locator."""
+        inputs, problem = located_input(Input(**record.input), folder), fitted.problem
+        check = FrameCheck.of(record.frame_check, inputs, problem.boxed) if record.frame_check else None
+        return cls(inputs, problem, record.table, "meta" in fitted.detector.needs, frame_check=check)
 
     @functools.cached_property
     def rules(self) -> FeatureRules:
@@ -69,6 +88,13 @@ class PartDecoder:
         }
         return [] if self.locator else [key for key, is_needed in needed.items() if is_needed]
 
+    def require_whole_images(self, what: str) -> None:
+        """Raises an error unless an image file is all that a verdict takes."""
+        if self.inputs.kind != "image":
+            raise InputError(f"{what} is for images, and this bundle scores sequences.")
+        if self.needed:
+            raise InputError(f"{what} gives images alone, and this bundle must be told each one's {join(self.needed)}.")
+
     def rows(self, part: Part) -> list[DecodedPart]:
         if missing := [key for key in self.needed if getattr(part, key) is None]:
             raise InputError(
@@ -77,12 +103,23 @@ class PartDecoder:
             )
         if part.feature and self.rules.rename:
             part = dataclasses.replace(part, feature=self.rules.name(part.feature))
-        locate = self.start() if self.locator and part.box is None else None
+        locate = self.start() if self.locator and self.start and part.box is None else None
+        fault = ""
         try:
             item = part.image if self.inputs.kind == "sequence" else preprocess.open_image(part.image, self.inputs)
-            return [self._decoded(item, one) for one in (self._located(part, locate(item)) if locate else [part])]
+            if self.frame_check and not self._sees_the_frame:
+                fault = self.frame_check.fault(item)
+            rows = [self._decoded(item, one) for one in (self._located(part, locate(item)) if locate else [part])]
+            if self.frame_check and self._sees_the_frame:
+                fault = self.frame_check.fault(item, rows[0].verdict.pixels)
         except Exception as error:
-            return [DecodedPart(Verdict(str(part.name), error=describe(error), feature=part.feature or ""))]
+            rows = [DecodedPart(Verdict(str(part.name), error=describe(error), feature=part.feature or ""))]
+        return [dataclasses.replace(row, fault=fault) for row in rows]
+
+    @property
+    def _sees_the_frame(self) -> bool:
+        """Whether the detector's input is what the frame check measures, so that one resizing serves both."""
+        return not self.problem.boxed and self.inputs.exposure == "keep"
 
     def _located(self, part: Part, detections: np.ndarray) -> list[Part]:
         """Returns a part for the given feature, or for each feature of the template that best fits what was found."""
@@ -106,8 +143,7 @@ class PartDecoder:
     def _decoded(self, item: Any, part: Part) -> DecodedPart:
         problem, verdict = self.problem, Verdict(str(part.name), feature=part.feature or "")
         inputs = self.inputs.once_read
-        row = DecodedPart(verdict, _index("feature", part.feature, problem.features))
-        row.template = _index("template", self.rules.template(verdict.feature) or part.template, problem.templates)
+        row = DecodedPart(verdict, *indices_of(part, problem, self.rules))
         if self.locator and problem.features and not part.feature:
             raise InputError("a box needs its feature")
         if not problem.boxed:
@@ -126,7 +162,22 @@ class PartDecoder:
         return row
 
 
+def indices_of(part: Part, problem: Problem, rules: FeatureRules) -> tuple[int, int]:
+    """Returns the positions of the part's feature and template among those of the problem."""
+    feature = _index("feature", part.feature, problem.features)
+    return feature, _index("template", rules.template(part.feature or "") or part.template, problem.templates)
+
+
 def _index(kind: str, name: str | None, known: Sequence[str]) -> int:
     if name and known and normalise(name) not in known:
         raise InputError(f"the bundle knows no {kind} '{name}'. {suggest(name, known)}")
     return known.index(normalise(name)) if name and known else 0
+
+
+def as_samples(rows: Sequence[DecodedPart], problem: Problem) -> Samples:
+    """Returns decoded rows as a `Fitted` takes them."""
+    names = [row.verdict.file for row in rows]
+    column = {key: np.array([getattr(row, key) for row in rows]) for key in ("feature", "template", "box", "scene")}
+    scenes = in_memory(column["scene"], names) if problem.boxed else None
+    details = Details(problem.features, problem.templates, column["feature"], column["template"], column["box"], scenes)
+    return in_memory(np.array([row.verdict.pixels for row in rows]), names, details)

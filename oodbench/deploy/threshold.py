@@ -1,11 +1,13 @@
 """The rule that turns held-out scores into a threshold, and the mistakes to expect from it."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from oodbench.deploy.final_fit import Held
+from oodbench.deploy.calibration import Held
+from oodbench.deploy.record import ThresholdRecord
 from oodbench.errors import InputError
 from oodbench.stats.thresholds import (
     Rate,
@@ -22,21 +24,36 @@ class Rule:
     name: str  # false_alarm, recall or youden
     target: float | None
     per: str = "image"  # or part: what the target is a share of
+    review: float | None = None  # the share of the good that a band below the threshold may hold
 
     @classmethod
     def of(
-        cls, false_alarm: float | None, recall: float | None, youden: bool, default: float, per: str = "image"
+        cls,
+        false_alarm: float | None,
+        recall: float | None,
+        youden: bool,
+        default: float,
+        per: str = "image",
+        review: float | None = None,
     ) -> "Rule":
+        if review is not None and not 0 < review < 1:
+            raise InputError(f"--review is a fraction between 0 and 1, not {review:g}.")
         if per not in ("image", "part"):
             raise InputError(f"--per is image or part, not '{per}'.")
         if (false_alarm is not None) + (recall is not None) + youden > 1:
             raise InputError("Give only one of --false-alarm, --recall and --youden.")
         if youden:
-            return cls("youden", None, per)
+            return cls("youden", None, per, review)
         name, target = ("false_alarm", false_alarm) if recall is None else ("recall", recall)
         if target is not None and not 0 < target < 1:
             raise InputError(f"--{name.replace('_', '-')} is a fraction between 0 and 1, not {target:g}.")
-        return cls(name, default if target is None else target, per)
+        return cls(name, default if target is None else target, per, review)
+
+    @classmethod
+    def of_record(cls, threshold: ThresholdRecord) -> "Rule":
+        """Returns the rule that set a bundle's threshold."""
+        review = threshold.review.target if threshold.review else None
+        return cls(threshold.rule, threshold.target, threshold.per, review)
 
     @property
     def least_good(self) -> int:
@@ -47,7 +64,7 @@ class Rule:
         count = len(by_part(good) if self.per == "part" else good)
         if self.name != "false_alarm" or self.target is None or not count:
             return self
-        return Rule(self.name, supported_rate(count, self.target), self.per)
+        return dataclasses.replace(self, target=supported_rate(count, self.target))
 
     def apply(self, good: Held, bad: Held) -> dict[str, Any]:
         """Returns the manifest's `threshold`."""
@@ -62,7 +79,30 @@ class Rule:
                 raise InputError(f"{error} With --per part, all images of a part are one sample.") from error
         promised = {"false_alarm": "false_alarm", "recall": "miss"}.get(self.name)
         rates = mistakes(value, good, bad, promised, tuned=self.name == "youden")
+        if self.review:
+            rates["review"] = self._band(value, self.review, good, bad)
         return {"value": value, "rule": self.name, "target": self.target, "per": self.per, **rates}
+
+    def _band(self, threshold: float, share: float, good: Held, bad: Held) -> dict[str, Any]:
+        """Returns the manifest's `review`. The band reaches down by as many good samples as make up `share`."""
+        if self.per == "part":
+            good, bad = by_part(good), by_part(bad)
+        passed = np.sort(good.scores[good.scores <= threshold])
+        count = int(round(share * (len(good) + 1), 9))
+        if count < 1:
+            raise InputError(
+                f"{len(good)} held-out good samples cannot set a band for --review {share:g}: "
+                f"{least_samples(share)} is the least that can support it."
+            )
+        if count >= len(passed):
+            raise InputError(f"--review {share:g} would leave no part to be called good. Lower it.")
+        lower = float(passed[-1 - count])
+
+        def inside(held: Held) -> dict[str, Any] | None:
+            return rate_of((held.scores > lower) & (held.scores <= threshold), held.groups)
+
+        below = rate_of(bad.scores <= lower, bad.groups)
+        return {"value": lower, "target": share, "good": inside(good), "bad": inside(bad), "passed": below}
 
     def _threshold(self, good: np.ndarray, bad: np.ndarray) -> float:
         if self.target is None:
@@ -92,11 +132,18 @@ def mistakes(
 
 
 def _rates(threshold: float, good: Held, bad: Held, promised: str | None, tuned: bool) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, held, wrong in (("false_alarm", good, good.scores > threshold), ("miss", bad, bad.scores <= threshold)):
-        found[name] = None
-        if len(held):
-            rate = Rate.of(wrong, held.groups)
-            value, low, high = rate.expected() if name == promised else (rate.value, *rate.interval(tuned))
-            found[name] = {"value": value, "low": low, "high": high, **vars(rate)}
-    return found
+    return {
+        "false_alarm": rate_of(good.scores > threshold, good.groups, promised == "false_alarm", tuned),
+        "miss": rate_of(bad.scores <= threshold, bad.groups, promised == "miss", tuned),
+    }
+
+
+def rate_of(
+    events: np.ndarray, groups: np.ndarray, promised: bool = False, tuned: bool = False
+) -> dict[str, Any] | None:
+    """Returns the share of true values as a `RateRecord` holds it, or None if there are no samples."""
+    if not len(events):
+        return None
+    rate = Rate.of(events, groups)
+    value, low, high = rate.expected() if promised else (rate.value, *rate.interval(tuned))
+    return {"value": value, "low": low, "high": high, **vars(rate)}

@@ -1,14 +1,18 @@
 """`oodbench score`: verdicts as a CSV file, and heat maps as pictures."""
 
 import csv
+import io
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
+import pandas as pd
+from PIL import Image, ImageDraw
 
 from oodbench import progress
 from oodbench.data.image_files import upright_size
@@ -31,32 +35,67 @@ def check_target(out: Path) -> None:
 
 
 def write_verdicts(
-    bundle: Bundle, paths: Sequence[Path], out: Path, overlays: Path | None, encoding: str | None = None
+    bundle: Bundle,
+    paths: Sequence[Path],
+    out: Path,
+    overlays: Path | None,
+    encoding: str | None = None,
+    extra: Sequence[str] = (),
 ) -> Counter[str]:
-    """Returns how many rows have each verdict."""
+    """Returns how many rows have each verdict. `extra` names further columns."""
+    check_overlays(bundle, overlays, paths)
+    columns = bundle.columns_with(extra)
+    parts, counts, last = list(bundle.parts(paths, encoding)), Counter[str](), None
+    with (
+        atomic(out) as partial,
+        partial.open("wb") as file,
+        progress.task("scoring", len({part.name for part in parts})) as advance,
+    ):
+        file.write(csv_line(columns))
+        for verdict in bundle.verdicts(parts, locate=bool(overlays) or "boxes" in columns):
+            file.write(csv_line([getattr(verdict, name) for name in columns]))
+            counts[verdict.verdict] += 1
+            if overlays:
+                write_overlay(bundle, verdict, Path(verdict.file), overlays, counts.total())
+            advance(verdict.file != last)
+            last = verdict.file
+    return counts
+
+
+def write_table(table: pd.DataFrame, out: Path) -> None:
+    with atomic(out) as partial:
+        partial.write_bytes(b"".join(map(csv_line, [list(table), *table.itertuples(index=False)])))
+
+
+def csv_line(values: Sequence[Any]) -> bytes:
+    """Returns a row of the table. Text stays text in a spreadsheet, NaN is left empty, and boxes are JSON."""
+    cells: list[Any] = []
+    for value in values:
+        if isinstance(value, str):
+            cells.append(as_text(value))
+        elif isinstance(value, list):
+            cells.append(json.dumps(value) if value else "")
+        else:
+            cells.append("" if math.isnan(value) else value)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(cells)
+    return line.getvalue().encode("utf-8", "backslashreplace")
+
+
+def check_overlays(bundle: Bundle, overlays: Path | None, paths: Sequence[Path]) -> None:
     if overlays and not bundle.manifest["heat"]:
         raise InputError(f"--overlays: {bundle.manifest['name']} gives no heat maps.")
     if overlays and (inside := [path for path in paths if overlays.resolve().is_relative_to(path.resolve())]):
         raise InputError(f"--overlays {overlays} lies in {inside[0]}, whose images are scored. Choose another folder.")
-    parts, counts, last = list(bundle.parts(paths, encoding)), Counter[str](), None
-    with (
-        atomic(out) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-        progress.task("scoring", len({part.name for part in parts})) as advance,
-    ):
-        (table := csv.writer(file, lineterminator="\n")).writerow(bundle.columns)
-        for verdict in bundle.stream(parts):
-            cells = (getattr(verdict, name) for name in bundle.columns)
-            table.writerow(as_text(c) if isinstance(c, str) else "" if math.isnan(c) else c for c in cells)
-            counts[verdict.verdict] += 1
-            if overlays and verdict.heat is not None:
-                name = re.sub(r"[^\w.-]+", "_", f"{Path(verdict.file).stem[:100]} {verdict.feature}".strip())
-                usual, peak = bundle.manifest["heat"]
-                picture = overlay(verdict, usual, peak, bundle.open(Path(verdict.file)))
-                _save_overlay(picture, overlays / verdict.verdict / f"{counts.total():05}-{name}.png")
-            advance(verdict.file != last)
-            last = verdict.file
-    return counts
+
+
+def write_overlay(bundle: Bundle, verdict: Verdict, image: Any, overlays: Path, row: int) -> None:
+    """Draws the verdict's heat map, if it has one, into the subfolder of its verdict. `row` is its row in the table."""
+    if verdict.heat is not None:
+        name = re.sub(r"[^\w.-]+", "_", f"{Path(verdict.file).stem[:100]} {verdict.feature}".strip())
+        usual, peak = bundle.manifest["heat"]
+        picture = overlay(verdict, usual, peak, bundle.open(image))
+        _save_overlay(picture, overlays / verdict.verdict / f"{row:05}-{name}.png")
 
 
 def _save_overlay(picture: Image.Image, file: Path) -> None:
@@ -73,7 +112,7 @@ def _save_overlay(picture: Image.Image, file: Path) -> None:
 
 
 def overlay(verdict: Verdict, usual: float, peak: float, original: Image.Image | None = None) -> Image.Image:
-    """Returns the image beside its heat map, in which red begins at the peak that good images seldom pass.
+    """Returns the image with its boxes beside its heat map, which is red from the peak that good images seldom pass.
 
     The image is `original`, or without it the detector's input.
     """
@@ -88,6 +127,10 @@ def overlay(verdict: Verdict, usual: float, peak: float, original: Image.Image |
     colours = Image.fromarray(colormaps["turbo"](level, bytes=True)).convert("RGB")
     pair = Image.new("RGB", (2 * image.width, image.height))
     pair.paste(image)
+    for left, top, right, bottom in verdict.boxes if original else ():
+        ImageDraw.Draw(pair).rectangle(
+            (left, top, right - 1, bottom - 1), outline="red", width=max(1, image.width // 400)
+        )
     pair.paste(Image.composite(colours, image, Image.fromarray((0.65 * level).astype(np.uint8))), (image.width, 0))
     scale = max(1, OVERLAY_SIDE / pair.height)
     return pair.resize((round(scale * pair.width), round(scale * pair.height)))

@@ -4,15 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
 from oodbench import progress
 from oodbench.data import crossvalidation, depth, similar
-from oodbench.data.files import refuse_dangling_links
-from oodbench.data.labels import Labels, read_labels
+from oodbench.data.labels import Labels
 from oodbench.data.parts import Parts, thumbnails_of
 from oodbench.errors import InputError
 from oodbench.init import accounts, layout, sizing, text
@@ -29,8 +28,6 @@ MINUTES = 10
 FALSE_ALARM = 0.05
 FEW_BAD_PARTS = 30
 
-Model = TypeVar("Model", Input, LabelTable)
-
 
 def init(
     path: Path,
@@ -46,21 +43,10 @@ def init(
     reading: Mapping[str, Any] | None = None,
 ) -> Iterator[str]:
     """Yields what it finds, line by line, and writes `out` at the end. `reading` may give `bands` and `page`."""
-    refuse_dangling_links([path])
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}.")
-    table = layout.find_table(path)
-    if table:
-        keys = layout.of_table(table, good, bad, columns, unlabelled, encoding, header)
-    else:
-        keys = layout.of_folder(path, good, bad, unlabelled)
-    keys = {"path": str(table or path), **keys}
-    if pattern:
-        keys["group_pattern"] = pattern
-    labels = read_labels(_checked(keys), table or path, Path(keys["root"]) if "root" in keys else None, None)
-    refuse_input("--out", out, [table, *labels.files, *(labels.masks or ())])
+    labels, keys = layout.labels_of(path, good, bad, columns, pattern, unlabelled, encoding, header)
+    refuse_input("--out", out, [layout.find_table(path), *labels.files, *(labels.masks or ())])
     yield from accounts.lines(labels, keys)
     images, reading = sizing.measure(labels), dict(reading or {})
     yield from _scale(labels, reading)
@@ -89,7 +75,7 @@ def init(
 
 def _scale(labels: Labels, reading: dict[str, Any]) -> Iterator[str]:
     """Adds `bits` or `range` to `reading`, if the images do not fill their files' own scale."""
-    spec, files = _valid(Input, reading), list(dict.fromkeys(labels.files))
+    spec, files = layout.valid(Input, reading), list(dict.fromkeys(labels.files))
     try:
         span = depth.span_of(files, spec, most=None)
     except InputError as error:
@@ -101,14 +87,7 @@ def _scale(labels: Labels, reading: dict[str, Any]) -> Iterator[str]:
 
 
 def _checked(keys: Mapping[str, Any]) -> LabelTable:
-    return _valid(LabelTable, keys)
-
-
-def _valid(model: type[Model], keys: Mapping[str, Any]) -> Model:
-    try:
-        return model(**keys)
-    except ValueError as error:
-        raise InputError(str(error.errors()[0]["msg"]).removeprefix("Value error, ")) from error  # type: ignore[attr-defined]
+    return layout.valid(LabelTable, keys)
 
 
 def _leaks(parts: Parts, keys: dict[str, Any]) -> Iterator[str]:

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from oodbench.data.files import find_file
+from oodbench.data.files import find_file, refuse_dangling_links
 from oodbench.data.folders import read_parts_folder
 from oodbench.data.label_words import BAD, GOOD, LOOSE, UNLABELLED, may_mean_good
-from oodbench.data.labels import SPLITS
+from oodbench.data.labels import SPLITS, Labels, read_labels
 from oodbench.data.layouts import PLAIN
 from oodbench.data.tables import NoHeader, Table, names_an_image, normalise, read_table
 from oodbench.errors import InputError, suggest
+from oodbench.protocol.schema import Input, LabelTable
 
 _NO_LABEL = {"train", "test", "val", "valid", "validation", "mask", "masks", "ground_truth", *UNLABELLED} - {LOOSE}
 _COLUMNS = {
@@ -26,6 +27,41 @@ _COLUMNS = {
     "category": ["category", "object", "product"],
 }
 _TABLES = (".csv", ".tsv", ".xlsx")
+
+Model = TypeVar("Model", Input, LabelTable)
+
+
+def labels_of(
+    path: Path,
+    good: Sequence[str],
+    bad: Sequence[str],
+    columns: Mapping[str, str | None],
+    pattern: str | None,
+    unlabelled: Sequence[str],
+    encoding: str | None,
+    header: bool,
+) -> tuple[Labels, dict[str, Any]]:
+    """Returns the rows of a folder or table, and the keys with which a protocol would read them."""
+    refuse_dangling_links([path])
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if table := find_table(path):
+        keys = of_table(table, good, bad, columns, unlabelled, encoding, header)
+    else:
+        keys = of_folder(path, good, bad, unlabelled)
+    keys = {"path": str(table or path), **keys}
+    if pattern:
+        keys["group_pattern"] = pattern
+    root = Path(keys["root"]) if "root" in keys else None
+    return read_labels(valid(LabelTable, keys), table or path, root, None), keys
+
+
+def valid(model: type[Model], keys: Mapping[str, Any]) -> Model:
+    """Returns the model of these keys, or raises its first complaint as an `InputError`."""
+    try:
+        return model(**keys)
+    except ValueError as error:
+        raise InputError(str(error.errors()[0]["msg"]).removeprefix("Value error, ")) from error  # type: ignore[attr-defined]
 
 
 def find_table(path: Path) -> Path | None:

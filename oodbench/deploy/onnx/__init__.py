@@ -1,0 +1,1 @@
+"""A bundle as one ONNX file, which runs without Python and torch."""

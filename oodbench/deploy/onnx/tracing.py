@@ -1,0 +1,96 @@
+"""Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input of a fixed size."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from oodbench.contract.batch import Batch, Meta, Scores
+from oodbench.deploy.onnx.graph import OPSET
+from oodbench.engine.fitted import Fitted
+from oodbench.engine.fitting import modules_of
+from oodbench.engine.providers import Ingredients
+from oodbench.errors import InputError, describe
+
+
+class _Unrandom(Batch):
+    def uniform(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
+        raise InputError("it draws random numbers from a hash of each image")
+
+    normal = uniform
+
+
+class _Scoring(nn.Module):
+    """Gives the score of a batch of one, and its 1×1×H×W heat map if the detector has one."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__()
+        self.fitted = fitted
+
+    def forward(self, inputs: Tensor, scenes: Tensor, feature: Tensor, template: Tensor, box: Tensor) -> Any:
+        supply = self.fitted.supply
+        given = Ingredients(supply, None)  # type: ignore[arg-type]
+        given.inputs, given.scenes, given.meta = inputs, scenes, Meta(feature, template, box)
+        scores = self.fitted.detector.score(_Unrandom(feature, supply.values(given)))
+        if not isinstance(scores, Scores):
+            return (scores.double().reshape(1),)
+        heat = nn.functional.interpolate(scores.maps[:, None].float(), supply.shape[1:], mode="bilinear")
+        return scores.values.double().reshape(1), heat
+
+
+def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
+    """Returns a graph with the inputs and outputs of `_Scoring`. The fit must be on the CPU, in float32."""
+    index = torch.zeros(1, dtype=torch.long)
+    examples: Mapping[str, Tensor] = {
+        "inputs": torch.rand(1, *fitted.supply.shape),
+        "scenes": torch.rand(1, *scene_shape),
+        "feature": index,
+        "template": index.clone(),
+        "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
+    }
+    module, arguments = _Scoring(fitted).eval(), tuple(examples.values())
+    for own in modules_of(fitted.detector):
+        own.requires_grad_(False)
+    try:
+        with torch.no_grad(), _quietly():
+            module(*arguments)  # whatever is worked out on first use must not be part of the graph
+            program = torch.export.export(module, arguments, strict=False)
+            written = torch.onnx.export(
+                program, input_names=list(examples), opset_version=OPSET, dynamo=True, verbose=False
+            )
+    except Exception as error:
+        raise InputError(_reason(error)) from error
+    assert written is not None
+    written.optimize()
+    graph = written.model_proto.graph
+    for node in graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    return graph
+
+
+def _reason(error: BaseException) -> str:
+    """Returns the first cause of a failed export in a line."""
+    while error.__cause__ and not isinstance(error, InputError):
+        error = error.__cause__
+    if isinstance(error, InputError):
+        return str(error)
+    if "DataDependent" in type(error).__name__:
+        return "its steps depend on the image's values, and a graph's are fixed"
+    return f"its code has a step that ONNX lacks ({describe(error)[:200]})"
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silences the exporter's remarks on its own workings."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

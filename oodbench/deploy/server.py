@@ -1,0 +1,177 @@
+"""`oodbench serve`: verdicts over HTTP. This module needs the extra `serve`."""
+
+import asyncio
+import ipaddress
+import math
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, Field
+from starlette.requests import ClientDisconnect
+
+from oodbench import progress
+from oodbench.deploy.bundle import Bundle
+from oodbench.deploy.inputs import Part
+from oodbench.deploy.rows import Verdict
+from oodbench.errors import InputError
+
+UPLOAD_SECONDS = 30
+# How PNG, JPEG, TIFF, BMP, GIF, WebP, PGM and PPM begin. Pillow's other readers are not offered to the network.
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"II", b"MM", b"BM", b"GIF8", b"RIFF", b"P2", b"P3", b"P5", b"P6")
+_WORST_FIRST = ["error", "bad", "review", "good"]
+_BODY = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    401: {"description": "The token is missing or wrong"},
+    408: {"description": f"The body took over {UPLOAD_SECONDS} s to arrive"},
+    413: {"description": "The body is too large"},
+    415: {"description": "The body is not an image file"},
+    422: {"description": "The image is damaged, or a parameter is wrong"},
+    503: {"description": "Too many requests are waiting; try again"},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    token: str | None = None
+    max_bytes: int = 64_000_000
+    queue: int = 16  # requests that are being read, waiting or being scored
+
+
+class Row(BaseModel):
+    verdict: Literal["good", "review", "bad", "error"]
+    score: float | None = Field(description="Higher is more anomalous")
+    p_value: float | None = Field(description="About the share of good parts that score as high")
+    error: str = Field(description="Why the verdict is `error`")
+    warning: str = Field(description="Set while the latest scores are unlike those of the calibration")
+    boxes: list[tuple[int, int, int, int]] = Field(description="Left, top, right and bottom, in the image's pixels")
+    feature: str
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Row":
+        fields = {name: getattr(verdict, name) for name in cls.model_fields}
+        if math.isnan(verdict.score):
+            fields["score"] = fields["p_value"] = None
+        return cls(**fields)
+
+
+class Answer(Row):
+    """The verdict on an image. If a locator found several features in it, that of the worst."""
+
+    features: list[Row] = Field(description="The verdict on each feature, if the bundle has a locator")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    detector: str
+    waiting: int
+    warning: str
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def make_app(bundle: Bundle, settings: Settings) -> FastAPI:
+    """Images are decoded and scored by one thread, in turn, so memory does not grow with the clients."""
+    if bundle.decoder.inputs.kind != "image":
+        raise InputError(f"{bundle.record.name} scores sequences, and the server takes images.")
+    worker, waiting = ThreadPoolExecutor(1), 0
+    bearer = HTTPBearer(auto_error=False)
+
+    async def admitted(
+        request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
+    ) -> None:
+        if settings.token is None:
+            # A web page can make a browser on this machine send requests, but only under the page's own name.
+            if not is_loopback(request.url.hostname or ""):
+                raise HTTPException(403, "Without a token, the server answers only to a loopback address or localhost.")
+        elif not (given and secrets.compare_digest(given.credentials.encode(), settings.token.encode())):
+            raise HTTPException(401, "Send the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
+
+    app = FastAPI(title="oodbench", version=version("oodbench"), summary="Verdicts on images", redoc_url=None)
+
+    @app.get("/health")
+    async def health() -> Health:
+        """Answers also while the queue is full, and needs no token."""
+        return Health(status="ok", detector=bundle.record.name, waiting=waiting, warning=bundle.warning)
+
+    @app.get("/card", dependencies=[Depends(admitted)], response_class=PlainTextResponse)
+    async def card() -> str:
+        """The bundle's card, as Markdown."""
+        return bundle.card
+
+    @app.post("/score", dependencies=[Depends(admitted)], responses=_FAILURES, openapi_extra={"requestBody": _BODY})
+    async def score(
+        request: Request,
+        response: Response,
+        feature: Annotated[str | None, Query(description="For a bundle that must be told it")] = None,
+        template: Annotated[str | None, Query(description="Likewise")] = None,
+        box: Annotated[str | None, Query(description="Likewise: left,top,right,bottom from 0 to 1")] = None,
+    ) -> Answer:
+        """Judges the image file that is the request's body. A frame that fails the frame check has status 200."""
+        nonlocal waiting
+        if int(request.headers.get("content-length", 0)) > settings.max_bytes:
+            raise _too_large(settings)
+        if waiting >= settings.queue:
+            raise HTTPException(503, f"{waiting} requests are waiting. Try again.", {"Retry-After": "1"})
+        waiting += 1
+        try:
+            part = Part(await _image_of(request, settings), feature, template, _corners(box), "the request")
+            answer = await asyncio.get_running_loop().run_in_executor(worker, _answer, bundle, part)
+        finally:
+            waiting -= 1
+        if answer.score is None and not answer.features:
+            response.status_code = 422
+        return answer
+
+    return app
+
+
+def _too_large(settings: Settings) -> HTTPException:
+    return HTTPException(413, f"The body is above the limit of {settings.max_bytes:,} bytes; see --max-mb.")
+
+
+async def _image_of(request: Request, settings: Settings) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > settings.max_bytes:
+                    raise _too_large(settings)
+    except (TimeoutError, ClientDisconnect) as error:
+        raise HTTPException(408, f"The body did not arrive within {UPLOAD_SECONDS} s.") from error
+    if not body.startswith(_SIGNATURES):
+        raise HTTPException(
+            415,
+            "The body must be the bytes of one image file, as with `curl --data-binary @part.png`: "
+            "no form, JSON, path or address.",
+        )
+    return bytes(body)
+
+
+def _corners(box: str | None) -> list[float] | None:
+    try:
+        return [float(corner) for corner in box.split(",")] if box else None
+    except ValueError as error:
+        raise HTTPException(422, "box is four numbers with commas between them.") from error
+
+
+def _answer(bundle: Bundle, part: Part) -> Answer:
+    try:
+        with progress.shown():
+            rows = [Row.of(verdict) for verdict in bundle.stream([part])]
+    except InputError as error:
+        raise HTTPException(422, f"Give these as query parameters: {', '.join(bundle.decoder.needed)}.") from error
+    worst = min(rows, key=lambda row: (_WORST_FIRST.index(row.verdict), -(row.score or 0)))
+    located = bundle.decoder.locator is not None and any(row.feature for row in rows)
+    return Answer(**worst.model_dump(), features=rows if located else [])

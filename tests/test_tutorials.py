@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
-from test_docs import blocks
 
 import oodbench
+from line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
+from test_docs import blocks
 
 
 def with_a_tiny_backbone(protocol):

@@ -56,6 +56,14 @@ def test_detectors_by_models_with_a_checkpoint_for_each_seed(run, toy, checkpoin
         run(*entries, seeds=[2])
 
 
+def test_a_row_on_a_swept_list_of_backbones_is_exported(run, toy):
+    toy["backbones"] |= {"second": toy["backbones"]["cnn"] | {"hidden": 8}, "third": toy["backbones"]["cnn"]}
+    result = run({"use": "knn", "sweep": {"backbone": [["cnn", "second"], "third"]}})
+    oodbench.export("out", name := result.record["rows"][0]["name"], "b.ood", quiet=True)
+    scores = oodbench.load("b.ood").score(np.load("odd.npz")["images"])["score"]
+    np.testing.assert_allclose(scores, scores_of(result, name, "odd"), 1e-4)
+
+
 def test_without_training_data(run, toy, checkpoints):
     del toy["data"]["train"]
     toy["backbones"]["loaded"]["classes"] = 3

@@ -96,7 +96,9 @@ def test_detectors_of_good_parts(names):
 
 def test_detectors_of_a_classifier(run):
     Path("plates.py").write_text(PLUGIN)
-    run(*(names := ["knn", "msp", "energy", "gen"]))
+    run(*(names := ["knn", "msp", "energy", "mahalanobis"]), "odin")
+    with pytest.raises(oodbench.InputError, match="takes gradients"):
+        export("odin", "b.onnx")
     for name in names:
         compare(name, [np.dstack([image] * 3) for image in np.load("odd.npz")["images"][:3]])
 

@@ -22,7 +22,7 @@ from oodbench.deploy.frame_check import fit_frame_check
 from oodbench.deploy.onnx import file as onnx_file
 from oodbench.deploy.originals import evenly, originals
 from oodbench.deploy.record import BundleRecord, MistakesRecord, ThresholdRecord
-from oodbench.deploy.sameness import check_against_run
+from oodbench.deploy.sameness import check_against_run, scores_of_run
 from oodbench.deploy.saving import load_fitted, save_fitted, score_pattern
 from oodbench.deploy.threshold import Rule, mistakes
 from oodbench.errors import Diverged, InputError, Skip, describe
@@ -117,7 +117,8 @@ def export(
             good, bad = _with_own_scores(file, record, final, good, bad)
             record.threshold = ThresholdRecord.model_validate(record["threshold"] | rule.apply(good, bad))
         if not final.anew:
-            record.tested = MistakesRecord.model_validate(mistakes(record.threshold.value, *final.tested()))
+            tested = final.tested(scores_of_run(prepared, final, store))
+            record.tested = MistakesRecord.model_validate(mistakes(record.threshold.value, *tested))
         record.warnings = list(_warnings(record, board, final, bool(experiment.backbones.trained)))
         if file:
             file.write(record, good.scores, out)

@@ -67,20 +67,27 @@ class FinalFit:
         fold, test = self.fold, self.fold.tests[ID_SET]
         if not self.anew:
             return self.held(fold.holdout, good=True), self.held(fold.holdout_outliers)
-        bad = [self._really_bad(test)]
+        bad = [test.samples[self._is_really_bad(test)]]
         if not ("outliers" in self.plan.rows[0].access or row.entry.tune or self.locator):  # it has seen no bad part
             seen = np.concatenate([fold.train.groups, fold.holdout.groups])
             bad += [side[~np.isin(side.groups, seen)] for side in (fold.outliers, fold.holdout_outliers)]
         return self.held(test.samples[~test.is_ood], good=True), self.held(*bad)
 
-    def tested(self) -> tuple[Held, Held]:
-        """Returns the scores of an evaluated fit's good and bad test samples. They never set the threshold."""
-        tests = self.fold.tests.values()
-        return self.held(*(test.samples[~test.is_ood] for test in tests)), self.held(*map(self._really_bad, tests))
+    def tested(self, stored: Mapping[str, np.ndarray] | None = None) -> tuple[Held, Held]:
+        """Returns the scores of an evaluated fit's good and bad test samples. They never set the threshold.
 
-    def _really_bad(self, test: TestSet) -> Samples:
+        Sets that are not among the `stored` scores are scored now.
+        """
+        tests, stored = self.fold.tests, stored or {}
+        scores = np.concatenate([stored[n] if n in stored else self.held(t.samples).scores for n, t in tests.items()])
+        groups = np.concatenate([test.samples.groups for test in tests.values()])
+        is_good = np.concatenate([~test.is_ood for test in tests.values()])
+        is_bad = np.concatenate([self._is_really_bad(test) for test in tests.values()])
+        return Held(scores[is_good], groups[is_good]), Held(scores[is_bad], groups[is_bad])
+
+    def _is_really_bad(self, test: TestSet) -> np.ndarray:
         table = self.plan.protocol.data.table
-        return test.samples[:0] if table and table.made_up_defects else test.samples[test.is_ood]
+        return np.zeros_like(test.is_ood) if table and table.made_up_defects else test.is_ood
 
 
 def final_fit(

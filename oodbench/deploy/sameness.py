@@ -2,7 +2,11 @@
 
 import dataclasses
 
+import numpy as np
+import pandas as pd
+
 from oodbench.data.assembly import Prepared
+from oodbench.data.splits import Fold
 from oodbench.deploy.final_fit import FinalFit
 from oodbench.errors import InputError
 from oodbench.runner import replay
@@ -37,11 +41,22 @@ def check_against_run(
             fold = experiment.locating.fold(prepared.parts, prepared.divisions[0])[0]
         plan = make_plan(experiment.protocol, [fold], [dataclasses.replace(row, seeds=[seed])], experiment.backbones)
         fitted = Fitter(plan, experiment.backbones).ready(plan.cells[0])
+    sets = {name: test.samples for name, test in fold.tests.items()}
+    if not replay.reproduces(fitted, sets, _of_fold(scores, prepared, fold, row, seed)):
+        raise InputError(_changed(experiment, row))
+
+
+def scores_of_run(prepared: Prepared, final: FinalFit, store: RunStore) -> dict[str, np.ndarray]:
+    """Returns by set the test scores that the run has stored for an evaluated fit, so that no image is scored again."""
+    if (scores := store.read_table("scores")) is None:
+        return {}
+    return _of_fold(scores, prepared, final.fold, final.plan.rows[0], final.fitted.supply.seed)
+
+
+def _of_fold(scores: pd.DataFrame, prepared: Prepared, fold: Fold, row: Row, seed: int) -> dict[str, np.ndarray]:
     index = [one.name for one in prepared.folds].index(fold.name)
     own = scores[(scores["detector"] == row.name) & (scores["seed"] == seed) & (scores["fold"] == index)]
-    sets = {name: test.samples for name, test in fold.tests.items()}
-    if not replay.reproduces(fitted, sets, {name: own["score"][own["set"] == name].to_numpy() for name in sets}):
-        raise InputError(_changed(experiment, row))
+    return {name: own["score"][own["set"] == name].to_numpy() for name in fold.tests}
 
 
 def _changed(experiment: Experiment, row: Row) -> str:

@@ -1,14 +1,16 @@
 """Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input of a fixed size."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from oodbench.contract.batch import Batch, Meta, Scores
 from oodbench.deploy.onnx.graph import OPSET
@@ -25,6 +27,19 @@ class _Unrandom(Batch):
     normal = uniform
 
 
+class _ForOnnx(TorchFunctionMode):
+    """Spells out what ONNX has no operator for, and refuses what cannot be spelt out."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.autograd.grad, torch.Tensor.backward):
+            raise InputError("it takes gradients")
+        if function is torch.cdist and args[2:] == () and (kwargs or {}).get("p", 2) == 2:
+            rows, others = args
+            squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
+            return (squares - 2 * rows @ others.mT).clamp(min=0).sqrt()
+        return function(*args, **(kwargs or {}))
+
+
 class _Scoring(nn.Module):
     """Gives the score of a batch of one, and its 1×1×H×W heat map if the detector has one."""
 
@@ -36,7 +51,8 @@ class _Scoring(nn.Module):
         supply = self.fitted.supply
         given = Ingredients(supply, None)  # type: ignore[arg-type]
         given.inputs, given.scenes, given.meta = inputs, scenes, Meta(feature, template, box)
-        scores = self.fitted.detector.score(_Unrandom(feature, supply.values(given)))
+        with _ForOnnx():
+            scores = self.fitted.detector.score(_Unrandom(feature, supply.values(given)))
         if not isinstance(scores, Scores):
             return (scores.double().reshape(1),)
         heat = nn.functional.interpolate(scores.maps[:, None].float(), supply.shape[1:], mode="bilinear")
@@ -90,7 +106,7 @@ def _quietly() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)

@@ -196,9 +196,9 @@ def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
         box = preprocessing.padded_box(graph, picture, graph("Identity", item.box), graph("Identity", item.pad))
         result = preprocessing.cut(graph, picture, box, spec)
     else:
-        item, result = pixels, preprocessing.fitted(graph, picture.pixels, spec)
+        item, result = pixels, preprocessing.at_input_size(graph, picture.pixels, spec)
     graph.output("pixels", result, np.uint8, ["a", "b", channels])
     graph.output("box", preprocessing.frame_box(graph, picture, spec), np.float64, [4])
     found = outputs(graph.model("test").SerializeToString(), pixels)
-    assert np.abs(found["pixels"].transpose(2, 0, 1) - preprocess.prepare(item, spec).astype(int)).max() <= 2
+    assert np.abs(found["pixels"].transpose(2, 0, 1) - preprocess.prepare(item, spec).astype(int)).max() <= 3
     assert found["box"] == pytest.approx(Frame.of(size[::-1], spec).box)

@@ -17,7 +17,7 @@ import oodbench
 from line import PLUGIN, PLUGIN_OPTION, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
 from oodbench.data.pixels import content_hashes
 from oodbench.deploy.calibration import kept_images
-from oodbench.deploy.updating import _decoded
+from oodbench.deploy.new_images import decoded
 from test_bundles import brief
 from test_onnx import assert_alike, outputs
 
@@ -46,12 +46,13 @@ def later():
 def test_evaluate_counts_what_score_says(later, cli):
     Image.new("RGB", (96, 64)).save("later/ok/dead.png")
     shutil.copy("plates/train/good/0.png", "later/ok/old.png")
-    status, out, _ = cli("evaluate", "b.ood", "later", "--json", "--out", "judged.csv", *PLUGIN_OPTION)
+    status, out, error = cli("evaluate", "b.ood", "later", "--json", "--out", "judged.csv", *PLUGIN_OPTION)
     result, scored = json.loads(out), load("b.ood").score(["later/ok", "later/ng"]).set_index("file")["verdict"]
     alarms = [f"later/ok/{seed}.png" for seed in range(500, 530) if scored[f"later/ok/{seed}.png"] == "bad"]
     misses = [name for name, verdict in scored.items() if "ng" in name.split("/") and verdict == "good"]
     assert (status, sorted(result["false_alarms"]), sorted(result["misses"])) == (0, alarms, misses)
-    false_alarms, missed = result["rates"]
+    false_alarms, missed, unjudged = result["rates"]
+    assert (unjudged["measured"]["events"], unjudged["measured"]["samples"], error) == (1, 31, "")
     assert (false_alarms["measured"]["samples"], missed["measured"]["samples"]) == (30, 12)
     interval = stats.binomtest(len(misses), 12).proportion_ci()
     assert (missed["measured"]["low"], missed["measured"]["high"]) == pytest.approx(tuple(interval))
@@ -96,7 +97,7 @@ def test_an_updated_gaussian_is_that_of_all_the_images(name):
     update(good=["more"])
     old, held = load("b.ood"), set(pd.read_parquet("out/calibration.parquet")["sample"])
     files = [file for file in Path("plates/train/good").iterdir() if file.relative_to("plates").as_posix() not in held]
-    samples = _decoded(old, list(old.parts([*files, "more"])), "good")
+    samples = decoded(old, list(old.parts([*files, "more"])), "good")
     patches = old.fitted.detector.patches(old.fitted.supply.batch(samples))
     detector = load("new.ood").fitted.detector
     if name == "padim":
@@ -123,7 +124,7 @@ def test_bad_images_move_a_probe_as_a_new_fit_would(run):
     old, new = load("b.ood"), load("new.ood")
     assert (new.score(images)["score"] > old.score(images)["score"]).all()
     given = [np.load(f"{name}.npz")["images"] for name in ("train", "outliers")]
-    sides = [_decoded(old, list(old.parts(pixels)), "") for pixels in (*given, images)]
+    sides = [decoded(old, list(old.parts(pixels)), "") for pixels in (*given, images)]
     held = np.concatenate([content_hashes(kept.pixels) for kept in kept_images(old.folder).values()])
     features = [old.fitted.supply.batch(side[~np.isin(side.hashes, held)]).features for side in sides]
     probe, labels = old.fitted.detector, np.repeat([0, 1, 1], [len(rows) for rows in features])
@@ -154,7 +155,12 @@ def test_update_refuses_with_the_cause(later, cli):
     run_plates(on_the_backbone("patch_gaussian"))
     export("patch_gaussian", "g.ood")
     Image.new("RGB", (96, 64)).save("dead.png")
+    Path("later/week.csv").write_text("file;quality\nok/500.png;1\nng/600.png;0")
     cases = {
+        "has the labels ng, ok": ["g.ood", "--good", "later"],
+        "has the labels good, spot": ["g.ood", "--calibrate-on", "plates/test"],
+        "has the labels 0, 1": ["g.ood", "--good", "later/week.csv"],
+        "ends in .onnx": ["g.ood", "--good", "later/ok", "--onnx", "new.ood"],
         "cannot learn from new images": ["b.ood", "--good", "later/ok"],
         "learns from good images alone": ["g.ood", "--bad", "later/ng"],
         "dead.png cannot serve as a good image: the frame is blank": ["g.ood", "--good", "later/ok", "dead.png"],

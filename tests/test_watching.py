@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import oodbench
 from line import PLUGIN_OPTION, SPOT, encoded, export, load, plate, run_plates, save_plates
@@ -39,9 +40,11 @@ def wait_for(count):
 
 
 @contextmanager
-def watcher(bundle):
+def watcher(bundle, overlays=None):
     stop = threading.Event()
-    thread = threading.Thread(target=lambda: list(watching.watch(bundle, Path("in"), Path("scores.csv"), stop=stop)))
+    thread = threading.Thread(
+        target=lambda: list(watching.watch(bundle, Path("in"), Path("scores.csv"), overlays, stop=stop))
+    )
     thread.start()
     try:
         yield
@@ -106,9 +109,44 @@ def test_it_goes_on_from_a_plain_score(bundle, cli):
     save_plates("in", [1], SPOT)
     with watcher(bundle):
         wait_for(2)
-    assert rows() == [("0.png", "bad"), ("1.png", "bad")]
+        Image.new("RGB", (96, 64)).save("in/0.png")
+        wait_for(3)
+    assert rows() == [("0.png", "bad"), ("1.png", "bad"), ("0.png", "error")]
+    assert "table of a watched folder" in cli("score", "b.ood", "in", *PLUGIN_OPTION)[2]
     assert "this command's columns" in cli("score", "b.ood", "--watch", "in", "--extra", "boxes", *PLUGIN_OPTION)[2]
     assert "is missing" in cli("score", "b.ood", "--watch", "nowhere", *PLUGIN_OPTION)[2]
     assert "Give either" in cli("score", "b.ood", *PLUGIN_OPTION)[2]
     with open_ledger(Path("scores.csv"), bundle.columns), pytest.raises(oodbench.InputError, match="Another watcher"):
         next(watching.watch(bundle, Path("in"), Path("scores.csv")))
+
+
+def test_what_people_do_to_the_table(bundle):
+    save_plates("in", [0], SPOT)
+    with watcher(bundle, Path("heat")):
+        wait_for(1)
+        older = Path("scores.csv").read_bytes()
+        save_plates("in", [1], SPOT)
+        wait_for(2)
+        Path("saved").write_bytes(b"\xef\xbb\xbf" + older.replace(b"\n", b"\r\n").rstrip())
+        Path("saved").replace("scores.csv")
+        wait_for(2)
+        assert rows() == [("0.png", "bad"), ("1.png", "bad")]
+        Path("scores.csv").rename("early-shift.csv")
+        wait_for(0)
+    save_plates("in", [0], (0, 0, 9, 9))
+    with watcher(bundle, Path("heat")):
+        wait_for(1)
+        time.sleep(0.3)
+    assert rows() == [("0.png", "bad")]
+    assert sorted(file.name for file in Path("heat/bad").iterdir()) == ["00001-0.png", "00002-1.png", "00003-0.png"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_no_name_stops_it(bundle):
+    names = [os.fsdecode(b"pr\xfcf.png"), "a\rb.png", '=1,"2".png', "件" * 82 + ".png", "last.png"]
+    for count, name in enumerate(names, 1):
+        with watcher(bundle, Path("heat")):
+            time.sleep(0.15)
+            plate(count, SPOT).save(Path("in", name))
+            wait_for(count)
+    assert [name for name, _ in rows()] == ["pr\\udcfcf.png", *names[1:]]

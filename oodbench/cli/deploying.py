@@ -147,7 +147,8 @@ def score(
     if bool(paths) == bool(watch):
         raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
     refuse_input("--out", out, [bundle, *(paths or ()), *(plugins or ())])
-    verdicts.check_target(out)
+    if not watch:
+        verdicts.check_target(out)
     with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
         if watch:
             for verdict in watching.watch(loaded, watch, out, overlays, listed(extra)):

@@ -58,6 +58,7 @@ class Bundle:
         self._problem, self._input = decoder.problem, decoder.inputs
         start = _opener(locator, self.folder / "locator", str(scorer.device), self._resources)
         self.decoder = dataclasses.replace(decoder, locator=locator, start=start)
+        self.warns_of_drift = True  # turn it off for images that do not come as they would on a line
         self._drift = DriftMonitor(self._good, self.threshold, record.threshold.false_alarm)
         if record.probe is not None:
             now = score_pattern(self.fitted)
@@ -163,7 +164,7 @@ class Bundle:
             verdict.verdict = "review"
         else:
             verdict.verdict = "good"
-        if self._drift.add(verdict.score):
+        if self.warns_of_drift and self._drift.add(verdict.score):
             progress.warn(f"At {verdict.file}: {self.warning}.")
         verdict.warning = self.warning
         return verdict
@@ -182,7 +183,7 @@ class Bundle:
 
     def _check_share(self, flagged: int, scored: int) -> None:
         rate = self.record.threshold.false_alarm
-        if too_many_flagged(flagged, scored, rate, chance=1e-3):
+        if self.warns_of_drift and too_many_flagged(flagged, scored, rate, chance=1e-3):
             progress.warn(
                 f"{flagged:,} of {scored:,} are flagged, where calibration predicts {rate.value:.1%} of good parts. "
                 "Unless that many are bad, the light, camera or product has changed: look at some, and fit again."

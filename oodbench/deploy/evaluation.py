@@ -16,6 +16,7 @@ from oodbench.deploy.bundle import Bundle, load
 from oodbench.deploy.calibration import Held
 from oodbench.deploy.card import promised_misses
 from oodbench.deploy.inputs import Part
+from oodbench.deploy.rows import worst
 from oodbench.deploy.threshold import by_part, mistakes, rate_of
 from oodbench.errors import InputError, suggest
 from oodbench.init.layout import labels_of
@@ -77,6 +78,7 @@ def evaluate(
     notes = [f"{len(labels.unlabelled):,} images have no label, and are left out."] if labels.unlabelled else []
     rows = _chosen_rows(labels, category, notes)
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as loaded:
+        loaded.warns_of_drift = False
         table = _verdicts(loaded, labels, rows)
         if loaded.seen is None:
             notes.append("This bundle does not record its images, so any that it was fitted on flatter these figures.")
@@ -91,10 +93,15 @@ def evaluate(
             if judged.empty:
                 raise InputError(f"No image could be judged, such as {example}.")
             counts = " and ".join(f"{count:,} {label}" for label, count in errors["label"].value_counts().items())
-            notes.append(f"{counts} images could not be judged, and count in no rate, such as {example}.")
+            notes.append(
+                f"{counts} images could not be judged, and are neither false alarms nor misses, such as {example}."
+            )
         is_bad = (judged["label"] == "bad").to_numpy()
         auroc = compute_metrics(is_bad, judged["score"])["auroc"] if is_bad.any() and not is_bad.all() else None
-        return Evaluation(list(_comparisons(loaded, judged)), auroc, table.drop(columns="hash"), notes)
+        rates = list(_comparisons(loaded, judged))
+        if len(errors):
+            rates.append(_unjudged(loaded, table[table["label"] == "good"]))
+        return Evaluation(rates, auroc, table.drop(columns="hash"), notes)
 
 
 def _chosen_rows(labels: Labels, category: str | None, notes: list[str]) -> np.ndarray:
@@ -118,13 +125,21 @@ def _verdicts(bundle: Bundle, labels: Labels, rows: np.ndarray) -> pd.DataFrame:
         for row in rows:
             told = {key: str(labels.columns[key][row]) for key in ("feature", "template") if key in labels.columns}
             box = labels.boxes[row].tolist() if labels.boxes is not None and not bundle.decoder.locator else None
-            verdicts = bundle.verdicts([Part(labels.files[row], box=box, **told)])
-            worst = max(verdicts, key=lambda verdict: np.inf if verdict.error else verdict.score)
-            cells = {name: getattr(worst, name) for name in bundle.columns}
+            verdict = worst(bundle.verdicts([Part(labels.files[row], box=box, **told)]))
+            cells = {name: getattr(verdict, name) for name in bundle.columns}
             cells |= {"label": "bad" if labels.is_bad[row] else "good", "part": str(groups[row])}
-            found.append(cells | {"hash": 0 if worst.pixels is None else content_hash(worst.pixels.tobytes())})
+            found.append(cells | {"hash": 0 if verdict.pixels is None else content_hash(verdict.pixels.tobytes())})
             advance(1)
     return pd.DataFrame(found)
+
+
+def _unjudged(bundle: Bundle, good: pd.DataFrame) -> Comparison:
+    """Returns the share of good images with the verdict error, which a line rejects too."""
+    limits, promised = bundle.record.frame_check, None
+    if limits:
+        promised = rate_of(np.arange(limits.tried) < limits.refused, np.arange(limits.tried))
+    measured = rate_of((good["verdict"] == "error").to_numpy(), good["part"].to_numpy(str))
+    return Comparison("Good ones not judged", measured, promised)
 
 
 def _comparisons(bundle: Bundle, judged: pd.DataFrame) -> Iterator[Comparison]:

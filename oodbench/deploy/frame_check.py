@@ -27,7 +27,7 @@ BRIGHTER_AT_LEAST = 20  # grey levels, for parts on a white ground
 
 @dataclass(frozen=True)
 class Measures:
-    """Of one frame, in grey levels at the size that the detector sees."""
+    """What is measured of one frame, in grey levels at the size that the detector sees."""
 
     size: tuple[int, int]  # the original's width and height
     brightness: float  # the mean

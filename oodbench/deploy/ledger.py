@@ -1,28 +1,34 @@
 """The table of a watched folder, which only grows, and from which a killed watcher goes on.
 
-Beside the table lies a journal with a line of JSON for each file: its size, time and pixels when it was judged, and how
-many rows the table then has for it. That line is written first, and counts only if the table has those rows. The
-journal serves to tell a file that was replaced from one that is listed.
+Beside the table lies a journal with a line of JSON for each file that was judged. That line is written before the
+file's rows, and counts only if the table has them. The journal serves to tell a replaced file from a listed one.
 """
 
 import csv
+import io
 import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from oodbench import progress
 from oodbench.data.pixels import content_hash
 from oodbench.deploy.rows import Verdict
-from oodbench.deploy.verdicts import csv_line
+from oodbench.deploy.verdicts import csv_line, journal_of
 from oodbench.errors import InputError
 
+_MOVED = "table_moved_away"  # a journal's line with this key says that all earlier rows are in another file now
 
-class Stamp(NamedTuple):
+
+@dataclass(frozen=True)
+class Stamp:
+    """What changes when a file is written."""
+
     size: int
     modified: int  # in nanoseconds
 
@@ -36,55 +42,105 @@ class Stamp(NamedTuple):
         return cls(found.st_size, found.st_mtime_ns) if file.is_file() else None
 
 
-class Ledger:
-    def __init__(self, table: Path, columns: Sequence[str]) -> None:
-        self._table, self._journal, self._columns = table, table.with_name(f".{table.name}.journal"), list(columns)
-        self._listed: Counter[str] = Counter()  # rows, by the file's name
-        self._stamps: dict[str, tuple[Stamp, int]] = {}  # with the hash of its pixels
-        self._read_table()
-        for line in _whole_lines(self._journal):
-            name, size, modified, pixels, rows = json.loads(line)
-            if rows <= self._listed[name]:
-                self._stamps[name] = Stamp(size, modified), pixels
-        self.rows = self._listed.total()
+@dataclass(frozen=True)
+class _Entry:
+    """A line of the journal."""
 
-    def _read_table(self) -> None:
-        header = csv_line(self._columns)
-        if self._table.is_file():
-            with self._table.open("rb") as file:
-                first = file.readline()
-            if first != header and not header.startswith(first):
-                raise InputError(
-                    f"{self._table} does not begin with this command's columns ({header.decode().strip()}), so no row "
-                    "can be added to it. Choose another --out."
-                )
-        for row in csv.DictReader(_whole_lines(self._table)):
-            self._listed[_name(Path(row["file"].removeprefix("'")))] += 1
-        if not self._listed:
+    file: str
+    size: int
+    modified: int
+    pixels: int | None  # their hash, unless a plain `score` listed the file
+    rows: int  # that the table has for this file, once the new ones are written
+
+
+class Ledger:
+    """`rows` counts all rows so far, also those of tables that were moved away."""
+
+    def __init__(self, table: Path, columns: Sequence[str]) -> None:
+        self._table, self._journal, self._columns = table, journal_of(table), list(columns)
+        if not table.exists():
             self._journal.unlink(missing_ok=True)
+        self._read()
+
+    def _read(self) -> None:
+        self._listed = Counter(_name(Path(file.removeprefix("'"))) for file in self._files_in_table())
+        self._entries: dict[str, _Entry] = {}
+        self.rows, entries = self._listed.total(), []
+        for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
+            with suppress(ValueError):  # a line that a kill has cut short
+                fields = json.loads(line)
+                if _MOVED in fields:
+                    self.rows += fields[_MOVED]
+                    self._entries |= {entry.file: entry for entry in entries}
+                    entries = []
+                else:
+                    entries.append(_Entry(**fields))
+        self._entries |= {entry.file: entry for entry in entries if entry.rows <= self._listed[entry.file]}
+        self._read_at = Stamp.of(self._table)
+        self._write_rows(b"")
+
+    def _files_in_table(self) -> list[str]:
+        """Returns the table's first column. A last row that a kill has cut short is removed from the file."""
+        content = self._table.read_bytes() if self._table.exists() else b""
+        header, (whole, _, last) = csv_line(self._columns), content.rpartition(b"\n")
+        if not header.startswith(content) and _cells(content.partition(b"\n")[0]) != [self._columns]:
+            raise InputError(
+                f"{self._table} does not begin with this command's columns ({header.decode().strip()}), so no row can "
+                "be added to it. If a spreadsheet has saved it, or it is another table, move it away or change --out."
+            )
+        if last and [len(row) for row in _cells(last)] == [len(self._columns)] and whole:
+            _append(self._table, b"\n")
+        elif last:
+            content = content[: -len(last)]
+            os.truncate(self._table, len(content))
+        return [row[0] for row in _cells(content)[1:] if row and row[0]]
+
+    def follow_changes(self) -> bool:
+        """Takes note of what another program has done to the table. Returns whether rows may have gone missing."""
+        now = Stamp.of(self._table)
+        if now == self._written:
+            return False
+        if now is None:
+            progress.say(f"{self._table} was moved away. A new one begins, for the files from now on.")
+            self._write_journal({_MOVED: self._listed.total()})
+        else:
+            progress.warn(f"Another program has changed {self._table}. Files that it no longer lists are judged again.")
+        self._read()
+        return now is not None
 
     def lists(self, file: Path, stamp: Stamp) -> bool:
-        """Returns whether the table has the file in this state. One that a plain `score` listed is taken to be so."""
+        """Returns whether the table has the file in this state."""
         name = _name(file)
-        return self._stamps[name][0] == stamp if name in self._stamps else self._listed[name] > 0
+        if name not in self._entries and self._listed[name]:  # by a plain `score`, which keeps no journal
+            if self._read_at is None or stamp.modified > self._read_at.modified:
+                return False
+            self._enter(_Entry(name, stamp.size, stamp.modified, None, self._listed[name]))
+        entry = self._entries.get(name)
+        return entry is not None and Stamp(entry.size, entry.modified) == stamp
 
     def is_repeat(self, file: Path, verdicts: Sequence[Verdict]) -> bool:
         """Returns whether the file is listed with the same pixels, as after it was touched or copied again."""
-        return _name(file) in self._stamps and self._stamps[_name(file)][1] == _pixel_hash(verdicts)
+        entry = self._entries.get(_name(file))
+        return entry is not None and entry.pixels == _pixel_hash(verdicts)
 
-    def add(self, file: Path, stamp: Stamp, verdicts: Sequence[Verdict], as_rows: bool = True) -> None:
-        name, pixels = _name(file), _pixel_hash(verdicts)
-        lines = [csv_line([getattr(verdict, column) for column in self._columns]) for verdict in verdicts if as_rows]
-        self._listed[name] += len(lines)
-        self._stamps[name] = stamp, pixels
-        self.rows += len(lines)
-        _append(self._journal, json.dumps([name, *stamp, pixels, self._listed[name]]).encode() + b"\n")
-        self.append(b"".join(lines))
+    def add(self, file: Path, stamp: Stamp, verdicts: Sequence[Verdict]) -> None:
+        """Records that the file was judged in this state, with a row for each verdict unless it is a repeat."""
+        name, new = _name(file), () if self.is_repeat(file, verdicts) else verdicts
+        self._listed[name] += len(new)
+        self.rows += len(new)
+        self._enter(_Entry(name, stamp.size, stamp.modified, _pixel_hash(verdicts), self._listed[name]))
+        self._write_rows(b"".join(csv_line([getattr(verdict, key) for key in self._columns]) for verdict in new))
 
-    def append(self, lines: bytes) -> None:
-        """Adds lines to the table, after the header if it is new or was moved away."""
+    def _enter(self, entry: _Entry) -> None:
+        self._entries[entry.file] = entry
+        self._write_journal(asdict(entry))
+
+    def _write_journal(self, fields: dict[str, object]) -> None:
+        _append(self._journal, b"\n" + json.dumps(fields).encode())
+
+    def _write_rows(self, lines: bytes) -> None:
         is_new = not self._table.exists() or not self._table.stat().st_size
-        _append(self._table, csv_line(self._columns) + lines if is_new else lines)
+        self._written = _append(self._table, csv_line(self._columns) + lines if is_new else lines)
 
 
 @contextmanager
@@ -97,8 +153,12 @@ def open_ledger(table: Path, columns: Sequence[str]) -> Iterator[Ledger]:
         raise InputError(f"Another watcher is writing to {table}. Stop it, or choose another --out.") from error
     with lock:
         ledger = Ledger(table, columns)
-        ledger.append(b"")
+        journal_of(table).touch()  # by which a plain `score` knows that it must not replace the table
         yield ledger
+
+
+def _cells(content: bytes) -> list[list[str]]:
+    return list(csv.reader(io.StringIO(content.decode("utf-8-sig", "replace"), newline="")))
 
 
 def _name(file: Path) -> str:
@@ -111,20 +171,11 @@ def _pixel_hash(verdicts: Sequence[Verdict]) -> int:
     return content_hash(b"".join(verdict.pixels.tobytes() for verdict in verdicts if verdict.pixels is not None))
 
 
-def _whole_lines(file: Path) -> Iterator[str]:
-    """Yields a file's lines, and cuts off a last one that a kill has left unfinished."""
-    if not file.is_file():
-        return
-    with file.open("r+b") as opened:
-        for line in iter(opened.readline, b""):
-            if line.endswith(b"\n"):
-                yield line.decode("utf-8", "replace")
-            else:
-                opened.truncate(opened.tell() - len(line))
-
-
-def _append(file: Path, content: bytes) -> None:
+def _append(file: Path, content: bytes) -> Stamp:
+    """Returns the stamp of the file that was written, even if another has taken its name by then."""
     with file.open("ab") as opened:
         opened.write(content)
         opened.flush()
+        written = os.fstat(opened.fileno())
         os.fsync(opened.fileno())
+    return Stamp(written.st_size, written.st_mtime_ns)

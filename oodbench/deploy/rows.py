@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,11 @@ class Verdict:
     original_heat: np.ndarray | None = field(default=None, repr=False)  # the same, over the upright original image
     warning: str = ""  # while the latest scores are unlike those of the calibration
     boxes: list[Box] = field(default_factory=list)  # around a bad part's defects, in the upright original's pixels
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Returns the verdict that stands for an image with several features: an error, or else the highest score's."""
+    return max(verdicts, key=lambda verdict: math.inf if verdict.error else verdict.score)
 
 
 @dataclass

@@ -18,13 +18,12 @@ from starlette.requests import ClientDisconnect
 from oodbench import progress
 from oodbench.deploy.bundle import Bundle
 from oodbench.deploy.inputs import Part
-from oodbench.deploy.rows import Verdict
+from oodbench.deploy.rows import Verdict, worst
 from oodbench.errors import InputError
 
 UPLOAD_SECONDS = 30
 # How PNG, JPEG, TIFF, BMP, GIF, WebP, PGM and PPM begin. Pillow's other readers are not offered to the network.
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"II", b"MM", b"BM", b"GIF8", b"RIFF", b"P2", b"P3", b"P5", b"P6")
-_WORST_FIRST = ["error", "bad", "review", "good"]
 _BODY = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 _FAILURES: dict[int | str, dict[str, Any]] = {
     401: {"description": "The token is missing or wrong"},
@@ -43,7 +42,7 @@ class Settings:
     queue: int = 16  # requests that are being read, waiting or being scored
 
 
-class Row(BaseModel):
+class Judgement(BaseModel):
     verdict: Literal["good", "review", "bad", "error"]
     score: float | None = Field(description="Higher is more anomalous")
     p_value: float | None = Field(description="About the share of good parts that score as high")
@@ -53,17 +52,17 @@ class Row(BaseModel):
     feature: str
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Row":
+    def of(cls, verdict: Verdict) -> "Judgement":
         fields = {name: getattr(verdict, name) for name in cls.model_fields}
         if math.isnan(verdict.score):
             fields["score"] = fields["p_value"] = None
         return cls(**fields)
 
 
-class Answer(Row):
+class Answer(Judgement):
     """The verdict on an image. If a locator found several features in it, that of the worst."""
 
-    features: list[Row] = Field(description="The verdict on each feature, if the bundle has a locator")
+    features: list[Judgement] = Field(description="The verdict on each feature, if the bundle has a locator")
 
 
 class Health(BaseModel):
@@ -126,6 +125,7 @@ def make_app(bundle: Bundle, settings: Settings) -> FastAPI:
         waiting += 1
         try:
             part = Part(await _image_of(request, settings), feature, template, _corners(box), "the request")
+            _check_parameters(bundle, part)
             answer = await asyncio.get_running_loop().run_in_executor(worker, _answer, bundle, part)
         finally:
             waiting -= 1
@@ -166,12 +166,18 @@ def _corners(box: str | None) -> list[float] | None:
         raise HTTPException(422, "box is four numbers with commas between them.") from error
 
 
+def _check_parameters(bundle: Bundle, part: Part) -> None:
+    problem = bundle.decoder.problem
+    takes = {"feature": problem.features, "template": problem.templates, "box": problem.boxed}
+    if missing := [key for key in bundle.decoder.needed if getattr(part, key) is None]:
+        raise HTTPException(422, f"This bundle must be told these, as query parameters: {', '.join(missing)}.")
+    if unused := [key for key, is_taken in takes.items() if getattr(part, key) is not None and not is_taken]:
+        raise HTTPException(422, f"This bundle takes no {unused[0]}.")
+
+
 def _answer(bundle: Bundle, part: Part) -> Answer:
-    try:
-        with progress.shown():
-            rows = [Row.of(verdict) for verdict in bundle.stream([part])]
-    except InputError as error:
-        raise HTTPException(422, f"Give these as query parameters: {', '.join(bundle.decoder.needed)}.") from error
-    worst = min(rows, key=lambda row: (_WORST_FIRST.index(row.verdict), -(row.score or 0)))
-    located = bundle.decoder.locator is not None and any(row.feature for row in rows)
-    return Answer(**worst.model_dump(), features=rows if located else [])
+    with progress.shown():
+        verdicts = list(bundle.stream([part]))
+    located = bundle.decoder.locator is not None and any(verdict.feature for verdict in verdicts)
+    features = [Judgement.of(verdict) for verdict in verdicts] if located else []
+    return Answer(**Judgement.of(worst(verdicts)).model_dump(), features=features)

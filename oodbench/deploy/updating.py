@@ -1,7 +1,6 @@
 """`oodbench.update`: a new bundle that has also learnt from new images, without the original data."""
 
 import dataclasses
-import itertools
 import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -17,10 +16,9 @@ from oodbench.data.splits import Fold
 from oodbench.deploy import archive, calibration, card
 from oodbench.deploy.bundle import Bundle, load
 from oodbench.deploy.calibration import Held
-from oodbench.deploy.inputs import Part
+from oodbench.deploy.new_images import decoded, new_samples, parts_of
 from oodbench.deploy.onnx import file as onnx_file
 from oodbench.deploy.record import BundleRecord
-from oodbench.deploy.rows import as_samples
 from oodbench.deploy.saving import DETECTOR_FILE, score_pattern
 from oodbench.deploy.threshold import Rule
 from oodbench.engine.fitted import FitTask, Fitted
@@ -31,7 +29,6 @@ from oodbench.store.outputs import refuse_input
 
 HELD_SHARE = 0.2  # of the new good images, if those have to set the threshold
 COMPARED = 30  # images on which an ONNX file is compared with the new bundle
-_OPTIONS = {"good": "--good", "bad": "--bad", "held": "--calibrate-on"}
 
 Paths = Sequence[str | Path]
 
@@ -54,8 +51,8 @@ def update(
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as old:
         _check_method(old, bool(good), bool(bad))
         given = {"good": good, "bad": bad, "held": calibrate_on}
-        parts = {role: list(old.parts(paths)) for role, paths in given.items()}
-        new = _new_samples(old, parts)
+        parts = {role: parts_of(old, paths, role) for role, paths in given.items()}
+        new = new_samples(old, parts)
         rule, kept = Rule.of_record(old.record.threshold), _kept_samples(old)
         learnt, held_good, source = _divided(new, kept["good"], rule)
         fitted = _extended(old, learnt, new["bad"])
@@ -79,7 +76,7 @@ def update(
         if onnx:
             examples = [part for some in parts.values() for part in some][:COMPARED]
             file = onnx_file.OnnxFile(record, Registry(plugins), old.folder)
-            expected = fitted.score(_decoded(old, examples, "good")).scores
+            expected = fitted.score(decoded(old, examples)).scores
             own = file.scores(examples, len(examples))
             compared = file.compare(own, expected, good_scores.scores)
             file.write(record.model_copy(update={"onnx": compared, "kept_images": 0}), good_scores.scores, onnx)
@@ -97,6 +94,8 @@ def _check_arguments(bundle: Path, out: Path, onnx: Path | None, has_images: boo
     refuse_input("--out", out, [bundle])
     archive.check_target(out)
     if onnx:
+        if onnx.suffix.lower() != ".onnx":
+            raise InputError(f"--onnx takes a name that ends in .onnx, not {onnx}.")
         onnx_file.check_target(onnx)
 
 
@@ -116,43 +115,8 @@ def _check_method(old: Bundle, has_good: bool, has_bad: bool) -> None:
         )
 
 
-def _decoded(old: Bundle, parts: Sequence[Part], role: str) -> Samples:
-    """Raises an error for the first image that cannot be judged, since a fault must not be learnt."""
-    rows = [row for part in parts for row in old.decoder.rows(part)]
-    for row in rows:
-        if cause := row.fault or row.verdict.error:
-            raise InputError(f"{row.verdict.file} cannot serve as a {role} image: {cause}. Nothing was written.")
-    return as_samples(rows, old.decoder.problem) if rows else _none(old)
-
-
-def _none(old: Bundle) -> Samples:
-    return in_memory(np.empty((0, *old.decoder.inputs.shape), np.uint8), [])
-
-
-def _new_samples(old: Bundle, parts: dict[str, list[Part]]) -> dict[str, Samples]:
-    """Returns the images of each role once, without those that the bundle has been fitted or calibrated on."""
-    new = {role: _decoded(old, some, "bad" if role == "bad" else "good") for role, some in parts.items()}
-    for one, other in itertools.combinations(new, 2):
-        if len(both := new[one].ids[np.isin(new[one].hashes, new[other].hashes)]):
-            raise InputError(f"{both[0]} is given with both {_OPTIONS[one]} and {_OPTIONS[other]}. Choose one.")
-    for role, samples in new.items():
-        samples = samples[np.sort(np.unique(samples.hashes, return_index=True)[1])]
-        known = np.isin(samples.hashes, () if old.seen is None else old.seen)
-        if known.any():
-            progress.warn(
-                f"{_OPTIONS[role]}: {known.sum():,} are left out, such as {samples.ids[known][0]}, since the bundle "
-                "was fitted or calibrated on them."
-            )
-        new[role] = samples[~known]
-    if not any(map(len, new.values())):
-        raise InputError("The bundle was fitted or calibrated on all of these images already.")
-    if old.seen is None:
-        progress.warn("This bundle does not record its images. The threshold holds only if all these are new to it.")
-    return new
-
-
 def _kept_samples(old: Bundle) -> dict[str, Samples]:
-    samples = {"good": _none(old), "bad": _none(old)}
+    samples = {"good": decoded(old, []), "bad": decoded(old, [])}
     for kind, kept in calibration.kept_images(old.folder).items():
         names = [f"held-out {kind} image {number}" for number in range(len(kept.groups))]
         samples[kind] = dataclasses.replace(in_memory(kept.pixels, names), groups=kept.groups)

@@ -24,8 +24,15 @@ from oodbench.store.run import as_text
 OVERLAY_SIDE = 256  # at least
 
 
+def journal_of(table: Path) -> Path:
+    """Returns the file that lies beside the table of a watched folder."""
+    return table.with_name(f".{table.name}.journal")
+
+
 def check_target(out: Path) -> None:
-    """Earlier verdicts may be replaced, and nothing else."""
+    """Earlier verdicts may be replaced, and nothing else; nor those of a watcher, whose images may be gone."""
+    if out.exists() and journal_of(out).exists():
+        raise InputError(f"{out} is the table of a watched folder, and would be replaced. Choose another --out.")
     if out.is_file():
         with out.open("rb") as file:
             if not (start := file.read(200)) or b"p_value" in start:
@@ -78,8 +85,8 @@ def csv_line(values: Sequence[Any]) -> bytes:
         else:
             cells.append("" if math.isnan(value) else value)
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(cells)
-    return line.getvalue().encode("utf-8", "backslashreplace")
+    csv.writer(line).writerow(cells)  # with its own line end, so that it quotes a cell with either character of it
+    return (line.getvalue().removesuffix("\r\n") + "\n").encode("utf-8", "backslashreplace")
 
 
 def check_overlays(bundle: Bundle, overlays: Path | None, paths: Sequence[Path]) -> None:
@@ -93,6 +100,7 @@ def write_overlay(bundle: Bundle, verdict: Verdict, image: Any, overlays: Path, 
     """Draws the verdict's heat map, if it has one, into the subfolder of its verdict. `row` is its row in the table."""
     if verdict.heat is not None:
         name = re.sub(r"[^\w.-]+", "_", f"{Path(verdict.file).stem[:100]} {verdict.feature}".strip())
+        name = name.encode()[:200].decode(errors="ignore")  # file systems count bytes
         usual, peak = bundle.manifest["heat"]
         picture = overlay(verdict, usual, peak, bundle.open(image))
         _save_overlay(picture, overlays / verdict.verdict / f"{row:05}-{name}.png")

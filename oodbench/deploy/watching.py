@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import watchfiles
 
@@ -46,6 +47,8 @@ def watch(
     with open_ledger(out, bundle.columns_with(extra)) as ledger:
         progress.say(f"Watching {folder}; {out} has {ledger.rows:,} rows. Stop with Ctrl-C.")
         for candidates in _candidates(folder, stop):
+            if ledger.follow_changes():
+                candidates = find_images(folder)[0]
             for file in (*waiting, *candidates):
                 _note(file, waiting, ledger)
             for file in sorted(waiting, key=lambda file: waiting[file].stamp.modified):
@@ -56,15 +59,28 @@ def watch(
 def _candidates(folder: Path, stop: Event | None) -> Iterator[list[Path]]:
     """Yields, several times a second, the images that may be new. The first are all, once no event can be missed."""
     next_scan = 0.0
-    timing = {"step": 20, "debounce": 100, "rust_timeout": 100, "yield_on_timeout": True}
-    for changes in watchfiles.watch(folder, watch_filter=None, stop_event=stop, **timing):  # type: ignore[arg-type]
+    for paths in _changed_paths(folder, stop):
         if not folder.is_dir():
             raise InputError(f"{folder} is gone. Start again once it is back; the rows so far are kept.")
-        paths = [Path(name) for _, name in changes]
-        if (start := time.monotonic()) >= next_scan or any(path.is_dir() for path in paths if path != folder):
-            paths = find_images(folder)[0]
+        if (start := time.monotonic()) >= next_scan or paths is None or any(p.is_dir() for p in paths - {folder}):
+            images = find_images(folder)[0]
             next_scan = start + max(RESCAN, 20 * (time.monotonic() - start))  # a large folder is listed less often
-        yield [path for path in paths if path.is_relative_to(folder) and is_image(path.relative_to(folder))]
+            yield images
+        else:
+            yield [path for path in paths if path.is_relative_to(folder) and is_image(path.relative_to(folder))]
+
+
+def _changed_paths(folder: Path, stop: Event | None) -> Iterator[set[Path] | None]:
+    """Yields what the system reports, or None if some of that may be lost."""
+    timing: dict[str, Any] = {"step": 20, "debounce": 100, "rust_timeout": 100, "yield_on_timeout": True}
+    while True:
+        try:
+            for count, changes in enumerate(watchfiles.watch(folder, watch_filter=None, stop_event=stop, **timing)):
+                yield {Path(name) for _, name in changes} if count else None
+            return
+        except RuntimeError:  # as when a file's name is not UTF-8
+            yield None
+            time.sleep(SETTLE)
 
 
 def _note(file: Path, waiting: dict[Path, _Waiting], ledger: Ledger) -> None:
@@ -90,13 +106,13 @@ def _judge(
         entry.delay = PATIENCE
         return
     del waiting[file]
-    if ledger.is_repeat(file, found):
-        ledger.add(file, entry.stamp, found, as_rows=False)
-        return
-    for number, verdict in enumerate(found if overlays else (), ledger.rows + 1):
-        verdicts.write_overlay(bundle, verdict, file, overlays or Path(), number)
+    ledger.follow_changes()
+    new = [] if ledger.is_repeat(file, found) else found
+    if overlays:
+        for number, verdict in enumerate(new, ledger.rows + 1):
+            verdicts.write_overlay(bundle, verdict, file, overlays, number)
     ledger.add(file, entry.stamp, found)
-    yield from found
+    yield from new
 
 
 def _decodes(bundle: Bundle, file: Path) -> bool:

@@ -15,9 +15,10 @@ from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import Input, LabelTable
 
 _NO_LABEL = {"train", "test", "val", "valid", "validation", "mask", "masks", "ground_truth", *UNLABELLED} - {LOOSE}
+LABEL_COLUMNS = ["label", "quality", "status", "result", "verdict", "class"]
 _COLUMNS = {
     "file": ["file", "file_name", "filename", "image", "image_path", "file_path", "path"],
-    "label": ["label", "quality", "status", "result", "verdict", "class"],
+    "label": LABEL_COLUMNS,
     "group": ["group", "part", "part_id", "part_no", "part_number", "serial", "serial_number"],
     "defect": ["defect", "defect_type"],
     "mask": ["mask", "mask_path", "mask_file"],

@@ -52,7 +52,7 @@ def picture_of(graph: Graph, image: str, spec: Input) -> Picture:
     return Picture(image, sides, ignored, conditions)
 
 
-def fitted(graph: Graph, pixels: str, spec: Input) -> str:
+def at_input_size(graph: Graph, pixels: str, spec: Input) -> str:
     """Returns the picture at the input's size: stretched, or covering it and cut to its centre."""
     sides = graph("Identity", list(spec.sides))
     if spec.resize == "stretch":
@@ -118,7 +118,7 @@ def placed(graph: Graph, heat: str, box: str, picture: Picture) -> str:
 
 
 def _same_proportions(graph: Graph, sides: str, other: tuple[int, ...]) -> str:
-    """As `masks.same_proportions`."""
+    """Returns whether the image could be a picture of the `other` sides resized, as `masks.same_proportions` does."""
     crossed = graph("Mul", sides, list(other[::-1]))
     difference = graph("Abs", graph("Sub", graph("Gather", crossed, 0), graph("Gather", crossed, 1)))
     return graph("LessOrEqual", difference, graph("Max", graph("ReduceMax", sides, keepdims=0), max(other)))

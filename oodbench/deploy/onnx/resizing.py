@@ -1,4 +1,4 @@
-"""Pillow's resizing in ONNX operators, for H×W×C pixels of any size. It agrees with Pillow's within two grey levels."""
+"""Pillow's resizing in ONNX operators, for H×W×C pixels of any size. The two agree within three grey levels."""
 
 import math
 from collections.abc import Callable

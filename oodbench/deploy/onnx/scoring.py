@@ -32,7 +32,7 @@ def scoring_graph(fitted: Fitted, decoder: PartDecoder) -> Scoring:
     picture = preprocessing.picture_of(graph, image, spec)
     given, conditions = _part_inputs(graph, decoder)
     whole = spec.scene if boxed else spec
-    pixels = preprocessing.fitted(graph, picture.pixels, whole)
+    pixels = preprocessing.at_input_size(graph, picture.pixels, whole)
     given["inputs"] = given["scenes"] = preprocessing.as_inputs(graph, pixels, whole)
     if boxed:
         pads = [decoder.rules.pad(name) for name in decoder.problem.features or ("",)]

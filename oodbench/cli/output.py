@@ -41,3 +41,4 @@ def summarise(result: "Result") -> None:
     for warning in dict.fromkeys(notes.warnings(board)):
         print(f"Warning: {warning}", file=sys.stderr)
     print(f"\nLeaderboard: {result.out / 'leaderboard.md'}")
+    print(f"To open in a browser: {result.out / 'report.html'}")

@@ -28,8 +28,14 @@ def report(
     bibtex: Annotated[
         Path | None, Option(metavar="FILE", help="Where the methods' BibTeX goes, if not beside the LaTeX.")
     ] = None,
+    site: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write a static web site: an index, and each run's page.")
+    ] = None,
+    no_pictures: Annotated[
+        bool, Option("--no-pictures", help="Leave the samples' pictures out of report.html and the site.")
+    ] = False,
 ) -> None:
-    """Write leaderboards from stored scores: each run's own, or with --out one for them all."""
+    """Write leaderboards and report.html from stored scores: each run's own, or with --out one for them all."""
     from oodbench import progress
     from oodbench.registry import Registry
     from oodbench.report import bibtex as references
@@ -37,6 +43,7 @@ def report(
     from oodbench.report.api import write_report
     from oodbench.report.board import Board
     from oodbench.report.latex import write as write_latex
+    from oodbench.report.site import INDEX, plan_site, write_site
     from oodbench.store.files import write_text
 
     registry, rows = Registry(plugins or ()), [text.partition("=") for text in added or ()]
@@ -51,13 +58,14 @@ def report(
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"--add {twice[0]}: two rows cannot have one name.")
     _check_outputs(outputs, [*runs, out] if out else runs, [*(file for _, _, file in rows), *(plugins or ())])
+    pages = plan_site([out] if out else runs, site) if site else {}
     if out:
         with progress.shown():
             files = {name: Path(file) for name, _, file in rows}
             merging.merge(runs, out, files, access.replace(",", " ").split(), registry)
     boards = {}
     for folder in [out] if out else runs:
-        summarise(result := write_report(folder, registry, reuse=bool(out)))
+        summarise(result := write_report(folder, registry, reuse=bool(out), pictures=not no_pictures))
         boards[folder] = board = Board(result.record, result.results)
     texts = {}
     if latex:
@@ -71,6 +79,9 @@ def report(
     for file, text in texts.items():
         write_text(file, text)
         print(f"Wrote {file}")
+    if site:
+        write_site(boards, pages, site)
+        print(f"Wrote {site / INDEX}")
     if len(boards) > 1 and len({board.record.fingerprint for board in boards.values()}) == 1:
         print("These runs have the same data. --out DIR merges them into one leaderboard.")
 
@@ -95,7 +106,8 @@ def _check_outputs(outputs: Mapping[str, Path | None], runs: Sequence[Path], inp
         raise InputError(f"{' and '.join(files)} need a file each.")
     for option, file in files.items():
         is_a_table = file.suffix == ".parquet" and file.resolve().parent in [run.resolve() for run in runs]
-        if file.name in ("results.csv", "run.json", "leaderboard.md") or is_a_table or str(file) in inputs:
+        is_a_report = file.name in ("results.csv", "run.json", "leaderboard.md", "report.html")
+        if is_a_report or is_a_table or str(file) in inputs:
             raise InputError(f"{file} would replace a file of the run. Choose another name.")
         refuse_input(option, file, [*of_runs, *inputs])
 

@@ -1,4 +1,4 @@
-"""From stored scores to results.csv, figures and the leaderboard."""
+"""From stored scores to results.csv, figures, the leaderboard and its page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,9 @@ import pandas as pd
 from oodbench.registry import Registry
 from oodbench.report import markdown
 from oodbench.report.board import Board, group_by_access, group_by_sweep
+from oodbench.report.explorer import Measured
 from oodbench.report.leaderboard import leaderboard
+from oodbench.report.page import page
 from oodbench.report.publishing import next_state
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import Thresholds, estimate
@@ -19,7 +21,7 @@ from oodbench.stats.mistakes import mistake_rows
 from oodbench.stats.results import is_current, pixel_rows, tabulate
 from oodbench.stats.thresholds import conformal_threshold, least_samples, supported_rate
 from oodbench.store.files import write_text
-from oodbench.store.run import TABLES, RunStore
+from oodbench.store.run import PAGE, TABLES, RunStore, refuse_foreign_page
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,20 @@ def load_run(folder: str | Path) -> Result:
     return Result(store.folder, record.to_dict(), store.read_results(), scores, cells)
 
 
-def write_report(folder: Path, registry: Registry, reuse: bool = False) -> Result:
-    """Writes results.csv and the figures from the stored scores, and the leaderboard from those.
+def write_report(folder: Path, registry: Registry, reuse: bool = False, pictures: bool = True) -> Result:
+    """Writes results.csv and the figures from the stored scores, and from those the leaderboard and its page.
 
     The first two are kept if there are no scores, as in a published run, or with `reuse` if they are complete.
+    Without `pictures`, the page shows no sample's pixels.
     """
     store = RunStore(folder)
-    complete = store.read_run().figures is not None
-    if not (folder / "scores.parquet").is_file() or (reuse and complete and is_current(store.read_results())):
+    complete = store.read_run().figures is not None and (folder / PAGE).is_file()
+    if not (folder / "scores.parquet").is_file():
+        refuse_foreign_page(folder / PAGE)
+        _write_leaderboard(store)
+        write_text(folder / PAGE, page(store, registry, None, pictures))
+        return load_run(folder)
+    if reuse and pictures and complete and is_current(store.read_results()):
         _write_leaderboard(store)
         return load_run(folder)
     with next_state(store) as staged:
@@ -68,7 +76,7 @@ def write_report(folder: Path, registry: Registry, reuse: bool = False) -> Resul
         for name in TABLES:
             if (table := store.read_table(name)) is not None:
                 staged.write_table(name, table)
-        write_results(staged, registry)
+        write_results(staged, registry, pictures)
     return load_run(folder)
 
 
@@ -77,8 +85,8 @@ def _write_leaderboard(store: RunStore) -> None:
     write_text(store.folder / "leaderboard.md", markdown.write(leaderboard(board)))
 
 
-def write_results(store: RunStore, registry: Registry) -> None:
-    """Adds results.csv, the figures and the leaderboard to a directory that has run.json and the tables."""
+def write_results(store: RunStore, registry: Registry, pictures: bool = True) -> None:
+    """Adds results.csv, the figures, the leaderboard and its page to a directory that has run.json and the tables."""
     record, scores = store.read_run(), store.read_table("scores")
     from oodbench.report.figures import draw
 
@@ -94,6 +102,7 @@ def write_results(store: RunStore, registry: Registry) -> None:
     record.figures = draw(Board(record, store.read_results()), scores, store)
     store.write_record(record)
     _write_leaderboard(store)
+    write_text(store.folder / PAGE, page(store, registry, Measured(scores, estimates, thresholds), pictures))
 
 
 def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:

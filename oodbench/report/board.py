@@ -1,7 +1,7 @@
 """A run's record and results, arranged for presentation."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
@@ -48,6 +48,7 @@ class Board:
         self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
         self.counts_seeds = is_current(results)
         self.parts = bool(self.protocol["data"].get("table"))
+        self.sides = ("good", "bad") if self.parts else ("in-distribution", "OOD")  # the words for the two labels
         self.synthetic = any(source.synthetic for source in self.record.data.values())
         present = list(dict.fromkeys(results.loc[~results["metric"].isin(mistakes.METRICS), "set"]))
         self.features = sorted(name for name in present if name.startswith(FEATURE) and self.parts)
@@ -79,6 +80,13 @@ class Board:
     def tied(self, detector: str) -> bool:
         """A row is tied if it is not the best of its league, but cannot be told from the best."""
         return bool(self.main(detector)["p_seeds" if self.counts_seeds else "p_holm"] >= ALPHA)
+
+    def leading(self, count: int, among: Collection[str] | None = None) -> list[str]:
+        """Chooses the best of each league, then the second best, and so on. Returns them in the ranking's order."""
+        leagues = [[name for name in names if among is None or name in among] for names in self.leagues.values()]
+        places = sorted((place for names in leagues for place in enumerate(names)), key=lambda place: place[0])
+        chosen = {name for _, name in places[:count]}
+        return [name for name in self.ranked if name in chosen]
 
     def members(self, name: str) -> list[str]:
         """Returns the sets that a set or mean stands for."""

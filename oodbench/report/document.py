@@ -29,7 +29,18 @@ class Notation:
     superscript: bool = False
 
 
-Text = str | Strong | Code | Link | Notation | list["Text"]  # a list's parts follow each other without a space
+@dataclass(frozen=True)
+class Interval:
+    """A share with its 95% interval, as `text` gives it. The page draws it, with published values below."""
+
+    text: str
+    value: float
+    low: float
+    high: float
+    published: Sequence[tuple[str, float]] = ()  # the method and source, and its value
+
+
+Text = str | Strong | Code | Link | Notation | Interval | list["Text"]  # a list's parts follow without a space
 Cell = Text | float
 
 
@@ -64,6 +75,7 @@ class Command:
 class Figure:
     path: str
     caption: str
+    for_print: str = ""  # the path of its PDF, if it has one
 
 
 @dataclass(frozen=True)
@@ -76,7 +88,32 @@ class Table:
     caption: Text = ""
     column_groups: Sequence[tuple[Text, int]] = ()  # titles over the numbers, and how many columns each spans
     row_groups: Mapping[int, Text] = field(default_factory=dict)  # titles, by the index of their first row
+    sortable: bool = False  # on the page
+    details: Sequence["Document"] = ()  # what each row opens on the page, from the last of its text columns
 
 
-Block = Heading | Paragraph | Bullets | Callout | Command | Figure | Table
+@dataclass(frozen=True)
+class Answer:
+    """A verdict in one sentence, and the reasons for it by their titles."""
+
+    verdict: Text
+    reasons: Mapping[str, Text]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """An interactive part, which the page's scripts fill."""
+
+    name: Literal["row_filter", "curves", "samples"]
+    subject: str = ""  # the row that it is about
+
+
+@dataclass(frozen=True)
+class PageOnly:
+    """Blocks that only the HTML page shows."""
+
+    blocks: Sequence["Block | Answer | Panel"]
+
+
+Block = Heading | Paragraph | Bullets | Callout | Command | Figure | Table | PageOnly
 Document = Sequence[Block]

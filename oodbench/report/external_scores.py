@@ -46,6 +46,7 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
         access=[item for item in ACCESS if item in access] if access else [UNDECLARED],
         backbones=[],
         params={},
+        citation="",
         swept={},
         notes=notes,
         diagram=None,

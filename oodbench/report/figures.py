@@ -1,5 +1,6 @@
 """The figures of a leaderboard. Those drawn from per-sample scores show each row's first seed and fold."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -9,38 +10,36 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
 from sklearn.metrics import roc_curve
 
 from oodbench.protocol.schema import SHOTS
 from oodbench.report.board import Board
+from oodbench.report.colours import PALETTE, colours, leaders
 from oodbench.report.gallery import draw_cases
 from oodbench.stats.estimates import ID_SET
+from oodbench.stats.levels import histogram_edges
 from oodbench.store.files import atomic
 from oodbench.store.run import RunStore
 
-MAX_ROWS = 6  # in one figure
-_COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#8c564b",
-    "#7f7f7f",
-    "#9467bd",
-    "#bcbd22",
-)
+MAX_ROWS = len(PALETTE)  # in one figure
+COLUMN = 3.25  # inches; the width of a column in a two-column paper
+_GREY = "#777777"
+_SET_COLOURS = (*PALETTE, "#8c564b", "#7f7f7f", "#9467bd", "#bcbd22")
+_MARKERS = "os^Dv<>"
+_DASHES = ("-", "--", ":", "-.")
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_SET_COLOURS),
     "legend.frameon": False,
     "text.parse_math": False,
 }
+_PAPER_STYLE: Any = _STYLE | {"font.size": 7, "axes.titlesize": 7, "lines.markersize": 3.5, "pdf.fonttype": 42}
 
 
 class Drawn(NamedTuple):
@@ -50,49 +49,72 @@ class Drawn(NamedTuple):
 
 
 def draw(board: Board, scores: pd.DataFrame, store: RunStore) -> dict[str, str]:
-    """Writes the figures, and returns each one's caption by its relative path."""
+    """Writes the figures as PNG, and those for papers also as PDF. Returns each file's caption by its relative path."""
     if not board.ranked:
         return {}
     first = {}
-    for name in _leaders(board):
+    for name in leaders(board):
         seed = board.rows[name].cells[0].seed
         first[name] = scores[(scores["detector"] == name) & (scores["seed"] == seed) & (scores["fold"] == 0)]
-    written = {}
     with matplotlib.rc_context(_STYLE):
-        drawn = [_roc(board, first), _histograms(board, first), *_confusion(board, list(first)), *_sweeps(board)]
-        drawn = [*_shots(board), *drawn]
+        drawn = [*_shots(board), _roc(board, first), _histograms(board, first)]
+        drawn += [*_confusion(board, list(first)), *_sweeps(board)]
         if board.parts:
             drawn = [by_access(board), *drawn, *galleries(board, store.read_table("gallery"))]
-        for name, caption, figure in [*drawn, *_diagrams(board, store.read_table("diagrams"))]:
-            if board.synthetic:
-                figure.text(1, 1, "synthetic data", ha="right", va="bottom", color="grey", in_layout=True)
-            with atomic(store.folder / "figures" / f"{name}.png") as partial:
-                figure.savefig(
-                    partial, dpi=100, bbox_inches="tight" if board.synthetic else None, metadata={"Software": None}
-                )
-            written[f"figures/{name}.png"] = caption
-    return written
+        written = _save(board, [*drawn, *_diagrams(board, store.read_table("diagrams"))], store, "png")
+    with matplotlib.rc_context(_PAPER_STYLE):
+        return written | _save(board, paper_figures(board, first), store, "pdf")
 
 
-def _leaders(board: Board) -> list[str]:
-    """Chooses the best of each league, then the second best, and so on. A sweep counts as its best row."""
-    best = {board.rows[name].entry: name for name in reversed(board.ranked)}.values()
-    shown = best if len(best) > 1 else board.ranked
-    places = [place for names in board.leagues.values() for place in enumerate(n for n in names if n in shown)]
-    chosen = {name for _, name in sorted(places, key=lambda place: place[0])[:MAX_ROWS]}
-    return [name for name in board.ranked if name in chosen]
+def paper_figures(board: Board, first: dict[str, pd.DataFrame]) -> list[Drawn]:
+    """Returns the ROC curves, histograms and ablations at the width of a column."""
+    drawn = [_roc(board, first, paper=True), _histograms(board, first, paper=True)]
+    return [*drawn, *_shots(board, paper=True), *_sweeps(board, paper=True)]
 
 
-def _panels(count: int, height: float = 2.7, columns: int = 3) -> tuple[Figure, Sequence[Any]]:
-    columns = min(count, 2 if count == 4 else columns)
+def _save(board: Board, drawn: Sequence[Drawn], store: RunStore, suffix: str) -> dict[str, str]:
+    metadata = {"Software": None} if suffix == "png" else {"Creator": None, "Producer": None, "CreationDate": None}
+    for name, _, figure in drawn:
+        if board.synthetic:
+            figure.text(1, 1, "synthetic data", ha="right", va="bottom", color="grey", in_layout=True)
+        with atomic(store.folder / "figures" / f"{name}.{suffix}") as partial:
+            figure.savefig(partial, dpi=100, bbox_inches="tight" if board.synthetic else None, metadata=metadata)
+    return {f"figures/{name}.{suffix}": caption for name, caption, _ in drawn}
+
+
+def _panels(count: int, height: float = 2.7, paper: bool = False) -> tuple[Figure, Sequence[Any]]:
+    """`height` is that of a panel on a screen, in inches."""
+    columns = min(count, 2 if count == 4 or paper else 3)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(max(6, 3 * columns), height * rows + 0.6), layout="constrained")
+    size = (COLUMN, 0.55 * height * rows + 0.2) if paper else (max(6, 3 * columns), height * rows + 0.6)
+    figure = Figure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
 def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    fitting = int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels))))  # inches
-    figure.legend(handles, labels, loc="outside lower center", ncols=max(1, min(3, fitting)))
+    """Puts as many columns below the panels as fit. A paper's figure grows by the legend's height."""
+    em = matplotlib.rcParams["font.size"] / 72  # inches
+    labels = [textwrap.fill(label, int((figure.get_figwidth() / em - 5) / 0.6)) for label in labels]
+    columns = max(1, min(3, int(figure.get_figwidth() / em / (4.8 + 0.56 * max(map(len, labels))))))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    if figure.get_figwidth() == COLUMN:
+        lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
+        figure.set_figheight(figure.get_figheight() + 1.5 * em * lines)
+
+
+def _title(name: str, paper: bool) -> str:
+    return textwrap.fill(name, 24 if paper else 40)
+
+
+def _line_style(number: int, colour: str) -> dict[str, str]:
+    """Lines that share a detector's colour differ in their markers and dashes."""
+    return {"color": colour, "marker": _MARKERS[number % len(_MARKERS)], "linestyle": _DASHES[number % len(_DASHES)]}
+
+
+def _colour_of_line(board: Board, names: list[str]) -> str:
+    """Returns the colour that these rows share, or grey if each has its own."""
+    found = set(map(colours(board).get, names))
+    return colours(board)[names[0]] if len(found) == 1 else _GREY
 
 
 def _id_scores(rows: pd.DataFrame) -> np.ndarray:
@@ -111,47 +133,47 @@ def _error_bars(board: Board, names: list[str]) -> tuple[np.ndarray, np.ndarray]
 
 def by_access(board: Board) -> Drawn:
     figure = Figure(figsize=(6.5, 1 + 0.3 * (len(board.ranked) + len(board.leagues))), layout="constrained")
-    axes = figure.add_subplot()
-    for title, names in board.leagues.items():
-        auroc, reach = _error_bars(board, names)
-        axes.errorbar(auroc, [board.ranked.index(name) for name in names], xerr=reach, fmt="o", capsize=3, label=title)
+    axes, handles, colour_of = figure.add_subplot(), [], colours(board)
+    for marker, (title, names) in zip(itertools.cycle(_MARKERS), board.leagues.items()):
+        handles.append(Line2D([], [], color=_GREY, marker=marker, linestyle="", label=title))
+        for name in names:
+            auroc, reach = _error_bars(board, [name])
+            axes.errorbar(auroc, [board.ranked.index(name)], xerr=reach, fmt=marker, capsize=3, color=colour_of[name])
     axes.axvline(50, linestyle=":", color="grey")
     axes.set_yticks(range(len(board.ranked)), board.ranked)
     axes.set(xlabel="AUROC % (95% interval)", ylim=(len(board.ranked) - 0.5, -0.5))
-    figure.legend(loc="outside lower center")
+    figure.legend(handles=handles, loc="outside lower center")
     return Drawn("access", "AUROC by what each method had access to", figure)
 
 
-def _roc(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
-    figure, panels = _panels(len(board.sets), 2.7 if len(board.sets) > 1 else 4.2)
+def _roc(board: Board, first: dict[str, pd.DataFrame], paper: bool = False) -> Drawn:
+    figure, panels = _panels(len(board.sets), 2.7 if len(board.sets) > 1 else 4.2, paper)
+    colour_of = colours(board)
     for axes, name in zip(panels, board.sets, strict=True):
-        for rows in first.values():
+        for detector, rows in first.items():
             good, bad = _id_scores(rows), _ood_scores(rows, [name])
             fpr, tpr, _ = roc_curve(np.repeat([0, 1], [len(good), len(bad)]), np.concatenate([good, bad]))
-            axes.plot(fpr, tpr, linewidth=1.2)
+            axes.plot(fpr, tpr, linewidth=0.9 if paper else 1.2, color=colour_of[detector])
         axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
-        axes.set(title=name, xlabel="ID flagged", ylabel="OOD caught")
+        axes.set(title=_title(name, paper), xlabel="ID flagged", ylabel="OOD caught")
     _legend(figure, panels[0].lines[:-1], list(first))
     return Drawn("roc", "ROC curves of the leading rows", figure)
 
 
-def _histograms(board: Board, first: dict[str, pd.DataFrame]) -> Drawn:
-    figure, panels = _panels(len(first), 2.1)
-    sets = board.members(board.headline)
+def _histograms(board: Board, first: dict[str, pd.DataFrame], paper: bool = False) -> Drawn:
+    figure, panels = _panels(len(first), 2.1, paper)
+    sets, colour_of = board.members(board.headline), colours(board)
     for axes, (name, rows) in zip(panels, first.items(), strict=True):
         sides = _id_scores(rows), _ood_scores(rows, sets)
-        low, high = min(np.quantile(side, 0.01) for side in sides), max(np.quantile(side, 0.97) for side in sides)
-        if high - low > 1e-9 * abs(high):
-            edges = np.linspace(low, high, 41)
-        else:  # nearly all scores are equal
-            edges = low + np.linspace(-1, 1, 41) * (1 + abs(low))
-        for side in sides:
+        edges = histogram_edges(*sides)
+        styles = {"color": "black", "linewidth": 0.8, "zorder": 3}, {"color": colour_of[name], "fill": True}
+        for side, style in zip(sides, styles, strict=True):
             counts, _ = np.histogram(side.clip(edges[0], edges[-1]), edges)
-            axes.stairs(counts / len(side), edges, fill=True, alpha=0.55)
-        axes.set(title=textwrap.fill(name, 40), xlabel="score (end bins hold the tails)", yticks=[])
-        axes.locator_params(axis="x", nbins=4)
+            axes.stairs(counts / len(side), edges, **style)
+        axes.set(title=_title(name, paper), xlabel="score (end bins hold the tails)", yticks=[])
+        axes.locator_params(axis="x", nbins=3 if paper else 4)
     labels = ["good", "bad"] if board.headline == ID_SET else ["in-distribution", ", ".join(sets)]
-    _legend(figure, panels[0].patches, labels)
+    _legend(figure, [panels[0].patches[0], Patch(color=_GREY)], [labels[0], f"{labels[1]} (filled)"])
     return Drawn("histograms", "Score histograms of the leading rows", figure)
 
 
@@ -176,7 +198,7 @@ def _sweeps_shots(board: Board) -> bool:
     return len(board.protocol["data"].get("shots") or ()) > 1
 
 
-def _shots(board: Board) -> Iterator[Drawn]:
+def _shots(board: Board, paper: bool = False) -> Iterator[Drawn]:
     if not _sweeps_shots(board):
         return
     lines: dict[str, list[str]] = {}
@@ -184,11 +206,12 @@ def _shots(board: Board) -> Iterator[Drawn]:
         if SHOTS in row.swept:
             others = [f"{key}={value}" for key, value in row.swept.items() if key != SHOTS]
             lines.setdefault(", ".join([row.entry, *others]), []).append(row.name)
-    figure, (axes,) = _panels(1, 3.6)
+    figure, (axes,) = _panels(1, 3.6, paper)
     handles = []
-    for names in lines.values():
+    for number, names in enumerate(lines.values()):
         counts = [board.rows[name].swept[SHOTS] for name in names]
-        handles.append(axes.errorbar(counts, *_error_bars(board, names), marker="o", capsize=3))
+        style = _line_style(number, _colour_of_line(board, names))
+        handles.append(axes.errorbar(counts, *_error_bars(board, names), capsize=3, **style))
     axes.set(xscale="log", xlabel="training samples", ylabel="AUROC % (95% interval)")
     axes.set_xticks(board.protocol["data"]["shots"], board.protocol["data"]["shots"])
     axes.minorticks_off()
@@ -196,7 +219,7 @@ def _shots(board: Board) -> Iterator[Drawn]:
     yield Drawn("shots", "AUROC against the number of training samples", figure)
 
 
-def _sweeps(board: Board) -> Iterator[Drawn]:
+def _sweeps(board: Board, paper: bool = False) -> Iterator[Drawn]:
     for number, (entry, names) in enumerate(board.sweeps.items(), 1):
         *others, axis = board.rows[names[0]].swept
         if _sweeps_shots(board) and not others:
@@ -205,18 +228,21 @@ def _sweeps(board: Board) -> Iterator[Drawn]:
         lines: dict[str, list[str]] = {}
         for name in names:
             lines.setdefault(", ".join(f"{key}={board.rows[name].swept[key]}" for key in others), []).append(name)
-        figure, (quality, cost) = _panels(2)
+        figure, (quality, cost) = _panels(2, 3.2 if paper else 2.7, paper)
         handles = []
-        for members in lines.values():
+        for line, members in enumerate(lines.values()):
             x = [ticks.index(str(board.rows[name].swept[axis])) for name in members]
-            handles.append(quality.errorbar(x, *_error_bars(board, members), marker="o", capsize=3))
-            cost.plot(x, [1000 / board.speed(name) for name in members], marker="o")
+            style = _line_style(line, _colour_of_line(board, members))
+            handles.append(quality.errorbar(x, *_error_bars(board, members), capsize=3, **style))
+            cost.plot(x, [1000 / board.speed(name) for name in members], **style)
         quality.set(ylabel="AUROC % (95% interval)")
         cost.set(ylabel="scoring time, ms a sample", ylim=(0, 1.1 * cost.get_ylim()[1]))
         for axes in (quality, cost):
             axes.set_xticks(range(len(ticks)), ticks)
             axes.set_xlabel(axis)
-        figure.suptitle(f"{entry}, on {board.headline_title}", fontsize=9)
+            if paper and len(ticks) * max(map(len, ticks)) > 18:  # characters that fit below a panel
+                axes.tick_params(axis="x", labelrotation=90)
+        figure.suptitle(textwrap.fill(f"{entry}, on {board.headline_title}", 50 if paper else 90), fontsize="medium")
         if others:
             _legend(figure, handles, list(lines))
         yield Drawn(f"sweep-{number}", f"AUROC and scoring time of {entry} against {axis}", figure)

@@ -45,7 +45,7 @@ def _inline(text: doc.Cell) -> str:
     match text:
         case doc.Strong(inner):
             return rf"\textbf{{{_inline(inner)}}}"
-        case doc.Code(label) | doc.Link(label):
+        case doc.Code(label) | doc.Link(label) | doc.Interval(label):
             return _inline(label)
         case doc.Notation(notation, superscript):
             typeset = notation.translate(str.maketrans(_NOTATION))

@@ -7,7 +7,9 @@ from typing import Any
 
 from oodbench.report import classifiers, inspection, notes
 from oodbench.report import document as doc
+from oodbench.report.answer import answer
 from oodbench.report.board import ALPHA, Board
+from oodbench.report.details import row_details
 from oodbench.report.tables import AUROC, FPR95
 from oodbench.report.text import NONE, duration, join, percent, value_of, with_interval
 from oodbench.stats.breakdown import BY
@@ -20,7 +22,7 @@ SETS_IN_A_TABLE = 3
 
 
 def leaderboard(board: Board) -> doc.Document:
-    findings = (_summary, _ranking, classifiers.by_model, _sweeps, _by_set, classifiers.mistakes)
+    findings = (_summary, _ranking, _samples, classifiers.by_model, _sweeps, _by_set, classifiers.mistakes)
     background = (inspection.parts_sections, _published, _figures, _operation, _backbones, _data, _closing)
     return [block for section in findings + background for block in section(board)]
 
@@ -28,6 +30,7 @@ def leaderboard(board: Board) -> doc.Document:
 def _summary(board: Board) -> Iterator[doc.Block]:
     record = board.record
     yield doc.Heading(f"{record.name} ({record.profile})" if record.profile else record.name, 1)
+    yield doc.PageOnly([answer(board)])
     if board.protocol["description"]:
         yield doc.Paragraph(board.protocol["description"])
     winners: list[doc.Text] = []
@@ -48,6 +51,8 @@ def _summary(board: Board) -> Iterator[doc.Block]:
 
 def _ranking(board: Board) -> Iterator[doc.Block]:
     yield doc.Heading("Ranking")
+    if board.ranked:
+        yield doc.PageOnly([doc.Panel("row_filter")])
     tiers = [tier for tier in board.tiers if board.members(tier) != board.members(board.headline)]
     spreads = [kind for kind in ("seed", "fold") if any(board.main(name)[f"{kind}s"] > 1 for name in board.ranked)]
     header: list[doc.Text] = [doc.Notation("#"), "Detector", AUROC, *(f"{kind.title()} sd" for kind in spreads), FPR95]
@@ -57,15 +62,15 @@ def _ranking(board: Board) -> Iterator[doc.Block]:
             [
                 f"{rank} ≈" if board.tied(name) else rank,
                 doc.Strong(name) if rank == 1 else name,
-                with_interval(board.main(name)),
+                _drawn_interval(board, name, "auroc"),
                 *(percent(board.main(name)[f"{kind}_sd"]) for kind in spreads),
-                with_interval(board.main(name, "fpr95")),
+                _drawn_interval(board, name, "fpr95"),
                 *(value_of(board.get(name, tier)) for tier in tiers),
             ]
             for rank, name in enumerate(names, 1)
         ]
         yield doc.Heading(title, 3)
-        yield doc.Table(header, rows, 2)
+        yield doc.Table(header, rows, 2, sortable=True, details=[list(row_details(board, name)) for name in names])
     if absent := [[row.name, row.status, row.reason] for row in board.record.rows if row.status != "ok"]:
         yield doc.Heading("Without a result", 3)
         yield doc.Table(["Detector", "Status", "Cause"], absent, 3)
@@ -80,6 +85,27 @@ def _ranking(board: Board) -> Iterator[doc.Block]:
             f"{covered} "
             f"FPR95 is the share of in-distribution samples flagged when 95% of the others are caught.{about_tiers}"
         )
+
+
+def _drawn_interval(board: Board, name: str, metric: str) -> doc.Interval:
+    """Returns a row's result on the headline, with what was published for its method on the same set."""
+    published = []
+    for entry in board.protocol["published"]:
+        is_its_own = (entry["detector"], entry["metric"]) == (name, metric)
+        if is_its_own and board.headline in entry["values"] and board.headline not in _not_comparable(board):
+            published.append((f"{entry['method']}; {entry['source']}", entry["values"][board.headline]))
+    result = board.main(name, metric)
+    return doc.Interval(with_interval(result), result["value"], result["ci_low"], result["ci_high"], published)
+
+
+def _not_comparable(board: Board) -> list[str]:
+    """A published figure on the test set is a mean of all categories, which a partial copy lacks."""
+    return [ID_SET] if board.parts and board.record.partial_sets else []
+
+
+def _samples(board: Board) -> Iterator[doc.Block]:
+    if board.ranked:
+        yield doc.PageOnly([doc.Panel("samples")])
 
 
 def _sweeps(board: Board) -> Iterator[doc.Block]:
@@ -121,7 +147,7 @@ def _by_set(board: Board) -> Iterator[doc.Block]:
     for start in range(0, len(board.sets), SETS_IN_A_TABLE):
         sets = board.sets[start : start + SETS_IN_A_TABLE]
         rows = [[name, *(with_interval(board.get(name, key)) for key in sets)] for name in board.ranked]
-        yield doc.Table(["Detector", *sets], rows)
+        yield doc.Table(["Detector", *sets], rows, sortable=True)
 
 
 def _published(board: Board) -> Iterator[doc.Block]:
@@ -138,7 +164,7 @@ def _published(board: Board) -> Iterator[doc.Block]:
         for entry in entries:
             rows.append([f"{entry['method']} (published)", *(percent(entry["values"].get(name)) for name in sets)])
             if entry["detector"] in board.ranked:
-                lacking = [ID_SET] if board.parts and board.record.partial_sets else []  # a mean of all categories
+                lacking = _not_comparable(board)
                 ours = (
                     NONE if name in lacking else value_of(board.get(entry["detector"], name, metric)) for name in sets
                 )
@@ -154,9 +180,13 @@ def _published_title(board: Board, name: str) -> str:
 
 
 def _figures(board: Board) -> Iterator[doc.Block]:
-    if board.record.figures:
+    figures = board.record.figures or {}
+    if figures:
         yield doc.Heading("Figures")
-        yield from (doc.Figure(path, caption) for path, caption in board.record.figures.items())
+    for path, caption in figures.items():
+        if not path.endswith(".pdf"):
+            for_print = path.removesuffix(".png") + ".pdf"
+            yield doc.Figure(path, caption, for_print if for_print in figures else "")
 
 
 def _operation(board: Board) -> Iterator[doc.Block]:

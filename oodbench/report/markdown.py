@@ -9,7 +9,7 @@ from oodbench.report import document as doc
 
 
 def write(document: doc.Document) -> str:
-    return "\n\n".join(map(_block, document)) + "\n"
+    return "\n\n".join(_block(block) for block in document if not isinstance(block, doc.PageOnly)) + "\n"
 
 
 def _block(block: doc.Block) -> str:
@@ -24,10 +24,12 @@ def _block(block: doc.Block) -> str:
             return f"> [!{kind.upper()}]\n" + "\n>\n".join(f"> {_inline(text)}" for text in paragraphs)
         case doc.Command(text):
             return code_block(text)
-        case doc.Figure(path, caption):
-            return f"![{escape(caption)}]({path})"
+        case doc.Figure(path, caption, for_print):
+            link = f"\n\n[As a PDF, at a column's width]({for_print})" if for_print else ""
+            return f"![{escape(caption)}]({path}){link}"
         case doc.Table(header, rows, text_columns):
             return table(list(map(_inline, header)), [list(map(_inline, row)) for row in rows], text_columns)
+    raise TypeError(f"Markdown has no {type(block).__name__}")
 
 
 def _inline(text: doc.Cell) -> str:
@@ -38,7 +40,7 @@ def _inline(text: doc.Cell) -> str:
             return f"`{code}`"
         case doc.Link(label, url):
             return f"[{escape(label)}]({url})"
-        case doc.Notation(notation):
+        case doc.Notation(notation) | doc.Interval(notation):
             return notation
         case list():
             parts = [_escape_markup(part) if isinstance(part, str) else _inline(part) for part in text]

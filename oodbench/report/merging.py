@@ -13,6 +13,7 @@ from oodbench.registry import Registry
 from oodbench.report.api import write_results
 from oodbench.report.external_scores import external_row
 from oodbench.report.publishing import next_state
+from oodbench.stats.score_matrix import SAMPLE_KEY
 from oodbench.store.outputs import refuse_input
 from oodbench.store.records import RowRecord, RunRecord
 from oodbench.store.run import TABLES, RunStore
@@ -68,6 +69,8 @@ def _add_run(merged: RunRecord, tables: dict[str, list[pd.DataFrame]], store: Ru
     """A row that is already here adds its new seeds. Another detector of the same name is renamed after its run."""
     suffix = f"@{store.folder.resolve().name}"
     own = {kind: table for kind in TABLES if (table := store.read_table(kind)) is not None}
+    if "pictures" in own:  # they belong to no row
+        tables["pictures"] = [pd.concat([*tables["pictures"], own.pop("pictures")]).drop_duplicates(SAMPLE_KEY)]
     merged.merged += record.origins
     merged.notes = list(dict.fromkeys([*merged.notes, *record.notes]))
     _add_backbones(merged, record, suffix)

@@ -108,15 +108,17 @@ def wide_table(board: Board) -> Table:
     return Table(["detector", "access", "rank", *titles], rows, 2)
 
 
-def index_page(boards: Mapping[Path, Board], file: Path) -> Document:
-    """Lists the best rows of each run, with links that hold from `file`."""
+def index_page(boards: Mapping[Path, Board], file: Path, linked: str = "leaderboard.md") -> Document:
+    """Lists the best rows of each run, with a link to its file `linked` that holds from `file`."""
     rows = []
     for folder, board in sorted(boards.items()):
-        url = quote(Path(os.path.relpath(folder / "leaderboard.md", file.parent)).as_posix())
+        url = quote(Path(os.path.relpath(folder / linked, file.parent)).as_posix())
         data = "partial copies" if board.record.partial_sets else "complete"
         if board.synthetic:
             data = "synthetic"
         about: list[Text] = [Link(folder.resolve().name, url), board.record.profile or "", data]
+        if not board.ranked:
+            rows.append([*about, "", "no result", NONE])
         for title, (best, *_) in board.leagues.items():
             rows.append([*about, title, best, with_interval(board.main(best))])
             about = ["", "", ""]

@@ -36,6 +36,10 @@ def with_interval(result: Mapping[str, Any] | None) -> str:
     return f"{percent(result['value'])} ({low:.1f}–{high:.1f})"
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.0f} ms" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.1f} s"

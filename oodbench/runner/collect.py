@@ -16,8 +16,10 @@ from oodbench.data.splits import ROLES, Fold
 from oodbench.runner import heatmaps
 from oodbench.runner.entries import Row
 from oodbench.runner.executors.inline import HOLDOUT, LEFT_OUT
+from oodbench.runner.pictures import choose_pictures, heat_maps_of
 from oodbench.runner.plan import Cell, Plan
 from oodbench.stats.breakdown import BY
+from oodbench.stats.estimates import ID_SET
 from oodbench.stats.mistakes import WRONG
 from oodbench.store.identity import parameters
 from oodbench.store.run import RunStore
@@ -43,6 +45,7 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
     tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
     backbones: dict[str, Any] = {}
     described = []
+    with_maps: list[Cell] = []
     for row in plan.rows:
         cells = [] if row.failure or row.skipped else plan.cells_of(row)
         finished = [Finished(cell, *content) for cell in cells if (content := store.read_cell(cell.key))]
@@ -51,6 +54,8 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
         for one in finished:
             _add_tables(tables, plan.fold_of(one.cell), one)
             backbones |= {facts["key"]: facts for facts in one.info["backbones"]}
+            if f"maps/{ID_SET}" in one.arrays and one.cell.seed == finished[0].cell.seed:
+                with_maps.append(one.cell)
         if plan.protocol.data.table and finished:
             first_seed = [(plan.fold_of(one.cell), one.arrays) for one in finished if one.cell.seed == row.seeds[0]]
             tables["gallery"].append(heatmaps.worst_cases(first_seed).assign(detector=row.name))
@@ -61,6 +66,8 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
         target.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
     if tables["gallery"]:
         target.write_table("gallery", pd.concat(tables["gallery"], ignore_index=True))
+    if tables["scores"] and plan.protocol.input.kind == "image":
+        _write_pictures(store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
     target.write_record(
         {
             **head,
@@ -77,6 +84,20 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
             "versions": _versions(plan),
         }
     )
+
+
+def _write_pictures(
+    store: RunStore, plan: Plan, scores: pd.DataFrame, with_maps: Sequence[Cell], target: RunStore
+) -> None:
+    """The choice needs every row's scores, so the cells with heat maps are read again, one at a time."""
+    pictures, heat_maps = choose_pictures(scores, plan.folds), []
+    for cell in with_maps:
+        of_its_fold = pictures[pictures["fold"] == cell.fold]
+        if len(of_its_fold) and (content := store.read_cell(cell.key)):
+            heat_maps.append(heat_maps_of(of_its_fold, content[0]).assign(detector=cell.row.name))
+    target.write_table("pictures", pictures.drop(columns="row"))
+    if heat_maps:
+        target.write_table("heat_maps", pd.concat(heat_maps, ignore_index=True))
 
 
 def _versions(plan: Plan) -> dict[str, str]:
@@ -124,6 +145,7 @@ def _describe_row(row: Row, finished: Sequence[Finished]) -> dict[str, Any]:
         "backbones": list(row.backbones),
         "params": parameters(row.detector) if row.candidates else {},
         "identity": row.identity if finished else None,
+        "citation": row.detector.citation if row.candidates else "",
         "swept": dict(row.swept),
         "notes": list(dict.fromkeys(note for one in finished for note in one.info["notes"])),
         "diagram": next((one.info["diagram"] for one in finished if "diagram" in one.info), None),

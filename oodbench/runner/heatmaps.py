@@ -35,11 +35,13 @@ def _mask_like(masks: Samples, maps: np.ndarray) -> np.ndarray:
     return levels if levels.shape[1:] == maps.shape[1:] else shrink(levels)
 
 
-def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.DataFrame:
-    """Returns the lowest bad and highest good samples by rank within their fold, one for each group, as PNG bytes.
+def heat_range(maps: np.ndarray) -> tuple[float, float]:
+    """Colours run from the median pixel of a fold's maps to the peak that 3% of them exceed."""
+    return float(np.median(maps)), float(np.quantile(maps.max((1, 2)), 0.97))
 
-    Heat runs from the median pixel of the fold's maps to the peak that 3% of them exceed.
-    """
+
+def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.DataFrame:
+    """Returns the lowest bad and highest good samples by rank within their fold, one for each group, as PNG bytes."""
     tables = []
     for number, (fold, arrays) in enumerate(cells):
         test, ranks = fold.tests[ID_SET], pd.Series(arrays[f"scores/{ID_SET}"]).rank(pct=True)
@@ -52,7 +54,7 @@ def worst_cases(cells: Sequence[tuple[Fold, Mapping[str, np.ndarray]]]) -> pd.Da
         fold, arrays = cells[case.cell]
         test, one, heat = fold.tests[ID_SET], slice(case.row, case.row + 1), None
         if (maps := arrays.get(f"maps/{ID_SET}")) is not None:
-            heat = np.interp(maps[case.row], (np.median(maps), np.quantile(maps.max((1, 2)), 0.97)), (0, 255))
+            heat = np.interp(maps[case.row], heat_range(maps), (0, 255))
         pictures = {
             "image": test.samples[one].read()[0].transpose(1, 2, 0).squeeze(),
             "mask": 255 * (shrink(test.masks[one].read()[:, 0])[0] > IGNORED) if test.masks else None,

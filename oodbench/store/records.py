@@ -102,6 +102,7 @@ class RowRecord(Record):
     backbones: list[str]
     params: dict[str, Any]
     identity: str | None = None  # a digest of its code, parameters and weights
+    citation: str | None = None  # None if the run did not record it
     swept: dict[str, Any]
     notes: list[str]
     diagram: DiagramRecord | None

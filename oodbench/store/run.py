@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from oodbench.store.files import atomic, read_arrays, write_arrays, write_text
 from oodbench.store.records import FORMAT_VERSION, RowRecord, RunRecord
 from oodbench.store.state_files import finish_commit
 
-TABLES = ("scores", "calibration", "diagrams", "gallery")
+TABLES = ("scores", "calibration", "diagrams", "gallery", "pictures", "heat_maps")
+PAGE = "report.html"
+PAGE_START = "<!doctype html>\n<!-- Written by oodbench, which replaces this file. -->\n"
 _FILES = ("run.json", "results.csv", "leaderboard.md", *(f"{name}.parquet" for name in TABLES))
-_FIGURE = re.compile(r"(access|confusion|gallery|histograms|roc|(diagram|sweep)-\d+)\.png")
+_FIGURE = re.compile(r"(access|confusion|gallery|histograms|roc|shots|(diagram|sweep)-\d+)\.(png|pdf)")
 _LOGS = ("logs/*-seed*.csv", "logs/*-seed*.error.txt")
 _TEXT_COLUMNS = ("detector", "set", "metric")
 _ESCAPED = ("=", "+", "-", "@", "\t", "\r", "'")  # a spreadsheet would run or drop these at the start of a cell
@@ -27,6 +29,19 @@ _ESCAPED = ("=", "+", "-", "@", "\t", "\r", "'")  # a spreadsheet would run or d
 def as_text(cell: str) -> str:
     """Returns a CSV cell that no spreadsheet takes as a formula."""
     return f"'{cell}" if cell.startswith(_ESCAPED) else cell
+
+
+def _is_our_page(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open(encoding="utf-8", errors="replace") as text:
+        return text.read(len(PAGE_START)) == PAGE_START
+
+
+def refuse_foreign_page(file: Path) -> None:
+    """Raises an error if writing a page there would replace something of the user's."""
+    if file.exists() and not _is_our_page(file):
+        raise InputError(f"{file} was not written by oodbench, and would be replaced. Move it, and repeat.")
 
 
 def _damaged(path: Path, cause: str) -> InputError:
@@ -40,6 +55,7 @@ class RunStore:
     def claim(self, name: str) -> None:
         """Makes the directory. Refuses one in which files that are not this protocol's would be overwritten."""
         finish_commit(self.folder)
+        refuse_foreign_page(self.folder / PAGE)
         taken = [*self._written_like_ours(), *(file for pattern in _LOGS for file in self.folder.glob(pattern))]
         if taken and not self._belongs_to(name):
             raise InputError(
@@ -69,7 +85,13 @@ class RunStore:
             listed = self.read_run().figures
         except InputError:
             listed = None
-        return [name for name in files if name in _FILES or listed is None or name in listed]
+        own = [name for name in files if name in _FILES or listed is None or name in listed]
+        return [*own, PAGE] if _is_our_page(self.folder / PAGE) else own
+
+    def read_figures(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """Reads those that are here. A run.json may come from someone else, so it cannot name any other file."""
+        named = [path for path in paths if path.startswith("figures/") and _FIGURE.fullmatch(path[len("figures/") :])]
+        return {path: (self.folder / path).read_bytes() for path in named if (self.folder / path).is_file()}
 
     def read_cell(self, key: str) -> tuple[dict[str, Any], dict[str, Any]] | None:
         return read_arrays(self.folder / "cells" / f"{key}.safetensors")

@@ -1,0 +1,73 @@
+"""The answer in plain words: which detector to take, how sure that is, and what would make it surer."""
+
+from collections.abc import Iterator
+
+from oodbench.report import document as doc
+from oodbench.report.board import Board
+from oodbench.report.text import join, milliseconds, with_interval
+from oodbench.store.records import EXTERNAL
+
+NAMED_RIVALS = 4
+
+
+def answer(board: Board) -> doc.Answer:
+    if not board.ranked:
+        return doc.Answer(["No detector has a result."], {"Why": "The causes are listed under Ranking."})
+    best = max(board.ranked, key=board.auroc)
+    access, league = next((title, names) for title, names in board.leagues.items() if best in names)
+    rivals = [name for name in league[1:] if board.tied(name)]
+    verdict: doc.Text = ["Take ", doc.Strong(best), "."]
+    if board.main(best)["ci_low"] <= 0.5:
+        verdict = ["Take none yet: even the best, ", doc.Strong(best), ", may be no better than guessing."]
+    reasons = {
+        "Why": " ".join(_why(board, best, access)),
+        "How sure": " ".join(_how_sure(board, best, league, rivals)),
+        "To be surer": " ".join(_to_be_surer(board, best, rivals)),
+    }
+    return doc.Answer(verdict, reasons)
+
+
+def _why(board: Board, best: str, access: str) -> Iterator[str]:
+    good, bad = board.sides
+    yield (
+        f"It has the highest AUROC on {board.headline_title}: of 100 pairs of one {good} and one {bad} sample, "
+        f"it puts about {100 * board.auroc(best):.1f} in the right order."
+    )
+    if len(board.leagues) > 1:
+        yield f"It worked {access[0].lower()}{access[1:]}. If you have other means, take the best of that group below."
+
+
+def _how_sure(board: Board, best: str, league: list[str], rivals: list[str]) -> Iterator[str]:
+    result, (good, bad) = board.main(best), board.sides
+    yield (
+        f"Its AUROC is {with_interval(result)} percent with a 95% interval, from {int(result['n_id']):,} {good} and "
+        f"{int(result['n_ood']):,} {bad} samples."
+    )
+    if len(league) == 1:
+        yield "No other detector had the same access, so it was tested against none."
+    elif not rivals:
+        yield "It is clearly ahead of every other detector with the same access."
+    else:
+        named = join(rivals) if len(rivals) <= NAMED_RIVALS else f"{len(rivals)} other rows"
+        yield f"The lead may be luck: {named} cannot be told from it."
+        timed = [name for name in [best, *rivals] if board.rows[name].use != EXTERNAL]
+        if len(timed) > 1:
+            fastest = max(timed, key=board.speed)
+            yield f"Of these, {fastest} is the fastest, at {milliseconds(1 / board.speed(fastest))} a sample."
+
+
+def _to_be_surer(board: Board, best: str, rivals: list[str]) -> Iterator[str]:
+    record, result, (good, bad) = board.record, board.main(best), board.sides
+    if record.profile == "smoke":
+        yield "Run a larger profile than smoke."
+    if board.synthetic:
+        yield "Test on real defects, not synthetic ones."
+    if failed := [row.name for row in record.rows if row.status == "failed"]:
+        yield f"Repair what failed, since it might have won: {join(failed)}."
+    scarce = good if result["n_id"] < result["n_ood"] else bad
+    yield (
+        f"Test on more samples, {scarce} ones first: the interval is "
+        f"{100 * (result['ci_high'] - result['ci_low']):.1f} points wide, and four times as many would about halve it."
+    )
+    if any(board.main(name)["seeds"] == 1 for name in [best, *rivals] if board.rows[name].use != EXTERNAL):
+        yield "Run several seeds (--seeds 0,1,2): one does not show how much a new fit would differ."

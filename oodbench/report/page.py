@@ -1,0 +1,51 @@
+"""Puts a run's report.html together: the leaderboard's document, its figures, its scores and its pictures."""
+
+import base64
+import json
+import zlib
+from contextlib import suppress
+
+from oodbench.errors import InputError
+from oodbench.registry import Registry
+from oodbench.report import html
+from oodbench.report.board import Board
+from oodbench.report.explorer import Measured, explore
+from oodbench.report.leaderboard import leaderboard
+from oodbench.report.page_pictures import page_pictures
+from oodbench.store.run import RunStore
+
+MAX_BYTES = 9_500_000  # pictures fill the page up to this size
+FIGURE_OF_SAMPLES = "figures/gallery.png"
+
+
+def page(store: RunStore, registry: Registry, measured: Measured | None, pictures: bool = True) -> str:
+    """Without `measured` the page has tables and figures alone. Without `pictures` it shows no sample's pixels."""
+    board = Board(store.read_run(), store.read_results())
+    _complete_citations(board, registry)
+    if not pictures and board.record.figures:
+        board.record.figures.pop(FIGURE_OF_SAMPLES, None)
+    document, files = leaderboard(board), store.read_figures(board.record.figures or ())
+    if measured is None or not board.ranked:
+        return html.write(document, files)
+    explorer = explore(board, measured)
+    data = {"facts": _packed(_json(explorer.facts).encode()), "levels": _packed(explorer.levels.tobytes())}
+    text = html.write(document, files, data)
+    if pictures and (chosen := page_pictures(store, explorer, room=MAX_BYTES - len(text))):
+        return html.write(document, files, data | {"pictures": _json(chosen)})
+    return text
+
+
+def _complete_citations(board: Board, registry: Registry) -> None:
+    """Older runs did not record citations. Theirs come from the plugins, where those can be imported."""
+    for row in board.record.finished:
+        if row.citation is None:
+            with suppress(InputError):
+                row.citation = registry.load("detectors", row.use).citation
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _packed(content: bytes) -> str:
+    return _json(base64.b64encode(zlib.compress(content)).decode())

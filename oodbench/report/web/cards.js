@@ -1,0 +1,92 @@
+// Lists of samples, each with its picture, heat map, mask and name.
+
+import { columnValue } from "report/data";
+import { byId, element } from "report/dom";
+import { count, significant } from "report/text";
+
+const FIRST_SHOWN = 12;
+const MORE = 48;
+
+function layers(stored, detector, name) {
+  const sources = { image: stored.image, heat: stored.heat[detector?.index], mask: stored.mask };
+  const images = Object.entries(sources)
+    .filter(([, src]) => src)
+    .map(([className, src]) => element("img", { className, src, alt: className === "image" ? name : "" }));
+  return element("span", { className: "layers" }, ...images);
+}
+
+function picture(run, sample, detector) {
+  const [stored, name] = [run.pictures[sample], run.names[sample]];
+  if (!stored) return Object.keys(run.pictures).length ? element("span", { className: "absent" }, "no picture") : "";
+  const button = element("button", { type: "button", className: "enlarge", title: "Enlarge" });
+  button.append(layers(stored, detector, name));
+  button.addEventListener("click", () => {
+    byId("enlarged").firstElementChild.replaceChildren(layers(stored, detector, name), element("p", {}, name));
+    byId("enlarged").showModal();
+  });
+  return button;
+}
+
+/** Returns a sample's score, or its nearest selectable threshold above if the page does not hold every score. */
+export function scoreText(state, detector, sample) {
+  const { thresholds, complete } = state.scaleOf(detector);
+  return `${complete ? "" : "≤ "}${significant(thresholds[detector.levels[sample]], 4)}`;
+}
+
+/** Returns a sample's card, with the heat map of `detector` if one is given, and `extras` below its name. */
+export function card(run, sample, detector, ...extras) {
+  const described = run.columns.filter((column) => column.values.length > 1);
+  const facts = described.map((column) => columnValue(column, sample)).filter(Boolean);
+  const label = run.sides[run.isBad[sample]];
+  return element(
+    "li",
+    { className: "card" },
+    picture(run, sample, detector),
+    element("span", { className: "name" }, run.names[sample]),
+    element("span", { className: "facts" }, [...new Set([label, ...facts])].join(" · ")),
+    ...extras.map((extra) => (typeof extra === "string" ? element("span", { className: "facts" }, extra) : extra)),
+  );
+}
+
+/** A titled list that shows its first samples, and more on request. */
+export class CardList {
+  #title = element("h3");
+  #list = element("ul", { className: "cards" });
+  #more = element("button", { type: "button", className: "more" }, "Show more");
+  #cards = new Map();
+  #shown = FIRST_SHOWN;
+  #samples = [];
+
+  constructor(container, makeCard) {
+    this.makeCard = makeCard;
+    container.append(this.#title, this.#list, this.#more);
+    this.#more.addEventListener("click", () => {
+      const firstNew = this.#shown;
+      this.#shown += MORE;
+      this.#draw();
+      this.#list.children[firstNew].querySelector("button, select")?.focus();
+    });
+  }
+
+  /** Forgets the cards, for when they would look different. */
+  reset() {
+    this.#cards.clear();
+    this.#shown = FIRST_SHOWN;
+  }
+
+  show(title, samples) {
+    this.#title.textContent = `${title}: ${count(samples.length)}`;
+    this.#samples = samples;
+    this.#draw();
+  }
+
+  #draw() {
+    const visible = Array.from(this.#samples.slice(0, this.#shown));
+    this.#cards = new Map(visible.map((sample) => [sample, this.#cards.get(sample) ?? this.makeCard(sample)]));
+    const [cards, present] = [[...this.#cards.values()], this.#list.children];
+    if (cards.length !== present.length || cards.some((one, index) => one !== present[index])) {
+      this.#list.replaceChildren(...cards);
+    }
+    this.#more.hidden = this.#samples.length <= this.#shown;
+  }
+}

@@ -1,0 +1,76 @@
+// Two detectors: their paired difference on each set, their scores, and the samples on which they disagree.
+
+import { CardList, card, scoreText } from "report/cards";
+import { byId, element, fillSelect } from "report/dom";
+import { startScatter } from "report/scatter";
+import { percent, signedPercent, significant } from "report/text";
+
+const PAUSE = 150; // milliseconds without a change, after which the comparison follows a dragged threshold
+
+/** Returns the difference, its interval and p. The page holds each pair once, in one order. */
+function difference(pairs, first, second) {
+  if (first === second) return [0, 0, 0, 1];
+  if (first < second) return pairs[`${first},${second}`];
+  const [value, low, high, p] = pairs[`${second},${first}`];
+  return [-value, -high, -low, p];
+}
+
+function showDifferences(run, [first, second]) {
+  const rows = run.differences.map(({ title, auroc, pairs }) => {
+    const [value, low, high, p] = difference(pairs, first.index, second.index);
+    const range = `${signedPercent(low)} to ${signedPercent(high)}`;
+    const chance = p < 0.001 ? "< 0.001" : significant(p, 3);
+    const numbers = [percent(auroc[first.index]), percent(auroc[second.index]), signedPercent(value), range, chance];
+    const cells = numbers.map((text) => element("td", { className: "number" }, text));
+    return element("tr", {}, element("td", {}, title), ...cells);
+  });
+  byId("differences").tBodies[0].replaceChildren(...rows);
+}
+
+/** Returns the samples that one detector gets wrong and the other right, the widest disagreement first. */
+function onlyWrongIn(state, wrong, right) {
+  const { good, bad } = state.selection;
+  const [wrongCut, rightCut] = [state.cutOf(wrong), state.cutOf(right)];
+  const found = [
+    ...good.samples.filter((sample) => wrong.levels[sample] > wrongCut && right.levels[sample] <= rightCut),
+    ...bad.samples.filter((sample) => wrong.levels[sample] <= wrongCut && right.levels[sample] > rightCut),
+  ];
+  const gap = (sample) => Math.abs(wrong.levels[sample] - wrongCut) + Math.abs(right.levels[sample] - rightCut);
+  const hasPicture = (sample) => Number(sample in state.run.pictures);
+  return found.sort((one, other) => hasPicture(other) - hasPicture(one) || gap(other) - gap(one));
+}
+
+export function startCompare(state) {
+  const { run } = state;
+  if (run.detectors.length < 2) {
+    byId("compare-title").remove();
+    byId("compare").remove();
+    return;
+  }
+  const names = run.detectors.map((detector) => detector.name);
+  const selects = [byId("first"), byId("second")];
+  fillSelect(selects[0], names, run.best);
+  fillSelect(selects[1], names, (run.best + 1) % names.length);
+  const pair = () => selects.map((select) => run.detectors[select.value]);
+  const drawScatter = startScatter(state, pair);
+  const lists = ["only-first", "only-second"].map((id, which) => {
+    const scores = (sample) => pair().map((one, index) => `${"AB"[index]} ${scoreText(state, one, sample)}`);
+    return new CardList(byId(id), (sample) => card(run, sample, pair()[which], scores(sample).join(" · ")));
+  });
+  const show = () => {
+    const both = pair();
+    showDifferences(run, both);
+    drawScatter();
+    lists.forEach((list, which) => {
+      list.reset();
+      list.show(`Only ${both[which].name} is wrong`, onlyWrongIn(state, both[which], both[1 - which]));
+    });
+  };
+  let timer;
+  state.onThreshold(() => {
+    clearTimeout(timer);
+    if (timer === undefined) show();
+    timer = timer === undefined ? 0 : setTimeout(show, PAUSE);
+  });
+  for (const select of selects) select.addEventListener("change", show);
+}

@@ -1,0 +1,14 @@
+// The table of contents, made from the headings.
+
+import { element } from "report/dom";
+
+export function startContents() {
+  const links = [...document.querySelectorAll("h2")].map((heading, index) => {
+    heading.id = `section-${index + 1}`;
+    return element("a", { href: `#${heading.id}` }, heading.textContent);
+  });
+  if (!links.length) return;
+  const contents = document.querySelector("nav");
+  contents.append(element("a", { href: "#top" }, "Answer"), ...links);
+  contents.hidden = false;
+}

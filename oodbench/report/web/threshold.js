@@ -1,0 +1,53 @@
+// The choice of a detector, and its false alarms and misses at the threshold.
+
+import { byId, fillSelect } from "report/dom";
+import { startHistogram } from "report/histogram";
+import { rateInterval } from "report/intervals";
+import { count, interval, percent, significant } from "report/text";
+
+function showRate(box, mistakes, side, word) {
+  const parts = side.parts < side.size ? `, from ${count(side.parts)} parts` : "";
+  const range = side.size ? `95% interval ${interval(rateInterval(mistakes, side.size, side.parts))}${parts}` : "";
+  box.querySelector("strong").textContent = side.size ? `${percent(mistakes / side.size)}%` : "–";
+  box.querySelector(".count").textContent = `${count(mistakes)} of ${count(side.size)} ${word}`;
+  box.querySelector(".range").textContent = range;
+}
+
+function aboutScores({ run, detector, scale, view }) {
+  const sentences = ["Drag the line, or focus it and use the arrow keys. A score above it is flagged."];
+  if (detector.seeds > 1)
+    sentences.push(`These are the scores of seed ${detector.seed}, the first of ${detector.seeds}.`);
+  if (view.folds > 1) {
+    const zero = scale.calibrated ? "its fold's own threshold" : "the median of its fold's good scores";
+    sentences.push(
+      `The ${view.folds} folds have a scale each, so a score is shown as its distance from ${zero},`,
+      "in interquartile ranges of that fold's good scores.",
+    );
+  }
+  if (!scale.complete) {
+    sentences.push(`The line stops at ${count(scale.thresholds.length)} thresholds, and the counts are exact at each.`);
+  }
+  if (run.leftOut) sentences.push(`To keep this file small, the ${run.leftOut} lowest rows cannot be chosen here.`);
+  return sentences.join(" ");
+}
+
+export function startThreshold(state) {
+  const { run } = state;
+  const names = run.detectors.map((detector) => detector.name);
+  fillSelect(byId("detector"), names, run.best);
+  byId("detector").addEventListener("change", ({ target }) => state.choose({ detector: run.detectors[target.value] }));
+  byId("threshold-reset").addEventListener("click", () => state.moveThreshold(state.scale.start));
+  startHistogram(state);
+  state.onSamples(() => {
+    byId("about-scores").textContent = aboutScores(state);
+  });
+  state.onThreshold(() => {
+    const { cut, scale, tally } = state;
+    const threshold = scale.thresholds[cut];
+    const isCalibrated = scale.calibrated && cut === scale.start;
+    Object.assign(byId("threshold-value"), { textContent: significant(threshold), title: String(threshold) });
+    byId("threshold-origin").textContent = isCalibrated ? "set on held-out samples" : "picked on the test scores";
+    showRate(byId("false-alarms"), tally.falseAlarms(cut), tally.good, run.sides[0]);
+    showRate(byId("misses"), tally.misses(cut), tally.bad, run.sides[1]);
+  });
+}

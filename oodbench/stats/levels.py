@@ -1,0 +1,54 @@
+"""Shrinks scores to one or two bytes each, without changing which of them lie above any of a list of thresholds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+BINS = 40
+
+
+def histogram_edges(good: np.ndarray, bad: np.ndarray, include: Sequence[float] = ()) -> np.ndarray:
+    """Returns the edges of equal bins that hold `include` and all scores but the far tails."""
+    ends = [*np.quantile(good, [0.01, 0.995]), *np.quantile(bad, [0.005, 0.97]), *include]
+    low, high = min(ends), max(ends)
+    if high - low > 1e-9 * abs(high):
+        return np.linspace(low, high, BINS + 1)
+    return low + np.linspace(-1, 1, BINS + 1) * (1 + abs(low))  # nearly all scores are equal
+
+
+def choose_thresholds(good: np.ndarray, bad: np.ndarray, required: np.ndarray, limit: int) -> np.ndarray:
+    """Returns at most `limit` ascending thresholds, from one that flags everything to one that flags nothing.
+
+    Every score is one, if there is room. Otherwise they lie closest where false alarms or misses are few.
+    """
+    scores = np.concatenate([good, bad])
+    required = np.concatenate([required, [np.nextafter(scores.min(), -np.inf), scores.max()]])
+    every = np.unique(np.concatenate([scores, required]))
+    if len(every) <= limit:
+        return every
+    count = (limit - len(required)) // 2
+    lowest_bad = bad.min()
+    chosen = [_spaced(np.sort(good)[::-1], count), _spaced(np.sort(bad), count - 1)]
+    return np.unique(np.concatenate([required, *chosen, [np.nextafter(lowest_bad, -np.inf)]]))
+
+
+def _spaced(worst_first: np.ndarray, count: int) -> np.ndarray:
+    """Picks a third of `count` scores at even steps of rank, and the others at steps that grow from the first."""
+    even = np.linspace(1, len(worst_first), count // 3)
+    growing = np.geomspace(1, len(worst_first), count - count // 3)
+    return worst_first[np.concatenate([even, growing]).round().astype(int) - 1]
+
+
+def levels(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Counts the thresholds below each score. So a score is above `thresholds[k]` exactly if its level is above k."""
+    return np.searchsorted(thresholds, scores, "left")
+
+
+def on_a_common_scale(scores: np.ndarray, is_ood: np.ndarray, zero: float | None) -> np.ndarray:
+    """Returns one fold's scores as distances from `zero`, in interquartile ranges of its good scores.
+
+    Each fold has a fit and a scale of its own. Without a `zero`, the median of the good scores is taken.
+    """
+    low, median, high = np.quantile(scores[~is_ood], [0.25, 0.5, 0.75])
+    unit = (high - low) or scores.std() or 1
+    return (scores - (median if zero is None else zero)) / unit

@@ -50,11 +50,16 @@ class View:
 
     name: str
     folds: dict[int, slice]  # where each fold's samples are, by its number
+    holds_bad: bool  # whether export has held-out bad samples, from which to set a recall
 
     @property
     def span(self) -> slice:
         slices = list(self.folds.values())
         return slice(slices[0].start, slices[-1].stop)
+
+    def facts(self) -> dict[str, Any]:
+        place = {"start": self.span.start, "stop": self.span.stop}
+        return {"name": self.name, "folds": len(self.folds), "holdsBad": self.holds_bad, **place}
 
 
 def explore(board: Board, measured: Measured) -> Explorer:
@@ -82,7 +87,7 @@ def explore(board: Board, measured: Measured) -> Explorer:
         "best": names.index(max(names, key=board.auroc)),
         "levelBytes": all_levels.itemsize,
         "detectors": detectors,
-        "views": [{"name": v.name, "start": v.span.start, "stop": v.span.stop, "folds": len(v.folds)} for v in views],
+        "views": [view.facts() for view in views],
         "names": matrix.samples["sample"].tolist(),
         "isBad": matrix.is_ood.astype(int).tolist(),
         "groups": pd.factorize(matrix.samples["group"])[0].tolist(),
@@ -97,10 +102,10 @@ def _views(board: Board, matrix: ScoreMatrix) -> list[View]:
     folds = {}
     for positions in matrix.positions_by("fold"):
         folds[int(matrix.samples["fold"][positions[0]])] = slice(int(positions[0]), int(positions[-1]) + 1)
-    table = board.protocol["data"].get("table")
+    table, records = board.protocol["data"].get("table"), board.record.folds
     if table and not table["split"]:
-        return [View("", folds)]
-    return [View(board.record.folds[number].name, {number: span}) for number, span in folds.items()]
+        return [View("", folds, holds_bad=True)]
+    return [View(records[n].name, {n: span}, records[n].holdout_outliers > 0) for n, span in folds.items()]
 
 
 def _scores_in(
@@ -150,7 +155,8 @@ def _columns(board: Board, samples: pd.DataFrame) -> Iterator[dict[str, Any]]:
         else:
             each = ({"title": v or "(blank)", "good": [code], "bad": [code]} for code, v in enumerate(values))
             choices = [{"title": "all"}, *each]
-        about = {"key": column, "title": column.removeprefix(BY), "values": values, "codes": codes.tolist()}
+        title = column.removeprefix(BY) if column.startswith(BY) else column.title()
+        about = {"key": column, "title": title, "values": values, "codes": codes.tolist()}
         yield about | {"choices": choices if len(choices) > 2 else choices[:1]}
 
 

@@ -78,7 +78,8 @@ def _save(board: Board, drawn: Sequence[Drawn], store: RunStore, suffix: str) ->
         if board.synthetic:
             figure.text(1, 1, "synthetic data", ha="right", va="bottom", color="grey", in_layout=True)
         with atomic(store.folder / "figures" / f"{name}.{suffix}") as partial:
-            figure.savefig(partial, dpi=100, bbox_inches="tight" if board.synthetic else None, metadata=metadata)
+            box = "tight" if board.synthetic else None
+            figure.savefig(partial, dpi=100, bbox_inches=box, pad_inches=0.03, metadata=metadata)
     return {f"figures/{name}.{suffix}": caption for name, caption, _ in drawn}
 
 

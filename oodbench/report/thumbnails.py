@@ -3,7 +3,8 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageChops, ImageFilter
+from PIL import Image
+from scipy import ndimage
 
 HEAT_SIDE = 96
 _HEAT_COLOURS = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
@@ -33,8 +34,7 @@ def outline(mask: np.ndarray, side: int) -> bytes:
     scale = side / max(picture.size)
     size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
     covered = np.asarray(picture.resize(size, Image.Resampling.BOX)) > 0  # so that no small defect is lost
-    inside = Image.fromarray(covered.astype(np.uint8))
-    line = ImageChops.subtract(inside.filter(ImageFilter.MaxFilter(5)), inside)
+    line = Image.fromarray((ndimage.maximum_filter(covered, size=5) & ~covered).astype(np.uint8))
     line.putpalette(_OUTLINE_PALETTE)
     line.save(buffer := io.BytesIO(), "png", transparency=0, bits=1)
     return buffer.getvalue()

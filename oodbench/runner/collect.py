@@ -13,10 +13,9 @@ import pandas as pd
 
 from oodbench.data.assembly import Prepared
 from oodbench.data.splits import ROLES, Fold
-from oodbench.runner import heatmaps
+from oodbench.runner import heatmaps, pictures
 from oodbench.runner.entries import Row
 from oodbench.runner.executors.inline import HOLDOUT, LEFT_OUT
-from oodbench.runner.pictures import choose_pictures, heat_maps_of
 from oodbench.runner.plan import Cell, Plan
 from oodbench.stats.breakdown import BY
 from oodbench.stats.estimates import ID_SET
@@ -67,7 +66,7 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
     if tables["gallery"]:
         target.write_table("gallery", pd.concat(tables["gallery"], ignore_index=True))
     if tables["scores"] and plan.protocol.input.kind == "image":
-        _write_pictures(store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
+        pictures.write_pictures(store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
     target.write_record(
         {
             **head,
@@ -84,20 +83,6 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
             "versions": _versions(plan),
         }
     )
-
-
-def _write_pictures(
-    store: RunStore, plan: Plan, scores: pd.DataFrame, with_maps: Sequence[Cell], target: RunStore
-) -> None:
-    """The choice needs every row's scores, so the cells with heat maps are read again, one at a time."""
-    pictures, heat_maps = choose_pictures(scores, plan.folds), []
-    for cell in with_maps:
-        of_its_fold = pictures[pictures["fold"] == cell.fold]
-        if len(of_its_fold) and (content := store.read_cell(cell.key)):
-            heat_maps.append(heat_maps_of(of_its_fold, content[0]).assign(detector=cell.row.name))
-    target.write_table("pictures", pictures.drop(columns="row"))
-    if heat_maps:
-        target.write_table("heat_maps", pd.concat(heat_maps, ignore_index=True))
 
 
 def _versions(plan: Plan) -> dict[str, str]:

@@ -40,9 +40,13 @@ export function startExport(state) {
     const miss = aim(unfiltered.misses(state.cut), unfiltered.bad.size);
     byId("export-false-alarm").textContent = command(state, "--false-alarm", falseAlarm);
     byId("export-recall").textContent = command(state, "--recall", 1 - miss);
+    byId("export-recall").hidden = !state.view.holdsBad;
+    const place = run.merged ? "the original run, with the row's name there" : "the run";
+    const recall = state.view.holdsBad
+      ? `--recall needs ${needed(miss)} held-out ${run.sides[1]} ones.`
+      : `--recall cannot be used, since this run holds out no ${run.sides[1]} ones.`;
     byId("about-export").textContent =
-      `Run one of these in the directory of ${run.merged ? "the original run, with the row's name there" : "the run"}. ` +
-      `The first needs ${needed(falseAlarm)} held-out ${run.sides[0]} samples, and the second ${needed(miss)} ` +
-      `held-out ${run.sides[1]} ones. The filters do not change them.`;
+      `To aim at the present threshold's rate on the unfiltered samples, run this in the directory of ${place}. ` +
+      `--false-alarm needs ${needed(falseAlarm)} held-out ${run.sides[0]} samples; ${recall}`;
   });
 }

@@ -18,7 +18,7 @@ export function startFilters(state) {
     if (views.length > 1) {
       const names = views.map((view) => view.name);
       const write = (viewIndex) => state.choose({ viewIndex });
-      place.append(chooser(state, "fold", names, () => state.viewIndex, write));
+      place.append(chooser(state, "Fold", names, () => state.viewIndex, write));
     }
     columns.forEach((column, index) => {
       if (column.choices.length < 2) return;

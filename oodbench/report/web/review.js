@@ -52,8 +52,8 @@ export function startReview({ run }) {
   suspects.sort((one, other) => run.votes[other] - run.votes[one] || hasPicture(other) - hasPicture(one));
   new CardList(byId("review-list"), makeCard).show("Doubtful labels", suspects);
   byId("about-review").textContent =
-    "More than half of the detectors score each of these beyond the median of the other label. It may be labelled " +
-    "wrongly, or just be hard. Marks change no result. Correcting only these labels would flatter the detectors.";
+    "A label is doubtful if more than half of the detectors score its sample beyond the median of the other label. " +
+    "It may be wrong, or the sample just hard. Marks change no result. Correcting only these labels would flatter the detectors.";
   byId("save-marks").parentElement.hidden = !suspects.length;
   byId("save-marks").addEventListener("click", () => {
     download("label-review.csv", marksAsCsv(run, marks));

@@ -25,9 +25,9 @@ function aboutScores({ run, detector, scale, view }) {
     );
   }
   if (!scale.complete) {
-    sentences.push(`The line stops at ${count(scale.thresholds.length)} thresholds, and the counts are exact at each.`);
+    sentences.push(`The line has ${count(scale.thresholds.length)} positions, and the counts are exact at each.`);
   }
-  if (run.leftOut) sentences.push(`To keep this file small, the ${run.leftOut} lowest rows cannot be chosen here.`);
+  if (run.leftOut) sentences.push(`To keep this file small, the lowest rows (${run.leftOut}) cannot be chosen here.`);
   return sentences.join(" ");
 }
 

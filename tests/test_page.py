@@ -295,18 +295,20 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
 def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, monkeypatch):
     monkeypatch.setattr("oodbench.report.figures.draw", lambda *_: {})
     table = pd.read_csv("labels.csv", dtype=str)
-    table.assign(camera=np.resize(["left", AWKWARD], len(table))).to_csv("labels.csv", index=False)
+    table.assign(camera=np.resize(["left", "<b>right"], len(table))).to_csv("labels.csv", index=False)
     toy["data"]["table"]["by"], toy["backbones"] = ["camera"], {"net": {"use": "frozen"}}
     toy["detectors"], toy["false_alarm"] = ["patch_gaussian"], 0.1
     result, page = run(plugins=[stages]), visit("out/report.html")
-    scores, held = result.scores, pd.read_parquet("out/calibration.parquet").groupby("fold")["score"]
-    limits = held.apply(lambda good: np.sort(good)[int(np.ceil(0.9 * (len(good) + 1))) - 1])
-    assert_rates(page, scores, scores["fold"].map(limits))
+    scores = result.scores
+    quartiles = scores[~scores["is_ood"]].groupby("fold")["score"].quantile([0.25, 0.5, 0.75]).unstack()
+    low, median, high = quartiles.loc[scores["fold"]].to_numpy().T
+    assert_rates(page, scores.assign(score=(scores["score"] - median) / (high - low)), threshold(page) + 1e-9)
+    assert page.inner_text("#false-alarms strong") == "10.00%"
 
     page.press("#slider", "End")  # every bad part is now a miss
     page.locator("#gallery-filters").get_by_label("Defect").select_option(label="b")
-    page.locator("#gallery-filters").get_by_label("camera").select_option(label=AWKWARD)
-    chosen = scores[(scores["by:camera"] == AWKWARD) & (scores["defect"] != "a")]
+    page.locator("#gallery-filters").get_by_label("camera").select_option(label="<b>right")
+    chosen = scores[(scores["by:camera"] == "<b>right") & (scores["defect"] != "a")]
     assert set(names_in(page, "#missed-list")) == set(chosen.loc[chosen["is_ood"], "sample"])
     assert_rates(page, chosen, np.inf)
     first = page.locator("#missed-list .card").first
@@ -348,6 +350,7 @@ def test_runs_that_lack_something(visit, cli):
     assert_rates(page, old.scores, threshold(page))
     assert "holds no pictures" in page.inner_text("#about-gallery")
     page = visit("failed/report.html")
+    page.add_init_script("delete Uint8Array.fromBase64")  # the next page opens as in an older browser
     assert page.inner_text(".verdict") == "No detector has a result."
     assert "a failed: it broke" in page.inner_text(".warning")
     page = visit("constant/report.html")

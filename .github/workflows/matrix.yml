@@ -2,6 +2,11 @@ name: matrix
 on: [push, pull_request]
 permissions: {contents: read}
 jobs:
+  scripts:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: npm ci && npm run lint
   tox:
     runs-on: ubuntu-latest
     strategy:

@@ -65,9 +65,6 @@ def _to_be_surer(board: Board, best: str, rivals: list[str]) -> Iterator[str]:
     if failed := [row.name for row in record.rows if row.status == "failed"]:
         yield f"Repair what failed, since it might have won: {join(failed)}."
     scarce = good if result["n_id"] < result["n_ood"] else bad
-    yield (
-        f"Test on more samples, {scarce} ones first: the interval is "
-        f"{100 * (result['ci_high'] - result['ci_low']):.1f} points wide, and four times as many would about halve it."
-    )
+    yield f"Test on more samples, {scarce} ones first: four times as many would about halve the interval."
     if any(board.main(name)["seeds"] == 1 for name in [best, *rivals] if board.rows[name].use != EXTERNAL):
         yield "Run several seeds (--seeds 0,1,2): one does not show how much a new fit would differ."

@@ -73,8 +73,8 @@ def explore(board: Board, measured: Measured) -> Explorer:
     for number, (name, seed) in enumerate(zip(names, matrix.seeds, strict=True)):
         scales = []
         for view in views:
-            calibrated = [measured.thresholds.get((name, seed, fold)) for fold in view.folds]
-            scores, threshold = _scores_in(view, matrix.scores[number], matrix.is_ood, calibrated)
+            scores = _scores_in(view, matrix.scores[number], matrix.is_ood)
+            threshold = measured.thresholds.get((name, seed, min(view.folds))) if len(view.folds) == 1 else None
             scale = _scale(scores, matrix.is_ood[view.span], threshold, limit, board.protocol["false_alarm"])
             all_levels[number, view.span] = levels.levels(scores, np.array(scale["thresholds"]))
             scales.append(scale)
@@ -108,17 +108,11 @@ def _views(board: Board, matrix: ScoreMatrix) -> list[View]:
     return [View(records[n].name, {n: span}, records[n].holdout_outliers > 0) for n, span in folds.items()]
 
 
-def _scores_in(
-    view: View, scores: np.ndarray, is_ood: np.ndarray, calibrated: list[float | None]
-) -> tuple[np.ndarray, float | None]:
-    """Returns a detector's scores in a view, and the threshold that its holdout set, if any."""
+def _scores_in(view: View, scores: np.ndarray, is_ood: np.ndarray) -> np.ndarray:
+    """Returns a detector's scores in a view. Several folds have a fit each, so their scales are made alike."""
     if len(view.folds) == 1:
-        return scores[view.span], calibrated[0]
-    has_all = None not in calibrated
-    parts = []
-    for span, threshold in zip(view.folds.values(), calibrated, strict=True):
-        parts.append(levels.on_a_common_scale(scores[span], is_ood[span], threshold if has_all else None))
-    return np.concatenate(parts), 0.0 if has_all else None
+        return scores[view.span]
+    return np.concatenate([levels.on_a_common_scale(scores[span], is_ood[span]) for span in view.folds.values()])
 
 
 def _scale(

@@ -44,11 +44,7 @@ def levels(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return np.searchsorted(thresholds, scores, "left")
 
 
-def on_a_common_scale(scores: np.ndarray, is_ood: np.ndarray, zero: float | None) -> np.ndarray:
-    """Returns one fold's scores as distances from `zero`, in interquartile ranges of its good scores.
-
-    Each fold has a fit and a scale of its own. Without a `zero`, the median of the good scores is taken.
-    """
+def on_a_common_scale(scores: np.ndarray, is_ood: np.ndarray) -> np.ndarray:
+    """Returns one fold's scores as distances from the median of its good scores, in their interquartile ranges."""
     low, median, high = np.quantile(scores[~is_ood], [0.25, 0.5, 0.75])
-    unit = (high - low) or scores.std() or 1
-    return (scores - (median if zero is None else zero)) / unit
+    return (scores - median) / ((high - low) or scores.std() or 1)

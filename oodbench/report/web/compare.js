@@ -55,7 +55,7 @@ export function startCompare(state) {
   const drawScatter = startScatter(state, pair);
   const lists = ["only-first", "only-second"].map((id, which) => {
     const scores = (sample) => pair().map((one, index) => `${"AB"[index]} ${scoreText(state, one, sample)}`);
-    return new CardList(byId(id), (sample) => card(run, sample, pair()[which], scores(sample).join(" · ")));
+    return new CardList(byId(id), (sample) => card(run, sample, pair()[which], ...scores(sample)));
   });
   const show = () => {
     const both = pair();

@@ -7,11 +7,18 @@ function embedded(name) {
   return tag ? JSON.parse(tag.textContent) : null;
 }
 
-function inflate(base64) {
+function decode(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64); // faster, but only in browsers from 2025
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
+  return bytes;
+}
+
+function inflate(base64) {
+  return new Response(
+    new Blob([decode(base64)]).stream().pipeThrough(new DecompressionStream("deflate")),
+  ).arrayBuffer();
 }
 
 /**

@@ -43,10 +43,10 @@ export function startExport(state) {
     byId("export-recall").hidden = !state.view.holdsBad;
     const place = run.merged ? "the original run, with the row's name there" : "the run";
     const recall = state.view.holdsBad
-      ? `--recall needs ${needed(miss)} held-out ${run.sides[1]} ones.`
-      : `--recall cannot be used, since this run holds out no ${run.sides[1]} ones.`;
+      ? `, and ${needed(miss)} ${run.sides[1]} for --recall`
+      : `. This run holds out no ${run.sides[1]} samples, so --recall cannot be used`;
     byId("about-export").textContent =
       `To aim at the present threshold's rate on the unfiltered samples, run this in the directory of ${place}. ` +
-      `--false-alarm needs ${needed(falseAlarm)} held-out ${run.sides[0]} samples; ${recall}`;
+      `Held-out samples needed: ${needed(falseAlarm)} ${run.sides[0]} for --false-alarm${recall}.`;
   });
 }

@@ -18,10 +18,9 @@ function aboutScores({ run, detector, scale, view }) {
   if (detector.seeds > 1)
     sentences.push(`These are the scores of seed ${detector.seed}, the first of ${detector.seeds}.`);
   if (view.folds > 1) {
-    const zero = scale.calibrated ? "its fold's own threshold" : "the median of its fold's good scores";
     sentences.push(
-      `The ${view.folds} folds have a scale each, so a score is shown as its distance from ${zero},`,
-      "in interquartile ranges of that fold's good scores.",
+      `The ${view.folds} folds have a scale each, so a score is shown as its distance from the median of its fold's`,
+      "good scores, in their interquartile ranges. The tables give the rates at each fold's own threshold.",
     );
   }
   if (!scale.complete) {

@@ -58,5 +58,12 @@ def made_up_run(
 def _row(name: str, access: Sequence[str], samples: int, folds: int) -> dict[str, Any]:
     cell = {"seed": 0, "key": "", "scored": samples, "score_seconds": samples / 500, "hardware": "none"}
     about = {"name": name, "entry": name, "use": "knn", "status": "ok", "reason": "", "access": list(access)}
-    rest = {"backbones": [], "params": {"k": 5}, "citation": "Random scores", "swept": {}, "notes": [], "diagram": None}
+    rest: dict[str, Any] = {
+        "backbones": [],
+        "params": {"k": 5},
+        "citation": "Random scores",
+        "swept": {},
+        "notes": [],
+        "diagram": None,
+    }
     return about | rest | {"cells": [cell | {"fold": fold} for fold in range(folds)]}

@@ -81,7 +81,7 @@ def main() -> None:
     sizes = {"test": options.samples // 2} | {f"ood_{number}": options.samples // 10 for number in range(5)}
     with tempfile.TemporaryDirectory() as folder:
         store = made_up_run(Path(folder), dict.fromkeys(names, ()), sizes)
-        best = store.read_table("scores").query(f"detector == '{names[-1]}'")
+        best = pd.read_parquet(store.folder / "scores.parquet").query(f"detector == '{names[-1]}'")
         add_pictures(store, best)
         start = time.perf_counter()
         write_results(store, Registry())
@@ -99,9 +99,7 @@ def main() -> None:
             print(f"Opens in {np.median(openings):.2f} s (median of 5; at most {max(openings):.2f} s)")
             print(page.inner_text("#about-gallery"))
             moves = drag(page)
-            print(
-                f"A step of a drag takes {np.median(moves):.1f} ms (median of {len(moves)}; at most {moves.max():.1f} ms)"
-            )
+            print(f"A drag's step takes {np.median(moves):.1f} ms (median; at most {moves.max():.1f} ms)")
             page.select_option("#detector", label=names[-1])
             steps = page.evaluate(SWEEP)
     wrong = wrong_counts(steps, best)

@@ -321,9 +321,9 @@ def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, m
     assert page.locator("#enlarged .image").is_visible()
     page.keyboard.press("Escape")
 
-    page.press("#slider", "Home")
-    for _ in range(70):
-        page.evaluate("slider.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}))")
+    page.click("#threshold-reset")
+    for _ in range(9):
+        page.press("#slider", "ArrowLeft")
     page.locator("#gallery-filters").get_by_label("camera").select_option(label="all")
     alarms, samples = numbers(page.inner_text("#false-alarms .count"))
     command = shlex.split(page.inner_text("#export-false-alarm"))

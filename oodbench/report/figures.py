@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -104,7 +105,10 @@ def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> No
 
 
 def _title(name: str, paper: bool) -> str:
-    return textwrap.fill(name, 24 if paper else 40)
+    """Breaks a long name, before its swept parameters if it has any."""
+    width = 24 if paper else 40
+    parts = re.split(r"(?=\[)", name, maxsplit=1) if len(name) > width else [name]
+    return "\n".join(textwrap.fill(part, width) for part in parts if part)
 
 
 def _line_style(number: int, colour: str) -> dict[str, str]:

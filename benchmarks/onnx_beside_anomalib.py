@@ -63,7 +63,8 @@ def export_theirs(name: str, folder: Path, out: Path) -> None:
             patches = torch.cat(model.embedding_store)
             model.embedding_store.clear()
             model.memory_bank = projected_coreset(patches, len(patches) // 10, 128)
-    module.to_onnx(out, f"anomalib_{name}", (SIDE, SIDE), opset_version=18, dynamic_shapes=None, external_data=False)
+    file = module.to_onnx(out, name, (SIDE, SIDE), opset_version=18, dynamic_shapes=None, external_data=False)
+    file.replace(out / f"anomalib_{name}.onnx")
 
 
 def timed(python: str, model: Path, files: Sequence[Path]) -> dict[str, Any]:
@@ -74,7 +75,9 @@ def timed(python: str, model: Path, files: Sequence[Path]) -> dict[str, Any]:
 
 
 def measure(python: str, model: Path, files: Sequence[Path]) -> dict[str, Any]:
+    """Returns the file's row of the table, and writes its result for each image beside it."""
     found = timed(python, model, files)
+    model.with_suffix(".json").write_text(json.dumps(dict(zip(map(str, files), found["results"], strict=True))))
     median, slow = 1000 * np.quantile(found["seconds"][1:], [0.5, 0.99])
     is_bad, scores = [file.parent.name != "good" for file in files], [result[0] for result in found["results"]]
     return {

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import tomllib
 from pathlib import Path
 
 from oodbench_protocols import oodbench_protocols
@@ -33,26 +32,9 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], anchor
 
 
-def test_from_an_idea_to_a_table(cli, monkeypatch):
-    """In place of pip, the package is put on the path with the entry point that its pyproject.toml declares."""
-    for line in blocks("plugins.md", "sh")[0].splitlines():
-        if line.startswith("pip"):
-            (info := Path("my_idea/src/oodbench_my_idea-0.1.dist-info")).mkdir()
-            project = tomllib.loads(Path("my_idea/pyproject.toml").read_text())["project"]
-            (info / "METADATA").write_text(f"Name: {project['name']}")
-            (info / "entry_points.txt").write_text(
-                "[oodbench]\nmy_idea = " + project["entry-points"]["oodbench"]["my_idea"]
-            )
-            monkeypatch.syspath_prepend(info.parent.resolve())
-        else:
-            brief = ["--profile", "smoke", "--executor", "inline"] * (" run " in line)
-            assert cli(*shlex.split(line)[1:], *brief)[0] == 0, line
-    assert "my\\_idea &" in Path("table.tex").read_text()
-
-
-def test_the_plugin_tutorial(cli):
+def test_a_detector_in_one_file(cli):
     Path("centroid.py").write_text(blocks("plugins.md", "python")[0])
-    assert cli(*shlex.split(blocks("plugins.md", "sh")[1])[1:], "--profile", "smoke", "--out", "out")[0] == 0
+    assert cli(*shlex.split(blocks("plugins.md", "sh")[0])[1:], "--profile", "smoke", "--out", "out")[0] == 0
     assert list(oodbench.load_run("out").table().index) == ["knn", "centroid"]
 
 

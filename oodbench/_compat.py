@@ -24,6 +24,7 @@ _HERE = "oodbench._compat"
 # From "module" to the module that it now is, or from "module:name" or "module:Class.method" to "module:name".
 # A name that ends in "()" is a function that builds the released class.
 MOVED = {
+    "oodbench.cli.deploying:Column": "oodbench.cli.deploying:FileColumn",
     "oodbench.contract.detector:BACKBONE_NEEDS": f"{_HERE}:BACKBONE_NEEDS",
     "oodbench.contract.detector:INPUT_NEEDS": f"{_HERE}:INPUT_NEEDS",
     "oodbench.contract.detector:PART_NEEDS": f"{_HERE}:PART_NEEDS",

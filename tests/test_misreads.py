@@ -63,3 +63,12 @@ def test_a_file_name_that_is_not_utf_8(run, toy, mvtec, cli):
         toy["data"] = data
         assert run(entry, out=out).scores["sample"].str.endswith(r"gr\xfcn.png").sum() == 1
     assert cli("init", bottle)[0] == 0
+
+
+def test_an_array_of_many_bands_is_one_image(run, toy):
+    toy["detectors"], toy["input"]["bands"] = ["knn"], [1]
+    run()
+    oodbench.export("out", "knn", "b.ood", quiet=True)
+    bundle, image = oodbench.load("b.ood"), np.load("test.npz")["images"][0]
+    six_bands = np.dstack([image, *[255 - image] * 5])
+    assert bundle.score(six_bands).equals(bundle.score([image]))

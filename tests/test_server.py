@@ -63,6 +63,13 @@ def test_eight_clients_get_their_own_answers(bundle):
         assert answer["boxes"] == [list(box) for box in verdict.boxes]
 
 
+def test_a_sound_image_without_a_score_is_no_fault_of_the_request(bundle, monkeypatch):
+    monkeypatch.setattr(bundle.fitted.detector, "score", lambda batch: 1 / 0)
+    with serving(bundle) as port:
+        status, answer = ask(port, body=encoded(plate(0)))
+    assert (status, answer["verdict"], answer["score"]) == (200, "error", None)
+
+
 def test_only_the_bytes_of_an_image_are_taken(bundle):
     with serving(bundle, max_bytes=30_000) as port:
         for body in (b"plates/test/good/100.png", b'{"file": "plates"}', b"", b"--form\r\n" + encoded(plate(0))):

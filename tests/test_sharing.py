@@ -23,6 +23,14 @@ def test_merged_runs_equal_one_run(run, cli):
     assert "a run of its own" in cli("report", "ann", "--out", "bo")[2]
 
 
+def test_a_merged_run_says_which_rows_had_another_profile(run, toy, cli):
+    toy["profiles"] = {"smoke": {}}
+    run("msp", out="ann")
+    run("energy", out="bo", profile="smoke")
+    assert cli("report", "ann", "bo", "--out", "both")[0] == 0
+    assert "The rows from bo ran with the profile smoke." in Path("both/leaderboard.md").read_text()
+
+
 def test_what_differs_is_named(run, cli):
     run("msp", out="a")
     run("msp", out="b", overrides={"data.holdout": 0.3, "data.test.limit": 30})

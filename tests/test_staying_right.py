@@ -156,7 +156,11 @@ def test_update_refuses_with_the_cause(later, cli):
     export("patch_gaussian", "g.ood")
     Image.new("RGB", (96, 64)).save("dead.png")
     Path("later/week.csv").write_text("file;quality\nok/500.png;1\nng/600.png;0")
+    for folder in ("words/io", "words/nio", "digits/0", "digits/1"):
+        save_plates(folder, [900])
     cases = {
+        "has the labels io, nio": ["g.ood", "--good", "words"],
+        "digits: it has the labels 0, 1": ["g.ood", "--good", "digits"],
         "has the labels ng, ok": ["g.ood", "--good", "later"],
         "has the labels good, spot": ["g.ood", "--calibrate-on", "plates/test"],
         "has the labels 0, 1": ["g.ood", "--good", "later/week.csv"],
@@ -174,3 +178,38 @@ def test_update_refuses_with_the_cause(later, cli):
         assert (status, message in error, Path("new.ood").exists()) == (2, True, False), error
     assert "also an input" in cli("update", "g.ood", "--good", "later/ok", "--out", "g.ood")[2]
     assert update(calibrate_on=["later/ok"])["threshold"]["false_alarm"]["samples"] == 30
+
+
+def test_update_keeps_the_rule_or_refuses(monkeypatch):
+    run_plates(on_the_backbone("patch_gaussian"))
+    save_plates("fresh", range(800, 830))
+    export("patch_gaussian", "b.ood", per="part")
+    assert update(good=["fresh/800.png"])["threshold"]["per"] == "part"
+    with pytest.raises(oodbench.InputError, match="do not say which part"):
+        update(calibrate_on=["fresh"])
+    monkeypatch.setattr("oodbench.deploy.calibration.KEPT_IMAGES", 18)
+    export("patch_gaussian", "b.ood")
+    with pytest.raises(oodbench.InputError, match=r"holds 18 held-out good images.*takes 19"):
+        update(good=["fresh/800.png"])
+    assert update(good=["fresh"])["updates"] == [{"good": 11, "bad": 0, "threshold_from": "new"}]
+
+
+def test_update_reads_the_labels_of_the_training_table():
+    Path("plates.py").write_text(PLUGIN)
+    save_plates("parts", range(60))
+    save_plates("parts", range(60, 100), SPOT)
+    rows = [f"{seed}.png,{'passt' if seed < 60 else 'fehler'}" for seed in range(100)]
+    Path("parts/all.csv").write_text("\n".join(["file,Urteil", *rows]))
+    table = {"path": "parts/all.csv", "label": "Urteil", "good": "passt"}
+    protocol = {"version": 1, "input": {"size": 32}, "data": {"table": table, "folds": 2}}
+    protocol |= {"backbones": {"net": {"use": "frozen"}}, "detectors": ["linear_probe"]}
+    oodbench.run(protocol, plugins=PLUGINS, out="out", quiet=True, device="cpu")
+    export("linear_probe", "b.ood", recall=0.5)
+    save_plates("parts", [500, 501])
+    Path("parts/week.csv").write_text("file,Urteil\n500.png,passt\n501.png,fehler")
+    with pytest.raises(oodbench.InputError, match="has the labels fehler, passt"):
+        update(good=["parts/week.csv"])
+    Path("parts/week.csv").write_text("file,Urteil\n500.png,passt\n501.png,passt")
+    assert update(good=["parts/week.csv"])["updates"][0]["good"] == 2
+    with pytest.raises(oodbench.InputError, match="--recall, which good images do not move"):
+        update(calibrate_on=["parts/week.csv"])

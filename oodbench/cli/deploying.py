@@ -11,10 +11,14 @@ from typer import Argument, Option
 from oodbench.cli.options import Data, Device, Encoding, NoHeader, Offline, Plugins
 from oodbench.errors import InputError
 
-Column = Annotated[str | None, Option(metavar="NAME", help="For a table, if its name is not a usual one.")]
+FileColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of file names, if not found.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of labels, if not found.")]
+GroupColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The table's column that says which part an image shows, if not found.")
+]
 BundleFile = Annotated[Path, Argument(help="A bundle from `oodbench export`.")]
 Good = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")]
-Bad = Annotated[str, Option(metavar="A,B", help="Those that mean bad. Default: the rest.")]
+Bad = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean bad. Default: the rest.")]
 Unlabelled = Annotated[str, Option(metavar="A,B", help="Labels or subfolders to leave out.")]
 GroupPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
@@ -27,9 +31,9 @@ def init(
     good: Good = "",
     bad: Bad = "",
     group_pattern: GroupPattern = None,
-    file_column: Column = None,
-    label_column: Column = None,
-    group_column: Column = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
     force: Annotated[bool, Option("--force", help="Replace the protocol if it exists.")] = False,
     minutes: Annotated[float, Option(help="The time that the run may take, which limits the input's size.")] = 10,
     unlabelled: Unlabelled = "",
@@ -65,13 +69,16 @@ def export(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
     detector: Annotated[str, Argument(help="A row of its leaderboard.")],
     out: Annotated[Path, Option(metavar="FILE", help="The bundle to write, or an ONNX file if it ends in .onnx.")],
-    false_alarm: Annotated[float | None, Option(help="Share of the good that may be flagged. Default: 0.05.")] = None,
+    false_alarm: Annotated[
+        float | None, Option(help="Share of the good that may be flagged. Default: the protocol's, usually 0.05.")
+    ] = None,
     recall: Annotated[float | None, Option(help="Instead: the share of the bad that must be caught.")] = None,
     youden: Annotated[bool, Option("--youden", help="Instead: the largest recall minus false alarms.")] = False,
     calibration: Annotated[
-        float | None, Option(help="Share of the parts that set the threshold. Default: 0.2.")
+        float | None,
+        Option(help="After cross-validation: the share of parts that set the threshold. Default: 0.2 to 0.5."),
     ] = None,
-    seed: Annotated[int | None, Option(help="Default: the row's first.")] = None,
+    seed: Annotated[int | None, Option(help="The seed whose fit is written. Default: the row's first.")] = None,
     fold: Annotated[str | None, Option(help="The category or class, if the run has a detector for each.")] = None,
     plugins: Plugins = None,
     data: Data = None,
@@ -79,7 +86,7 @@ def export(
     device: Device = None,
     offline: Offline = False,
     per: Annotated[
-        str, Option(metavar="image|part", help="What those are shares of. A part is flagged if any of its images is.")
+        str, Option(metavar="image|part", help="Count the rates in images, or in parts: flagged if any image is.")
     ] = "image",
     review: Annotated[
         float | None, Option(help="Share of the good that may get the verdict review, in a band below the threshold.")
@@ -117,7 +124,8 @@ def export(
     )
     step = f"Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv"
     if manifest.get("onnx"):
-        step = "ONNX Runtime runs it: give it `image`, and read `bad` and `frame_ok`."
+        outputs = "`bad`, `review` and `frame_ok`" if review else "`bad` and `frame_ok`"
+        step = f"ONNX Runtime runs it: give it `image`, and read {outputs}."
     print(*card.lines(manifest), f"Wrote {out}. {step}", sep="\n")
 
 
@@ -130,7 +138,7 @@ def score(
     overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
     plugins: Plugins = None,
     device: Device = None,
-    batch_size: Annotated[int | None, Option(help="Default: by device and image size.")] = None,
+    batch_size: Annotated[int | None, Option(help="Images scored at once. Default: by device and image size.")] = None,
     encoding: Encoding = None,
     extra: Annotated[str, Option(metavar="warning,boxes", help="Add these as last columns.")] = "",
     watch: Annotated[

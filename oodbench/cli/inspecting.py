@@ -86,7 +86,7 @@ def list_plugins(
     for name, about in details.items():
         print(f"{name} ({about['package']}): {about['summary']}")
         params = ", ".join(f"{key}={value}" for key, value in about["params"].items())
-        uses = f"; uses {', '.join(about['uses'])}" * bool(about["uses"])
+        uses = f"; uses {', '.join(about['uses'])}" if about["uses"] else ""
         for key, text in (("needs", ", ".join(about["needs"]) + uses), ("params", params), ("cite", about["citation"])):
             if text:
                 print(textwrap.fill(text, 118, initial_indent=f"    {key:8}", subsequent_indent=" " * 12))

@@ -11,7 +11,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from oodbench.cli.deploying import Bad, BundleFile, Column, Good, GroupPattern, Unlabelled, listed
+from oodbench.cli.deploying import (
+    Bad,
+    BundleFile,
+    FileColumn,
+    Good,
+    GroupColumn,
+    GroupPattern,
+    LabelColumn,
+    Unlabelled,
+    listed,
+)
 from oodbench.cli.options import AsJson, Device, Encoding, NoHeader, Plugins
 from oodbench.cli.output import print_table
 from oodbench.errors import InputError
@@ -23,7 +33,7 @@ SHOWN_FILES = 5  # of the false alarms, and of the misses
 def serve(
     bundle: BundleFile,
     host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")] = 8000,
     token: Annotated[
         str | None, Option(envvar="OODBENCH_TOKEN", help="What clients must send as `Authorization: Bearer TOKEN`.")
     ] = None,
@@ -67,10 +77,10 @@ def evaluate(
     bad: Bad = "",
     unlabelled: Unlabelled = "",
     group_pattern: GroupPattern = None,
-    file_column: Column = None,
-    label_column: Column = None,
-    group_column: Column = None,
-    category: Annotated[str | None, Option(help="The bundle's, if the data has several.")] = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    category: Annotated[str | None, Option(help="The category to measure on, if the data has several.")] = None,
     encoding: Encoding = None,
     no_header: NoHeader = False,
     plugins: Plugins = None,
@@ -148,7 +158,9 @@ def update(
     good: Annotated[
         list[Path] | None, Option(metavar="PATH...", help="Good images to learn from, or folders or tables of them.")
     ] = None,
-    bad: Annotated[list[Path] | None, Option(metavar="PATH...", help="Bad ones, if the detector uses such.")] = None,
+    bad: Annotated[
+        list[Path] | None, Option(metavar="PATH...", help="Bad images to learn from, if the detector uses such.")
+    ] = None,
     calibrate_on: Annotated[
         list[Path] | None, Option(metavar="PATH...", help="Ordinary good images that only set the threshold.")
     ] = None,

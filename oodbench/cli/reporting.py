@@ -114,8 +114,8 @@ def _check_outputs(outputs: Mapping[str, Path | None], runs: Sequence[Path], inp
 
 def compare(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
-    first: Annotated[str, Argument(metavar="A", help="A row.")],
-    second: Annotated[str, Argument(metavar="B", help="Another.")],
+    first: Annotated[str, Argument(metavar="A", help="A row of its leaderboard.")],
+    second: Annotated[str, Argument(metavar="B", help="The row to compare it with.")],
     as_json: AsJson = False,
 ) -> None:
     """The paired difference in AUROC between two rows, with its interval."""

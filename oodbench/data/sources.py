@@ -10,6 +10,7 @@ from oodbench import progress
 from oodbench.contract.dataset import Archive, Dataset, HubParquet, Records
 from oodbench.data import containers, files, hub_parquet
 from oodbench.data.downloading import WrongChecksum, address, download
+from oodbench.data.tables import TABLE_SUFFIXES
 from oodbench.data.unpacking import unpack
 from oodbench.errors import InputError, describe, is_full_disk, suggest
 from oodbench.protocol.paths import locate
@@ -218,7 +219,7 @@ class Sources:
                 return containers.read_npz(path)
             case ".txt":
                 return files.read_image_list(path, root, source.encoding)
-            case ".csv" | ".tsv" | ".xlsx":
+            case suffix if suffix in TABLE_SUFFIXES:
                 return files.read_image_table(path, root, source.encoding)
         kinds = ", ".join([".csv", ".npz", ".parquet", ".tsv", ".txt", ".xlsx", *self.formats])
         raise InputError(f"{path} should be a folder or one of: {kinds}.")

@@ -16,6 +16,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 
 from oodbench.errors import InputError, describe, suggest
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 HEADER_WITHIN = 30  # rows
 _NAME_THE_ENCODING = "Name its encoding with `encoding` or --encoding, such as gbk or shift_jis, or save it as UTF-8."
 _IMAGE_NAME = re.compile(r".+\.(bmp|gif|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)

@@ -119,7 +119,9 @@ class Bundle:
 
     def parts(self, items: Any, encoding: str | None = None) -> Iterable[Part]:
         """Returns the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
-        if is_three_planes(items):
+        if self._input.bands and getattr(items, "ndim", 0) == 3 and items.shape[2] > 4:
+            items = [items]  # H×W×bands, which would otherwise pass for a stack of grey images
+        elif is_three_planes(items):
             items = self._three_planes(items)
         return gather(items, self.record.table, self.decoder.needed, self._input.kind == "sequence", encoding)
 

@@ -22,16 +22,16 @@ from oodbench.errors import InputError, suggest
 from oodbench.init.layout import labels_of
 from oodbench.stats.metrics import compute_metrics
 
-Rate = Mapping[str, Any]  # as a `RateRecord` holds it
+RateFields = Mapping[str, Any]  # as a `RateRecord` holds it
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RateCheck:
     """One rate. Either side is None if there was nothing to measure it on."""
 
     name: str
-    measured: Rate | None
-    promised: Rate | None
+    measured: RateFields | None
+    promised: RateFields | None
 
     @property
     def broken(self) -> bool:
@@ -41,7 +41,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Evaluation:
-    rates: list[Comparison]
+    rates: list[RateCheck]
     auroc: float | None
     verdicts: pd.DataFrame  # those of `Bundle.score`, with the `label` and `part` of each row that counts
     notes: list[str]
@@ -98,7 +98,7 @@ def evaluate(
             )
         is_bad = (judged["label"] == "bad").to_numpy()
         auroc = compute_metrics(is_bad, judged["score"])["auroc"] if is_bad.any() and not is_bad.all() else None
-        rates = list(_comparisons(loaded, judged))
+        rates = list(_rate_checks(loaded, judged))
         if len(errors):
             rates.append(_unjudged(loaded, table[table["label"] == "good"]))
         return Evaluation(rates, auroc, table.drop(columns="hash"), notes)
@@ -133,29 +133,29 @@ def _verdicts(bundle: Bundle, labels: Labels, rows: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(found)
 
 
-def _unjudged(bundle: Bundle, good: pd.DataFrame) -> Comparison:
+def _unjudged(bundle: Bundle, good: pd.DataFrame) -> RateCheck:
     """Returns the share of good images with the verdict error, which a line rejects too."""
     limits, promised = bundle.record.frame_check, None
     if limits:
         promised = rate_of(np.arange(limits.tried) < limits.refused, np.arange(limits.tried))
     measured = rate_of((good["verdict"] == "error").to_numpy(), good["part"].to_numpy(str))
-    return Comparison("Good ones not judged", measured, promised)
+    return RateCheck("Good ones not judged", measured, promised)
 
 
-def _comparisons(bundle: Bundle, judged: pd.DataFrame) -> Iterator[Comparison]:
+def _rate_checks(bundle: Bundle, judged: pd.DataFrame) -> Iterator[RateCheck]:
     good, bad = (
         Held(rows["score"].to_numpy(), rows["part"].to_numpy(str))
         for rows in (judged[judged["label"] == label] for label in ("good", "bad"))
     )
     measured, threshold = mistakes(bundle.threshold, good, bad), bundle.manifest["threshold"]
     misses = promised_misses(bundle.manifest)
-    yield Comparison("False alarms", measured["false_alarm"], threshold["false_alarm"])
-    yield Comparison("Misses", measured["miss"], misses["miss"])
+    yield RateCheck("False alarms", measured["false_alarm"], threshold["false_alarm"])
+    yield RateCheck("Misses", measured["miss"], misses["miss"])
     if judged["part"].duplicated().any():
         for name, key, card in (("False alarms", "false_alarm", threshold), ("Misses", "miss", misses)):
-            yield Comparison(f"{name}, per part", measured["per_part"][key], card.get("per_part", {}).get(key))
+            yield RateCheck(f"{name}, per part", measured["per_part"][key], card.get("per_part", {}).get(key))
     if band := threshold.get("review"):
         for label, held in (("good", good), ("bad", bad)):
             held = by_part(held) if threshold["per"] == "part" else held
             inside = (held.scores > band["value"]) & (held.scores <= bundle.threshold)
-            yield Comparison(f"{label.capitalize()} sent to review", rate_of(inside, held.groups), band[label])
+            yield RateCheck(f"{label.capitalize()} sent to review", rate_of(inside, held.groups), band[label])

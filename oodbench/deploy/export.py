@@ -161,7 +161,7 @@ def _parts(experiment: Experiment, prepared: Prepared, final: FinalFit, folder: 
     features, templates = labels.indices("feature"), labels.indices("template")
     holds = [np.unique(features[templates == index]).tolist() for index in range(len(labels.names("template")))]
     kept = {"file", "feature", "template", "box", "box_format", "pad", "encoding", "header", *feature_rules.KEYS}
-    table = spec.model_dump(include=kept)
+    table = spec.model_dump(include=kept | {"label", "good", "bad"})
     if listed := feature_rules.FeatureRules(table).templates:  # these also hold the features that an earlier one has
         names = labels.names("feature")
         holds = [[i for i, name in enumerate(names) if name in listed[key]] for key in labels.names("template")]

@@ -12,11 +12,9 @@ from PIL import Image
 from oodbench import progress
 from oodbench.data import boxes
 from oodbench.data.files import find_file, find_images
-from oodbench.data.tables import read_table
+from oodbench.data.tables import TABLE_SUFFIXES, read_table
 from oodbench.errors import InputError
 from oodbench.protocol.schema import LabelTable
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 
 
 @dataclass(frozen=True)

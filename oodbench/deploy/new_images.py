@@ -13,9 +13,9 @@ from oodbench.data.decoding import in_memory
 from oodbench.data.files import find_images
 from oodbench.data.label_words import BAD, GOOD
 from oodbench.data.samples import Samples
-from oodbench.data.tables import normalise, read_table
+from oodbench.data.tables import TABLE_SUFFIXES, normalise, read_table
 from oodbench.deploy.bundle import Bundle
-from oodbench.deploy.inputs import TABLE_SUFFIXES, Part
+from oodbench.deploy.inputs import Part
 from oodbench.deploy.rows import as_samples
 from oodbench.errors import InputError
 from oodbench.init.layout import LABEL_COLUMNS, find_table
@@ -31,7 +31,7 @@ def parts_of(bundle: Bundle, items: Any, role: str) -> list[Part]:
         if labels := _contrary_labels(path, bundle.record.table or {}, is_bad=role == "bad"):
             raise InputError(
                 f"{OPTIONS[role]} {path}: it has the labels {', '.join(sorted(labels)[:6])}, and all of its images "
-                f"would be taken for {_kind(role)}. Name only the {_kind(role)} ones."
+                f"would be taken for {_kind(role)}. Name the {_kind(role)} files or subfolders themselves."
             )
     return parts
 
@@ -39,23 +39,37 @@ def parts_of(bundle: Bundle, items: Any, role: str) -> list[Part]:
 def _contrary_labels(path: Path, about: Mapping[str, Any], is_bad: bool) -> set[str]:
     """Returns the labels in a table's column or a folder's subfolders, unless they can all mean this one kind.
 
-    `about` describes the bundle's tables.
+    `about` describes the table that the bundle was fitted on, whose own words for good and bad come first.
     """
-    table = find_table(path) if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES else None
+    own_good, own_bad = ({normalise(word) for word in about.get(key) or ()} for key in ("good", "bad"))
+    good_words, bad_words = own_good | (GOOD - own_bad), own_bad | (BAD - own_good)
     labels: set[str] = set()
+    table = find_table(path) if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES else None
     if table:
-        rows = read_table(table, [about.get("file", "file")], about.get("encoding"), about.get("header", True))
-        columns = [name for name in LABEL_COLUMNS if name in rows and name != "verdict"]  # a false alarm's is bad
-        labels = {normalise(cell) for name in columns[:1] for cell in rows.text(name, required=False)}
-        if len(labels) > 1 and not labels & GOOD:  # such as 0 and 1
-            return labels
+        labels = _labels_in(table, about)
     elif path.is_dir():
         for image in find_images(path)[0]:
             folders = [normalise(name) for name in image.relative_to(path).parts[:-1]]
-            labels.add(next((name for name in folders if name in GOOD | BAD), folders[-1] if folders else "(none)"))
+            innermost = folders[-1] if folders else "(none)"
+            labels.add(next((name for name in folders if name in good_words | bad_words), innermost))
     if is_bad:
-        return labels if labels & GOOD else set()
-    return labels if labels & BAD or (labels & GOOD and labels - GOOD) else set()
+        is_contrary = bool(labels & good_words) or labels == {"0", "1"}
+    else:
+        # One folder of another name is a batch of images. Several may be good and bad, and so may a table's label.
+        may_be_bad = labels - good_words if table or len(labels) > 1 else labels & bad_words
+        is_contrary = bool(may_be_bad)
+    return labels if is_contrary else set()
+
+
+def _labels_in(table: Path, about: Mapping[str, Any]) -> set[str]:
+    """Returns the words in the column of labels, if there is one. A verdict is no label: a false alarm's is bad."""
+    rows = read_table(table, [about.get("file", "file")], about.get("encoding"), about.get("header", True))
+    usual = [name for name in LABEL_COLUMNS if name != "verdict"]
+    for name in (about.get("label", "label"), *usual):
+        if name in rows:
+            labels = {normalise(cell) for cell in rows.text(name, required=False)}
+            return {label or "(none)" for label in labels} if any(labels) else set()
+    return set()
 
 
 def decoded(bundle: Bundle, parts: Sequence[Part], role: str = "good") -> Samples:

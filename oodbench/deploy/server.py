@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -16,9 +17,10 @@ from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
 from oodbench import progress
+from oodbench.data.boxes import is_valid
 from oodbench.deploy.bundle import Bundle
 from oodbench.deploy.inputs import Part
-from oodbench.deploy.rows import Verdict, worst
+from oodbench.deploy.rows import Verdict, indices_of, worst
 from oodbench.errors import InputError
 
 UPLOAD_SECONDS = 30
@@ -112,9 +114,9 @@ def make_app(bundle: Bundle, settings: Settings) -> FastAPI:
     async def score(
         request: Request,
         response: Response,
-        feature: Annotated[str | None, Query(description="For a bundle that must be told it")] = None,
-        template: Annotated[str | None, Query(description="Likewise")] = None,
-        box: Annotated[str | None, Query(description="Likewise: left,top,right,bottom from 0 to 1")] = None,
+        feature: Annotated[str | None, Query(description="The feature shown, if the bundle must be told")] = None,
+        template: Annotated[str | None, Query(description="The part's template, if the bundle must be told")] = None,
+        box: Annotated[str | None, Query(description="The region to judge: left,top,right,bottom from 0 to 1")] = None,
     ) -> Answer:
         """Judges the image file that is the request's body. A frame that fails the frame check has status 200."""
         nonlocal waiting
@@ -126,11 +128,13 @@ def make_app(bundle: Bundle, settings: Settings) -> FastAPI:
         try:
             part = Part(await _image_of(request, settings), feature, template, _corners(box), "the request")
             _check_parameters(bundle, part)
-            answer = await asyncio.get_running_loop().run_in_executor(worker, _answer, bundle, part)
+            loop = asyncio.get_running_loop()
+            answer = await loop.run_in_executor(worker, _answer, bundle, part)
+            is_unscored = answer.score is None and not answer.features
+            if is_unscored and await loop.run_in_executor(worker, _is_unusable, bundle, part):
+                response.status_code = 422
         finally:
             waiting -= 1
-        if answer.score is None and not answer.features:
-            response.status_code = 422
         return answer
 
     return app
@@ -173,6 +177,16 @@ def _check_parameters(bundle: Bundle, part: Part) -> None:
         raise HTTPException(422, f"This bundle must be told these, as query parameters: {', '.join(missing)}.")
     if unused := [key for key, is_taken in takes.items() if getattr(part, key) is not None and not is_taken]:
         raise HTTPException(422, f"This bundle takes no {unused[0]}.")
+
+
+def _is_unusable(bundle: Bundle, part: Part) -> bool:
+    """Whether the request itself is why there is no score, unlike a sound image in which a locator finds nothing."""
+    try:
+        bundle.open(part.image)
+        indices_of(part, bundle.decoder.problem, bundle.decoder.rules)
+    except Exception:
+        return True
+    return part.box is not None and (len(part.box) != 4 or not is_valid(np.array([part.box]))[0])
 
 
 def _answer(bundle: Bundle, part: Part) -> Answer:

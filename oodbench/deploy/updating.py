@@ -50,6 +50,7 @@ def update(
     _check_arguments(Path(bundle).expanduser(), out, onnx, bool(good or bad or calibrate_on))
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as old:
         _check_method(old, bool(good), bool(bad))
+        _check_rule(old, bool(calibrate_on))
         given = {"good": good, "bad": bad, "held": calibrate_on}
         parts = {role: parts_of(old, paths, role) for role, paths in given.items()}
         new = new_samples(old, parts)
@@ -104,15 +105,20 @@ def _check_method(old: Bundle, has_good: bool, has_bad: bool) -> None:
     if (has_good or has_bad) and not fitted.can_extend:
         raise InputError(
             f"{name} cannot be updated: its method cannot learn from new images without the original data. Add them to "
-            "the data, and run and export again. --calibrate-on alone sets a new threshold for any method."
+            "the data, and run and export again. --calibrate-on alone sets a new --false-alarm threshold."
         )
     if has_bad and "outliers" not in fitted.detector.access():
         raise InputError(f"--bad: {name} learns from good images alone. `oodbench evaluate` measures it on bad ones.")
-    if old.record.threshold.rule != "false_alarm" and "bad" not in calibration.kept_images(old.folder):
-        raise InputError(
-            f"{name}'s threshold was set with --{old.record.threshold.rule}, on bad images that the bundle does not "
-            "hold. Run and export again."
-        )
+
+
+def _check_rule(old: Bundle, has_calibration: bool) -> None:
+    """Raises an error unless the rule that set the threshold can be applied again."""
+    rule = old.record.threshold.rule
+    was_set = f"{old.record.name}'s threshold was set with --{rule}"
+    if rule == "recall" and has_calibration:
+        raise InputError(f"--calibrate-on: {was_set}, which good images do not move. Run and export again.")
+    if rule != "false_alarm" and "bad" not in calibration.kept_images(old.folder):
+        raise InputError(f"{was_set}, on bad images that the bundle does not hold. Run and export again.")
 
 
 def _kept_samples(old: Bundle) -> dict[str, Samples]:
@@ -126,15 +132,21 @@ def _kept_samples(old: Bundle) -> dict[str, Samples]:
 def _divided(new: dict[str, Samples], kept: Samples, rule: Rule) -> tuple[Samples, Samples, str]:
     """Returns the good images to learn from, those that set the threshold, and where the latter come from."""
     good = new["good"]
+    kept_count = len(np.unique(kept.groups)) if rule.per == "part" else len(kept)
+    if not len(new["held"]) and kept_count >= rule.least_good:
+        return good, kept, "kept"
+    if rule.per == "part":
+        raise InputError(
+            "The threshold was set with --per part, and new images do not say which part they show. So only the "
+            f"bundle's own held-out parts can set it again: it takes {rule.least_good}, and holds {kept_count}."
+        )
     if len(new["held"]):
         return good, new["held"], "given"
-    if len(kept):
-        return good, kept, "kept"
     count = max(rule.least_good, round(HELD_SHARE * len(good)))
     if count >= len(good):
         raise InputError(
-            f"The bundle holds no held-out images, so new ones must set its threshold, and that takes {count} which "
-            f"are not fitted on. Give more than {count} with --good, or {count} ordinary ones with --calibrate-on."
+            f"The bundle holds {kept_count} held-out good images, and its threshold takes {count} which are not "
+            f"fitted on. Give more than {count} with --good, or {count} ordinary ones with --calibrate-on."
         )
     is_held = np.isin(good.hashes, np.sort(good.hashes)[:count])  # a random choice that no order changes
     return good[~is_held], good[is_held], "new"

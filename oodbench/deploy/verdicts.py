@@ -90,18 +90,18 @@ def csv_line(values: Sequence[Any]) -> bytes:
 
 
 def check_overlays(bundle: Bundle, overlays: Path | None, paths: Sequence[Path]) -> None:
-    if overlays and not bundle.manifest["heat"]:
-        raise InputError(f"--overlays: {bundle.manifest['name']} gives no heat maps.")
+    if overlays and not bundle.record.heat:
+        raise InputError(f"--overlays: {bundle.record.name} gives no heat maps.")
     if overlays and (inside := [path for path in paths if overlays.resolve().is_relative_to(path.resolve())]):
         raise InputError(f"--overlays {overlays} lies in {inside[0]}, whose images are scored. Choose another folder.")
 
 
 def write_overlay(bundle: Bundle, verdict: Verdict, image: Any, overlays: Path, row: int) -> None:
     """Draws the verdict's heat map, if it has one, into the subfolder of its verdict. `row` is its row in the table."""
-    if verdict.heat is not None:
+    if verdict.heat is not None and bundle.record.heat:
         name = re.sub(r"[^\w.-]+", "_", f"{Path(verdict.file).stem[:100]} {verdict.feature}".strip())
         name = name.encode()[:200].decode(errors="ignore")  # file systems count bytes
-        usual, peak = bundle.manifest["heat"]
+        usual, peak = bundle.record.heat
         picture = overlay(verdict, usual, peak, bundle.open(image))
         _save_overlay(picture, overlays / verdict.verdict / f"{row:05}-{name}.png")
 

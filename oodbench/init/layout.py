@@ -10,7 +10,7 @@ from oodbench.data.folders import read_parts_folder
 from oodbench.data.label_words import BAD, GOOD, LOOSE, UNLABELLED, may_mean_good
 from oodbench.data.labels import SPLITS, Labels, read_labels
 from oodbench.data.layouts import PLAIN
-from oodbench.data.tables import NoHeader, Table, names_an_image, normalise, read_table
+from oodbench.data.tables import TABLE_SUFFIXES, NoHeader, Table, names_an_image, normalise, read_table
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import Input, LabelTable
 
@@ -27,7 +27,6 @@ _COLUMNS = {
     "split": ["split"],
     "category": ["category", "object", "product"],
 }
-_TABLES = (".csv", ".tsv", ".xlsx")
 
 Model = TypeVar("Model", Input, LabelTable)
 
@@ -69,7 +68,7 @@ def find_table(path: Path) -> Path | None:
     """Returns the label table that `path` is or holds, or None for a plain folder of images."""
     if path.is_file():
         return path
-    candidates = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _TABLES]
+    candidates = [file for file in sorted(path.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES]
     tables = [file for file in candidates if normalise(file.stem) in ("labels", "metadata")]
     if len(tables) > 1:
         raise InputError(f"{path} has both {tables[0].name} and {tables[1].name}. Give the one to use in its place.")

@@ -73,6 +73,8 @@ def _add_run(merged: RunRecord, tables: dict[str, list[pd.DataFrame]], store: Ru
         tables["pictures"] = [pd.concat([*tables["pictures"], own.pop("pictures")]).drop_duplicates(SAMPLE_KEY)]
     merged.merged += record.origins
     merged.notes = list(dict.fromkeys([*merged.notes, *record.notes]))
+    if record.profile != merged.profile:
+        merged.notes.append(f"The rows from {store.folder.resolve().name} ran with the profile {record.profile}.")
     _add_backbones(merged, record, suffix)
     for row in record.rows:
         name = row.name

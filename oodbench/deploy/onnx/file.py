@@ -137,6 +137,4 @@ class OnnxFile:
 
 
 def refusal(name: str, reason: str) -> InputError:
-    return InputError(
-        f"{name} cannot be exported to ONNX: {reason}. A bundle can hold it: choose a name without .onnx."
-    )
+    return InputError(f"{name} cannot be exported to ONNX: {reason}. It can still be written as a bundle alone.")

@@ -37,7 +37,19 @@ class _ForOnnx(TorchFunctionMode):
             rows, others = args
             squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
             return (squares - 2 * rows @ others.mT).clamp(min=0).sqrt()
+        if function is nn.functional.batch_norm and not (kwargs or {}).get("training"):
+            return _batch_norm(*args, **(kwargs or {}))
         return function(*args, **(kwargs or {}))
+
+
+def _batch_norm(
+    values: Tensor, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, **_: Any
+) -> Tensor:
+    """Batch norm as a scale and a shift, since torch 2.6 fails to export the operator itself."""
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    per_channel = (-1, *[1] * (values.ndim - 2))
+    return values * scale.reshape(per_channel) + shift.reshape(per_channel)
 
 
 class _Scoring(nn.Module):

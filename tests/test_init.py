@@ -122,6 +122,7 @@ def test_the_size_follows_the_images_their_defects_and_the_time(cli, height, wid
     assert (protocol.input.size, protocol.input.tile) == (size, tile)
     assert f"scored at {size[1]}×{size[0]}" in printed
     assert ("It may be missed" in printed) == (minutes < 1)
+    assert ("One under 21 px across may be lost" in printed) == (defect is None)  # 7 px at a third of the size
     assert {"patch_gaussian", "anomaly_dino", "patchcore", "padim", "knn"} <= {e.title for e in protocol.detectors}
 
 

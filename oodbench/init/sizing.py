@@ -69,11 +69,11 @@ def speed(on_gpu: bool) -> float:
 def choose(images: Images, minutes_for: Callable[[Input], float], minutes: float) -> tuple[Input, str]:
     """Returns the input, and the reason for its size. Images keep their proportions, and are never enlarged."""
     pixels = images.height * images.width
-    scale, reason = math.sqrt(USUAL_PIXELS / pixels), "enough for most defects"
+    scale, reason = math.sqrt(USUAL_PIXELS / pixels), "the usual number of pixels"
     if images.smallest_defect and DEFECT_PIXELS / images.smallest_defect > scale:
         scale, reason = DEFECT_PIXELS / images.smallest_defect, "so that the smallest defect stays visible"
     elif not images.smallest_defect and scale < 1 / MOST_SHRINKING:
-        scale, reason = 1 / MOST_SHRINKING, "since no masks say how small the defects are"
+        scale, reason = 1 / MOST_SHRINKING, f"at most {MOST_SHRINKING} times smaller"
     if scale >= 1:
         reason = "the images' own size"
     scale = min(scale, 1, LONGEST_SIDE / max(images.height, images.width))
@@ -96,11 +96,17 @@ def advice(images: Images, inputs: Input, reason: str) -> Iterator[str]:
     height, width = inputs.sides
     tiles = f", in tiles of {inputs.tile} (input.tile)" if inputs.tile else ""
     yield f"Images of {images.width}×{images.height} are scored at {width}×{height}{tiles}: {reason}."
+    scale = math.sqrt(height * width / (images.height * images.width))
     if images.smallest_defect:
-        left = images.smallest_defect * math.sqrt(height * width / (images.height * images.width))
+        left = images.smallest_defect * scale
         line = f"The smallest defect is about {images.smallest_defect:.0f} px across, and {left:.0f} px at that size."
         too_small = left < DEFECT_PIXELS - 1 and height < images.height
         yield f"Warning: {line} It may be missed: raise input.size, or --minutes." if too_small else line
+    elif scale < 1:
+        yield (
+            f"No masks say how small the defects are. One under {DEFECT_PIXELS / scale:.0f} px across may be lost "
+            "at that size: for those, raise input.size."
+        )
     if images.odd_one:
         yield (
             f"Warning: the images' proportions differ ({images.odd_one}), and all are stretched to input.size. "

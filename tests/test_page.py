@@ -333,6 +333,18 @@ def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, m
     assert oodbench.load("model.ood", plugins=[f"../{stages}"]).manifest["threshold"]["target"] == float(command[5])
 
 
+def test_a_line_scan_cameras_strips_stay_legible(visit, run, toy, rows, stages, monkeypatch):
+    monkeypatch.setattr("oodbench.report.figures.draw", lambda *_: {})
+    toy["input"] |= {"size": [64, 1024], "resize": "stretch"}
+    toy["backbones"], toy["detectors"] = {"net": {"use": "frozen"}}, [{"use": "knn", "params": {"k": 1}}]
+    run(plugins=[stages])
+    page = visit("out/report.html")
+    page.press("#slider", "End")
+    image = page.locator("#missed-list .strip").first
+    assert image.evaluate("(img) => [img.naturalHeight, img.naturalWidth]") == [64, 1024]
+    assert image.bounding_box()["width"] == page.locator("#missed-list").bounding_box()["width"]
+
+
 def test_runs_that_lack_something(visit, cli):
     shutil.copytree(ROOT / "tests/stored/run-v1", "old")
     store = made_up_run(Path("failed"), {"a": []}, {"test": 5, "near": 5})

@@ -1,6 +1,7 @@
 """Encodes samples, heat maps and masks as the small pictures that report.html lays over each other."""
 
 import io
+import math
 
 import numpy as np
 from PIL import Image
@@ -12,17 +13,24 @@ _HEAT_PALETTE = np.stack([np.interp(range(256), np.linspace(0, 255, 5), one) for
 _OUTLINE_PALETTE = [0, 0, 0, 0, 255, 255]  # transparent, and cyan
 
 
+def _longer_side(picture: Image.Image, side: int) -> int:
+    """Returns `side`, or more for a strip, as from a line-scan camera: it gets as many pixels as a picture of 2:1."""
+    return round(side * math.sqrt(max(1, max(picture.size) / min(picture.size) / 2)))
+
+
 def image(pixels: np.ndarray, side: int) -> bytes:
-    """Returns H×W or H×W×3 pixels as WebP, with at most `side` pixels on the longer side."""
+    """Returns H×W or H×W×3 pixels as WebP, with at most `side` pixels on the longer side, unless they are a strip."""
     picture = Image.fromarray(pixels)
-    picture.thumbnail((side, side))
+    longer = _longer_side(picture, side)
+    picture.thumbnail((longer, longer))
     return _webp(picture, quality=75 if max(picture.size) > 64 else 90)
 
 
 def heat(values: np.ndarray) -> bytes:
     """Returns a heat map of 0 to 255 as WebP, from black over red to yellow."""
     picture = Image.fromarray(values.astype(np.uint8))
-    picture.thumbnail((HEAT_SIDE, HEAT_SIDE))
+    longer = _longer_side(picture, HEAT_SIDE)
+    picture.thumbnail((longer, longer))
     return _webp(Image.fromarray(_HEAT_PALETTE.astype(np.uint8)[np.asarray(picture)]), quality=60)
 
 
@@ -31,7 +39,7 @@ def outline(mask: np.ndarray, side: int) -> bytes:
     if not mask.any():
         return b""
     picture = Image.fromarray(mask.astype(np.float32))
-    scale = side / max(picture.size)
+    scale = _longer_side(picture, side) / max(picture.size)
     size = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
     covered = np.asarray(picture.resize(size, Image.Resampling.BOX)) > 0  # so that no small defect is lost
     line = Image.fromarray((ndimage.maximum_filter(covered, size=5) & ~covered).astype(np.uint8))

@@ -6,12 +6,17 @@ import { count, significant } from "report/text";
 
 const FIRST_SHOWN = 12;
 const MORE = 48;
+const STRIP = 3; // a picture that is over so many times as wide as high gets a line of its own
 
 function layers(stored, detector, name) {
   const sources = { image: stored.image, heat: stored.heat[detector?.index], mask: stored.mask };
   const images = Object.entries(sources)
     .filter(([, src]) => src)
     .map(([className, src]) => element("img", { className, src, alt: className === "image" ? name : "" }));
+  const [image] = images;
+  image.addEventListener("load", () =>
+    image.classList.toggle("strip", image.naturalWidth > STRIP * image.naturalHeight),
+  );
   return element("span", { className: "layers" }, ...images);
 }
 

@@ -1,6 +1,7 @@
 """The words that say whether a folder or label is good, bad or neither, in the form that `normalise` gives."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 LOOSE = "."  # the label of images that lie in the folder itself
@@ -15,4 +16,5 @@ def may_mean_good(name: str, good: Iterable[str]) -> bool:
     if name in BAD:
         return False
     misspelt = len(name) < 6 and difflib.get_close_matches(name, list(good))
-    return bool(misspelt or GOOD.intersection(name.split("_")))
+    words = "_".join(re.findall(r"[^\W\d_]+", name))  # digits and punctuation divide words too
+    return bool(misspelt) or any(f"_{word}_" in f"_{words}_" for word in GOOD)

@@ -65,7 +65,8 @@ class Ledger:
     def _read(self) -> None:
         self._listed = Counter(_name(Path(file.removeprefix("'"))) for file in self._files_in_table())
         self._entries: dict[str, _Entry] = {}
-        self.rows, entries = self._listed.total(), []
+        self.rows = self._listed.total()
+        entries: list[_Entry] = []
         for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
             with suppress(ValueError):  # a line that a kill has cut short
                 fields = json.loads(line)

@@ -92,7 +92,7 @@ def assert_agrees(seen, model):
         theirs = model.eval()(torch.cat(seen.images))
     scores, maps = theirs.pred_score.flatten(), theirs.anomaly_map[:, 0]
     assert len(scores) >= 6
-    assert scores.max() > 1.1 * scores.min()
+    assert scores.max() / scores.min() - 1 > 50 * TOLERANCE
     score_error = (torch.cat([answer.values for answer in seen.answers]) / scores - 1).abs().max()
     map_error = ((torch.cat([answer.maps for answer in seen.answers]) - maps).abs() / maps.amax((1, 2), True)).max()
     print(f"Largest relative differences: {score_error:.1e} in scores, {map_error:.1e} in heat maps")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 import oodbench
 from oodbench import progress
@@ -110,7 +110,9 @@ def test_progress_reaches_a_log(host, monkeypatch, capsys):
 
 def test_pretrained_hub_files(host, monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "ENDPOINT", host.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", host.url + "/{repo_id}/resolve/{revision}/{filename}")
+    template = host.url + "/{repo_id}/resolve/{revision}/{filename}"
+    for module in (constants, file_download):  # which of them is read depends on the hub's version
+        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.5)

@@ -62,7 +62,8 @@ def test_added_scores_outlast_a_repeated_run(run, cli):
     assert cli("report", "out", "--out", "m", "--add", "theirs=theirs.csv")[0] == 0
     with pytest.warns(UserWarning, match="earlier scores of theirs"):
         run(row("a"), out="m")
-    assert (scores_of(oodbench.load_run("m/earlier/1"), "theirs") == pd.read_csv("theirs.csv")["score"]).all()
+    theirs = pd.read_csv("theirs.csv", float_precision="round_trip")["score"]
+    assert (scores_of(oodbench.load_run("m/earlier/1"), "theirs") == theirs).all()
 
 
 @pytest.mark.filterwarnings("ignore:The earlier scores")

@@ -55,7 +55,7 @@ def test_the_yardstick_is_the_error_of_least_squares():
 def test_a_network_that_only_classifies_is_named_on_the_leaderboard(run):
     """A few outliers are no outliers, so that the margin term never vanishes."""
     np.savez("outliers.npz", **stripes(80, [6, 7, 6, 7, 0], 9))
-    params = LEAN | {"sharpness": 100, "training": {"steps": 120, "batch_size": 32, "lr": 0.01, "validations": 1}}
+    params = LEAN | {"sharpness": 100, "training": {"steps": 120, "batch_size": 32, "lr": 0.002, "validations": 1}}
     result = run({"use": "cdm", "params": params, "sweep": {"margin": [0.1, 3000]}})
     assert (result.table()["odd"] > 0.9).all()
     assert [bool(row["notes"]) for row in result.record["rows"]] == [False, True]

@@ -30,6 +30,17 @@ def tiff(values, **options):
     return file.getvalue()
 
 
+def packed_tiff(values):
+    """Packs two values of 12 bits into three bytes, which older versions of imagecodecs can read but not write."""
+    first, second = values[:, 0::2], values[:, 1::2]
+    packed = np.stack([first >> 4, (first & 15) << 4 | second >> 8, second & 255], axis=2)
+    file = io.BytesIO(tiff(packed.reshape(len(values), -1).astype(np.uint8), metadata=None))
+    with tifffile.TiffFile(file) as opened:
+        opened.pages[0].tags["ImageWidth"].overwrite(values.shape[1])
+        opened.pages[0].tags["BitsPerSample"].overwrite(12)
+    return file.getvalue()
+
+
 def seen(file, **settings):
     return preprocess.prepare(file, Input(size=(20, 24), **settings)).transpose(1, 2, 0)
 
@@ -56,7 +67,7 @@ def test_no_image_is_scaled_by_its_own_maximum_or_clipped_in_silence():
     dim = np.full((20, 24), 1024, np.uint16)
     assert (seen(tiff(dim), bits=12) == 64).all()
     assert (seen(tiff(dim / 4096)) == 64).all()
-    assert (seen(tiff(dim, bitspersample=12)) == 64).all()
+    assert (seen(packed_tiff(dim)) == 64).all()
     with pytest.raises(ValueError, match="0 to 1023, not 1024 to 1024; input.bits is 10"):
         seen(tiff(dim), bits=10)
     with pytest.raises(ValueError, match="NaN"):

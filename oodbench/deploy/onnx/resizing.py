@@ -25,9 +25,11 @@ def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: s
     """Returns a box of the image at `sides`. `box` is left, top, right and bottom in fractional pixels.
 
     ONNX's own Resize has neither such boxes nor Lanczos' filter, so each axis is multiplied by a matrix of weights.
+    The width comes first. Pillow begins with the height if that loses over twice as many pixels, which changes the
+    result where a bicubic or Lanczos filter overshoots black or white.
     """
     left, top, right, bottom = (graph("Gather", box, corner) for corner in range(4))
-    for axis, start, stop in ((1, left, right), (0, top, bottom)):  # in Pillow's order, rounding after each
+    for axis, start, stop in ((1, left, right), (0, top, bottom)):  # rounding after each, as Pillow does
         centres, step = _centres(graph, start, stop, graph("Gather", sides, [axis]))
         length = graph("Gather", graph("Shape", image), axis)
         if interpolation == "nearest":

@@ -333,8 +333,7 @@ def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, m
     assert oodbench.load("model.ood", plugins=[f"../{stages}"]).manifest["threshold"]["target"] == float(command[5])
 
 
-def test_a_line_scan_cameras_strips_stay_legible(visit, run, toy, rows, stages, monkeypatch):
-    monkeypatch.setattr("oodbench.report.figures.draw", lambda *_: {})
+def test_a_line_scan_cameras_strips_stay_legible(visit, run, toy, rows, stages):
     toy["input"] |= {"size": [64, 1024], "resize": "stretch"}
     toy["backbones"], toy["detectors"] = {"net": {"use": "frozen"}}, [{"use": "knn", "params": {"k": 1}}]
     run(plugins=[stages])

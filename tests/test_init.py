@@ -60,6 +60,8 @@ def test_only_good_images(cli):
         (["bad"], "Say so with --good"),
         (["good", "good_old", "bad"], "Does 'good_old' mean good or bad"),
         (["good", "good(rework)", "bad"], "Does 'good(rework)' mean good or bad"),
+        (["good", "\x1b[32mgood\x1b[0m", "bad"], "mean good or bad"),
+        (["good", "pas\u200bsed", "bad"], "mean good or bad"),
         (["good", "passed2", "bad"], "Does 'passed2' mean good or bad"),
         (["good", "no defect, old", "bad"], "Does 'no_defect,_old' mean good or bad"),
         (["good", "unsorted"], "Does 'unsorted' mean good or bad"),

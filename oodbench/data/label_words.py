@@ -15,6 +15,9 @@ def may_mean_good(name: str, good: Iterable[str]) -> bool:
     """Returns whether a label that is not among `good` could be a misspelling or a variety of one."""
     if name in BAD:
         return False
+    printable = "".join(filter(str.isprintable, name))
+    if printable != name and any(word in printable for word in GOOD):  # such as a terminal's colour codes around it
+        return True
     misspelt = len(name) < 6 and difflib.get_close_matches(name, list(good))
     words = "_".join(re.findall(r"[^\W\d_]+", name))  # digits and punctuation divide words too
     return bool(misspelt) or any(f"_{word}_" in f"_{words}_" for word in GOOD)

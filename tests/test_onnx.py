@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -176,6 +177,15 @@ def test_refusals_give_the_reason(monkeypatch, cli):
         assert (status, reason in error, Path("b.onnx").exists()) == (2, True, False), error
 
 
+def resize_width_first(image, size, method, box=None, resize=Image.Image.resize):
+    """Fixes the order of the axes, which depends on Pillow's version and matters where a filter overshoots."""
+    if method in (Image.Resampling.NEAREST, Image.Resampling.BILINEAR):
+        return resize(image, size, method, box)
+    left, top, right, bottom = box or (0, 0, *image.size)
+    narrow = resize(image, (size[0], image.height), method, (left, 0, right, image.height))
+    return resize(narrow, size, method, (0, top, size[0], bottom))
+
+
 sides = st.tuples(st.integers(1, 70), st.integers(1, 70))
 
 
@@ -191,9 +201,7 @@ sides = st.tuples(st.integers(1, 70), st.integers(1, 70))
 def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
     keys = {"resize_to": max(target) + 5} if how == "resize_to" else {"resize": how.replace("box", "stretch")}
     spec, graph = Input(size=target, interpolation=interpolation, channels=channels, **keys), Graph()
-    # Pillow clips a filter's overshoot after each axis, in an order that matters unless the image is one pixel high.
-    levels = (0, 256) if interpolation in ("nearest", "bilinear") or size[0] == 1 else (64, 192)
-    pixels = np.random.default_rng(size).integers(*levels, (*size, 3), dtype=np.uint8)
+    pixels = np.random.default_rng(size).integers(0, 256, (*size, 3), dtype=np.uint8)
     picture = preprocessing.picture_of(graph, graph.input("image", np.uint8, ["h", "w", 3]), spec)
     if how == "box":
         item = preprocess.Region(pixels, [0.125, 0.25, 0.625, 1], 0.1)
@@ -204,5 +212,7 @@ def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
     graph.output("pixels", result, np.uint8, ["a", "b", channels])
     graph.output("box", preprocessing.frame_box(graph, picture, spec), np.float64, [4])
     found = outputs(graph.model("test").SerializeToString(), pixels)
-    assert np.abs(found["pixels"].transpose(2, 0, 1) - preprocess.prepare(item, spec).astype(int)).max() <= 3
+    with mock.patch.object(Image.Image, "resize", resize_width_first):
+        expected = preprocess.prepare(item, spec).astype(int)
+    assert np.abs(found["pixels"].transpose(2, 0, 1) - expected).max() <= 3
     assert found["box"] == pytest.approx(Frame.of(size[::-1], spec).box)

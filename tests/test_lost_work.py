@@ -56,6 +56,12 @@ def test_nothing_is_kept_when_nothing_goes(run, cli):
     assert not Path("out/earlier").exists()
 
 
+def test_access_without_added_rows_is_pointed_out(run, cli):
+    run(row("a"))
+    status, out, _ = cli("report", "out", "--access", "labels")
+    assert (status, "--access is ignored" in out) == (0, True)
+
+
 def test_added_scores_outlast_a_repeated_run(run, cli):
     run(row("a")).scores[["sample", "score"]].to_csv("theirs.csv", index=False)
     assert "two rows cannot" in cli("report", "out", "--out", "m", "--add", "x=theirs.csv", "--add", "x=b.csv")[2]

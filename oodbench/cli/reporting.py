@@ -49,6 +49,8 @@ def report(
     registry, rows = Registry(plugins or ()), [text.partition("=") for text in added or ()]
     if rows and not (out and all(name and file for name, _, file in rows)):
         raise InputError("--add takes NAME=FILE, and needs --out for the run directory that gets the row.")
+    if access and not rows:
+        print("--access is ignored: it describes the rows of --add, and there are none.")
     if (latex or csv or bibtex) and len(runs) > 1 and not out:
         raise InputError("--latex, --bibtex and --csv take one run. Merge several with --out.")
     if latex and not bibtex:

@@ -146,6 +146,13 @@ def test_the_real_inkjet_protocol_says_where_to_get_its_data(cli, prints):
     assert len(result.scores) == 2 * len(prints)
 
 
+def test_one_fixed_split_is_not_called_folds(mvtec):
+    overrides = {"data.table.path": str(mvtec.resolve() / "bottle")}
+    oodbench.run("mvtec_ad", profile="smoke", only="autoencoder", overrides=overrides, out="out", quiet=True)
+    text = Path("out/leaderboard.md").read_text(encoding="utf-8")
+    assert ("on the test set" in text, "folds" in text) == (True, False)
+
+
 def test_mvtec_folders(cli, mvtec):
     result = oodbench.run("mvtec_ad", profile="smoke", only="autoencoder", quiet=True)
     assert [fold["name"] for fold in result.record["folds"]] == ["bottle", "cable"]

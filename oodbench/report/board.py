@@ -95,7 +95,7 @@ class Board:
 
     def title(self, name: str) -> str:
         if name == ID_SET:
-            return "the test folds"
+            return "the test folds" if len(self.record.folds) > 1 else "the test set"
         if name == MEAN_OF_ALL:
             return "the mean of all sets"
         return f"the mean of the {name.removeprefix(MEAN)} sets" if name.startswith(MEAN) else name

@@ -27,9 +27,9 @@ def parts_sections(board: Board) -> Iterator[Block]:
             f"Over {folds} folds, Wilcoxon's two-sided p cannot go below {2 / 2**folds:.3g}."
         )
     rates = {"Accuracy": "accuracy", "F1": "f1", "Precision": "precision", "Recall": "recall"}
-    remark = "Bad is the positive class, and each fold's holdout sets its threshold."
-    if board.leaving_one_out:
-        remark = "Bad is the positive class, and leave-one-out scores set each fold's threshold."
+    source = "leave-one-out scores set" if board.leaving_one_out else "the holdout sets"
+    threshold = "each fold's threshold" if folds > 1 else "the threshold"
+    remark = f"Bad is the positive class, and {source} {threshold}."
     yield from _metrics(board, "Verdicts", rates, remark)
     pixels = {"Pixel AUROC": "pixel_auroc", "AUPRO": "aupro"}
     yield from _metrics(board, "Localisation", pixels, "AUPRO is taken up to a false-positive rate of 30%.")
@@ -97,7 +97,8 @@ def _metrics(board: Board, title: str, metrics: Mapping[str, str], remark: str) 
     if rows := [[name, *map(_spread, results)] for name, results in found.items() if any(results)]:
         yield Heading(title)
         yield Table(["Detector", *metrics], rows)
-        yield Paragraph(f"Mean ± sd over folds, in percent. {remark}")
+        unit = "Mean ± sd over folds, in percent" if len(board.record.folds) > 1 else "In percent"
+        yield Paragraph(f"{unit}. {remark}")
 
 
 def _spread(result: Mapping[str, Any] | None) -> str:

@@ -96,6 +96,7 @@ def test_the_report(run, rows):
     assert result.table("recall").loc["brightest[rows=32]", "test"] == 1
     board = Path("out/leaderboard.md").read_text("utf-8")
     assert all(text in board for text in ("a (15 †)", "cannot go below 0.25", "figures/gallery.png"))
+    assert "The ROC curves and histograms show the first fold only." in board
 
 
 @given(st.integers(0, 1000))

@@ -122,6 +122,11 @@ def _colour_of_line(board: Board, names: list[str]) -> str:
     return colours(board)[names[0]] if len(found) == 1 else _GREY
 
 
+def _short_sides(board: Board) -> tuple[str, str]:
+    """Returns the words for the two labels, short enough for an axis."""
+    return board.sides if board.parts else ("ID", "OOD")
+
+
 def _id_scores(rows: pd.DataFrame) -> np.ndarray:
     return rows.loc[~rows["is_ood"], "score"].to_numpy()
 
@@ -153,14 +158,16 @@ def by_access(board: Board) -> Drawn:
 
 def _roc(board: Board, first: dict[str, pd.DataFrame], paper: bool = False) -> Drawn:
     figure, panels = _panels(len(board.sets), 2.7 if len(board.sets) > 1 else 4.2, paper)
-    colour_of = colours(board)
+    colour_of, folds = colours(board), len(board.record.folds)
+    good_word, bad_word = _short_sides(board)
     for axes, name in zip(panels, board.sets, strict=True):
         for detector, rows in first.items():
             good, bad = _id_scores(rows), _ood_scores(rows, [name])
             fpr, tpr, _ = roc_curve(np.repeat([0, 1], [len(good), len(bad)]), np.concatenate([good, bad]))
             axes.plot(fpr, tpr, linewidth=0.9 if paper else 1.2, color=colour_of[detector])
         axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
-        axes.set(title=_title(name, paper), xlabel="ID flagged", ylabel="OOD caught")
+        title = f"{name}, first of {folds} folds" if folds > 1 else name
+        axes.set(title=_title(title, paper), xlabel=f"{good_word} flagged", ylabel=f"{bad_word} caught")
     _legend(figure, panels[0].lines[:-1], list(first))
     return Drawn("roc", "ROC curves of the leading rows", figure)
 
@@ -193,7 +200,7 @@ def _confusion(board: Board, names: list[str]) -> Iterator[Drawn]:
         for (row, column), share in np.ndenumerate(matrix):
             axes.text(column, row, f"{share:.1%}", ha="center", va="center", color="white" if share > 0.6 else "black")
         axes.set_xticks([0, 1], ["accepted", "flagged"])
-        axes.set_yticks([0, 1], ["ID", "OOD"])
+        axes.set_yticks([0, 1], _short_sides(board))
         axes.set_title(textwrap.fill(name, 40))
     figure.suptitle(f"On {board.headline_title}, at the calibrated threshold", fontsize=9)
     yield Drawn("confusion", "Confusion matrices at the calibrated threshold", figure)

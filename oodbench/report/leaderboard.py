@@ -183,6 +183,10 @@ def _figures(board: Board) -> Iterator[doc.Block]:
     figures = board.record.figures or {}
     if figures:
         yield doc.Heading("Figures")
+        seeds = {cell.seed for row in board.record.finished for cell in row.cells}
+        counts = {"seed": len(seeds), "fold": len(board.record.folds)}
+        if several := [unit for unit, count in counts.items() if count > 1]:
+            yield doc.Paragraph(f"The ROC curves and histograms show the first {' and '.join(several)} only.")
     for path, caption in figures.items():
         if not path.endswith(".pdf"):
             for_print = path.removesuffix(".png") + ".pdf"

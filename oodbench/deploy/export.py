@@ -14,6 +14,7 @@ from oodbench import progress
 from oodbench.data import feature_rules, preprocess
 from oodbench.data.assembly import Prepared
 from oodbench.data.framing import located_input
+from oodbench.data.samples import Samples
 from oodbench.deploy import archive, card, reopening
 from oodbench.deploy.calibration import Held, heat_range, keep_images, write_scores
 from oodbench.deploy.components import describe_component
@@ -93,11 +94,13 @@ def export(
             raise InputError(f"{detector} cannot be fitted for export: {describe(error)}") from error
         if final.leaves_one_out and false_alarm is None:
             rule = rule.supported_by(good)
+        # Held-out samples come first: a small training set can be fitted so exactly that its scores are rounding error.
+        compared = next(samples for samples in (*good.sets, *bad.sets, final.examples) if len(samples))[:4]
         manifest = {
             "name": detector,
             "oodbench": version("oodbench"),
             "threshold": rule.apply(good, bad) | {"leave_one_out": final.leaves_one_out},
-            **_model(experiment, final, row, folder),
+            **_model(experiment, final, row, compared, folder),
             **_parts(experiment, prepared, final, folder),
             "input": _input(experiment, folder),
             "grey": not np.ptp(final.examples[:8].read(), axis=1).any(),
@@ -131,14 +134,14 @@ def export(
     return record.to_dict()
 
 
-def _model(experiment: Experiment, final: FinalFit, row: Row, folder: Path) -> dict[str, Any]:
+def _model(experiment: Experiment, final: FinalFit, row: Row, compared: Samples, folder: Path) -> dict[str, Any]:
     """Saves the fit, loads it again and compares, so that a detector which does not survive shows now."""
     fitted, backbones = final.fitted, experiment.backbones
     members = backbones.members(list(row.backbones), fitted.detector.replicas(), fitted.supply.seed)
     try:
         record = save_fitted(fitted, [backbones.of(member) for member in members], experiment.registry, folder)
         loaded = load_fitted(record, experiment.registry, folder, experiment.scorer)
-        before, after = fitted.score(final.examples[:4]).scores, loaded.score(final.examples[:4]).scores
+        before, after = fitted.score(compared).scores, loaded.score(compared).scores
     except OSError:
         raise
     except Exception as error:

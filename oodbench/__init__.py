@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from oodbench import _compat
 from oodbench.contract.augment import augment
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Batch, Diagram, Meta, Outputs, Scores
@@ -106,8 +105,6 @@ __all__ = [
     "unpack",
     "update",
 ]
-
-_compat.install()
 
 
 def __getattr__(name: str) -> Any:

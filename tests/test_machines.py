@@ -12,7 +12,7 @@ from torch import nn
 import oodbench
 from apple_gpu import apple_gpu
 from conftest import scores_of
-from oodbench.engine import team
+from oodbench.engine import ddp
 from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.state import read_tensors, write_tensors
@@ -96,10 +96,10 @@ def test_tensors_that_were_read_do_not_keep_their_file_mapped(tmp_path):
 def test_the_loopback_interface_is_found_under_any_name(name, monkeypatch):
     interfaces = {"Ethernet": [SimpleNamespace(address="192.0.2.1")], name: [SimpleNamespace(address="127.0.0.1")]}
     monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
-    assert team._loopback_interface() == name
+    assert ddp._loopback_interface() == name
     del interfaces[name]
     with pytest.raises(oodbench.InputError, match="loopback"):
-        team._loopback_interface()
+        ddp._loopback_interface()
 
 
 @pytest.mark.parametrize(

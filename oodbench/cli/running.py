@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from oodbench.cli.options import Data, Device, Offline, Overrides, Plugins, Profile
 from oodbench.cli.output import print_table, summarise
-from oodbench.cli.reporting import report as report  # also released under this module
 from oodbench.errors import InputError
 
 

@@ -113,6 +113,13 @@ class Detector(Component):
         """
         raise Skip("its method cannot learn from new images without the original data")
 
+    def extension_only_lowers_scores(self) -> bool:
+        """Returns whether `extend_fit` with good samples can never raise a score, as when it adds to a bank.
+
+        The old threshold then keeps its false-alarm rate, and `oodbench update` needs no images to set a new one.
+        """
+        return False
+
     def score(self, batch: Batch) -> Tensor | Scores:
         """One finite number for each sample, which depends on that sample and the seed alone."""
         raise NotImplementedError(f"{type(self).__name__} has no score method")

@@ -76,7 +76,10 @@ class FitData(Protocol):
 
     @property
     def holdout(self) -> Split:
-        """In-distribution samples kept out of `train`, for early stopping and calibration. May be empty."""
+        """In-distribution samples kept out of `train`, for early stopping and calibration. May be empty.
+
+        They are not all of the protocol's holdout: the rest is reserved for the threshold.
+        """
 
     @property
     def outliers(self) -> Split:

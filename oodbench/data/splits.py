@@ -46,6 +46,12 @@ class Fold:
     outliers: Samples
     holdout_outliers: Samples
     tests: Mapping[str, TestSet]
+    reserved: tuple[int, ...] = ()  # groups of the holdout that no fit may read, so that they can set its threshold
+
+    @property
+    def readable_holdout(self) -> Samples:
+        """The share of the holdout on which a fit may be stopped, tuned or calibrated."""
+        return self.holdout[~np.isin(self.holdout.groups, self.reserved)]
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -56,7 +56,7 @@ class FoldData:
     extends: bool = False  # a finished fit, which may be given outliers alone
 
     def __post_init__(self) -> None:
-        self._fold = dataclasses.replace(self._fold, tests={})
+        self._fold = dataclasses.replace(self._fold, holdout=self._fold.readable_holdout, tests={})
         labelled = "labels" in self._access
         self._train, self._holdout = self._view("train", labelled), self._view("holdout", labelled)
         self._outliers = [self._view("outliers", False), self._view("holdout_outliers", False)]

@@ -264,6 +264,7 @@ class Data(Strict):
     outliers: Source | None = None
     holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     validation: Source | None = None  # takes the place of the holdout cut from `train`
+    reserve: bool = True  # keep half of the holdout from fits, so that those which read it still get a threshold
     tuning: Source | None = None  # takes the place of the holdout cut from `outliers`
     seed: Seed = 0  # of holdouts and limits
     for_each: Names | None = None  # one fold for each class, which `$each` stands for

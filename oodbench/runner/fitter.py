@@ -85,13 +85,14 @@ class Fitter:
     def tune(self, cell: Cell) -> tuple[Fitted, dict[str, Any]]:
         """Returns the candidate with the best AUROC on the holdout (the first, in a tie), and its settings."""
         fold, fitted, seconds, best_auroc = self.plan.fold_of(cell), None, 0.0, -1.0
-        is_ood = np.repeat([0, 1], [len(fold.holdout), len(fold.holdout_outliers)])
+        holdout = fold.readable_holdout
+        is_ood = np.repeat([0, 1], [len(holdout), len(fold.holdout_outliers)])
         for index, candidate in enumerate(cell.row.candidates):
             if not fitted or cell.fit_keys[index] != cell.fit_keys[index - 1]:
                 fitted = self.fit(cell, index)
                 seconds += fitted.seconds
             variant = self.variant(cell, fitted, candidate.detector)
-            inside, outside = variant.score(fold.holdout, "tuning"), variant.score(fold.holdout_outliers, "tuning")
+            inside, outside = variant.score(holdout, "tuning"), variant.score(fold.holdout_outliers, "tuning")
             auroc = compute_metrics(is_ood, np.concatenate([inside.scores, outside.scores]))["auroc"]
             seconds += variant.seconds - fitted.seconds + inside.own_seconds + outside.own_seconds
             if auroc > best_auroc:

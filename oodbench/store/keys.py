@@ -65,7 +65,7 @@ def backbone(identity: str, component: Any, seed: int, fold: Any, setting: objec
     if component.has_head():
         parts.append(len(fold.classes))
     if component.trains():
-        parts += [seed, fold.train.digest(), fold.holdout.digest()]
+        parts += [seed, fold.train.digest(), fold.readable_holdout.digest()]
         parts += _code("contract.augment", "engine.classifier", "engine.stable_adamw", "engine.training")
     if component.trains_on_outliers():
         parts.append(fold.outliers.digest())
@@ -83,7 +83,7 @@ def row(identities: Sequence[str], precision: str) -> str:
 
 def fit(identity: str, backbones: Sequence[str], seed: int, fold: Any, outliers: bool, setting: object) -> str:
     """`identity` leaves out the `scoring` parameters; `setting` has the shape, precision and libraries."""
-    data = [fold.train, fold.holdout]
+    data = [fold.train, fold.holdout, fold.readable_holdout]
     if outliers:
         data += [fold.outliers, fold.holdout_outliers]
     code = _code("contract.augment", "contract.patches", "contract.randomness", "data.tiles", "engine.training")

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from oodbench.cli import authoring, deploying, inspecting, line, reporting, running, storage
+from oodbench.cli import authoring, drafting, exporting, inspecting, line, reporting, running, scoring, storage
 from oodbench.errors import InputError, describe, is_full_disk
 
 app = typer.Typer(
@@ -18,9 +18,9 @@ app = typer.Typer(
 app.command()(running.run)
 app.command()(reporting.report)
 app.command()(reporting.compare)
-app.command()(deploying.init)
-app.command()(deploying.export)
-app.command()(deploying.score)
+app.command()(drafting.init)
+app.command()(exporting.export)
+app.command()(scoring.score)
 app.command()(line.serve)
 app.command()(line.evaluate)
 app.command(cls=line.SeveralValues)(line.update)

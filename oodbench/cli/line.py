@@ -11,18 +11,22 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from oodbench.cli.deploying import (
+from oodbench.cli.options import (
+    AsJson,
     Bad,
     BundleFile,
+    Device,
+    Encoding,
     FileColumn,
     Good,
     GroupColumn,
     GroupPattern,
     LabelColumn,
+    NoHeader,
+    Plugins,
     Unlabelled,
     listed,
 )
-from oodbench.cli.options import AsJson, Device, Encoding, NoHeader, Plugins
 from oodbench.cli.output import print_table
 from oodbench.errors import InputError
 

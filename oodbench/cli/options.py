@@ -30,3 +30,20 @@ Encoding = Annotated[
     str | None, Option(callback=_known_encoding, help="A table's encoding, such as gbk, if it is not UTF-8.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+FileColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of file names, if not found.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of labels, if not found.")]
+GroupColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The table's column that says which part an image shows, if not found.")
+]
+BundleFile = Annotated[Path, Argument(help="A bundle from `oodbench export`.")]
+Good = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")]
+Bad = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean bad. Default: the rest.")]
+Unlabelled = Annotated[str, Option(metavar="A,B", help="Labels or subfolders to leave out.")]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
+]
+
+
+def listed(text: str) -> list[str]:
+    """Returns the words of an option such as `a,b`."""
+    return [word.strip() for word in text.split(",") if word.strip()]

@@ -1,0 +1,73 @@
+"""The command `export`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oodbench.cli.options import Data, Device, Offline, Plugins
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
+    detector: Annotated[str, Argument(help="A row of its leaderboard.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The bundle to write, or an ONNX file if it ends in .onnx.")],
+    false_alarm: Annotated[
+        float | None, Option(help="Share of the good that may be flagged. Default: the protocol's, usually 0.05.")
+    ] = None,
+    recall: Annotated[float | None, Option(help="Instead: the share of the bad that must be caught.")] = None,
+    youden: Annotated[bool, Option("--youden", help="Instead: the largest recall minus false alarms.")] = False,
+    calibration: Annotated[
+        float | None,
+        Option(help="After cross-validation: the share of parts that set the threshold. Default: 0.2 to 0.5."),
+    ] = None,
+    seed: Annotated[int | None, Option(help="The seed whose fit is written. Default: the row's first.")] = None,
+    fold: Annotated[str | None, Option(help="The category or class, if the run has a detector for each.")] = None,
+    plugins: Plugins = None,
+    data: Data = None,
+    root: Annotated[Path | None, Option(help="The protocol's folder, if it has moved since the run.")] = None,
+    device: Device = None,
+    offline: Offline = False,
+    per: Annotated[
+        str, Option(metavar="image|part", help="Count the rates in images, or in parts: flagged if any image is.")
+    ] = "image",
+    review: Annotated[
+        float | None, Option(help="Share of the good that may get the verdict review, in a band below the threshold.")
+    ] = None,
+    no_frame_check: Annotated[
+        bool, Option("--no-frame-check", help="Score blank, dark, blurred and misshapen frames like any other.")
+    ] = False,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Leave out the held-out images with which `update` sets a new threshold.")
+    ] = False,
+) -> None:
+    """Write a detector of a run as one file, with its preprocessing and threshold."""
+    from oodbench.deploy import card
+    from oodbench.deploy.export import export as write
+
+    manifest = write(
+        run,
+        detector,
+        out,
+        false_alarm=false_alarm,
+        recall=recall,
+        youden=youden,
+        per=per,
+        calibration=calibration,
+        seed=seed,
+        fold=fold,
+        plugins=plugins or (),
+        data=data,
+        root=root,
+        device=device,
+        offline=offline,
+        review=review,
+        frame_check=not no_frame_check,
+        images=not no_images,
+    )
+    step = f"Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv"
+    if manifest.get("onnx"):
+        outputs = "`bad`, `review` and `frame_ok`" if review else "`bad` and `frame_ok`"
+        step = f"ONNX Runtime runs it: give it `image`, and read {outputs}."
+    print(*card.lines(manifest), f"Wrote {out}. {step}", sep="\n")

@@ -1,0 +1,50 @@
+"""The command `score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from oodbench.cli.options import BundleFile, Device, Encoding, Plugins, listed
+from oodbench.errors import InputError
+
+
+def score(
+    bundle: BundleFile,
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")
+    ] = None,
+    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("scores.csv"),
+    overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
+    plugins: Plugins = None,
+    device: Device = None,
+    batch_size: Annotated[int | None, Option(help="Images scored at once. Default: by device and image size.")] = None,
+    encoding: Encoding = None,
+    extra: Annotated[str, Option(metavar="warning,boxes", help="Add these as last columns.")] = "",
+    watch: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="In place of PATH: judge its images as they arrive, and add to --out."),
+    ] = None,
+) -> None:
+    """Give each image a score, a p-value and a verdict: good, review, bad or error."""
+    from oodbench import progress
+    from oodbench.deploy import verdicts, watching
+    from oodbench.deploy.bundle import load
+    from oodbench.store.outputs import refuse_input
+
+    if bool(paths) == bool(watch):
+        raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
+    refuse_input("--out", out, [bundle, *(paths or ()), *(plugins or ())])
+    if not watch:
+        verdicts.check_target(out)
+    with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
+        if watch:
+            for verdict in watching.watch(loaded, watch, out, overlays, listed(extra)):
+                print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
+            return
+        counts = verdicts.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
+    review = f"{counts['review']:,} for review, " if counts["review"] else ""
+    print(f"{counts['good']:,} good, {review}{counts['bad']:,} bad, {counts['error']:,} with an error. Wrote {out}.")
+    if counts["error"]:
+        raise typer.Exit(1)

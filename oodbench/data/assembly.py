@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import crossvalidation, decoding, depth
 from oodbench.data.downloading import address
@@ -15,10 +17,10 @@ from oodbench.data.locating import Locating
 from oodbench.data.parts import Parts
 from oodbench.data.pixels import kept_bytes
 from oodbench.data.sources import Missing, Sources
-from oodbench.data.splits import ROLES, Fold, check_overlap, make_fold
+from oodbench.data.splits import ROLES, Fold, check_overlap, exclusive_pairs, make_fold
 from oodbench.errors import InputError
 from oodbench.protocol.paths import locate
-from oodbench.protocol.schema import Input, LabelTable, Protocol, ShiftedSource, Source
+from oodbench.protocol.schema import Data, Input, LabelTable, Protocol, ShiftedSource, Source
 from oodbench.store.cache import say_disk_needed
 from oodbench.store.digests import digest
 
@@ -72,6 +74,7 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
         raise InputError(f"data.ood: none of the sets is here, so there is nothing to detect. {name}: {reason}")
     if prepared.downloads:
         return prepared
+    _refuse_overlapping_slices(protocol.data, records, sources.data)
     counts = {key: min(len(item.items), wanted[key].limit or len(item.items)) for key, item in records.items()}
     kept = sum(kept_bytes(records[key].items, count, protocol.input) for key, count in counts.items())
     say_disk_needed(kept, "its decoded samples")
@@ -92,6 +95,31 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
             names = ", ".join(skipped if len(skipped) <= 5 else [*skipped[:5], "..."])
             prepared.notes.append(f"data.{key}: skipped {len(skipped):,} that are not samples ({names}).")
     return prepared
+
+
+def _refuse_overlapping_slices(data: Data, records: dict[str, Records], data_folder: Path) -> None:
+    """Refuses two roles that could draw the same sample from a sliced source, whatever their limits."""
+    wanted = data.sources()
+
+    def origin(source: Source) -> object:
+        return locate(source.path, data_folder).resolve() if source.path else source.label
+
+    for first, second in exclusive_pairs(records):
+        one = wanted[first]
+        other = wanted[second]
+        if origin(one) != origin(other) or not (one.slice or other.slice):
+            continue
+        starts, stops = zip(one.slice or (0, 1), other.slice or (0, 1), strict=True)
+        if max(starts) >= min(stops):
+            continue
+        for each in data.for_each or [""]:
+            here = decoding.select(records[first], one, data.seed, each)
+            there = decoding.select(records[second], other, data.seed, each)
+            if len(np.intersect1d(here, there)):
+                raise InputError(
+                    f"data.{first} and data.{second} both take {one.label} from {max(starts):g} to {min(stops):g}. "
+                    "Give them slices that do not overlap, such as `slice: [0, 0.1]` and `slice: [0.1, 1]`."
+                )
 
 
 def _input_of(source: Source, protocol: Protocol) -> Input:
@@ -171,7 +199,7 @@ def _about(key: str, source: Source, prepared: Prepared) -> Iterator[None]:
 def _describe(source: Source, records: Records, sources: Sources) -> dict[str, Any]:
     dataset = sources.dataset(source)
     return {
-        "source": source.label,
+        "source": source.title,
         "credit": dataset.credit,
         "used": 0,
         "available": len(records.items),

@@ -1,6 +1,6 @@
 """Selects from a source and decodes the selection once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from oodbench.contract.dataset import Records
 from oodbench.data.files import readable
 from oodbench.data.pixels import Pixels, content_hashes
 from oodbench.data.samples import Details, Samples, spread
+from oodbench.data.slices import in_slice
 from oodbench.data.tables import normalise
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import EACH, Input, Source
@@ -18,30 +19,34 @@ NO_CLASS = "all"
 def load(
     records: Records, source: Source, spec: Input, seed: int, each: str | None = None, keep_folds: bool = False
 ) -> Samples:
-    labelled = records.labels is not None
-    labels = np.asarray(records.labels, np.int64) if labelled else np.zeros(len(records.items), np.int64)
-    classes = tuple(records.classes or map(str, range(labels.max(initial=0) + 1))) if labelled else (NO_CLASS,)
-    if (source.classes or source.exclude) and not labelled:
-        raise InputError(f"{source.label} has no labels to select classes by.")
-    chosen = _select(labels, classes, source, seed, each, records.aliases)
+    labels, classes = _labels(records)
+    chosen = select(records, source, seed, each)
+    if source.limit:
+        chosen = np.sort(chosen[spread(labels[chosen], seed)[: source.limit]])
     ids = np.array([readable(f"{source.label}/{records.ids[i] if records.ids else i}") for i in chosen], dtype=object)
     pixels = Pixels(records, chosen, ids, spec, source.label)
     groups = pixels.file_hashes() if keep_folds else pixels.hashes
     return Samples(pixels, np.arange(len(chosen)), ids, pixels.hashes, labels[chosen], classes, groups)
 
 
-def _select(
-    labels: np.ndarray,
-    classes: tuple[str, ...],
-    source: Source,
-    seed: int,
-    each: str | None,
-    aliases: Mapping[str, str] | None = None,
-) -> np.ndarray:
+def _labels(records: Records) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Returns each sample's label, and the names of the classes."""
+    if records.labels is None:
+        return np.zeros(len(records.items), np.int64), (NO_CLASS,)
+    labels = np.asarray(records.labels, np.int64)
+    return labels, tuple(records.classes or map(str, range(labels.max(initial=0) + 1)))
+
+
+def select(records: Records, source: Source, seed: int, each: str | None) -> np.ndarray:
+    """Returns the positions of the samples that are in the source's classes and its slice, before any `limit`."""
+    if (source.classes or source.exclude) and records.labels is None:
+        raise InputError(f"{source.label} has no labels to select classes by.")
+    labels, classes = _labels(records)
+
     def find(name: str) -> int:
         """Returns the label of a class, given its name or else its number."""
         name = each if each and name == EACH else name
-        name = {normalise(alias): known for alias, known in (aliases or {}).items()}.get(normalise(name), name)
+        name = {normalise(alias): known for alias, known in records.aliases.items()}.get(normalise(name), name)
         normalised = [normalise(known) for known in classes]
         if normalise(name) in normalised:
             return classes.index(name) if name in classes else normalised.index(normalise(name))
@@ -58,7 +63,10 @@ def _select(
         raise InputError(f"{source.label} has no samples of class '{classes[empty[0]]}'.")
     if not len(chosen):
         raise InputError(f"nothing is left of {source.label} after selecting classes.")
-    return np.sort(chosen[spread(labels[chosen], seed)[: source.limit]]) if source.limit else chosen
+    sliced = chosen[in_slice(records, labels, source, seed)[chosen]]
+    if not len(sliced):
+        raise InputError(f"{source.title} holds none of the {len(chosen):,} samples. Widen its `slice`.")
+    return sliced
 
 
 def in_memory(arrays: np.ndarray, names: Sequence[str], details: Details | None = None) -> Samples:

@@ -1,7 +1,8 @@
 """Folds: who may learn from what, and what is tested."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,27 +137,31 @@ def _relabel(samples: Samples, classes: tuple[str, ...]) -> Samples:
     return dataclasses.replace(samples, labels=labels, classes=classes)
 
 
+def exclusive_pairs(keys: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yields the pairs of `Data.sources` keys that must not share samples."""
+    for first, second in itertools.combinations(keys, 2):
+        if first.startswith("ood.") and second.startswith("ood."):
+            continue
+        if first.startswith(("test", "shifted.")) and second.startswith("shifted."):
+            continue  # a mild shift leaves some images as they were
+        yield first, second
+
+
 def check_overlap(loaded: Mapping[str, Samples]) -> list[str]:
     """Refuses sources that share much of their content, and describes those that share a little."""
     notes = []
-    keys = list(loaded)
-    for position, first in enumerate(keys):
-        for second in keys[position + 1 :]:
-            if first.startswith("ood.") and second.startswith("ood."):
-                continue
-            if first.startswith(("test", "shifted.")) and second.startswith("shifted."):
-                continue  # a mild shift leaves some images as they were
-            one, other = loaded[first], loaded[second]
-            common, here, there = np.intersect1d(one.hashes, other.hashes, return_indices=True)
-            if not len(common):
-                continue
-            noun = "samples" if len(common) > 1 else "sample"
-            found = (
-                f"data.{first} and data.{second} share {len(common):,} identical {noun}, "
-                f"such as {one.ids[here[0]]} and {other.ids[there[0]]}."
-            )
-            smaller = min(len(np.unique(one.hashes)), len(np.unique(other.hashes)))
-            if len(common) > max(WHOLESALE_SHARE * smaller, 1) or len(common) == smaller:
-                raise InputError(f"{found} A sample may have only one role: remove them from one side.")
-            notes.append(found)
+    for first, second in exclusive_pairs(loaded):
+        one, other = loaded[first], loaded[second]
+        common, here, there = np.intersect1d(one.hashes, other.hashes, return_indices=True)
+        if not len(common):
+            continue
+        noun = "samples" if len(common) > 1 else "sample"
+        found = (
+            f"data.{first} and data.{second} share {len(common):,} identical {noun}, "
+            f"such as {one.ids[here[0]]} and {other.ids[there[0]]}."
+        )
+        smaller = min(len(np.unique(one.hashes)), len(np.unique(other.hashes)))
+        if len(common) > max(WHOLESALE_SHARE * smaller, 1) or len(common) == smaller:
+            raise InputError(f"{found} A sample may have only one role: remove them from one side.")
+        notes.append(found)
     return notes

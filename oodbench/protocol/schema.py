@@ -53,6 +53,7 @@ Side = Annotated[int, Field(gt=0, le=LONGEST_SIDE)]
 Pixel = Annotated[int, Field(ge=0)]
 Counts = Annotated[list[Count], Field(min_length=1), BeforeValidator(_listed)]
 Pad = Annotated[float, Field(ge=0, le=2)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Seeds = Annotated[list[Seed], Field(min_length=1), BeforeValidator(_listed)]
 Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
@@ -156,6 +157,7 @@ class Source(Strict):
     root: PathText | None = None  # what the paths in a list or table are relative to
     classes: Names | None = None
     exclude: Names | None = None
+    slice: tuple[Share, Share] | None = None  # from and to, in a seeded order of each class
     limit: Count | None = None
     download: bool = True
     encoding: Encoding | None = None  # of a list or table, if it is not UTF-8, UTF-16 or Windows-1252
@@ -168,9 +170,22 @@ class Source(Strict):
             raise ValueError("a `dataset` needs a `split`, such as train or test")
         return self
 
+    @model_validator(mode="after")
+    def _slice_is_not_empty(self) -> Self:
+        if self.slice and self.slice[0] >= self.slice[1]:
+            raise ValueError(f"`slice` is a lower and a higher share, such as [0, 0.1], not {list(self.slice)}")
+        return self
+
     @property
     def label(self) -> str:
         return f"{self.dataset}/{self.split}" if self.dataset else str(self.path)
+
+    @property
+    def title(self) -> str:
+        """The label, with the slice if only one is used."""
+        if self.slice in (None, (0, 1)):
+            return self.label
+        return "{} (slice {:g} to {:g})".format(self.label, *self.slice)
 
 
 class OodSource(Source):

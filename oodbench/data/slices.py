@@ -1,0 +1,35 @@
+"""Slices: shares of one source that can play different roles, because no sample is in two of them."""
+
+import dataclasses
+
+import numpy as np
+
+from oodbench.contract.dataset import Records
+from oodbench.errors import InputError, describe
+from oodbench.protocol.schema import Source
+from oodbench.store import keys
+
+
+def in_slice(records: Records, labels: np.ndarray, source: Source, seed: int) -> np.ndarray:
+    """Returns for each sample of the whole source whether it lies in the source's `slice`."""
+    if source.slice is None:
+        return np.ones(len(labels), bool)
+    try:
+        contents = keys.items(dataclasses.replace(records, files=()), np.arange(len(labels)))
+    except OSError as error:
+        raise InputError(f"{source.label} cannot be read: {describe(error)}") from error
+    start, stop = source.slice
+    positions = _positions(contents, labels, seed)
+    return (start <= positions) & (positions < stop)
+
+
+def _positions(contents: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """Spreads each class evenly from 0 to 1, in a seeded order. Samples with one content get one position."""
+    distinct, first, content_of = np.unique(contents, return_index=True, return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(distinct))
+    labels_in_order = labels[first][order]
+    positions = np.empty(len(distinct))
+    for label in np.unique(labels_in_order):
+        members = order[labels_in_order == label]
+        positions[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return positions[content_of]

@@ -22,6 +22,7 @@ from oodbench.contract.batch import Batch
 from oodbench.contract.detector import Detector, scoring_parameters
 from oodbench.contract.fitting import Training
 from oodbench.data.samples import Samples
+from oodbench.data.splits import Fold
 from oodbench.engine.features import FeatureCache
 from oodbench.engine.feed import Feed
 from oodbench.engine.fitted import FitTask, Fitted, score_variants
@@ -195,6 +196,25 @@ class _Trial:
             "parameters and buffers."
         )
 
+    def extension(self) -> str:
+        """`oodbench update` keeps the old threshold of a detector that says that an update can only lower scores."""
+        fitted = self.unused()
+        if not fitted.detector.extension_only_lowers_scores():
+            return ""
+        before = self.scores(fitted, self.test.samples)
+        nothing = self.fold.train[:0]
+        for added in (self.fold.holdout, self.fold.holdout_outliers[:1], self.fold.outliers):  # all given as good
+            fold = Fold("update", added, nothing, nothing, nothing, {})
+            fitted = fitted.extend(dataclasses.replace(self.task(), fold=fold))
+            after = self.scores(fitted, self.test.samples)
+            if self.differs(np.maximum(before, after), before):
+                return (
+                    "extend_fit raises some scores, so an updated bundle would break its false-alarm rate. Keep all "
+                    "that was fitted and only add to it, or let extension_only_lowers_scores return False."
+                )
+            before = after
+        return ""
+
     def direction(self) -> str:
         if (auroc := compute_metrics(self.test.is_ood, self.first)["auroc"]) >= REVERSED_BELOW:
             return ""
@@ -262,7 +282,8 @@ def check(
         trial = _suitable(prototype, Path(folder))
         essential = [trial.fits, trial.finite_scores]
         others = [trial.repeats, trial.batch_sizes, trial.order, trial.inputs_untouched, trial.model_untouched]
-        others += [trial.keeps_no_state, trial.scoring_parameters, trial.save_and_load, trial.direction]
+        others += [trial.keeps_no_state, trial.scoring_parameters, trial.save_and_load, trial.extension]
+        others += [trial.direction]
         for step in (*essential, *others):
             findings.append(Finding(step.__name__.replace("_", " "), _outcome(step)))
             if step in essential and not findings[-1].passed:

@@ -10,6 +10,7 @@ from torch.nn import functional
 import oodbench
 from oodbench_anomaly.coreset import projected_coreset
 from oodbench_anomaly.dino_base import DinoDetector
+from oodbench_anomaly.extension import uncovered_patches
 from oodbench_anomaly.search import nearest
 
 ANGLES = range(45, 360, 45)
@@ -37,16 +38,22 @@ class AnomalyDino(DinoDetector):
         self.require_share("top")
 
     def fit(self, data: oodbench.FitData) -> None:
-        self._keep(oodbench.collect_patches(data, self._references, self.memory_gb).flatten(0, 1))
-
-    def extend_fit(self, data: oodbench.FitData) -> None:
         patches = oodbench.collect_patches(data, self._references, self.memory_gb).flatten(0, 1)
-        self._keep(torch.cat([self.references, patches]))
-
-    def _keep(self, patches: Tensor) -> None:
         if self.bank and len(patches) > self.bank:
             patches = projected_coreset(patches, self.bank, 128)
         self.references = patches
+
+    def calibrate(self, data: oodbench.FitData) -> None:
+        if self.neighbours > len(self.references):
+            raise ValueError(f"neighbours is {self.neighbours}, and the bank has only {len(self.references)} patches")
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        """The bank stays whole, and gains at most `bank` of the new patches."""
+        patches = oodbench.collect_patches(data, self._references, self.memory_gb).flatten(0, 1)
+        self.references = torch.cat([self.references, uncovered_patches(patches, self.references, self.bank)])
+
+    def extension_only_lowers_scores(self) -> bool:
+        return type(self).score is AnomalyDino.score  # a subclass with a score of its own must answer for it
 
     def _references(self, batch: oodbench.Batch) -> Tensor:
         """Returns N×patches×C unit vectors."""

@@ -8,6 +8,7 @@ from torch import Tensor
 import oodbench
 from oodbench_anomaly.coreset import projected_coreset
 from oodbench_anomaly.dino_base import DinoDetector
+from oodbench_anomaly.extension import uncovered_patches
 from oodbench_anomaly.gaussian import whitening
 from oodbench_anomaly.search import nearest
 
@@ -38,15 +39,17 @@ class PatchNeighbours(DinoDetector):
         self.mean = patches.mean(0)
         patches -= self.mean
         self.whitening = whitening(patches.T @ patches / len(patches), self.ridge)
-        self._keep(patches @ self.whitening)
+        patches = patches @ self.whitening
+        self.references = projected_coreset(patches, self.bank, 128) if len(patches) > self.bank else patches
 
     def extend_fit(self, data: oodbench.FitData) -> None:
-        """The metric stays as it is. The bank is chosen again from its own patches and the new ones."""
+        """The metric stays as it is. The bank stays whole, and gains at most `bank` of the new patches."""
         patches = oodbench.collect_patches(data, self.patches, self.memory_gb).flatten(0, 2)
-        self._keep(torch.cat([self.references, (patches - self.mean) @ self.whitening]))
+        patches = (patches - self.mean) @ self.whitening
+        self.references = torch.cat([self.references, uncovered_patches(patches, self.references, self.bank)])
 
-    def _keep(self, patches: Tensor) -> None:
-        self.references = projected_coreset(patches, self.bank, 128) if len(patches) > self.bank else patches
+    def extension_only_lowers_scores(self) -> bool:
+        return type(self).score is PatchNeighbours.score  # a subclass with a score of its own must answer for it
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:
         def search() -> Tensor:

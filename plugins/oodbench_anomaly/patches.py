@@ -9,6 +9,7 @@ from torch.nn import functional
 import oodbench
 from oodbench_anomaly.anomalib_base import UNUSED_EXTRACTOR, AnomalibDetector
 from oodbench_anomaly.coreset import projected_coreset
+from oodbench_anomaly.extension import uncovered_patches
 from oodbench_anomaly.extra import require_anomalib
 from oodbench_anomaly.search import nearest
 
@@ -31,6 +32,8 @@ class PatchCore(AnomalibDetector):
 
     citation = "Roth et al., Towards Total Recall in Industrial Anomaly Detection, CVPR 2022"
 
+    added = None  # the patches from updates, once there are any
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("projection", "neighbours")
@@ -52,8 +55,16 @@ class PatchCore(AnomalibDetector):
         self.model.memory_bank = self.subsample(patches.flatten(0, 2))
 
     def extend_fit(self, data: oodbench.FitData) -> None:
-        patches = oodbench.collect_patches(data, self.patches, self.memory_gb)
-        self.model.memory_bank = torch.cat([self.model.memory_bank, self.subsample(patches.flatten(0, 2))])
+        """Keeps the new patches beside the bank. In it, they would change the reweighting, which can raise a score."""
+        patches = oodbench.collect_patches(data, self.patches, self.memory_gb).flatten(0, 2)
+        bank = self.model.memory_bank
+        earlier = bank[:0] if self.added is None else self.added
+        uncovered = uncovered_patches(patches, torch.cat([bank, earlier]), len(bank))
+        if len(uncovered):
+            self.added = torch.cat([earlier, uncovered])
+
+    def extension_only_lowers_scores(self) -> bool:
+        return type(self).score is PatchCore.score  # a subclass with a score of its own must answer for it
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:
         patches = self.patches(batch)
@@ -61,6 +72,11 @@ class PatchCore(AnomalibDetector):
         farthest = patches.flatten(1, 2)[range(len(batch)), distances.flatten(1).argmax(1)]
         distance, neighbour = self.model.nearest_neighbors(farthest, n_neighbors=1)
         scores = self.model.compute_anomaly_score(distance[:, None], neighbour[:, None], farthest)
+        if self.added is not None:
+            weights = scores / distances.amax((1, 2)).clamp(min=1e-12)
+            to_added = nearest(patches.flatten(0, 2), self.added).sqrt().view(patches.shape[:3])
+            distances = torch.minimum(distances, to_added)
+            scores = weights * distances.amax((1, 2))
         heat = oodbench.heat_maps(distances, batch.images.shape[2:], mode="nearest", sigma=SIGMA)
         return oodbench.Scores(scores, heat)
 

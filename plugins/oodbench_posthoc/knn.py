@@ -9,6 +9,7 @@ from torch.nn import functional
 import oodbench
 from oodbench import precise, scoring
 from oodbench_posthoc.banks import BankDetector
+from oodbench_posthoc.neighbourhood import AMPLE_K, fitting_k
 
 _BANK = 65_536  # rows whose distances are held at a time
 
@@ -17,7 +18,7 @@ _BANK = 65_536  # rows whose distances are held at a time
 class Knn(BankDetector):
     """The distance to the k-th nearest training feature."""
 
-    k: int = scoring(50)
+    k: int | None = scoring(None)  # by default 50, or fewer if the classes are small
     normalize: bool = True
 
     needs = {"features"}
@@ -32,19 +33,27 @@ class Knn(BankDetector):
         self.fill(data.train, data)
 
     def calibrate(self, data: oodbench.FitData) -> None:
-        if self.k > len(data.train):
-            raise ValueError(f"k is {self.k}, and there are only {len(data.train)} training samples")
+        if self.k is None:
+            self.default_k = fitting_k(self.count, self.context)
+            if self.default_k < AMPLE_K:
+                data.note(f"k is {self.default_k}, to suit {self.count:,} training samples.")
+        elif self.k > self.count:
+            raise ValueError(f"k is {self.k}, and there are only {self.count} training samples")
 
     def extend_fit(self, data: oodbench.FitData) -> None:
+        """The new features join the bank, and k stays as it is."""
         self.bank = torch.cat([self.bank, data.train.map(self.rows)])
         self.count = len(self.bank)
+
+    def extension_only_lowers_scores(self) -> bool:
+        return type(self).score is Knn.score  # a subclass with a score of its own must answer for it
 
     def rows(self, batch: oodbench.Batch) -> Tensor:
         return self._embed(batch.features) - self.centre
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         queries = self.rows(batch)
-        _, neighbours = self.most_alike(queries, self.k, _BANK, by_distance=True)
+        _, neighbours = self.most_alike(queries, self.k or self.default_k, _BANK, by_distance=True)
         return (queries - self.rows_at(neighbours[:, -1])).norm(dim=1)
 
     def _embed(self, features: Tensor) -> Tensor:
@@ -55,7 +64,7 @@ class Knn(BankDetector):
 class NnGuide(BankDetector):
     """Energy, times the mean cosine to the k nearest training features, each weighted by its own confidence."""
 
-    k: int = scoring(100)
+    k: int | None = scoring(None)  # by default 100, or fewer if the classes are small
     share: float = 0.01  # of the training samples, but no fewer than `least`
     least: int = 500
 
@@ -69,14 +78,19 @@ class NnGuide(BankDetector):
         self.fill(data.train.sample(max(self.least, round(self.share * len(data.train)))), data)
 
     def calibrate(self, data: oodbench.FitData) -> None:
-        if self.k > self.count:
-            data.note(f"k is {self.k}, and its bank has only {self.count} training samples, which are all used.")
+        if self.k is None:
+            self.default_k = min(2 * fitting_k(len(data.train), self.context), self.count)
+            if self.default_k < 2 * AMPLE_K:
+                data.note(f"k is {self.default_k}, to suit {len(data.train):,} training samples.")
+        elif self.k > self.count:
+            raise ValueError(f"k is {self.k}, and its bank has only {self.count} training samples")
 
     def rows(self, batch: oodbench.Batch) -> Tensor:
         return batch.logits.logsumexp(1, keepdim=True) * functional.normalize(batch.features)
 
     def score(self, batch: oodbench.Batch) -> Tensor:
-        alike, _ = self.most_alike(functional.normalize(batch.features), self.k, _BANK, by_distance=False)
+        k = self.k or self.default_k
+        alike, _ = self.most_alike(functional.normalize(batch.features), k, _BANK, by_distance=False)
         return -batch.logits.logsumexp(1) * alike.mean(1)
 
 

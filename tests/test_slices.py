@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import prepared, stripes
 
+from conftest import prepared, stripes
 from oodbench.errors import InputError
 
 

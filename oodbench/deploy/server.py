@@ -11,13 +11,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
 from oodbench import progress
 from oodbench.data.boxes import is_valid
+from oodbench.deploy.api_page import api_page
 from oodbench.deploy.bundle import Bundle
 from oodbench.deploy.inputs import Part
 from oodbench.deploy.rows import Verdict, indices_of, worst
@@ -98,7 +99,14 @@ def make_app(bundle: Bundle, settings: Settings) -> FastAPI:
         elif not (given and secrets.compare_digest(given.credentials.encode(), settings.token.encode())):
             raise HTTPException(401, "Send the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
 
-    app = FastAPI(title="oodbench", version=version("oodbench"), summary="Verdicts on images", redoc_url=None)
+    # FastAPI's own pages would make the browser run scripts from the internet.
+    app = FastAPI(
+        title="oodbench", version=version("oodbench"), summary="Verdicts on images", docs_url=None, redoc_url=None
+    )
+
+    @app.get("/docs", response_class=HTMLResponse, include_in_schema=False)
+    async def docs() -> str:
+        return api_page(app.openapi())
 
     @app.get("/health")
     async def health() -> Health:

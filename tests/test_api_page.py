@@ -1,0 +1,25 @@
+"""The server's own documentation."""
+
+import re
+import urllib.error
+import urllib.request
+
+import pytest
+
+from line import export, load, run_plates
+from test_server import serving
+
+
+def test_the_page_documents_the_api_and_loads_nothing_else():
+    run_plates("brightest")
+    export("brightest", "b.ood")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with serving(load("b.ood")) as port:
+        page = opener.open(f"http://127.0.0.1:{port}/docs").read().decode()
+        with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
+            opener.open(f"http://127.0.0.1:{port}/redoc")
+        refusal.value.close()
+    assert set(re.findall(r'(?:src|href)="([^"]*)', page)) == {"data:,", "#top", "openapi.json"}
+    assert "default-src 'none'" in page
+    for text in ("POST /score", "GET /health", "GET /card", "<code>box</code>", "503", "<code>p_value</code>"):
+        assert text in page

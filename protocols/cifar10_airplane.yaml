@@ -33,7 +33,7 @@ published:
     source: &thesis Mohammed 2026, with checkpoints chosen on the test set
     detector: cdm
     values: {within: 0.9898, cifar100: 0.9697, svhn: 0.9050, fashion_mnist: 0.9403, dtd: 0.9284, places365: 0.9650}
-  - {method: "Binary CDM, mean of three seeds", source: *thesis, detector: feature_cdm, values: {within: 0.9903}}
+  - {method: "Binary CDM, mean of three seeds", source: *thesis, values: {within: 0.9903}}
   - {method: OC-SVM, source: &one_class "One-class methods, as quoted by Mohammed 2026", values: {within: 0.630}}
   - {method: Deep SVDD, source: *one_class, values: {within: 0.617}}
   - {method: DROCC, source: *one_class, values: {within: 0.817}}

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import TABLEAU_COLORS, to_hex, to_rgb
@@ -19,10 +20,11 @@ from PIL import Image
 
 import oodbench
 from made_up_run import made_up_run
-from oodbench.report import figures, thumbnails
+from oodbench.report import figures, markdown, thumbnails
 from oodbench.report.answer import answer
 from oodbench.report.board import Board
 from oodbench.report.colours import PALETTE, colours
+from oodbench.report.leaderboard import leaderboard
 from oodbench.stats import levels
 from oodbench.stats.score_matrix import ScoreMatrix
 from test_docs import blocks
@@ -92,13 +94,48 @@ def test_pictures_belong_to_their_samples_and_can_be_left_out(run, toy, rows, st
         assert "image/webp" not in text and gallery not in text
 
     monkeypatch.setattr("oodbench.report.page.MAX_BYTES", room := Path("out/report.html").stat().st_size + 20_000)
-    cli("report", "out")
+    cli("report", "out", "--pictures")
     assert 0 < len(pictures_in("out/report.html")) < 120
     assert Path("out/report.html").stat().st_size <= room
     for name in ("pictures", "heat_maps"):  # as the release stored its runs
         Path(f"out/{name}.parquet").unlink()
     cli("report", "out")
     assert [list(one["heat"]) for one in pictures_in("out/report.html").values()] == [["0"]] * 12
+
+
+def shows_samples(file):
+    text = Path(file).read_text("utf-8")
+    gallery = base64.b64encode(Path("out/figures/gallery.png").read_bytes()).decode()
+    return "image/webp" in text or gallery in text
+
+
+@pytest.mark.figures
+def test_pictures_leave_only_when_asked_for(run, toy, rows, stages, cli, monkeypatch):
+    def gallery_alone(board, scores, store):
+        (store.folder / "figures").mkdir()
+        shutil.copyfile("img/0.png", store.folder / "figures/gallery.png")
+        return {"figures/gallery.png": "The worst misses"}
+
+    monkeypatch.setattr("oodbench.report.figures.draw", gallery_alone)
+    toy["backbones"] = {"net": {"use": "frozen"}}
+    run("knn", plugins=[stages])
+    assert cli("report", "out", "--site", "site")[0] == 0
+    assert shows_samples("out/report.html")
+    assert not shows_samples("site/out/report.html")
+    assert {file.name for file in Path("site").rglob("*.*")} == {".nojekyll", "index.html", "report.html"}
+    assert "picture files would be published" in cli("report", "out", "--site", ".")[2]
+
+    cli("report", "out", "--no-pictures")
+    cli("report", "out", "--site", "site")
+    assert not shows_samples("out/report.html")
+    cli("report", "out", "--out", "merged")
+    assert not shows_samples("merged/report.html")
+    run("knn", plugins=[stages])
+    assert not shows_samples("out/report.html")
+
+    cli("report", "out", "--site", "site", "--pictures")
+    assert shows_samples("out/report.html")
+    assert shows_samples("site/out/report.html")
 
 
 @pytest.mark.figures
@@ -141,6 +178,44 @@ def test_runs_of_one_name_get_a_page_each(cli):
     assert "from_x" in Path("site/run/report.html").read_text("utf-8")
     assert "from_y" in Path("site/run-2/report.html").read_text("utf-8")
     assert "is another run" in cli("report", "x/run", "--site", "y")[2]
+
+
+def test_a_used_site_keeps_the_pages_of_other_results(cli):
+    made_up_run(Path("monday/run"), {"first": []}, SMALL)
+    made_up_run(Path("tuesday/run"), {"second": []}, SMALL)
+    made_up_run(Path("extended/run"), {"first": [], "third": []}, SMALL)
+    for day in ("monday", "tuesday", "extended"):
+        assert cli("report", f"{day}/run", "--site", "site")[0] == 0
+    assert "third" in Path("site/run/report.html").read_text("utf-8")
+    assert "second" in Path("site/run-2/report.html").read_text("utf-8")
+    links = re.findall(r'href="([\w-]+)/report.html"', Path("site/index.html").read_text("utf-8"))
+    assert links == ["run", "run-2"]
+
+
+def test_synthetic_results_are_called_so_wherever_they_are_shown(cli):
+    store = made_up_run(Path("run"), {"a": [], "b": ["labels"]}, SMALL)
+    real = {"source": "parts", "credit": "", "used": 30, "available": 30, "official": None, "hash": ""}
+    store.write_record(store.read_record() | {"data": {"good": real, "bad": real | {"synthetic": True}}})
+    terminal = cli("report", "run", "--site", "site", "--latex", "table.tex")[1]
+    assert terminal.count("(synthetic defects)") == 2
+    verdict = re.search('class="verdict">(.*?)</p>', Path("run/report.html").read_text("utf-8"))[1]
+    assert verdict.startswith("On synthetic defects <strong>b</strong> is best")
+    assert Path("site/index.html").read_text("utf-8").count("<td>synthetic</td>") == 2
+    assert "made\\_up (synthetic defects)" in Path("table.tex").read_text()
+    assert "on synthetic defects" in cli("compare", "run", "a", "b")[1]
+    assert json.loads(cli("compare", "run", "a", "b", "--json")[1])[0]["synthetic"]
+
+
+def test_the_footer_says_which_rows_have_other_seeds():
+    run = oodbench.load_run(ROOT / "leaderboards/cifar10_airplane")
+    assert "; seed 42 (seeds 42, 123, 456 for feature_cdm);" in markdown.write(
+        leaderboard(Board(run.record, run.results))
+    )
+
+
+def test_the_thesis_figures_stand_beside_its_own_method_alone():
+    published = yaml.safe_load((ROOT / "protocols/cifar10_airplane.yaml").read_text("utf-8"))["published"]
+    assert {entry["detector"] for entry in published if "detector" in entry} == {"cdm"}
 
 
 def test_a_run_from_elsewhere_cannot_put_other_files_on_its_page(cli):

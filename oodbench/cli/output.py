@@ -28,13 +28,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 def summarise(result: "Result") -> None:
     from oodbench.report import notes
+    from oodbench.report.answer import doubts
     from oodbench.report.board import Board
     from oodbench.report.text import with_interval
 
     board = Board(result.record, result.results)
+    measured_on = f"{board.headline_title} (synthetic defects)" if board.synthetic else board.headline_title
     for title, names in board.leagues.items():
         rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
-        print_table(["detector", f"AUROC on {board.headline_title}", "FPR95"], rows, title)
+        print_table(["detector", f"AUROC on {measured_on}", "FPR95"], rows, title)
+    for caveat in [*doubts(board), *notes.caveats(board)]:
+        print(f"Note: {caveat}")
     for row in board.record.rows:
         if row.status == "skipped":
             print(f"{row.name} was skipped: {row.reason}.", file=sys.stderr)

@@ -31,9 +31,13 @@ def report(
     site: Annotated[
         Path | None, Option(metavar="DIR", help="Also write a static web site: an index, and each run's page.")
     ] = None,
-    no_pictures: Annotated[
-        bool, Option("--no-pictures", help="Leave the samples' pictures out of report.html and the site.")
-    ] = False,
+    pictures: Annotated[
+        bool | None,
+        Option(
+            "--pictures/--no-pictures",
+            help="Show the samples' pictures, or not. A run remembers this. A site has them only with --pictures.",
+        ),
+    ] = None,
 ) -> None:
     """Write leaderboards and report.html from stored scores: each run's own, or with --out one for them all."""
     from oodbench import progress
@@ -43,8 +47,9 @@ def report(
     from oodbench.report.api import write_report
     from oodbench.report.board import Board
     from oodbench.report.latex import write as write_latex
-    from oodbench.report.site import INDEX, plan_site, write_site
-    from oodbench.store.files import write_text
+    from oodbench.report.picture_choice import choose_pictures, shows_pictures
+    from oodbench.report.site import INDEX, check_site, write_site
+    from oodbench.store.run import RunStore
 
     registry, rows = Registry(plugins or ()), [text.partition("=") for text in added or ()]
     if rows and not (out and all(name and file for name, _, file in rows)):
@@ -60,14 +65,21 @@ def report(
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"--add {twice[0]}: two rows cannot have one name.")
     _check_outputs(outputs, [*runs, out] if out else runs, [*(file for _, _, file in rows), *(plugins or ())])
-    pages = plan_site([out] if out else runs, site) if site else {}
+    folders = [out] if out else runs
+    if site:
+        check_site(folders, site, pictures is True)
     if out:
         with progress.shown():
             files = {name: Path(file) for name, _, file in rows}
             merging.merge(runs, out, files, access.replace(",", " ").split(), registry)
     boards = {}
-    for folder in [out] if out else runs:
-        summarise(result := write_report(folder, registry, reuse=bool(out), pictures=not no_pictures))
+    for folder in folders:
+        if pictures is not None:
+            RunStore(folder).read_run()  # refuses a folder that is no run, before anything is written there
+            choose_pictures(folder, pictures)
+        is_just_written = bool(out) and pictures is None
+        result = write_report(folder, registry, reuse=is_just_written, pictures=shows_pictures(folder))
+        summarise(result)
         boards[folder] = board = Board(result.record, result.results)
     texts = {}
     if latex:
@@ -78,14 +90,28 @@ def report(
         texts[csv] = spreadsheet.write(tables.wide_table(board))
     if index:
         texts[index] = markdown.write(tables.index_page(boards, index))
-    for file, text in texts.items():
-        write_text(file, text)
-        print(f"Wrote {file}")
-    if site:
-        write_site(boards, pages, site)
-        print(f"Wrote {site / INDEX}")
+    with progress.shown():
+        for file, text in texts.items():
+            _write_output(file, text, is_index=file == index)
+            print(f"Wrote {file}")
+        if site:
+            write_site(boards, site, pictures is True)
+            print(f"Wrote {site / INDEX}, {'with' if pictures else 'without'} pictures of the samples.")
     if len(boards) > 1 and len({board.record.fingerprint for board in boards.values()}) == 1:
         print("These runs have the same data. --out DIR merges them into one leaderboard.")
+
+
+def _write_output(file: Path, text: str, is_index: bool) -> None:
+    """Keeps the file that had this name, since it may have been edited. An index that we wrote is only renewed."""
+    from oodbench.report.tables import INDEX_TITLE
+    from oodbench.store.earlier import keeping_earlier
+    from oodbench.store.files import write_text
+
+    if is_index and file.is_file() and file.read_bytes().startswith(f"# {INDEX_TITLE}\n".encode()):
+        write_text(file, text)
+        return
+    with keeping_earlier(file) as partial:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
 
 
 def _beside(latex: Path, header: str) -> Path | None:
@@ -132,5 +158,6 @@ def compare(
     for row in table.itertuples():
         change, interval = percent(row.difference, "+"), f"{percent(row.ci_low, '+')} to {percent(row.ci_high, '+')}"
         rows.append([row.set, percent(row.first), percent(row.second), change, interval, f"{row.p:.3g}"])
-    print_table(["set", first, second, "difference", "95% interval", "p"], rows, "AUROC in percent")
+    title = "AUROC in percent, on synthetic defects" if table["synthetic"].any() else "AUROC in percent"
+    print_table(["set", first, second, "difference", "95% interval", "p"], rows, title)
     print("Intervals cover the choice of test samples, not the spread over seeds. p is not corrected.")

@@ -15,7 +15,7 @@ def score(
     paths: Annotated[
         list[Path] | None, Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")
     ] = None,
-    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("scores.csv"),
+    out: Annotated[Path, Option(help="The CSV file to write. The last one is kept in earlier/.")] = Path("scores.csv"),
     overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
     plugins: Plugins = None,
     device: Device = None,

@@ -18,7 +18,7 @@ from oodbench import progress
 from oodbench.data.image_files import upright_size
 from oodbench.deploy.bundle import COLUMNS, Bundle, Verdict
 from oodbench.errors import InputError
-from oodbench.store.files import atomic
+from oodbench.store.earlier import keeping_earlier
 from oodbench.store.run import as_text
 
 OVERLAY_SIDE = 256  # at least
@@ -30,7 +30,7 @@ def journal_of(table: Path) -> Path:
 
 
 def check_target(out: Path) -> None:
-    """Earlier verdicts may be replaced, and nothing else; nor those of a watcher, whose images may be gone."""
+    """Earlier verdicts give way to new ones, and are kept. Any other file is refused, and so is a watcher's table."""
     if out.exists() and journal_of(out).exists():
         raise InputError(f"{out} is the table of a watched folder, and would be replaced. Choose another --out.")
     if out.is_file():
@@ -54,7 +54,7 @@ def write_verdicts(
     columns = bundle.columns_with(extra)
     parts, counts, last = list(bundle.parts(paths, encoding)), Counter[str](), None
     with (
-        atomic(out) as partial,
+        keeping_earlier(out) as partial,
         partial.open("wb") as file,
         progress.task("scoring", len({part.name for part in parts})) as advance,
     ):
@@ -70,7 +70,7 @@ def write_verdicts(
 
 
 def write_table(table: pd.DataFrame, out: Path) -> None:
-    with atomic(out) as partial:
+    with progress.shown(), keeping_earlier(out) as partial:
         partial.write_bytes(b"".join(map(csv_line, [list(table), *table.itertuples(index=False)])))
 
 
@@ -107,7 +107,7 @@ def write_overlay(bundle: Bundle, verdict: Verdict, image: Any, overlays: Path, 
 
 
 def _save_overlay(picture: Image.Image, file: Path) -> None:
-    """An earlier overlay may be replaced, and nothing else. It is known by its size: two pictures side by side."""
+    """An earlier overlay gives way and is kept; any other file is refused. An overlay is two pictures side by side."""
     if file.exists():
         try:
             width, height = upright_size(file)
@@ -115,7 +115,7 @@ def _save_overlay(picture: Image.Image, file: Path) -> None:
             width, height = 1, 1
         if (width, height) != picture.size and (height < OVERLAY_SIDE or width != 2 * height):
             raise InputError(f"{file} is not an overlay, and would be replaced. Choose another folder for --overlays.")
-    with atomic(file) as partial:
+    with keeping_earlier(file, quiet=True) as partial:
         picture.save(partial, compress_level=1)
 
 

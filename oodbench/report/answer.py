@@ -16,15 +16,35 @@ def answer(board: Board) -> doc.Answer:
     best = max(board.ranked, key=board.auroc)
     access, league = next((title, names) for title, names in board.leagues.items() if best in names)
     rivals = [name for name in league[1:] if board.tied(name)]
-    verdict: doc.Text = ["Take ", doc.Strong(best), "."]
-    if board.main(best)["ci_low"] <= 0.5:
-        verdict = ["Take none yet: even the best, ", doc.Strong(best), ", may be no better than guessing."]
     reasons = {
         "Why": " ".join(_why(board, best, access)),
         "How sure": " ".join(_how_sure(board, best, league, rivals)),
         "To be surer": " ".join(_to_be_surer(board, best, rivals)),
     }
-    return doc.Answer(verdict, reasons)
+    return doc.Answer(_verdict(board, best), reasons)
+
+
+def _verdict(board: Board, best: str) -> doc.Text:
+    if not board.beats_guessing(best):
+        where = " on synthetic defects" if board.synthetic else ""
+        return ["Take none yet: even the best, ", doc.Strong(best), f", may be no better than guessing{where}."]
+    if board.synthetic:
+        return ["On synthetic defects ", doc.Strong(best), " is best; it has not been tested on real ones."]
+    return ["Take ", doc.Strong(best), "."]
+
+
+def doubts(board: Board) -> Iterator[str]:
+    """Yields what must be said beside any table that puts one row first, if the data does not support that row."""
+    if board.ranked and not board.beats_guessing(max(board.ranked, key=board.auroc)):
+        among = f" of these {len(board.ranked)} rows" if len(board.ranked) > 1 else ""
+        yield f"Even the best{among} may be no better than guessing."
+
+
+def interval_of_the_best(board: Board) -> str:
+    """Names the interval of `Board.as_chosen`."""
+    if len(board.ranked) == 1:
+        return "a 95% interval"
+    return f"a 95% interval that allows for picking from {len(board.ranked)} rows"
 
 
 def _why(board: Board, best: str, access: str) -> Iterator[str]:
@@ -38,10 +58,11 @@ def _why(board: Board, best: str, access: str) -> Iterator[str]:
 
 
 def _how_sure(board: Board, best: str, league: list[str], rivals: list[str]) -> Iterator[str]:
-    result, (good, bad) = board.main(best), board.sides
+    result = board.as_chosen(best)
+    good, bad = board.sides
     yield (
-        f"Its AUROC is {with_interval(result)} percent with a 95% interval, from {int(result['n_id']):,} {good} and "
-        f"{int(result['n_ood']):,} {bad} samples."
+        f"Its AUROC is {with_interval(result)} percent with {interval_of_the_best(board)}, "
+        f"from {int(result['n_id']):,} {good} and {int(result['n_ood']):,} {bad} samples."
     )
     if len(league) == 1:
         yield "No other detector had the same access, so it was tested against none."
@@ -51,9 +72,11 @@ def _how_sure(board: Board, best: str, league: list[str], rivals: list[str]) -> 
         named = join(rivals) if len(rivals) <= NAMED_RIVALS else f"{len(rivals)} other rows"
         yield f"The lead may be luck: {named} cannot be told from it."
         timed = [name for name in [best, *rivals] if board.rows[name].use != EXTERNAL]
+        timed = [name for name in timed if board.beats_guessing(name)]
         if len(timed) > 1:
             fastest = max(timed, key=board.speed)
-            yield f"Of these, {fastest} is the fastest, at {milliseconds(1 / board.speed(fastest))} a sample."
+            among = "these" if all(map(board.beats_guessing, rivals)) else "those that beat guessing"
+            yield f"Of {among}, {fastest} is the fastest, at {milliseconds(1 / board.speed(fastest))} a sample."
 
 
 def _to_be_surer(board: Board, best: str, rivals: list[str]) -> Iterator[str]:

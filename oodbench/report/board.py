@@ -11,6 +11,8 @@ from oodbench.stats import mistakes
 from oodbench.stats.breakdown import BY
 from oodbench.stats.estimates import DEFECT, FEATURE, ID_SET
 from oodbench.stats.results import MEAN, MEAN_OF_ALL, is_current
+from oodbench.stats.selection import allowing_for_choice
+from oodbench.store.local_paths import LocalPaths
 from oodbench.store.records import RowRecord, RunRecord
 
 ALPHA = 0.05
@@ -44,6 +46,7 @@ class Board:
     def __init__(self, record: Mapping[str, Any], results: pd.DataFrame) -> None:
         self.record = RunRecord.model_validate(record)
         self.protocol = self.record.protocol
+        self.local_paths = LocalPaths(self.protocol)
         self.rows = {row.name: row for row in self.record.rows}
         self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
         self.counts_seeds = is_current(results)
@@ -73,6 +76,13 @@ class Board:
     def main(self, detector: str, metric: str = "auroc") -> dict[str, Any]:
         """Returns the result on the headline, which is the set that rows are ranked by."""
         return self._results[detector, self.headline, metric]
+
+    def as_chosen(self, detector: str) -> dict[str, Any]:
+        """Returns the AUROC on the headline, with an interval that allows for picking this row from all the ranked."""
+        return allowing_for_choice(self.main(detector), len(self.ranked))
+
+    def beats_guessing(self, detector: str) -> bool:
+        return bool(self.as_chosen(detector)["ci_low"] > 0.5)
 
     def auroc(self, detector: str) -> float:
         return self.main(detector)["value"]

@@ -11,7 +11,10 @@ from oodbench.store.run import RunStore
 
 
 def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
-    """Returns the AUROC of `first` minus that of `second` on each set, with a paired 95% interval and uncorrected p."""
+    """Returns the AUROC of `first` minus that of `second` on each set, with a paired 95% interval and uncorrected p.
+
+    The column `synthetic` says whether the defects were made up.
+    """
     store = RunStore(Path(run))
     record, scores = store.read_run(), store.read_table("scores")
     if scores is None:
@@ -24,4 +27,5 @@ def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
     rows = [
         (name, both[first].auroc, both[second].auroc, *both[first].minus(both[second])) for name, both in by_set.items()
     ]
-    return pd.DataFrame(rows, columns=["set", "first", "second", "difference", "ci_low", "ci_high", "p"])
+    table = pd.DataFrame(rows, columns=["set", "first", "second", "difference", "ci_low", "ci_high", "p"])
+    return table.assign(synthetic=any(source.synthetic for source in record.data.values()))

@@ -9,6 +9,7 @@ from oodbench.contract.detector import ACCESS
 from oodbench.data.tables import read_table
 from oodbench.errors import InputError, suggest
 from oodbench.stats.mistakes import WRONG
+from oodbench.store.local_paths import CUT, is_local
 from oodbench.store.records import EXTERNAL, CellRecord, RowRecord
 
 UNDECLARED = "undeclared"
@@ -21,6 +22,8 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
     if scores.empty:
         raise InputError("the run has no finished row to take the samples from.")
     given = _read(file)
+    tested = set(scores["sample"].unique())
+    given["sample"] = [_name_in_run(sample, tested) for sample in given["sample"]]
     first = scores[(scores["detector"] == scores["detector"].iloc[0]) & (scores["seed"] == scores["seed"].iloc[0])]
     wanted = first.drop(columns=["seed", "score"]).merge(given[["seed"]].drop_duplicates(), how="cross")
     matched = wanted.merge(given, how="left", on=list(given.columns.drop("score"))).assign(detector=name)[list(scores)]
@@ -35,6 +38,8 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
         for (seed, fold), rows in matched.groupby(["seed", "fold"])
     ]
     notes = [f"scores from {file.name}, made outside oodbench, which cannot verify what they had access to."]
+    if given.drop(columns="score").duplicated().any():
+        raise InputError(f"{file} has paths that end alike. Name the samples as the run's scores.parquet does.")
     if unused := (~given["sample"].isin(first["sample"])).sum():
         notes.append(f"{unused:,} of its samples are not tested here, and are left out.")
     row = RowRecord(
@@ -53,6 +58,15 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
         cells=cells,
     )
     return row, matched
+
+
+def _name_in_run(sample: str, tested: set[str]) -> str:
+    """A run stores only the end of a local path. Returns the longest end of this one that the run has."""
+    if not is_local(sample):
+        return sample
+    names = sample.split("/")
+    ends = (CUT + "/".join(names[start:]) for start in range(len(names)))
+    return next((end for end in ends if end in tested), sample)
 
 
 def _read(file: Path) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from oodbench.report import document as doc
 from oodbench.store.run import PAGE_START
 
 WEB = Path(__file__).parent / "web"
+FIGURE_OF_SAMPLES = "figures/gallery.png"
+# Users' text cannot match these, since its `<` is escaped.
+_PICTURES = re.compile(r'<script [^>]*id="data-pictures">.*?</script>|<figure class="samples">.*?</figure>', re.DOTALL)
+_SUBJECTS = re.compile(r'(?:fingerprint <code>|<button type="button" class="opener"[^>]*>(?:<strong>)?)([^<]*)')
 _MEDIA_TYPES = {"png": "image/png", "webp": "image/webp", "pdf": "application/pdf", "js": "text/javascript"}
 
 
@@ -25,6 +30,20 @@ def write(
     urls = {path: data_url(content, path.rpartition(".")[2]) for path, content in (files or {}).items()}
     safe_data = {name: text.replace("<", "\\u003c") for name, text in (data or {}).items()}  # it cannot end its tag
     return PAGE_START + _template().render(document=document, urls=urls, data=safe_data)
+
+
+def without_pictures(page: str) -> str:
+    """Returns a written page without its samples' images, heat maps and masks, and without the figure of them."""
+    return _PICTURES.sub("", page)
+
+
+def holds_pictures(page: str) -> bool:
+    return bool(_PICTURES.search(page))
+
+
+def subjects(page: str) -> set[str]:
+    """Returns what a written page reports on: the fingerprint of its data, and the names of its ranked rows."""
+    return set(_SUBJECTS.findall(page))
 
 
 def data_url(content: bytes, suffix: str) -> str:
@@ -52,5 +71,6 @@ def _template() -> jinja2.Template:
     environment.filters["kind"] = lambda value: type(value).__name__
     environment.filters["unwrapped"] = _unwrapped
     environment.globals["source"] = functools.cache(lambda name: (WEB / name).read_text("utf-8"))
+    environment.globals["figure_of_samples"] = FIGURE_OF_SAMPLES
     environment.globals["import_map"] = json.dumps({"imports": modules})
     return environment.get_template("page.html.jinja")

@@ -7,7 +7,7 @@ from typing import Any
 
 from oodbench.report import classifiers, inspection, notes
 from oodbench.report import document as doc
-from oodbench.report.answer import answer
+from oodbench.report.answer import answer, interval_of_the_best
 from oodbench.report.board import ALPHA, Board
 from oodbench.report.details import row_details
 from oodbench.report.tables import AUROC, FPR95
@@ -24,7 +24,7 @@ SETS_IN_A_TABLE = 3
 def leaderboard(board: Board) -> doc.Document:
     findings = (_summary, _ranking, _samples, classifiers.by_model, _sweeps, _by_set, classifiers.mistakes)
     background = (inspection.parts_sections, _published, _figures, _operation, _backbones, _data, _closing)
-    return [block for section in findings + background for block in section(board)]
+    return board.local_paths.hide([block for section in findings + background for block in section(board)])
 
 
 def _summary(board: Board) -> Iterator[doc.Block]:
@@ -39,9 +39,11 @@ def _summary(board: Board) -> Iterator[doc.Block]:
         if len(tied) > 3:
             tied = [f"{len(tied)} other rows"]
         rivals = f"; {join(tied)} cannot be told from it" if tied else ""
-        winners.append([f"{title}: ", doc.Strong(best), f", {with_interval(board.main(best))}{rivals}."])
+        doubt = "" if board.beats_guessing(best) else ", which may be no better than guessing"
+        winners.append([f"{title}: ", doc.Strong(best), f", {with_interval(board.as_chosen(best))}{doubt}{rivals}."])
     if winners:
-        yield doc.Paragraph(f"Best AUROC on {board.headline_title}, in percent with a 95% interval:")
+        measured_on = f"{board.headline_title}, with synthetic defects" if board.synthetic else board.headline_title
+        yield doc.Paragraph(f"Best AUROC on {measured_on}, in percent with {interval_of_the_best(board)}:")
         yield doc.Bullets(winners)
     if warnings := list(dict.fromkeys(notes.warnings(board))):
         yield doc.Callout("warning", warnings)
@@ -82,7 +84,7 @@ def _ranking(board: Board) -> Iterator[doc.Block]:
         yield doc.Paragraph(
             f"Rows are ranked on {board.headline_title}, and only among those with the same access. "
             f"≈ marks a row that cannot be told from the first (paired DeLong test, Holm-corrected, p ≥ {ALPHA}). "
-            f"{covered} "
+            f"{covered} Each interval here is for its row alone, and does not allow for picking the best. "
             f"FPR95 is the share of in-distribution samples flagged when 95% of the others are caught.{about_tiers}"
         )
 
@@ -144,10 +146,13 @@ def _by_set(board: Board) -> Iterator[doc.Block]:
     if len(board.sets) < 2:
         return
     yield doc.Heading("AUROC by set")
-    for start in range(0, len(board.sets), SETS_IN_A_TABLE):
-        sets = board.sets[start : start + SETS_IN_A_TABLE]
-        rows = [[name, *(with_interval(board.get(name, key)) for key in sets)] for name in board.ranked]
-        yield doc.Table(["Detector", *sets], rows, sortable=True)
+    for title, names in board.leagues.items():
+        if len(board.leagues) > 1:
+            yield doc.Heading(title, 3)
+        for start in range(0, len(board.sets), SETS_IN_A_TABLE):
+            sets = board.sets[start : start + SETS_IN_A_TABLE]
+            rows = [[name, *(with_interval(board.get(name, key)) for key in sets)] for name in names]
+            yield doc.Table(["Detector", *sets], rows, sortable=True)
 
 
 def _published(board: Board) -> Iterator[doc.Block]:
@@ -157,6 +162,8 @@ def _published(board: Board) -> Iterator[doc.Block]:
     if groups:
         yield doc.Heading("Published figures")
         exception = ", except the lines marked as this run. Models, data and settings differ."
+        if sliced := _sliced_sets(board):
+            exception += f" This run tests on only a slice of {join(sliced)}."
         yield doc.Paragraph([doc.Strong("Published, not measured here"), exception])
     for (source, metric), entries in groups.items():
         sets = list(dict.fromkeys(name for entry in entries for name in entry["values"]))
@@ -171,6 +178,12 @@ def _published(board: Board) -> Iterator[doc.Block]:
                 rows.append([f"↳ {entry['detector']} (this run)", *ours])
         yield doc.Paragraph(f"{source}, {metric} in percent:")
         yield doc.Table(["Method", *(_published_title(board, name) for name in sets)], rows)
+
+
+def _sliced_sets(board: Board) -> list[str]:
+    data = board.protocol["data"]
+    sources = {"the test set": data.get("test") or {}, **data["ood"]}
+    return [name for name, source in sources.items() if source.get("slice")]
 
 
 def _published_title(board: Board, name: str) -> str:
@@ -266,8 +279,21 @@ def _closing(board: Board) -> Iterator[doc.Block]:
         yield doc.Paragraph(["Merged by ", doc.Code("oodbench report"), " from:"])
     for run in record.origins:
         yield doc.Command(run.command) if run.command else doc.Paragraph("This run was started from Python.")
-    seeds = ", ".join(map(str, sorted({cell.seed for row in record.rows for cell in row.cells})))
     versions = dict.fromkeys(f"{name} {version}" for run in record.origins for name, version in run.versions.items())
     yield doc.Paragraph(
-        ["Protocol fingerprint ", doc.Code(record.fingerprint), f"; seeds {seeds}; {', '.join(versions)}."]
+        ["Protocol fingerprint ", doc.Code(record.fingerprint), f"; {_seeds(board)}; {', '.join(versions)}."]
     )
+
+
+def _seeds(board: Board) -> str:
+    """Names the seeds that most rows have, and then the rows that have others."""
+    rows_by_seeds = defaultdict(list)
+    for row in board.record.finished:
+        seeds = sorted({cell.seed for cell in row.cells})
+        word = "seeds" if len(seeds) > 1 else "seed"
+        rows_by_seeds[f"{word} {', '.join(map(str, seeds))}"].append(row.name)
+    if not rows_by_seeds:
+        return "no seed finished"
+    usual = max(rows_by_seeds, key=lambda seeds: len(rows_by_seeds[seeds]))
+    exceptions = [f"{seeds} for {join(names)}" for seeds, names in rows_by_seeds.items() if seeds != usual]
+    return f"{usual} ({'; '.join(exceptions)})" if exceptions else usual

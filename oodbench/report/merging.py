@@ -12,8 +12,10 @@ from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.report.api import write_results
 from oodbench.report.external_scores import external_row
+from oodbench.report.picture_choice import choose_pictures, shows_pictures
 from oodbench.report.publishing import next_state
 from oodbench.stats.score_matrix import SAMPLE_KEY
+from oodbench.store.local_paths import LocalPaths
 from oodbench.store.outputs import refuse_input
 from oodbench.store.records import RowRecord, RunRecord
 from oodbench.store.run import TABLES, RunStore
@@ -32,7 +34,7 @@ def merge(
     With a `registry`, for the plugins' metrics, the leaderboard is written as well.
     """
     stores = [RunStore(folder) for folder in folders]
-    records = [store.read_run() for store in stores]
+    records = [_without_local_folders(store.read_run()) for store in stores]
     for store, record in zip(stores, records, strict=True):
         if record.fingerprint != records[0].fingerprint:
             found = "".join(f"\n  {line}" for line in describe_differences(records[0], record))
@@ -56,6 +58,8 @@ def merge(
         row, scores = external_row(name, file, access, pd.concat(tables["scores"]))
         merged.rows.append(row)
         tables["scores"].append(scores)
+    if not all(map(shows_pictures, folders)):
+        choose_pictures(out, shown=False)
     with next_state(RunStore(out)) as staged:
         for name, parts in tables.items():
             if parts:
@@ -65,10 +69,15 @@ def merge(
             write_results(staged, registry)
 
 
+def _without_local_folders(record: RunRecord) -> RunRecord:
+    return RunRecord.model_validate(LocalPaths(record.protocol).hide_in_record(record.to_dict()))
+
+
 def _add_run(merged: RunRecord, tables: dict[str, list[pd.DataFrame]], store: RunStore, record: RunRecord) -> None:
     """A row that is already here adds its new seeds. Another detector of the same name is renamed after its run."""
     suffix = f"@{store.folder.resolve().name}"
     own = {kind: table for kind in TABLES if (table := store.read_table(kind)) is not None}
+    own = LocalPaths(store.read_run().protocol).hide_in_tables(own)
     if "pictures" in own:  # they belong to no row
         tables["pictures"] = [pd.concat([*tables["pictures"], own.pop("pictures")]).drop_duplicates(SAMPLE_KEY)]
     merged.merged += record.origins

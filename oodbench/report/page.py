@@ -3,7 +3,9 @@
 import base64
 import json
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from oodbench.errors import InputError
 from oodbench.registry import Registry
@@ -12,10 +14,10 @@ from oodbench.report.board import Board
 from oodbench.report.explorer import Measured, explore
 from oodbench.report.leaderboard import leaderboard
 from oodbench.report.page_pictures import page_pictures
+from oodbench.store.local_paths import LocalPaths
 from oodbench.store.run import RunStore
 
 MAX_BYTES = 9_500_000  # pictures fill the page up to this size
-FIGURE_OF_SAMPLES = "figures/gallery.png"
 
 
 def page(store: RunStore, registry: Registry, measured: Measured | None, pictures: bool = True) -> str:
@@ -23,16 +25,23 @@ def page(store: RunStore, registry: Registry, measured: Measured | None, picture
     board = Board(store.read_run(), store.read_results())
     _complete_citations(board, registry)
     if not pictures and board.record.figures:
-        board.record.figures.pop(FIGURE_OF_SAMPLES, None)
+        board.record.figures.pop(html.FIGURE_OF_SAMPLES, None)
     document, files = leaderboard(board), store.read_figures(board.record.figures or ())
     if measured is None or not board.ranked:
         return html.write(document, files)
     explorer = explore(board, measured)
-    data = {"facts": _packed(_json(explorer.facts).encode()), "levels": _packed(explorer.levels.tobytes())}
+    facts = _without_local_folders(explorer.facts, board.local_paths)
+    data = {"facts": _packed(_json(facts).encode()), "levels": _packed(explorer.levels.tobytes())}
     text = html.write(document, files, data)
     if pictures and (chosen := page_pictures(store, explorer, room=MAX_BYTES - len(text))):
         return html.write(document, files, data | {"pictures": _json(chosen)})
     return text
+
+
+def _without_local_folders(facts: Mapping[str, Any], local_paths: LocalPaths) -> dict[str, Any]:
+    short = local_paths.sample_names(facts["names"])
+    names = [short.get(name, name) for name in facts["names"]]
+    return local_paths.hide({**facts, "names": []}) | {"names": names}
 
 
 def _complete_citations(board: Board, registry: Registry) -> None:

@@ -8,17 +8,25 @@ import pandas as pd
 
 from oodbench import progress
 from oodbench.errors import InputError
+from oodbench.report import html
+from oodbench.report.picture_choice import shows_pictures
 from oodbench.store import state_files
-from oodbench.store.run import RunStore
+from oodbench.store.files import write_text
+from oodbench.store.run import PAGE, RunStore
 
 _IDENTIFYING = ["detector", "seed", "fold", "set", "sample", "score"]
 
 
 @contextmanager
 def next_state(store: RunStore) -> Iterator[RunStore]:
-    """Yields an empty run directory. If all goes well, its files take the place of those in `store`."""
+    """Yields an empty run directory. If all goes well, its files take the place of those in `store`.
+
+    A page from which the pictures were taken stays without them.
+    """
     with state_files.staging(store.folder) as folder:
         yield RunStore(folder)
+        if not shows_pictures(store.folder) and (folder / PAGE).is_file():
+            write_text(folder / PAGE, html.without_pictures((folder / PAGE).read_text("utf-8")))
         lost, keep_in = _lost_rows(store, RunStore(folder)), None
         if lost:
             keep_in = next(f"earlier/{n}" for n in itertools.count(1) if not (store.folder / f"earlier/{n}").exists())

@@ -3,38 +3,74 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import quote
 
+from oodbench import progress
 from oodbench.errors import InputError
+from oodbench.report import document as doc
 from oodbench.report import html, tables
 from oodbench.report.board import Board
 from oodbench.store.files import write_text
-from oodbench.store.run import PAGE, refuse_foreign_page
+from oodbench.store.run import PAGE, PAGE_START, refuse_foreign_page
 
 INDEX = "index.html"
+_PICTURE_FILES = ("pictures.parquet", "gallery.parquet", html.FIGURE_OF_SAMPLES)
 
 
-def plan_site(runs: Sequence[Path], folder: Path) -> dict[Path, Path]:
-    """Returns where each run's page goes. Runs of one name are numbered. Refuses to replace what is not the site's."""
+def check_site(runs: Sequence[Path], folder: Path, pictures: bool) -> None:
+    """Refuses a folder in which the site would replace the user's pages, or publish a run's picture files."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--site {folder} is a file. Name a folder.")
     refuse_foreign_page(folder / INDEX)
-    pages: dict[Path, Path] = {}
-    taken = {INDEX}
-    for run in dict.fromkeys(runs):
-        own = run.resolve().name
-        names = itertools.chain([own], (f"{own}-{number}" for number in itertools.count(2)))
-        name = next(name for name in names if name.casefold() not in taken)
-        taken.add(name.casefold())
-        if (folder / name / "run.json").exists() and (folder / name).resolve() != run.resolve():
-            raise InputError(f"--site {folder}: {folder / name} is another run, whose page would be replaced.")
-        pages[run] = folder / name / PAGE
-        refuse_foreign_page(pages[run])
-    return pages
+    for run in runs:
+        place = folder / run.resolve().name
+        if (place / "run.json").exists() and place.resolve() != run.resolve():
+            raise InputError(f"--site {folder}: {place} is another run, whose page would be replaced.")
+        refuse_foreign_page(place / PAGE)
+        has_pictures = any((run / name).exists() for name in _PICTURE_FILES)
+        if has_pictures and not pictures and run.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"--site {folder} holds the run {run}, whose picture files would be published with it. "
+                "Name a folder of its own, or add --pictures."
+            )
 
 
-def write_site(boards: Mapping[Path, Board], pages: Mapping[Path, Path], folder: Path) -> None:
-    for run, target in pages.items():
-        write_text(target, (run / PAGE).read_text("utf-8"))
-    copies = {pages[run].parent: board for run, board in boards.items()}
-    write_text(folder / INDEX, html.write(tables.index_page(copies, folder / INDEX, PAGE)))
+def write_site(boards: Mapping[Path, Board], folder: Path, pictures: bool) -> None:
+    """Adds a page for each run. Pages of other runs stay, and the index links to them too."""
+    copies: dict[Path, Board] = {}
+    for run, board in boards.items():
+        page = (run / PAGE).read_text("utf-8")
+        if not pictures:
+            page = html.without_pictures(page)
+        place = _place(folder, run.resolve().name, page, taken=list(copies))
+        write_text(place / PAGE, page)
+        copies[place] = board
+    others = [file for file in sorted(folder.glob(f"*/{PAGE}")) if file.parent not in copies and _is_ours(file)]
+    index = list(tables.index_page(copies, folder / INDEX, PAGE))
+    if others:
+        links = [doc.Link(file.parent.name, quote(f"{file.parent.name}/{PAGE}")) for file in others]
+        index += [doc.Heading("Published earlier"), doc.Bullets(links)]
+    write_text(folder / INDEX, html.write(index))
     write_text(folder / ".nojekyll", "")  # GitHub Pages would otherwise hide names that start with an underscore
+    for file in others:
+        if not pictures and html.holds_pictures(file.read_text("utf-8")):
+            progress.warn(f"{file} was published earlier, and still holds pictures of its samples.")
+
+
+def _place(folder: Path, run_name: str, page: str, taken: Sequence[Path]) -> Path:
+    """Returns the folder for a page: that of the run's name, with a number if other results have that name."""
+    taken_names = {INDEX, *(place.name.casefold() for place in taken)}
+    names = itertools.chain([run_name], (f"{run_name}-{number}" for number in itertools.count(2)))
+    places = (folder / name for name in names if name.casefold() not in taken_names)
+    return next(place for place in places if _may_replace(place / PAGE, page))
+
+
+def _may_replace(file: Path, page: str) -> bool:
+    """A page may be replaced by one on the same data that has all of its rows."""
+    if not file.exists():
+        return True
+    return _is_ours(file) and html.subjects(file.read_text("utf-8")) <= html.subjects(page)
+
+
+def _is_ours(file: Path) -> bool:
+    return file.read_text("utf-8", errors="replace").startswith(PAGE_START)

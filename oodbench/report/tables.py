@@ -6,18 +6,24 @@ from pathlib import Path
 from urllib.parse import quote
 
 from oodbench.report import notes
+from oodbench.report.answer import doubts
 from oodbench.report.board import Board
 from oodbench.report.document import Cell, Document, Heading, Link, Notation, Paragraph, Strong, Table, Text
 from oodbench.report.text import NONE, percent, with_interval, with_spread
 from oodbench.stats.results import MEAN, MEAN_OF_ALL
 
 AUROC, FPR95 = Notation("AUROC ↑"), Notation("FPR95 ↓")
+INDEX_TITLE = "Leaderboards"
 SIDE_BY_SIDE = 3  # sets and means; with more, FPR95 stands below AUROC
 _PAPER_METRICS = {"auroc": AUROC, "fpr95": FPR95}
 
 
 def paper_table(board: Board) -> Table:
     """Gives AUROC and FPR95 on each set, with each league's best in bold."""
+    return board.local_paths.hide(_paper_table(board))
+
+
+def _paper_table(board: Board) -> Table:
     groups = _column_groups(board)
     columns = [name for names in groups.values() for name in names]
     if len(columns) <= SIDE_BY_SIDE:
@@ -52,14 +58,14 @@ def _side_by_side(board: Board, columns: list[str]) -> Table:
 def _caption(board: Board) -> Text:
     several_seeds = any(board.main(name)["seeds"] > 1 for name in board.ranked)
     return [
-        f"{board.record.name}, in percent",
+        f"{board.record.name}{' (synthetic defects)' if board.synthetic else ''}, in percent",
         [", as mean ", Notation("±"), " standard deviation over seeds"] if several_seeds else "",
         ". Bold: the best with the same access. ",
         Notation("≈"),
-        ": cannot be told from that on the test samples. Parentheses hold a 95% interval. "
+        ": cannot be told from that on the test samples. Parentheses hold a 95% interval for that row alone. "
         if not several_seeds
         else ": cannot be told from that. ",
-        " ".join([*notes.caveats(board), *notes.warnings(board)]),
+        " ".join([*doubts(board), *notes.caveats(board), *notes.warnings(board)]),
     ]
 
 
@@ -105,7 +111,7 @@ def wide_table(board: Board) -> Table:
             values = [(board.get(detector, name, metric) or {}).get(key, "") for name, metric, key in columns]
             rows.append([detector, " ".join(board.rows[detector].access), rank, *values])
     titles = [" ".join(column).removesuffix(" value") for column in columns]
-    return Table(["detector", "access", "rank", *titles], rows, 2)
+    return board.local_paths.hide(Table(["detector", "access", "rank", *titles], rows, 2))
 
 
 def index_page(boards: Mapping[Path, Board], file: Path, linked: str = "leaderboard.md") -> Document:
@@ -120,10 +126,16 @@ def index_page(boards: Mapping[Path, Board], file: Path, linked: str = "leaderbo
         if not board.ranked:
             rows.append([*about, "", "no result", NONE])
         for title, (best, *_) in board.leagues.items():
-            rows.append([*about, title, best, with_interval(board.main(best))])
-            about = ["", "", ""]
+            name = board.local_paths.hide(best)
+            if not board.beats_guessing(best):
+                name += " (may be guessing)"
+            rows.append([*about, title, name, with_interval(board.as_chosen(best))])
+            about = ["", "", "synthetic" if board.synthetic else ""]
     return [
-        Heading("Leaderboards", 1),
-        Paragraph("The best row for each kind of access, in percent with a 95% interval."),
+        Heading(INDEX_TITLE, 1),
+        Paragraph(
+            "The best row for each kind of access, in percent with a 95% interval that allows for picking it from all "
+            "the rows of its leaderboard."
+        ),
         Table(["Leaderboard", "Profile", "Data", "Access", "Best row", "AUROC"], rows, 5),
     ]

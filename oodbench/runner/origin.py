@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from oodbench.protocol.paths import Located
 from oodbench.protocol.schema import Protocol
 from oodbench.store.files import write_text
+from oodbench.store.local_paths import CUT, LocalPaths, strings_in
+from oodbench.store.run import TABLES, RunStore
 
 _FILE = Path("cells", "origin.json")
 
@@ -20,15 +22,15 @@ _FILE = Path("cells", "origin.json")
 class Origin:
     folders: Mapping[str, Path] = field(default_factory=dict)  # what each text of the protocol is relative to
     data: Path | None = None
+    typed: Mapping[str, str] = field(default_factory=dict)  # each local path of the protocol, by its name in run.json
 
     @classmethod
     def read(cls, run: Path) -> Self:
         if not (run / _FILE).is_file():
             return cls()
         stored = json.loads((run / _FILE).read_bytes())
-        return cls(
-            {text: _found(run, places) for text, places in stored["folders"].items()}, _found(run, stored["data"])
-        )
+        folders = {text: _found(run, places) for text, places in stored["folders"].items()}
+        return cls(folders, _found(run, stored["data"]), stored.get("typed", {}))
 
     def protocol(self, dumped: Mapping[str, Any], folder: Path | None) -> Protocol:
         """run.json's protocol with its paths anchored again: at `folder` if that is given."""
@@ -38,14 +40,31 @@ class Origin:
                 return {key: anchored(item) for key, item in value.items()}
             if isinstance(value, list):
                 return [anchored(item) for item in value]
-            return Located.at(value, folder or self.folders.get(value, Path())) if isinstance(value, str) else value
+            if not isinstance(value, str):
+                return value
+            text = self.typed.get(value, value.removeprefix(CUT))
+            return Located.at(text, folder or self.folders.get(text, Path()))
 
         return Protocol.model_validate(anchored(dumped))
 
 
 def write_origin(run: Path, protocol: Protocol, data: Path) -> None:
     folders = {str(text): _places(run, text.folder) for text in _texts(protocol)}
-    write_text(run / _FILE, json.dumps({"folders": folders, "data": _places(run, data)}))
+    dumped = protocol.model_dump(mode="json")
+    local_paths = LocalPaths(dumped)
+    typed = {local_paths.hide(text): text for text in strings_in(dumped) if local_paths.hide(text) != text}
+    write_text(run / _FILE, json.dumps({"folders": folders, "data": _places(run, data), "typed": typed}))
+
+
+def hide_local_folders(store: RunStore) -> None:
+    """Shortens the local paths in run.json and in the tables' sample names. `write_origin` keeps what export needs."""
+    record = store.read_record()
+    local_paths = LocalPaths(record["protocol"])
+    store.write_record(local_paths.hide_in_record(record))
+    tables = {name: table for name in TABLES if (table := store.read_table(name)) is not None}
+    for name, hidden in local_paths.hide_in_tables(tables).items():
+        if hidden is not tables[name]:
+            store.write_table(name, hidden)
 
 
 def _places(run: Path, folder: Path) -> list[str]:

@@ -14,6 +14,7 @@ from oodbench.errors import InputError, suggest
 from oodbench.protocol.loading import Loaded, load
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
+from oodbench.store.local_paths import LocalPaths, is_local
 
 MAX_CELLS = 5_000  # counting each candidate of a `tune` grid
 
@@ -60,15 +61,16 @@ class Request:
         words = ["oodbench", "run", _short(self.protocol), *(["--profile", profile] if profile else [])]
         words += ["--only", ",".join(self.only)] if self.only else []
         words += ["--seeds", ",".join(map(str, self.seeds))] if self.seeds else []
-        for key, value in self.overrides.items():
-            words += ["--set", f"{key}={json.dumps(value, default=str, ensure_ascii=False)}"]
+        overrides = json.loads(json.dumps(dict(self.overrides), default=str))
+        for key, value in LocalPaths(overrides).hide(overrides).items():
+            words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
         for plugin in self.plugins:
             words += ["--plugin", _short(plugin)]
         return shlex.join(words)
 
 
 def _short(path: str | Path) -> str:
-    return Path(path).name if Path(path).is_absolute() else Path(path).as_posix()
+    return Path(path).name if is_local(str(path)) else Path(path).as_posix()
 
 
 def _check_size(loaded: Loaded) -> None:

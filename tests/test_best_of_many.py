@@ -1,0 +1,36 @@
+"""The best of many rows is also the luckiest, and reports allow for that."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oodbench
+from best_of_many import Setting, recommended
+from made_up_run import made_up_run
+from oodbench.report.board import Board
+
+
+@pytest.mark.parametrize(
+    "setting", [Setting(20, 300, 300), Setting(20, 100, 15), Setting(20, 30, 8, views=10)], ids=str
+)
+def test_rows_that_all_guess_are_recommended_in_at_most_5_percent_of_runs(setting):
+    assert recommended(setting, trials=400, choices=setting.rows) <= 0.05
+
+
+def test_a_real_winner_is_still_recommended():
+    assert recommended(Setting(20, 300, 300, winner=0.65), trials=200, choices=20) >= 0.95
+
+
+def test_no_report_takes_the_luckiest_guess(cli):
+    store = made_up_run(Path("run"), {f"guess{number}": [] for number in range(20)}, {"test": 60, "near": 60})
+    scores = store.read_table("scores")
+    store.write_table("scores", scores.assign(score=np.random.default_rng(6).random(len(scores))))
+    terminal = cli("report", "run", "--latex", "table.tex", "--index", "index.md")[1]
+    run = oodbench.load_run("run")
+    board = Board(run.record, run.results)
+    assert board.main(board.ranked[0])["ci_low"] > 0.5  # on its own, this row would be taken
+    assert "Take none yet" in Path("run/report.html").read_text("utf-8")
+    for text in (terminal, Path("table.tex").read_text(), Path("run/leaderboard.md").read_text("utf-8")):
+        assert "may be no better than guessing" in text
+    assert "may be guessing" in Path("index.md").read_text("utf-8")

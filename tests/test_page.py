@@ -123,7 +123,7 @@ def test_the_answer_and_the_ranking(visit, ood_run):
     result = ood_run.results.set_index(["detector", "set", "metric"]).loc["fair", "near", "auroc"]
     shown = numbers(row.locator(".interval").first.inner_text())
     assert shown == pytest.approx(100 * result[["value", "ci_low", "ci_high"]].to_numpy(float), abs=0.1)
-    assert row.locator(".published").inner_text() == "published: 91.23"
+    assert row.locator(".published").inner_text() == "published, in other settings: 91.23"
     assert "Citation" not in row.inner_text()
     row.locator(".opener").click()
     assert all(text in row.inner_text() for text in ("k: 5", "2 ms per image", "Random scores", "ROC on other"))
@@ -233,6 +233,51 @@ def test_comparing_two(visit, ood_run):
     before = page.evaluate(picture)
     page.select_option("#second", label="fair")
     page.wait_for_function(f"(before) => {picture} !== before", arg=before)
+
+
+def test_choosing_a_category_shows_its_own_disagreements(visit):
+    data = {"table": {"path": "parts", "good": "good", "split": "split", "category": "category", "by": ["category"]}}
+    store = made_up_run(Path("run"), {"a": [], "b": []}, {"test": 150, "near": 150}, folds=2, data=data)
+    scores = store.read_table("scores").assign(set="test")
+    store.write_table("scores", scores.assign(**{"by:category": scores["fold"].map({0: "bottle", 1: "cable"})}))
+    reported(store)
+    page = visit("run/report.html")
+    filters = page.locator("#compare-filters")
+    filters.get_by_label("category").select_option(label="cable")
+    assert filters.get_by_label("Fold").input_value() == "1"
+    wrong = {}
+    for name in ("a", "b"):
+        page.select_option("#detector", label=name)
+        rows = scores[(scores["detector"] == name) & (scores["fold"] == 1)]
+        wrong[name] = set(rows.loc[(rows["score"] > threshold(page)) != rows["is_ood"], "sample"])
+    page.select_option("#first", label="a")
+    page.select_option("#second", label="b")
+    page.wait_for_timeout(300)  # the lists follow the last change after a pause
+    assert set(names_in(page, "#only-first")) == wrong["a"] - wrong["b"] != set()
+    filters.get_by_label("Fold").select_option(label="class 0")
+    assert filters.get_by_label("category").input_value() == "0"
+    assert numbers(page.inner_text("#misses .count"))[1] == 150
+
+
+def test_a_filter_does_not_move_the_cheapest_threshold(visit, ood_run):
+    page = visit(ood_run.out / "report.html")
+    page.click("#use-cheapest")
+    cheapest = threshold(page)
+    sentence = page.inner_text("#cheapest")
+    page.locator("#gallery-filters").get_by_label("Set").select_option(label="other")
+    page.click("#use-cheapest")
+    assert threshold(page) == cheapest
+    assert page.inner_text("#cheapest") == sentence
+    assert "120 OOD samples, without the filters (Set: other)" in page.inner_text("#about-cost")
+
+
+def test_the_tables_by_set_sort_within_each_group_of_access(visit, ood_run):
+    page = visit(ood_run.out / "report.html")
+    tables = page.locator("table.sortable:not(.ranking)")
+    tables.first.locator("th button", has_text="other").click()
+    ascending = ood_run.table()["other"].drop("tutored").sort_values().index.tolist()
+    assert [table.locator("td:first-child").all_inner_texts() for table in tables.all()] == [ascending, ["tutored"]]
+    assert page.get_by_role("heading", name="With class labels").count() == 2
 
 
 def test_the_keyboard_reaches_everything_and_a_narrow_dark_window_holds_it(visit, ood_run):
@@ -374,7 +419,7 @@ def test_runs_that_lack_something(visit, cli):
 
 def test_a_site_of_published_runs(visit, cli):
     folder = shutil.copytree(ROOT / "leaderboards/visa_fryum", Path("a #1"))
-    assert cli("report", folder, "--site", "site")[0] == 0
+    assert cli("report", folder, "--site", "site", "--pictures")[0] == 0
     page = visit("site/index.html")
     assert (
         page.get_by_role("link", name="a #1").evaluate("(link) => link.href")

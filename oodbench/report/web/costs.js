@@ -1,7 +1,7 @@
 // The threshold at which the mistakes cost least, given the share of defects and the cost of each kind.
 
 import { byId } from "report/dom";
-import { percent, significant } from "report/text";
+import { count, percent, significant } from "report/text";
 
 const INPUTS = ["defect-share", "miss-cost", "alarm-cost"];
 
@@ -12,34 +12,55 @@ function costFunction(tally) {
   return (cut) => 1000 * (share * missCost * tally.missRate(cut) + (1 - share) * alarmCost * tally.falseAlarmRate(cut));
 }
 
+function cheapestCut(tally) {
+  const cost = costFunction(tally);
+  let cheapest = 0;
+  for (let cut = 1; cut < tally.cuts; cut++) {
+    if (cost(cut) < cost(cheapest)) cheapest = cut;
+  }
+  return cheapest;
+}
+
+function hasBothLabels(tally) {
+  return tally.good.size > 0 && tally.bad.size > 0;
+}
+
 function obstacle(tally) {
   if (!INPUTS.every((id) => byId(id).validity.valid)) return "Give a share from 0 to 100, and costs of 0 or more.";
-  if (!tally.good.size || !tally.bad.size)
-    return "A cost needs samples of both labels, and the filters leave only one.";
-  return "";
+  return hasBothLabels(tally) ? "" : "A cost needs samples of both labels.";
+}
+
+/** Says which samples the cost counts. Filters are for looking at samples, so their result is only given beside it. */
+function aboutSamples({ run, view, detector, scale, tally, unfilteredTally, activeFilters }) {
+  const { good, bad } = unfilteredTally;
+  const fold = run.views.length > 1 ? ` of ${view.name}` : "";
+  const counted = `Of ${detector.name}, on ${count(good.size)} ${run.sides[0]} and ${count(bad.size)} ${run.sides[1]} samples${fold}`;
+  if (!activeFilters.length) return `${counted}.`;
+  const unfiltered = `${counted}, without the filters (${activeFilters.join(", ")}).`;
+  if (!hasBothLabels(tally)) return unfiltered;
+  return `${unfiltered} For the filtered samples alone it would be ${significant(scale.thresholds[cheapestCut(tally)])}.`;
 }
 
 export function startCosts(state) {
   let cheapest = 0;
   const show = () => {
-    const { tally, scale } = state;
+    const { unfilteredTally: tally, scale } = state;
     const problem = obstacle(tally);
     byId("use-cheapest").disabled = Boolean(problem);
     if (problem) {
       byId("cheapest").textContent = problem;
       byId("present-cost").textContent = "";
+      byId("about-cost").textContent = "";
       return;
     }
     const cost = costFunction(tally);
-    cheapest = 0;
-    for (let cut = 1; cut < tally.cuts; cut++) {
-      if (cost(cut) < cost(cheapest)) cheapest = cut;
-    }
+    cheapest = cheapestCut(tally);
     byId("cheapest").textContent =
       `The cheapest threshold is ${significant(scale.thresholds[cheapest])}, with ` +
       `${percent(tally.falseAlarmRate(cheapest))}% false alarms and ${percent(tally.missRate(cheapest))}% misses. ` +
       `It costs ${significant(cost(cheapest), 4)} per 1,000 samples.`;
     byId("present-cost").textContent = `The present one costs ${significant(cost(state.cut), 4)}.`;
+    byId("about-cost").textContent = aboutSamples(state);
   };
   for (const id of INPUTS) byId(id).addEventListener("input", show);
   byId("use-cheapest").addEventListener("click", () => state.moveThreshold(cheapest));

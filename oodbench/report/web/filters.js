@@ -23,7 +23,7 @@ export function startFilters(state) {
     columns.forEach((column, index) => {
       if (column.choices.length < 2) return;
       const titles = column.choices.map((choice) => choice.title);
-      const write = (choice) => state.choose({ filters: state.filters.with(index, choice) });
+      const write = (choice) => state.filter(index, choice);
       place.append(chooser(state, column.title, titles, () => state.filters[index], write));
     });
   }

@@ -1,6 +1,6 @@
 // What the reader has chosen: a detector, a fold, filters and thresholds. Every part of the page follows it.
 
-import { select, Tally } from "report/tally";
+import { keepsAny, select, Tally } from "report/tally";
 
 export class State {
   #cuts = new Map();
@@ -53,9 +53,27 @@ export class State {
     for (const listener of this.#listeners.threshold) listener();
   }
 
-  /** Changes `detector`, `viewIndex` or `filters`. */
+  /** Sets one column's filter. If only another fold has such samples, as with a category, that fold is shown. */
+  filter(columnIndex, choice) {
+    const hasSamples = (view) => keepsAny(this.run.columns[columnIndex], choice, view);
+    const viewIndex = hasSamples(this.view) ? this.viewIndex : this.run.views.findIndex(hasSamples);
+    this.choose({ viewIndex: Math.max(viewIndex, 0), filters: this.filters.with(columnIndex, choice) });
+  }
+
+  /** Returns the filters that are not at their start, such as "Defect: crack". */
+  get activeFilters() {
+    const chosen = this.run.columns.map((column, index) => [column, this.filters[index]]);
+    return chosen
+      .filter(([, choice]) => choice)
+      .map(([column, choice]) => `${column.title}: ${column.choices[choice].title}`);
+  }
+
+  /** Changes `detector`, `viewIndex` or `filters`. A filter for which the fold has no samples goes back to its start. */
   choose(changes) {
     Object.assign(this, changes);
+    this.filters = this.filters.map((choice, index) =>
+      keepsAny(this.run.columns[index], choice, this.view) ? choice : 0,
+    );
     this.#select();
     for (const listener of [...this.#listeners.samples, ...this.#listeners.threshold]) listener();
   }
@@ -64,5 +82,11 @@ export class State {
     const choices = this.run.columns.map((column, index) => column.choices[this.filters[index]]);
     this.selection = select(this.run, this.view, choices);
     this.tally = new Tally(this.selection, this.detector, this.scale);
+    /** The same counts with every filter at its start. */
+    this.unfilteredTally = this.tally;
+    if (this.activeFilters.length) {
+      const firstChoices = this.run.columns.map((column) => column.choices[0]);
+      this.unfilteredTally = new Tally(select(this.run, this.view, firstChoices), this.detector, this.scale);
+    }
   }
 }

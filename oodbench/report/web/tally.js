@@ -40,6 +40,13 @@ export class Tally {
   }
 }
 
+/** Tells whether a view has any sample with a value that a column's choice names. */
+export function keepsAny(column, choice, view) {
+  const { good, bad } = column.choices[choice];
+  const named = good ?? bad;
+  return !named || column.codes.slice(view.start, view.stop).some((code) => named.includes(code));
+}
+
 /** Returns the good and the bad samples of a view that these choices keep. `choices` has one for each column. */
 export function select(run, view, choices) {
   const side = (name, isBad) => {

@@ -79,6 +79,9 @@ class AppleGpu(TorchFunctionMode):
 def apple_gpu():
     with (
         mock.patch("torch.mps.synchronize"),
+        mock.patch.multiple(
+            "torch.mps", manual_seed=mock.DEFAULT, get_rng_state=mock.DEFAULT, set_rng_state=mock.DEFAULT
+        ),
         mock.patch("lightning_fabric.accelerators.mps.MPSAccelerator.is_available", return_value=True),
         AppleGpu(),
     ):

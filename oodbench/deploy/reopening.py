@@ -42,6 +42,7 @@ def experiment_of(
     registry: Registry,
     sources: Sources,
     device: str | None,
+    run_folder: Path | None = None,
 ) -> Experiment:
     """Builds this row's entry and backbones alone, so that the plugins of other rows need not be here."""
     dumped: dict[str, Any] = dict(board.protocol) | {"metrics": [], "published": []}
@@ -60,7 +61,16 @@ def experiment_of(
     if row["use"] not in registry.offers["detectors"]:
         raise InputError(f"The detector '{row['use']}' is not installed. If it is in a file, pass that with --plugin.")
     spec = origin.protocol(dumped, Path(root) if root else None)
-    return Experiment(spec, registry, sources, Scorer(device, spec.precision))
+    scorer = Scorer(device, _precision_of(row) or spec.precision)
+    experiment = Experiment(spec, registry, sources, scorer, run_folder=run_folder)
+    experiment.backbones.reopened = True
+    return experiment
+
+
+def _precision_of(row: Mapping[str, Any]) -> str | None:
+    """Returns the precision in which the row was run. The protocol's `auto` may mean another on this machine."""
+    precision = row["cells"][0].get("hardware", "").rpartition(", ")[2]
+    return precision if precision in ("float32", "bf16", "fp16") else None
 
 
 def same_data(experiment: Experiment, record: Mapping[str, Any]) -> Prepared:

@@ -14,6 +14,7 @@ from oodbench.runner.entries import Row
 from oodbench.runner.experiment import Experiment
 from oodbench.runner.fitter import Fitter
 from oodbench.runner.plan import make_plan
+from oodbench.store.identity import is_built_in
 from oodbench.store.records import RowRecord
 from oodbench.store.run import RunStore
 
@@ -24,11 +25,14 @@ def check_against_run(
     """Raises an error unless the detector gives some of the run's scores again.
 
     After a cross-validation the bundle holds a new fit. The run's first fold is then repeated in its place, unless the
-    row's code, parameters and files are all unchanged.
+    row is built in, and its code, parameters and files are all unchanged.
     """
     row, fitted, fold, seed = final.plan.rows[0], final.fitted, final.fold, final.fitted.supply.seed
     scores = store.read_table("scores")
-    if row.identity == recorded.identity and (final.anew or scores is None):
+    backbones = experiment.backbones
+    components = [*row.detectors, *(backbones.declared[name] for name in row.backbones)]
+    key_suffices = final.anew and all(map(is_built_in, components))
+    if row.identity == recorded.identity and (key_suffices or scores is None):
         return
     if scores is None:
         raise InputError(
@@ -39,11 +43,13 @@ def check_against_run(
         fold = prepared.folds[0]
         if experiment.locating and prepared.parts:
             fold = experiment.locating.fold(prepared.parts, prepared.divisions[0])[0]
-        plan = make_plan(experiment.protocol, [fold], [dataclasses.replace(row, seeds=[seed])], experiment.backbones)
-        fitted = Fitter(plan, experiment.backbones).ready(plan.cells[0])
+        if not fitted.loaded:  # it was fitted just now, so the run's own fit of users' code says nothing about it
+            backbones = dataclasses.replace(backbones, owner="")
+        plan = make_plan(experiment.protocol, [fold], [dataclasses.replace(row, seeds=[seed])], backbones)
+        fitted = Fitter(plan, backbones).ready(plan.cells[0])
     sets = {name: test.samples for name, test in fold.tests.items()}
     if not replay.reproduces(fitted, sets, _of_fold(scores, prepared, fold, row, seed)):
-        raise InputError(_changed(experiment, row))
+        raise InputError(_changed(experiment, row, recorded))
 
 
 def scores_of_run(prepared: Prepared, final: FinalFit, store: RunStore) -> dict[str, np.ndarray]:
@@ -59,11 +65,18 @@ def _of_fold(scores: pd.DataFrame, prepared: Prepared, fold: Fold, row: Row, see
     return {name: own["score"][own["set"] == name].to_numpy() for name in fold.tests}
 
 
-def _changed(experiment: Experiment, row: Row) -> str:
+def _changed(experiment: Experiment, row: Row, recorded: RowRecord) -> str:
+    """Returns the refusal, with the likely causes."""
+    hardware = recorded.cells[0].hardware
+    elsewhere = ""
+    if hardware and hardware.partition(",")[0] != experiment.scorer.hardware().partition(",")[0]:
+        elsewhere = (
+            f" If nothing has changed, its training does not repeat here as it went on {hardware}: export with the "
+            "run's cache (OODBENCH_CACHE)."
+        )
     files = [str(weights) for name in row.backbones if (weights := experiment.backbones.declared[name].weights)]
-    suspects = ", ".join([*(f"the weights file {file}" for file in files), "its code"])
+    suspects = ", ".join([*(f"the weights file {file}" for file in files), "its code, something that it reads"])
     return (
         f"{row.name} no longer gives the scores that it gave in the run, so the run's figures would not be the "
-        f"bundle's. Since then {suspects} or a library has changed. Run the protocol again (with a new --out, if that "
-        "reuses this row), then export."
+        f"bundle's. Since then {suspects} or a library has changed. Run the protocol again, then export.{elsewhere}"
     )

@@ -16,9 +16,9 @@ from oodbench.deploy.record import FittedRecord
 from oodbench.engine import state
 from oodbench.engine.feed import Feed
 from oodbench.engine.fitted import Fitted
-from oodbench.engine.fitting import seeded
 from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError
 from oodbench.protocol.paths import DATA
 from oodbench.protocol.validation import build

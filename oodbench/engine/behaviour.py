@@ -1,17 +1,18 @@
 """Tells whether code still computes what it did. A key lists what a result depends on, and can miss something."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from oodbench.engine.network import Network
-from oodbench.engine.scorer import Scorer
-from oodbench.errors import InputError, describe
+from oodbench.data.samples import Samples
+from oodbench.engine.features import FeatureCache
+from oodbench.engine.feed import Feed, to_inputs
 from oodbench.store.files import locked, read_arrays, write_arrays
 
-PROBES = 4  # fixed inputs for a backbone; and stored samples of each set for a detector
+PROBES = 4  # fixed inputs for a backbone, and stored samples of each set
 
 
 def agrees(now: np.ndarray, then: np.ndarray, spread: float, precision: str) -> bool:
@@ -23,25 +24,43 @@ def agrees(now: np.ndarray, then: np.ndarray, spread: float, precision: str) -> 
     return now.shape == then.shape and np.allclose(now, then, rtol=slack / 10, atol=slack * spread, equal_nan=True)
 
 
-def features_folder(first_choice: Path, network: Network, shape: tuple[int, ...], scorer: Scorer) -> Path:
-    """Returns the folder of cached outputs that come from a network which answers some fixed inputs as this one does.
+def probed_rows(count: int) -> np.ndarray:
+    """Returns the positions of the few samples of a set that are computed again."""
+    return np.linspace(0, count - 1, min(count, PROBES)).astype(np.int64)
 
-    That is `first_choice`, unless the network has changed in a way that its key does not show.
+
+def feature_cache(first_choice: Path, feed: Feed, witnesses: Sequence[Samples] = ()) -> FeatureCache:
+    """Returns cached outputs that come from a network which answers as this one does.
+
+    That is the folder `first_choice`, unless the network has changed in a way that its key does not show. It is tried
+    on fixed inputs, and on a few samples of each of the `witnesses`.
     """
-    inputs = torch.rand(PROBES, *shape, generator=torch.Generator().manual_seed(0))
-    inputs *= torch.linspace(0.25, 1, PROBES).view(-1, *[1] * len(shape))
-    try:
-        with torch.no_grad():
-            answers = scorer.place(network).eval()(inputs.to(scorer.device)).float().cpu().numpy()
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(f"it cannot take inputs of shape {network.shape}: {describe(error)}") from error
+    inputs = torch.rand(PROBES, *feed.shape, generator=torch.Generator().manual_seed(0))
+    inputs *= torch.linspace(0.25, 1, PROBES).view(-1, *[1] * len(feed.shape))
+    with torch.no_grad():
+        outputs = feed.network.outputs(inputs.to(feed.scorer.device))
+    answers = torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()
     with locked(first_choice):
         for number in itertools.count():
             folder = first_choice.with_name(f"{first_choice.name}-{number}")
             stored = read_arrays(folder / "answers")
-            if stored and agrees(answers, stored[0]["answers"], answers.std() / 10, scorer.precision):
-                break
             if not stored and not any(folder.glob("*.npy")):
                 write_arrays(folder / "answers", {"answers": answers}, {})
                 break
-    return folder
+            if not stored or not agrees(answers, stored[0]["answers"], answers.std() / 10, feed.scorer.precision):
+                continue
+            if all(_holds_outputs_of(FeatureCache(folder), feed, samples) for samples in witnesses):
+                break
+    return FeatureCache(folder)
+
+
+def _holds_outputs_of(cache: FeatureCache, feed: Feed, samples: Samples) -> bool:
+    """Returns whether the network gives a few of these samples the outputs that the cache has for them, if any."""
+    few = samples[probed_rows(len(samples))]
+    if not len(few) or len(cache.missing(few.hashes)):
+        return True
+    outputs = feed.live(to_inputs(few.read(), feed.shape, feed.scorer))
+    now = torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()
+    then = np.concatenate([cache.read(few.hashes, "features"), cache.read(few.hashes, "logits")], axis=1)
+    precision = feed.scorer.precision if feed.scorer.device.type == "cpu" else "tf32"
+    return agrees(now, then, then.std(), precision)

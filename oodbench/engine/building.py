@@ -2,8 +2,8 @@
 
 from oodbench.contract.backbone import Backbone
 from oodbench.engine.checkpoints import load_checkpoint
-from oodbench.engine.fitting import seeded
 from oodbench.engine.network import Network
+from oodbench.engine.seeding import seeded
 
 
 def build_network(backbone: Backbone, shape: tuple[int, ...], classes: int, seed: int) -> Network:

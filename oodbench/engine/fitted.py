@@ -6,7 +6,7 @@ import itertools
 import shutil
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,10 +18,11 @@ from oodbench.data.samples import Samples
 from oodbench.data.splits import Fold, Problem
 from oodbench.engine import state
 from oodbench.engine.feed import Feed, as_arrays
-from oodbench.engine.fitting import FoldData, modules_of, seeded
+from oodbench.engine.fitting import FoldData, modules_of
 from oodbench.engine.inference import Scored, score_all, score_in_tiles
 from oodbench.engine.providers import PROVIDERS, Supply
 from oodbench.engine.scorer import Scorer, to_device
+from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError, Skip
 
 _ABOUT = "about the fit"  # a key in a saved fit; with its spaces, it cannot be one of the detector's attributes
@@ -74,7 +75,7 @@ class Fitted:
             layers=feeds[0].network.layers if feeds else (),
             modules={need: make(feeds[0]) for need in detector.needs if (make := PROVIDERS[need].module)},
         )
-        with seeded(seed):
+        with seeded(seed, scorer.device):
             detector.setup()
         for module in modules_of(detector):
             scorer.place(module).eval()
@@ -130,13 +131,15 @@ class Fitted:
         tensors, values = state.capture(self.detector, self.built)
         state.write_tensors(file, tensors, values | {_ABOUT: {name: getattr(self, name) for name in _SAVED}})
 
-    def load(self, file: Path) -> "Fitted | None":
-        """Takes the place of `fit`. Returns None if the file is missing or damaged."""
+    def load(self, file: Path, accepts: Callable[[str], bool] | None = None) -> "Fitted | None":
+        """Takes the place of `fit`. Returns None if the file is missing or damaged, or `accepts` refuses its stamp."""
         stored = state.read_tensors(file)
         if stored is None:
             return None
         tensors, values = stored
         about = values.pop(_ABOUT, {})
+        if accepts and not accepts(about.get("stamp", "")):
+            return None
         state.restore(self.detector, tensors, values)
         return dataclasses.replace(self, loaded=True, **about)
 
@@ -145,7 +148,7 @@ class Fitted:
         data = FoldData(supply, task.fold, self.detector.access(), task.title, task.checkpoints)
         data.extends = method == "extend_fit"
         start = self._clock()
-        with seeded(supply.seed), torch.enable_grad():
+        with seeded(supply.seed, supply.scorer.device), torch.enable_grad():
             getattr(self.detector, method)(data)
         for module in modules_of(self.detector):
             module.eval()
@@ -168,7 +171,7 @@ def score_variants(
     """Scores with several variants of one fit, which share each batch. `offset` is the samples' place in their set."""
     supply = variants[0].supply
     detectors = [variant.detector for variant in variants]
-    with _SCORING, seeded(supply.seed + offset):
+    with _SCORING, seeded(supply.seed + offset, supply.scorer.device):
         if tiling := supply.tiling(samples):
             return score_in_tiles(detectors, supply, samples, title, tiling, whole_maps)
         return score_all(detectors, supply, samples, title)

@@ -1,14 +1,10 @@
 """Hands a detector its training data, and trains its networks."""
 
 import dataclasses
-import random
-from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import torch
 from torch import nn
 
 from oodbench.contract.detector import Detector
@@ -16,24 +12,10 @@ from oodbench.contract.fitting import Training
 from oodbench.data.splits import Fold
 from oodbench.engine.ddp import Seat, process_group
 from oodbench.engine.providers import Supply
+from oodbench.engine.seeding import seeded
 from oodbench.engine.training import History, Loop, Loss
 from oodbench.engine.views import View
 from oodbench.errors import Skip
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators that plugins use, and gives the host's state back to the caller afterwards."""
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        torch.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
 
 
 def modules_of(detector: Detector) -> list[nn.Module]:
@@ -104,7 +86,7 @@ class FoldData:
 
         def train(seat: Seat) -> History:
             loop = Loop(model, loss, pools, training, scorer, seed, seat)
-            with seeded(seed):
+            with seeded(seed, scorer.device):
                 return loop.run(validate, watch, checkpoint, title)
 
         start = scorer.now()

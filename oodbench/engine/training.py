@@ -4,6 +4,7 @@ Each step's samples and random numbers follow from the seed and the step's numbe
 generator state, and a resumed run takes the same steps as an unbroken one.
 """
 
+import copy
 import functools
 import logging
 import math
@@ -22,6 +23,7 @@ from oodbench import progress
 from oodbench.contract.fitting import Training
 from oodbench.engine.ddp import Seat
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.seeding import seed_torch
 from oodbench.engine.stable_adamw import StableAdamW
 from oodbench.engine.state import below, prefixed, read_tensors, write_tensors
 from oodbench.errors import Diverged
@@ -42,6 +44,8 @@ class History:
     stale: int = 0  # validations since the best
     seconds: float = 0
     note: str = ""
+    settings: str = ""
+    first_step: list[float] = field(default_factory=list)  # its loss, and the size of its gradients
     log: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -92,7 +96,7 @@ class Loop:
         self.objective, self.stepper = self.fabric.setup(_Objective(model, loss), self.optimizer)
         self.average = _copy(model) if training.ema else {}
         self.best: dict[str, Tensor] = {}
-        self.history = History()
+        self.history = History(settings=repr([training, counts]))
 
     def run(
         self,
@@ -133,7 +137,8 @@ class Loop:
 
     def _step(self) -> Mapping[str, Tensor]:
         step, training, rank = self.history.step, self.training, self.seat.rank
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(rank + 1)[rank]))
+        seed = np.random.SeedSequence([self.seed, step]).generate_state(rank + 1)[rank]
+        seed_torch(int(seed), self.fabric.device)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(training, step, self.steps)
         if not self.model.training:
@@ -143,6 +148,10 @@ class Loop:
             values = self.objective(*(pool.chunk(self.seat.size)[rank] for pool in indices))
             self.stepper.zero_grad()
             self.fabric.backward(values["loss"])
+        if step == 0:
+            gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+            size = sum(float(gradient.abs().sum()) for gradient in gradients)
+            self.history.first_step = [values["loss"].item(), size]
         if training.clip:
             self.fabric.clip_gradients(self.objective, self.stepper, max_norm=training.clip, error_if_nonfinite=False)
         self.stepper.step()
@@ -216,10 +225,34 @@ class Loop:
                 tensors |= prefixed(f"optimizer{index}", state)
         write_tensors(checkpoint, tensors, vars(self.history))
 
+    def _starts_as(self, earlier: History) -> bool:
+        """Returns whether the first step is that of the earlier training. A user's loss may read what no key covers.
+
+        The step is taken back afterwards.
+        """
+        weights = _copy(self.model)
+        optimizer = copy.deepcopy(self.optimizer.state_dict())
+        scaler = self.fabric.strategy.precision.state_dict()
+        self._step()
+        tried = self.history
+        self.history = History(settings=tried.settings)
+        self.model.load_state_dict(weights)
+        self.optimizer.load_state_dict(optimizer)
+        self.fabric.strategy.precision.load_state_dict(scaler)
+        self.average = weights if self.average else {}
+        tolerance = 1e-4 if self.fabric.device.type == "cpu" else 1e-2
+        same = tried.settings == earlier.settings
+        same = same and np.allclose(tried.first_step, earlier.first_step, rtol=tolerance, atol=0, equal_nan=True)
+        return self.fabric.broadcast(bool(same))
+
     def _resume(self, checkpoint: Path) -> None:
         if not (stored := read_tensors(checkpoint)):
             return
-        tensors, self.history = stored[0], History(**stored[1])
+        tensors, about = stored
+        if not self._starts_as(History(**about)):
+            progress.say("  the loss has changed since the checkpoint, so training starts again")
+            return
+        self.history = History(**about)
         self.best = below("best", tensors)
         if self.history.finished:
             return

@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import shutil
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,20 +18,20 @@ from oodbench.data.downloading import download
 from oodbench.data.samples import Samples
 from oodbench.data.splits import Fold
 from oodbench.engine import classifier, network
-from oodbench.engine.behaviour import features_folder
+from oodbench.engine.behaviour import feature_cache
 from oodbench.engine.building import build_network
-from oodbench.engine.features import FeatureCache
 from oodbench.engine.feed import Feed
 from oodbench.engine.fitting import FoldData
 from oodbench.engine.providers import Supply
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.state import read_tensors, write_tensors
 from oodbench.errors import InputError, describe
+from oodbench.runner.entries import Row
 from oodbench.stats.estimates import ID_SET
 from oodbench.store import cache, keys
 from oodbench.store.digests import digest, file_digest
 from oodbench.store.files import cache_dir, locked
-from oodbench.store.identity import Identities
+from oodbench.store.identity import Identities, is_built_in
 
 REPLICA_STRIDE = 2**31  # above every seed, so that no two seeds' ensembles share a member
 
@@ -53,6 +54,9 @@ class Backbones:
     trained: dict[str, dict[str, Any]] = field(default_factory=dict)  # by key: the seconds, notes and log of training
     _feeds: dict[str, Feed | Exception] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # by name: its features and logits, once it is checked
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)  # the same in all the workers of one command
+    owner: str = ""  # the run directory. What users' code has learnt is filed under it, and serves no other
+    reopened: bool = False  # for export: what users' code learnt in the owner's run is read, and never replaced
 
     @property
     def pass_seconds(self) -> float:
@@ -109,6 +113,20 @@ class Backbones:
             )
         self.declared[name] = dataclasses.replace(backbone, weights=weights, url=None, sha256=None)
 
+    def is_users(self, component: Component) -> bool:
+        """Returns whether the component learns by code that is not built in, and so learns again in each run."""
+        learns = not isinstance(component, Backbone) or component.trains()
+        return learns and not is_built_in(component)
+
+    def runs_users_code(self, row: Row) -> bool:
+        """Returns whether one of the row's detectors or backbones learns again in each run."""
+        components = [*row.detectors, *(self.declared[name] for name in row.backbones)]
+        return any(map(self.is_users, components))
+
+    def trusts(self, run_id: str | None) -> bool:
+        """Returns whether what users' code learnt in that run may be used in this one."""
+        return self.reopened or run_id == self.run_id
+
     def members(self, names: list[str], replicas: int, seed: int) -> list[Member]:
         counts = {name: replicas if self.declared[name].trains() else 1 for name in names}
         return [Member(name, seed + copy * REPLICA_STRIDE) for name in names for copy in range(counts[name])]
@@ -119,18 +137,19 @@ class Backbones:
 
     def setting(self, component: Component) -> list[object]:
         """Returns what decides a detector's or backbone's results, beside its own code and the data."""
-        return [self.shape, self.scorer.precision, self.identities.libraries(component)]
+        owner = (self.owner or self.run_id) if self.is_users(component) else None
+        return [self.shape, self.scorer.precision, self.identities.libraries(component), owner]
 
     def is_trained(self, member: Member, fold: Fold) -> bool:
         """Returns whether `feed` would give it without training."""
         backbone, key = self.of(member), self.key(member, fold)
         if key in self._feeds or not backbone.trains():
             return True
-        return cache.entry("fits", self._folder(key, self._build(backbone, fold, member.seed)).name).is_file()
+        stored = read_tensors(cache.entry("fits", key))
+        return stored is not None and self._may_load(backbone, stored[1])
 
-    def _folder(self, key: str, built: network.Network) -> Path:
-        """Returns the folder for a network that answers as this one. Before training, its name keys the weights."""
-        return features_folder(cache_dir() / "features" / key, built, self.shape, self.scorer)
+    def _may_load(self, backbone: Backbone, about: Mapping[str, Any]) -> bool:
+        return not self.is_users(backbone) or self.trusts(about.get("run_id"))
 
     def check(self, name: str, fold: Fold, seed: int = 0) -> None:
         """Builds the network and loads its weights, so that a mistake shows before any training."""
@@ -149,10 +168,12 @@ class Backbones:
             try:
                 built = self._build(self.of(member), fold, member.seed)
                 if self.declared[member.name].trains():
-                    self.trained[key] = self._train(built, member, fold, self._folder(key, built).name)
+                    self.trained[key] = self._train(built, member, fold, key)
                 weights = self.trained.get(key, {}).get("weights")
-                features = FeatureCache(self._folder(keys.features(key, weights), built))
-                self._feeds[key] = Feed(member.name, built, self.shape, self.scorer, features)
+                feed = Feed(member.name, built, self.shape, self.scorer, None)
+                witnesses = [] if is_built_in(self.of(member)) else _all_samples(fold)
+                feed.cache = feature_cache(cache_dir() / "features" / keys.features(key, weights), feed, witnesses)
+                self._feeds[key] = feed
             except Exception as error:  # remembered, so that each of its detectors does not train it again
                 self._feeds[key] = error
         if isinstance(feed := self._feeds[key], Exception):
@@ -190,19 +211,28 @@ class Backbones:
     def _train(self, built: network.Network, member: Member, fold: Fold, key: str) -> dict[str, Any]:
         """Gives the network its trained weights, from the cache if they are there, and returns how training went."""
         file, checkpoints = cache.entry("fits", key), cache.checkpoints(key)
+        backbone = self.declared[member.name]
         with locked(file):
-            if stored := read_tensors(file):
+            stored = read_tensors(file)
+            if stored and self._may_load(backbone, stored[1]):
                 weights, about = stored
                 built.module.load_state_dict(weights)
             else:
                 progress.say(f"Training the backbone {member.name}")
                 supply = Supply(self.scorer, self.shape, {"inputs"}, member.seed)
                 data = FoldData(supply, fold, {"labels", "outliers"}, member.name, checkpoints)
-                classifier.train_classifier(built, self.declared[member.name], data, self.scorer)
+                classifier.train_classifier(built, backbone, data, self.scorer)
                 about = {"seconds": data.histories[0].seconds, "notes": data.notes, "logs": [data.histories[0].log]}
-                write_tensors(file, built.module.state_dict(), about)
+                about["run_id"] = self.run_id
+                if not (self.reopened and self.is_users(backbone)):
+                    write_tensors(file, built.module.state_dict(), about)
                 shutil.rmtree(checkpoints, ignore_errors=True)
-        return {**about, "weights": file_digest(file), "title": f"{member.name}-seed{member.seed}"}
+        learnt = self.identities.of_tensors(built.module.state_dict())
+        return {**about, "weights": learnt, "title": f"{member.name}-seed{member.seed}"}
+
+
+def _all_samples(fold: Fold) -> list[Samples]:
+    return [fold.train, *(test.samples for test in fold.tests.values())]
 
 
 def _has_seed_files(backbone: Backbone) -> bool:

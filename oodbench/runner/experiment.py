@@ -8,6 +8,7 @@ from pathlib import Path
 
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.detector import Detector
+from oodbench.contract.locator import Locator
 from oodbench.data.assembly import Prepared, fetch_table, prepare
 from oodbench.data.locating import Locating
 from oodbench.data.sources import Sources
@@ -19,7 +20,7 @@ from oodbench.runner.backbones import Backbones
 from oodbench.runner.defaults import with_defaults
 from oodbench.runner.request import check_names
 from oodbench.store.files import cache_dir
-from oodbench.store.identity import Identities
+from oodbench.store.identity import Identities, is_built_in
 
 
 def data_folder(given: str | Path | None = None) -> Path:
@@ -45,6 +46,7 @@ class Experiment:
     scorer: Scorer
     instances: Mapping[str, Detector] = field(default_factory=dict)  # from Python, by the `use` of their entries
     given_backbones: Mapping[str, Backbone] = field(default_factory=dict)
+    run_folder: Path | None = None  # the fits of users' code belong to it
 
     def __post_init__(self) -> None:
         registry, data = self.registry, self.sources.data
@@ -54,12 +56,21 @@ class Experiment:
         )
         declared = entries.build_backbones(spec, registry, data) | dict(self.given_backbones)
         self.rows = entries.expand(spec, registry, data, declared, self.instances)
-        self.backbones = Backbones(declared, spec.input.tile_shape, self.scorer, Identities(), self.sources.offline)
+        detectors = [detector for row in self.rows for detector in row.detectors]
+        identities = Identities([*detectors, *declared.values()])
+        self.backbones = Backbones(declared, spec.input.tile_shape, self.scorer, identities, self.sources.offline)
+        if self.run_folder:
+            self.backbones.owner = str(self.run_folder.resolve())
         self.locating = None
         if spec.locator and spec.data.table and spec.data.table.boxes == "detected":
             locator = entries.build_locator(spec.locator, registry, data)
-            identity = functools.partial(self.backbones.identities.of, locator)
+            identity = functools.partial(self._identity_of, locator)
             self.locating = Locating(locator, identity, str(self.scorer.device), spec.data.seed)
+
+    def _identity_of(self, locator: Locator) -> str:
+        """A user's locator gets a new one in each run, and so is trained again."""
+        identity = self.backbones.identities.of(locator)
+        return identity if is_built_in(locator) else f"{identity} {self.backbones.run_id}"
 
     def load_data(self, dry_run: bool = False) -> Prepared:
         return prepare(self.protocol, self.sources, dry_run, self.locating)

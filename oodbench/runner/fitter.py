@@ -57,21 +57,26 @@ class Fitter:
         return Fitted.set_up(detector, feeds, fold.problem(backbones.shape), cell.seed, backbones.scorer, key)
 
     def stored(self, cell: Cell, candidate: int = 0) -> Fitted | None:
-        """Returns the fit if it can be had without fitting."""
+        """Returns the fit if it can be had without fitting, whichever run made it."""
         blank = self.set_up(cell, candidate)
         return blank if type(blank.detector).fit is Detector.fit else blank.load(cache.entry("fits", blank.key))
 
     def fit(self, cell: Cell, candidate: int = 0) -> Fitted:
         blank = self.set_up(cell, candidate)
+        is_users = any(map(self.backbones.is_users, cell.row.detectors))
         if type(blank.detector).fit is Detector.fit:
-            return blank
+            return dataclasses.replace(blank, stamp=self.backbones.run_id) if is_users else blank
         file, task = cache.entry("fits", blank.key), self._task(cell, blank.key)
         with locked(file):
-            if stored := blank.load(file):
+            stored = blank.load(file, self.backbones.trusts if is_users else None)
+            if stored:
                 return stored
             fitted = blank.fit(task)
+            if is_users:
+                fitted = dataclasses.replace(fitted, stamp=self.backbones.run_id)
             try:
-                fitted.save(file)
+                if not (is_users and self.backbones.reopened):
+                    fitted.save(file)
             except Unstorable as error:
                 progress.say(f"  the fit of {cell.row.name} is not cached: {error}")
                 fitted = dataclasses.replace(fitted, cached=False)

@@ -11,7 +11,7 @@ import numpy as np
 
 from oodbench.data.samples import Samples
 from oodbench.engine import state
-from oodbench.engine.behaviour import PROBES, agrees
+from oodbench.engine.behaviour import agrees, probed_rows
 from oodbench.engine.fitted import Fitted
 from oodbench.runner.fitter import Fitter, stored_key
 from oodbench.runner.plan import Cell
@@ -37,7 +37,7 @@ def record(cell: Cell, fitted: Fitted, sets: Mapping[str, Samples], scores: Scor
 
 def reproduces(fitted: Fitted, sets: Mapping[str, Samples], scores: Scores) -> bool:
     """Returns whether a few samples of each set get these scores again."""
-    scored = [fitted.score(sets[name][_spread(len(sets[name]))], name) for name in sorted(sets)]
+    scored = [fitted.score(sets[name][probed_rows(len(sets[name]))], name) for name in sorted(sets)]
     if any(one.error for one in scored):
         return False
     return _agree(np.concatenate([one.scores for one in scored]), _sampled(scores), fitted)
@@ -82,8 +82,4 @@ def discard(cell: Cell) -> None:
 
 
 def _sampled(scores: Scores) -> np.ndarray:
-    return np.concatenate([scores[name][_spread(len(scores[name]))] for name in sorted(scores)])
-
-
-def _spread(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, PROBES)).astype(np.int64)
+    return np.concatenate([scores[name][probed_rows(len(scores[name]))] for name in sorted(scores)])

@@ -10,19 +10,34 @@ from oodbench.runner.executors import remote
 from oodbench.runner.executors.inline import InlineExecutor
 from oodbench.runner.executors.placement import Placement
 from oodbench.runner.plan import Cell
+from oodbench.store.identity import is_built_in
 from oodbench.store.run import RunStore
 
 NEW = "it has not been run"
 BEHAVES_DIFFERENTLY = "it does not give its stored scores again"
+USERS_CODE = "code that is not built in is fitted in every run"
 
 
 def to_compute(executor: InlineExecutor, cells: Sequence[Cell], placement: Placement) -> dict[Cell, str]:
     """Returns the cells that cannot be reused, each with the reason. Deletes nothing."""
-    store, reasons = executor.store, {}
+    users = {cell for cell in cells if executor.backbones.runs_users_code(cell.row)}
+    reasons = outdated(executor, [cell for cell in cells if cell not in users], placement)
+    for cell in users:
+        reasons[cell] = USERS_CODE if executor.store.read_cell(cell.key) else NEW
+    return {cell: reasons[cell] for cell in cells if cell in reasons}
+
+
+def outdated(executor: InlineExecutor, cells: Sequence[Cell], placement: Placement) -> dict[Cell, str]:
+    """Returns the cells that are missing, or whose stored fit does not give their scores, each with the reason.
+
+    Unlike `to_compute`, this accepts the earlier cells of users' code. It is for rows that were not asked to run.
+    """
+    store = executor.store
     finished = {cell for cell in cells if store.read_cell(cell.key)}
-    replayable = [cell for cell in cells if cell in finished and replay.file_of(cell).is_file()]
+    replayable = [cell for cell in cells if cell in finished and _can_replay(executor, cell)]
     holds = dict(zip(replayable, _replay(executor, replayable, placement), strict=True))
     earlier = {(row.name, cell.seed, cell.fold): cell.key for row in store.earlier_rows() for cell in row.cells}
+    reasons = {}
     for cell in cells:
         if not holds.get(cell, True):
             reasons[cell] = BEHAVES_DIFFERENTLY
@@ -31,12 +46,44 @@ def to_compute(executor: InlineExecutor, cells: Sequence[Cell], placement: Place
     return reasons
 
 
+def awaited(executor: InlineExecutor, cells: Sequence[Cell], placement: Placement) -> list[Cell]:
+    """Returns those of a run's finished cells that another shard has yet to compute again.
+
+    Once a shard has computed a cell of users' code since the last leaderboard, all the older ones are awaited.
+    """
+    users = [cell for cell in cells if executor.backbones.runs_users_code(cell.row)]
+    older = [cell for cell in users if _is_published(cell, executor.store)]
+    if 0 < len(older) < len(users):
+        return older
+    return list(outdated(executor, [cell for cell in cells if cell not in users], placement))
+
+
+def _is_published(cell: Cell, store: RunStore) -> bool:
+    record = store.folder / "run.json"
+    file = store.folder / "cells" / f"{cell.key}.safetensors"
+    return record.is_file() and file.stat().st_mtime_ns <= record.stat().st_mtime_ns
+
+
 def discard_stale(reasons: Mapping[Cell, str], store: RunStore) -> None:
     """The cell goes first, so that a kill cannot leave it without the evidence against it."""
     for cell, reason in reasons.items():
-        if reason == BEHAVES_DIFFERENTLY:
+        if reason in (BEHAVES_DIFFERENTLY, USERS_CODE):
             store.delete_cell(cell.key)
+        if reason == BEHAVES_DIFFERENTLY:
             replay.discard(cell)
+
+
+def _can_replay(executor: InlineExecutor, cell: Cell) -> bool:
+    """Returns whether the cell must pass the replay. Otherwise its key alone decides.
+
+    A key cannot vouch for a user's network, so a cell that reads one fails once the cache is gone.
+    """
+    backbones = [executor.backbones.declared[name] for name in cell.row.backbones]
+    if any(map(executor.backbones.is_users, backbones)):  # it would have to be trained first
+        return False
+    if replay.file_of(cell).is_file():
+        return True
+    return not executor.backbones.runs_users_code(cell.row) and not all(map(is_built_in, backbones))
 
 
 def _replay(executor: InlineExecutor, cells: Sequence[Cell], placement: Placement) -> list[bool]:

@@ -11,8 +11,6 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from oodbench.store.loaded_code import describe_loaded
-
 
 def digest(*parts: object) -> str:
     """Returns 32 hex digits that stand for these JSON values."""
@@ -29,14 +27,14 @@ def file_digest(path: Path) -> str:
 
 
 def code_digest(thing: type | types.ModuleType) -> str:
-    """Returns a digest of a core module, or of a plugin's class: as it is loaded, and as its package's files have it.
+    """Returns a digest of a core module, or of the files of a plugin's class.
 
     Comments, docstrings and layout do not count.
     """
     if isinstance(thing, types.ModuleType):
         return _parsed(Path(inspect.getfile(thing)).read_bytes())[0]
     files = sorted(_parsed(file.read_bytes())[0] for file in _source_files(thing))
-    return digest(thing.__qualname__, files, describe_loaded(thing))
+    return digest(thing.__qualname__, files)
 
 
 def library_versions(cls: type) -> dict[str, str]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from oodbench.stats import delong
-from oodbench.stats.selection import allowing_for_choice
+from oodbench.stats.selection import beats_guessing
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,20 @@ def best_row(setting: Setting, random: np.random.Generator) -> dict[str, float]:
     return {"row": best, "value": aurocs[best], "ci_low": low, "ci_high": high, "n_id": good_count, "n_ood": bad_count}
 
 
-def recommended(setting: Setting, trials: int, choices: int) -> float:
-    """Returns the share of trials that recommend a row, allowing for `choices`. With a winner, it must be that row."""
+def recommended(setting: Setting, trials: int) -> tuple[float, float]:
+    """Returns the share of trials in which the best row's own interval is above 50%, and in which it is recommended.
+
+    With a winner, only that row counts.
+    """
     random = np.random.default_rng(0)
-    count = 0
+    above_chance = 0
+    taken = 0
     for _ in range(trials):
-        best = allowing_for_choice(best_row(setting, random), choices)
-        count += best["ci_low"] > 0.5 and (setting.winner == 0.5 or best["row"] == 0)
-    return count / trials
+        best = best_row(setting, random)
+        if setting.winner == 0.5 or best["row"] == 0:
+            above_chance += best["ci_low"] > 0.5
+            taken += beats_guessing(best, setting.rows)
+    return above_chance / trials, taken / trials
 
 
 def main() -> None:
@@ -69,9 +75,8 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=2000)
     trials = parser.parse_args().trials
     for setting in SETTINGS:
-        alone = recommended(setting, trials, 1)
-        allowing = recommended(setting, trials, setting.rows)
-        print(f"{setting}: {alone:.1%} by the row's own interval, {allowing:.1%} allowing for the choice")
+        above_chance, taken = recommended(setting, trials)
+        print(f"{setting}: its own interval is above 50% in {above_chance:.2%}; recommended in {taken:.2%}")
 
 
 if __name__ == "__main__":

@@ -6,20 +6,29 @@ import numpy as np
 import pytest
 
 import oodbench
-from best_of_many import Setting, recommended
+from best_of_many import Setting, best_row, recommended
 from made_up_run import made_up_run
 from oodbench.report.board import Board
+from oodbench.stats.selection import allowing_for_choice
 
 
 @pytest.mark.parametrize(
     "setting", [Setting(20, 300, 300), Setting(20, 100, 15), Setting(20, 30, 8, views=10)], ids=str
 )
 def test_rows_that_all_guess_are_recommended_in_at_most_5_percent_of_runs(setting):
-    assert recommended(setting, trials=400, choices=setting.rows) <= 0.05
+    above_chance, taken = recommended(setting, trials=400)
+    assert taken <= 0.05
+    assert taken < above_chance
+
+
+def test_the_interval_of_the_best_row_holds_its_true_auroc():
+    random = np.random.default_rng(0)
+    results = [allowing_for_choice(best_row(Setting(20, 300, 300), random), 20) for _ in range(400)]
+    assert np.mean([result["ci_low"] <= 0.5 <= result["ci_high"] for result in results]) >= 0.95
 
 
 def test_a_real_winner_is_still_recommended():
-    assert recommended(Setting(20, 300, 300, winner=0.65), trials=200, choices=20) >= 0.95
+    assert recommended(Setting(20, 300, 300, winner=0.65), trials=200)[1] >= 0.95
 
 
 def test_no_report_takes_the_luckiest_guess(cli):
@@ -32,5 +41,5 @@ def test_no_report_takes_the_luckiest_guess(cli):
     assert board.main(board.ranked[0])["ci_low"] > 0.5  # on its own, this row would be taken
     assert "Take none yet" in Path("run/report.html").read_text("utf-8")
     for text in (terminal, Path("table.tex").read_text(), Path("run/leaderboard.md").read_text("utf-8")):
-        assert "may be no better than guessing" in text
+        assert "may be little or no better than guessing" in text
     assert "may be guessing" in Path("index.md").read_text("utf-8")

@@ -27,7 +27,8 @@ def answer(board: Board) -> doc.Answer:
 def _verdict(board: Board, best: str) -> doc.Text:
     if not board.beats_guessing(best):
         where = " on synthetic defects" if board.synthetic else ""
-        return ["Take none yet: even the best, ", doc.Strong(best), f", may be no better than guessing{where}."]
+        doubt = f", may be little or no better than guessing{where}."
+        return ["Take none yet: even the best, ", doc.Strong(best), doubt]
     if board.synthetic:
         return ["On synthetic defects ", doc.Strong(best), " is best; it has not been tested on real ones."]
     return ["Take ", doc.Strong(best), "."]
@@ -37,7 +38,7 @@ def doubts(board: Board) -> Iterator[str]:
     """Yields what must be said beside any table that puts one row first, if the data does not support that row."""
     if board.ranked and not board.beats_guessing(max(board.ranked, key=board.auroc)):
         among = f" of these {len(board.ranked)} rows" if len(board.ranked) > 1 else ""
-        yield f"Even the best{among} may be no better than guessing."
+        yield f"Even the best{among} may be little or no better than guessing."
 
 
 def interval_of_the_best(board: Board) -> str:

@@ -11,7 +11,7 @@ from oodbench.stats import mistakes
 from oodbench.stats.breakdown import BY
 from oodbench.stats.estimates import DEFECT, FEATURE, ID_SET
 from oodbench.stats.results import MEAN, MEAN_OF_ALL, is_current
-from oodbench.stats.selection import allowing_for_choice
+from oodbench.stats.selection import allowing_for_choice, beats_guessing
 from oodbench.store.local_paths import LocalPaths
 from oodbench.store.records import RowRecord, RunRecord
 
@@ -82,7 +82,7 @@ class Board:
         return allowing_for_choice(self.main(detector), len(self.ranked))
 
     def beats_guessing(self, detector: str) -> bool:
-        return bool(self.as_chosen(detector)["ci_low"] > 0.5)
+        return beats_guessing(self.main(detector), len(self.ranked))
 
     def auroc(self, detector: str) -> float:
         return self.main(detector)["value"]

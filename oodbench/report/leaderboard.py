@@ -39,7 +39,7 @@ def _summary(board: Board) -> Iterator[doc.Block]:
         if len(tied) > 3:
             tied = [f"{len(tied)} other rows"]
         rivals = f"; {join(tied)} cannot be told from it" if tied else ""
-        doubt = "" if board.beats_guessing(best) else ", which may be no better than guessing"
+        doubt = "" if board.beats_guessing(best) else ", which may be little or no better than guessing"
         winners.append([f"{title}: ", doc.Strong(best), f", {with_interval(board.as_chosen(best))}{doubt}{rivals}."])
     if winners:
         measured_on = f"{board.headline_title}, with synthetic defects" if board.synthetic else board.headline_title

@@ -7,6 +7,13 @@ from scipy import special
 
 from oodbench.stats.delong import TAIL
 
+LEAST_AUROC = 0.525  # a twentieth of the way from guessing to perfect; less is of no use, however certain
+
+
+def beats_guessing(result: Mapping[str, Any], choices: int) -> bool:
+    """Tells whether a row that was picked from `choices` is surely enough better than guessing to be recommended."""
+    return allowing_for_choice(result, choices)["ci_low"] > LEAST_AUROC
+
 
 def allowing_for_choice(result: Mapping[str, Any], choices: int) -> dict[str, Any]:
     """Returns a row of results.csv with a 95% interval that holds whichever of `choices` rows was picked.

@@ -51,7 +51,7 @@ def fixed_scores(run):
         spread = (2 / parameter[0].numel()) ** 0.5 if parameter.ndim > 1 else 0.1
         parameter.data = torch.tensor(random.normal(parameter.ndim == 1, spread, parameter.shape), dtype=torch.float32)
     names = ["msp", "energy", "odin", "knn", "mahalanobis", "react", "vim"]
-    params = {"knn": {"k": 50}}
+    params = {"knn": {"k": 50}, "mahalanobis": {"ridge": 1e-6}, "vim": {"dimensions": 32}}
     result = run(*({"use": name, "params": params.get(name, {})} for name in names), backbones={"cnn": network})
     return {name: scores_of(result, name, "odd")[:8].tolist() for name in names}
 

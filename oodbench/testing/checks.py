@@ -26,9 +26,9 @@ from oodbench.data.splits import Fold
 from oodbench.engine.features import FeatureCache
 from oodbench.engine.feed import Feed
 from oodbench.engine.fitted import FitTask, Fitted, score_variants
-from oodbench.engine.fitting import seeded
 from oodbench.engine.providers import needs_backbone
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.seeding import seeded
 from oodbench.engine.state import Unstorable
 from oodbench.errors import Skip, describe
 from oodbench.protocol import layers
@@ -40,6 +40,7 @@ from oodbench.stats.metrics import compute_metrics
 from oodbench.testing.problem import SHAPES, easy_fold, easy_network
 
 STEPS = 60  # of any training
+MORE_SAMPLES = 600  # for a detector that skips the usual training set
 REVERSED_BELOW = 0.3  # AUROC
 
 
@@ -91,13 +92,20 @@ class _Trial:
     def fits(self) -> str:
         if problem := declaration_problem(type(self.prototype)):
             return problem
-        blank = self.blank()
-        self.lent = _lent(blank)
-        fitted = blank.fit(self.task())
+        try:
+            fitted = self._first_fit()
+        except Skip:
+            self.fold = easy_fold(self.kind, MORE_SAMPLES)
+            fitted = self._first_fit()
         with suppress(Unstorable):  # `save_and_load` reports it
             fitted.save(self.folder / "fit")
         self.fitted = fitted.variant(self.prototype, self.task())
         return ""
+
+    def _first_fit(self) -> Fitted:
+        blank = self.blank()
+        self.lent = _lent(blank)
+        return blank.fit(self.task())
 
     def finite_scores(self) -> str:
         self.first = self.scores(self.fitted, self.test.samples)

@@ -19,9 +19,9 @@ from oodbench.data.decoding import in_memory
 from oodbench.data.samples import Details, Samples
 from oodbench.data.splits import Fold, TestSet
 from oodbench.engine.feed import to_inputs
-from oodbench.engine.fitting import seeded
 from oodbench.engine.network import Network
 from oodbench.engine.scorer import Scorer
+from oodbench.engine.seeding import seeded
 from oodbench.engine.training import Loop
 from oodbench.stats.estimates import ID_SET
 
@@ -54,8 +54,8 @@ def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
 
 
 @functools.cache
-def easy_fold(kind: str) -> Fold:
-    sides = [[False] * 150, [False] * 30, [True] * 60, [True] * 15, [False, True] * 12]
+def easy_fold(kind: str, training_samples: int = 150) -> Fold:
+    sides = [[False] * training_samples, [False] * 30, [True] * 60, [True] * 15, [False, True] * 12]
     train, holdout, outliers, held_outliers, test = (_samples(kind, odd, seed) for seed, odd in enumerate(sides))
     return Fold("", train, holdout, outliers, held_outliers, {ID_SET: TestSet(test, np.array(sides[-1]))})
 

@@ -25,6 +25,8 @@ class Dfm(AnomalibDetector):
         self.model.layer = self.layers[0]
 
     def fit(self, data: oodbench.FitData) -> None:
+        if len(data.train) < 2:
+            raise oodbench.Skip("principal components need at least 2 images")
         self.embed(data, self.model.memory_bank)
         if self.context.device.type == "mps":  # anomalib's PCA works in float64, which Apple's GPUs lack
             self.model.memory_bank = [features.cpu() for features in self.model.memory_bank]

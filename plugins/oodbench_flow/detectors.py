@@ -42,18 +42,23 @@ class LogitFlow(oodbench.Detector):
 
     def fit(self, data: oodbench.FitData) -> None:
         train = data.train.sample(max(round(self.data_share * len(data.train)), 2 * len(self.context.classes)))
+        if len(train) < 2:
+            raise oodbench.Skip("a density needs at least 2 training samples")
+        present = train.labels.unique().tolist()
         groups = self._correct(train)
         for label, group in enumerate(groups):
-            if not len(group):
-                data.note(f"no sample of class {self.context.classes[label]} is classified correctly, so all are used.")
+            name = self.context.classes[label]
+            if label not in present:
+                data.note(f"class {name} has no training samples, and so no flow.")
+            elif not len(group):
+                data.note(f"no sample of class {name} is classified correctly, so all are used.")
                 groups[label] = train.logits[train.labels == label]
-            if not len(groups[label]):
-                raise ValueError(f"class {self.context.classes[label]} has no samples at this data_share")
+        groups = [groups[label] for label in present]
         self._whiten(groups)
         flows = self._flows()
         points = self._padded(groups)
         rows = torch.arange(len(groups), device=points.device)[:, None]
-        held = [group[:HELD_OUT] for group in self._correct(data.holdout)]
+        held = [group[:HELD_OUT] for label, group in enumerate(self._correct(data.holdout)) if label in present]
         held_points = self._padded(held)
         is_real = rnn.pad_sequence([group.new_ones(len(group)) for group in held], batch_first=True).bool()
 

@@ -10,6 +10,10 @@ from torch.nn import functional
 
 import oodbench
 
+# Its scores are ranks, and with fewer samples nearly all of them tie.
+_LEAST_SAMPLES = 25
+_LEAST_PER_CLASS = 5
+
 
 @dataclass
 class Cfood(oodbench.Detector):
@@ -27,6 +31,9 @@ class Cfood(oodbench.Detector):
             raise ValueError(f"reach is a fraction above 0 and at most 1, not {self.reach}")
 
     def fit(self, data: oodbench.FitData) -> None:
+        least = max(_LEAST_SAMPLES, _LEAST_PER_CLASS * len(self.context.classes))
+        if len(data.train) < least:
+            raise oodbench.Skip(f"its ranks need {least:,} training samples, and there are {len(data.train):,}")
         self.bank = functional.normalize(data.train.sample(self.samples).features)
 
     @functools.cached_property

@@ -9,6 +9,8 @@ from torch import Tensor
 import oodbench
 
 _TINY = 1e-6
+_LEAST_PER_CLASS = 8  # on average over the predicted classes; nearly every sample leaves the range of fewer
+_LEAST_FOR_RANGE = 5  # a class that is predicted for fewer samples gets the range of all classes
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Gram(oodbench.Detector):
             raise oodbench.Skip("the backbone has no stages of its own; name some `layers`")
         if not len(data.holdout):
             raise oodbench.Skip("it weighs its layers on the holdout, and data.holdout is 0")
+        counts = torch.zeros(self.context.logit_count, dtype=torch.long)
         for number, batch in enumerate(data.train):
             layers = self._statistics(batch)
             values = torch.cat(layers, dim=1)
@@ -43,10 +46,15 @@ class Gram(oodbench.Detector):
                 self.low = values.new_full((self.context.logit_count, values.shape[1]), torch.inf)
                 self.high = -self.low
             classes = batch.logits.argmax(1)[:, None].expand_as(values)
+            counts += batch.logits.argmax(1).cpu().bincount(minlength=len(counts))
             self.low.scatter_reduce_(0, classes, values, "amin")
             self.high.scatter_reduce_(0, classes, values, "amax")
-        never = self.low[:, :1].isinf()  # a class that was never predicted gets the range of all
-        self.low, self.high = self.low.where(~never, self.low.amin(0)), self.high.where(~never, self.high.amax(0))
+        least = _LEAST_PER_CLASS * int(counts.count_nonzero())
+        if len(data.train) < least:
+            raise oodbench.Skip(f"its ranges need {least:,} training samples, and there are {len(data.train):,}")
+        has_range = (counts >= _LEAST_FOR_RANGE)[:, None].to(self.low.device)
+        self.low = self.low.where(has_range, self.low.amin(0))
+        self.high = self.high.where(has_range, self.high.amax(0))
         expected = data.holdout.map(self._deviations).mean(0)
         self.expected = expected.where(expected > 0, 1)
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 import oodbench
 from oodbench import precise, scoring
 from oodbench_posthoc.banks import BankDetector
-from oodbench_posthoc.neighbourhood import AMPLE_K, fitting_k
+from oodbench_posthoc.defaults import AMPLE_K, default_k
 
 _BANK = 65_536  # rows whose distances are held at a time
 
@@ -34,9 +34,9 @@ class Knn(BankDetector):
 
     def calibrate(self, data: oodbench.FitData) -> None:
         if self.k is None:
-            self.default_k = fitting_k(self.count, self.context)
-            if self.default_k < AMPLE_K:
-                data.note(f"k is {self.default_k}, to suit {self.count:,} training samples.")
+            self.chosen_k = default_k(self.count, self.context)
+            if self.chosen_k < AMPLE_K:
+                data.note(f"k is {self.chosen_k}, to suit {self.count:,} training samples.")
         elif self.k > self.count:
             raise ValueError(f"k is {self.k}, and there are only {self.count} training samples")
 
@@ -53,7 +53,7 @@ class Knn(BankDetector):
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         queries = self.rows(batch)
-        _, neighbours = self.most_alike(queries, self.k or self.default_k, _BANK, by_distance=True)
+        _, neighbours = self.most_alike(queries, self.k or self.chosen_k, _BANK, by_distance=True)
         return (queries - self.rows_at(neighbours[:, -1])).norm(dim=1)
 
     def _embed(self, features: Tensor) -> Tensor:
@@ -79,9 +79,9 @@ class NnGuide(BankDetector):
 
     def calibrate(self, data: oodbench.FitData) -> None:
         if self.k is None:
-            self.default_k = min(2 * fitting_k(len(data.train), self.context), self.count)
-            if self.default_k < 2 * AMPLE_K:
-                data.note(f"k is {self.default_k}, to suit {len(data.train):,} training samples.")
+            self.chosen_k = min(2 * default_k(len(data.train), self.context), self.count)
+            if self.chosen_k < 2 * AMPLE_K:
+                data.note(f"k is {self.chosen_k}, to suit {len(data.train):,} training samples.")
         elif self.k > self.count:
             raise ValueError(f"k is {self.k}, and its bank has only {self.count} training samples")
 
@@ -89,7 +89,7 @@ class NnGuide(BankDetector):
         return batch.logits.logsumexp(1, keepdim=True) * functional.normalize(batch.features)
 
     def score(self, batch: oodbench.Batch) -> Tensor:
-        k = self.k or self.default_k
+        k = self.k or self.chosen_k
         alike, _ = self.most_alike(functional.normalize(batch.features), k, _BANK, by_distance=False)
         return -batch.logits.logsumexp(1) * alike.mean(1)
 

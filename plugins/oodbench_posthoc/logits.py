@@ -41,6 +41,10 @@ class TemperatureMsp(oodbench.Detector):
         if not len(data.holdout):
             raise oodbench.Skip("it fits its temperature on the holdout, and data.holdout is 0")
         logits, labels = precise(data.holdout.logits.cpu()), data.holdout.labels.cpu()
+        if (logits.argmax(1) == labels).all():  # the likelihood would rise until every probability is 0 or 1
+            self.temperature = 1.0
+            data.note(f"the temperature is 1, since all {len(labels):,} held-out samples are classified correctly.")
+            return
         best = minimize_scalar(
             lambda log: functional.cross_entropy(logits / math.exp(log), labels).item(), bounds=(-2, 4)
         )

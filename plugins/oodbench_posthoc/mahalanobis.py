@@ -8,16 +8,19 @@ from torch.nn import functional
 
 import oodbench
 from oodbench import precise
+from oodbench_posthoc.defaults import default_ridge
 from oodbench_posthoc.moments import Moments, moments_of
 
 _CHUNK = 8192
+_AMPLE_RIDGE = 1e-6
 
 
 @dataclass
 class Mahalanobis(oodbench.Detector):
     """The squared distance to the nearest class mean, under one covariance for all classes."""
 
-    ridge: float = 1e-6  # added to the covariance's diagonal, as a share of the mean variance
+    # Added to the covariance's diagonal, as a share of the mean variance. By default 1e-6, or more for few samples.
+    ridge: float | None = None
 
     needs = {"features"}
     uses = {"labels"}
@@ -37,21 +40,42 @@ class Mahalanobis(oodbench.Detector):
 
     def moments(self, data: oodbench.FitData) -> Moments:
         batches = ((self.embed(batch.features), batch.labels if self.uses else None) for batch in data.train)
-        return moments_of(batches, len(self.context.classes))
+        moments = moments_of(batches, len(self.context.classes))
+        ridge = self._shrinkage(moments)
+        if ridge:
+            data.note(f"ridge is {ridge:.3g}, to suit {len(data.train):,} samples of {len(moments.within):,} features.")
+        return moments
 
     def gaussians(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Returns what `whitened` does, for features that are in memory."""
         batches = zip(features.split(_CHUNK), labels.split(_CHUNK), strict=True)
         return self.whitened(moments_of(batches, int(labels.max()) + 1), features.device)
 
-    def whitened(self, moments: Moments, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
-        """Returns a matrix that whitens the tied covariance, and the whitened class means."""
-        variances, directions = torch.linalg.eigh(moments.within)
-        if variances.max() <= 0:
-            raise ValueError("the training features do not vary within any class")
-        whitener = directions / (variances.clamp(min=0) + self.ridge * variances.mean()).sqrt()
+    def whitened(
+        self, moments: Moments, device: torch.device | None = None, pooled: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Returns a matrix that whitens the tied covariance, and the whitened class means.
+
+        With `pooled`, all classes count as one.
+        """
+        gaussians = moments.pooled() if pooled else moments
+        variances, directions = torch.linalg.eigh(gaussians.within)
+        shrinkage = self._shrinkage(moments)
+        if shrinkage:
+            # Both Gaussians of the relative distance get one ridge, so that what no sample spans cancels. The division
+            # keeps the scores' scale, and so a threshold, about the same from one number of samples to the next.
+            variances = (variances.clamp(min=0) + shrinkage * _mean_variance(moments)) / (1 + shrinkage)
+        else:
+            variances = variances.clamp(min=0) + (self.ridge or _AMPLE_RIDGE) * _mean_variance(gaussians)
+        whitener = directions / variances.sqrt()
         like = precise(torch.empty(0, device=device or self.context.device))
-        return whitener.to(like), (moments.means @ whitener).to(like)
+        return whitener.to(like), (gaussians.means @ whitener).to(like)
+
+    def _shrinkage(self, moments: Moments) -> float:
+        """Returns the ridge that few samples call for; or 0 if they are ample, or if `ridge` is set."""
+        if self.ridge is not None:
+            return 0
+        return default_ridge(int(moments.counts.sum()), len(moments.counts), len(moments.within))
 
 
 @dataclass
@@ -85,10 +109,18 @@ class RelativeMahalanobis(Mahalanobis):
     def fit(self, data: oodbench.FitData) -> None:
         moments = self.moments(data)
         self.whitener, self.centres = self.whitened(moments)
-        self.overall_whitener, self.overall_centre = self.whitened(moments.pooled())
+        self.overall_whitener, self.overall_centre = self.whitened(moments, pooled=True)
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         return super().score(batch) - distance(batch.features, self.overall_whitener, self.overall_centre)
+
+
+def _mean_variance(moments: Moments) -> Tensor:
+    """Returns the features' mean variance within the classes, or between them if each has a single sample."""
+    for covariance in (moments.within, moments.pooled().within):
+        if covariance.trace() > 0:
+            return covariance.trace() / len(covariance)
+    raise oodbench.Skip("it needs at least two training samples whose features differ")
 
 
 def distance(features: Tensor, whitener: Tensor, centres: Tensor) -> Tensor:

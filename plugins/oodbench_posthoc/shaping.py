@@ -8,19 +8,21 @@ from torch import Tensor, nn
 
 import oodbench
 from oodbench import precise, scoring
+from oodbench_posthoc.defaults import AMPLE_PERCENTILE, default_percentile
 from oodbench_posthoc.quantiles import quantile
 
 _LARGEST_RATIO = 50  # its exponential still fits float32
+_LEAST_KEPT = 0.25  # share of the activations' sum that ReAct's default limit leaves
 
 
 @dataclass
 class _Shaping(oodbench.Detector):
-    percentile: float = scoring(0.9)
+    percentile: float | None = scoring(None)
 
     needs = {"features", "head"}
 
     def __post_init__(self) -> None:
-        if not 0 < self.percentile < 1:
+        if self.percentile is not None and not 0 < self.percentile < 1:
             raise ValueError(f"percentile is a fraction between 0 and 1, not {self.percentile}")
 
     def score(self, batch: oodbench.Batch) -> Tensor:
@@ -32,15 +34,42 @@ class _Shaping(oodbench.Detector):
 
 @dataclass
 class React(_Shaping):
-    """Clips features at a percentile of the training activations."""
+    """Clips features at a percentile of the training activations: by default 0.9, or higher if they are sparse."""
 
     citation = "Sun et al., ReAct: Out-of-distribution Detection With Rectified Activations, NeurIPS 2021"
 
     def calibrate(self, data: oodbench.FitData) -> None:
-        self.limit = quantile(lambda: (batch.features.cpu().numpy() for batch in data.train), self.percentile)
+        if self.percentile is not None:
+            self.limit = _activation_at(data.train, self.percentile)
+            if self.limit == 0:
+                raise ValueError(f"percentile is {self.percentile}, where the sparse features are still 0; raise it")
+            return
+        active = sum(int(batch.features.count_nonzero()) for batch in data.train)
+        active_share = active / (len(data.train) * self.context.head.in_features)
+        percentile = default_percentile(active_share)
+        self.limit = _activation_at(data.train, percentile)
+        while _share_kept(data.train, self.limit) < _LEAST_KEPT:  # as where idle features are near 0, but not 0
+            percentile = (1 + percentile) / 2
+            self.limit = _activation_at(data.train, percentile)
+        if percentile > AMPLE_PERCENTILE:
+            data.note(f"percentile is {percentile:.4g}, to suit sparse features.")
 
     def shape(self, features: Tensor) -> Tensor:
         return features.clamp(max=self.limit)
+
+
+def _activation_at(split: oodbench.Split, percentile: float) -> float:
+    return quantile(lambda: (batch.features.cpu().numpy() for batch in split), percentile)
+
+
+def _share_kept(split: oodbench.Split, limit: float) -> float:
+    """Returns the share of the positive activations' sum that is left after clipping them at `limit`."""
+    kept = 0.0
+    total = 0.0
+    for batch in split:
+        kept += float(batch.features.clamp(max=limit).relu().sum())
+        total += float(batch.features.relu().sum())
+    return kept / total if total else 1.0
 
 
 @dataclass
@@ -57,7 +86,7 @@ class Ash(_Shaping):
         kept, where = features.topk(count)
         total = features.sum(1, keepdim=True)
         if self.variant == "s":
-            kept = kept * (total / kept.sum(1, keepdim=True)).nan_to_num(0).exp()
+            kept = kept * (total / kept.sum(1, keepdim=True)).nan_to_num(0).clamp(max=_LARGEST_RATIO).exp()
         elif self.variant == "b":
             kept = (total / count).expand_as(kept)
         return torch.zeros_like(features).scatter(1, where, kept)

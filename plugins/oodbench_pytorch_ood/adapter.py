@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import oodbench
 
@@ -27,9 +27,11 @@ class Adapter(oodbench.Detector):
     samples: int | None = None  # the most training samples to fit on
 
     learns: ClassVar[bool] = False
-    prefers_holdout: ClassVar[bool] = False
+    least_per_class: ClassVar[int] = 0  # training samples, on average, below which its scores mean nothing
     works_in_numpy: ClassVar[bool] = False  # it then stays on the CPU: it takes CPU tensors and gives float64
     citation = "Kirchheim et al., PyTorch-OOD, CVPR Workshops 2022"
+
+    chosen = None  # the options that `fit` has taken from the data
 
     def __post_init__(self) -> None:
         self.require_positive("samples")
@@ -62,11 +64,30 @@ class Adapter(oodbench.Detector):
         """Fits pytorch-ood's detector, `inner`, by whichever method takes this evidence."""
         raise NotImplementedError
 
+    def split(self, data: oodbench.FitData) -> oodbench.Split:
+        """Returns the samples that it is fitted on."""
+        return data.train
+
+    def least_samples(self) -> int:
+        """Returns how many samples pytorch-ood's detector needs, where no option of its own can make up for fewer."""
+        return self.least_per_class * len(self.labels.unique())
+
+    def suitable_options(self) -> dict[str, Any]:
+        """Returns the options whose defaults in pytorch-ood do not suit `self.seen`, with values that do."""
+        return {}
+
     def fit(self, data: oodbench.FitData) -> None:
-        if self.learns:
-            split = data.holdout if self.prefers_holdout and len(data.holdout) else data.train
-            split = split.sample(self.samples)
-            self.seen, self.labels = split.map(self.evidence), split.labels
+        if not self.learns:
+            return
+        split = self.split(data).sample(self.samples)
+        self.seen = split.map(self.evidence)
+        self.labels = split.labels
+        least = self.least_samples()
+        if len(split) < least:
+            raise oodbench.Skip(f"pytorch-ood's method needs {least:,} training samples here, and has {len(split):,}")
+        self.chosen = {name: value for name, value in self.suitable_options().items() if name not in self.options}
+        for name, value in self.chosen.items():
+            data.note(f"the option {name} is {value:.4g}, to suit these {len(split):,} training samples.")
 
     def calibrate(self, data: oodbench.FitData) -> None:
         self.inner  # noqa: B018  (so that fitting it counts as fitting)
@@ -77,12 +98,22 @@ class Adapter(oodbench.Detector):
 
     @functools.cached_property
     def inner(self) -> Any:
-        inner = self.theirs()(**(self.arguments() | self.options)).to(self.device)
+        inner = self.theirs()(**(self.arguments() | (self.chosen or {}) | self.options)).to(self.device)
         if self.learns:
             with torch.random.fork_rng(devices=[]), torch.enable_grad():
-                torch.manual_seed(self.context.seed)
+                torch.default_generator.manual_seed(self.context.seed)
                 self.teach(inner, self.seen.to(self.device, copy=True), self.labels.to(self.device, copy=True))
         return inner.to(self.device)  # again: it moves each batch to where it finds its fitted tensors
+
+
+def samples_for_covariance(labels: Tensor, features: int) -> int:
+    """Returns how many samples it takes to invert a covariance without a ridge, as pytorch-ood does."""
+    return 2 * features + len(labels.unique())
+
+
+def mend_blank_samples(scores: Tensor, features: Tensor, head: nn.Linear) -> Tensor:
+    """Gives samples whose features are all 0 their plain energy. pytorch-ood scales them by 0/0, which is NaN."""
+    return scores.where(features.any(1), -head(features).logsumexp(1))
 
 
 def batches(evidence: Tensor, labels: Tensor) -> Sequence[tuple[Tensor, Tensor]]:

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor
 
 import oodbench
-from oodbench_pytorch_ood.adapter import Adapter
+from oodbench_posthoc.defaults import AMPLE_K, class_count, default_dimensions, default_k
+from oodbench_pytorch_ood.adapter import Adapter, mend_blank_samples, samples_for_covariance
+
+_NNGUIDE_K = 10  # pytorch-ood's default
 
 
 class _Features(Adapter):
@@ -61,15 +64,25 @@ class KNN(_Features):
 
     works_in_numpy = True
 
+    def suitable_options(self) -> dict[str, Any]:
+        k = default_k(len(self.seen), self.context)
+        return {"k": k} if k < AMPLE_K else {}
+
 
 class LTS(_WithHead):
     """Energy with logits scaled by the strongest features."""
 
     learns = False
 
+    def score(self, batch: oodbench.Batch) -> Tensor:
+        return mend_blank_samples(super().score(batch), batch.features, self.context.head)
+
 
 class Mahalanobis(_Features):
     """The distance to the nearest class."""
+
+    def least_samples(self) -> int:
+        return samples_for_covariance(self.labels, self.seen.shape[1])
 
 
 class NCI(_WithHead):
@@ -79,21 +92,43 @@ class NCI(_WithHead):
 class NNGuide(_WithHead):
     """Energy guided by nearest neighbours."""
 
+    def suitable_options(self) -> dict[str, Any]:
+        k = 2 * default_k(len(self.seen), self.context)
+        return {"k": min(k, len(self.seen))} if k < _NNGUIDE_K else {}
+
 
 class PNML(_WithHead):
     """The regret of the predictive normalised maximum likelihood."""
 
+    least_per_class = 5
 
-class RMD(_Features):
+
+class RMD(Mahalanobis):
     """Relative Mahalanobis distance."""
 
 
 class SHE(_WithHead):
     """The likeness to the predicted class's mean pattern."""
 
+    def teach(self, inner: Any, evidence: Tensor, labels: Tensor) -> None:
+        is_right = self.context.head(evidence).argmax(1) == labels
+        if len(labels[is_right].unique()) < len(labels.unique()):
+            raise oodbench.Skip("pytorch-ood's method needs a correctly classified training sample of every class")
+        super().teach(inner, evidence, labels)
+
 
 class ViM(_WithHead):
     """Energy with a virtual logit from the residual space."""
 
+    least_per_class = 3
+
     def arguments(self) -> dict[str, Any]:
         return self.weights() | {"d": self.context.feature_counts[0] // 2}
+
+    def suitable_options(self) -> dict[str, Any]:
+        samples, features = self.seen.shape
+        exact = oodbench.precise(self.seen, move=True)
+        rank = int(torch.linalg.matrix_rank(exact.T @ exact, hermitian=True, rtol=1e-12))
+        classes = min(class_count(self.context), samples // self.least_per_class)
+        dimensions = default_dimensions(samples, classes, features, rank)
+        return {"d": dimensions} if dimensions < features // 2 else {}

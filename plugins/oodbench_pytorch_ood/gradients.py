@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import oodbench
-from oodbench_pytorch_ood.adapter import Adapter, batches
+from oodbench_pytorch_ood.adapter import Adapter, batches, samples_for_covariance
 
 
 class _Gradients(Adapter):
@@ -60,6 +60,9 @@ class MahalanobisODIN(_Gradients):
 
     def evidence(self, batch: oodbench.Batch) -> Tensor:
         return batch.features
+
+    def least_samples(self) -> int:
+        return samples_for_covariance(self.labels, self.seen.shape[1])
 
     def teach(self, inner: Any, evidence: Tensor, labels: Tensor) -> None:
         inner.fit_features(evidence, labels)

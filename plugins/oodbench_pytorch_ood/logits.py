@@ -57,6 +57,10 @@ class OpenMax(_Logits):
     learns = True
     works_in_numpy = True
 
+    def least_samples(self) -> int:
+        """Each class must fill the tail that its Weibull distribution is fitted to."""
+        return self.options.get("tailsize", 25) * len(self.labels.unique())
+
     def score(self, batch: oodbench.Batch) -> Tensor:
         """Adds a row for each class, as OpenMax measures distances only to classes that the batch predicts."""
         every_class = torch.eye(batch.logits.shape[1], device=batch.logits.device)
@@ -67,4 +71,8 @@ class TemperatureScaling(_Logits):
     """MaxSoftmax at a temperature fitted on the holdout."""
 
     learns = True
-    prefers_holdout = True
+
+    def split(self, data: oodbench.FitData) -> oodbench.Split:
+        if not len(data.holdout):
+            raise oodbench.Skip("it fits its temperature on the holdout, and data.holdout is 0")
+        return data.holdout

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 import oodbench
-from oodbench_pytorch_ood.adapter import Adapter, batches
+from oodbench_posthoc.defaults import default_percentile
+from oodbench_pytorch_ood.adapter import Adapter, batches, mend_blank_samples, samples_for_covariance
+
+_SPARSE_BELOW = 0.2  # share of active values at which ReAct's default would clip half of them
 
 
 @dataclass
 class _LastMaps(Adapter):
     samples: int | None = 2000
 
+    rescales: ClassVar[bool] = False  # whether it divides by a sum of activations
     needs = {"maps", "head", "features"}
 
     def map_layers(self) -> Sequence[str]:
@@ -40,11 +44,14 @@ class _LastMaps(Adapter):
         inner.fit_feature_maps(evidence, labels)
 
     def score(self, batch: oodbench.Batch) -> Tensor:
-        return self.inner.predict_feature_maps(self.evidence(batch))
+        scores = self.inner.predict_feature_maps(self.evidence(batch))
+        return mend_blank_samples(scores, batch.features, self.context.head) if self.rescales else scores
 
 
 class ASH(_LastMaps):
     """Energy after pruning weak activations."""
+
+    rescales = True
 
 
 class RankFeat(_LastMaps):
@@ -56,9 +63,15 @@ class ReAct(_LastMaps):
 
     learns = True
 
+    def suitable_options(self) -> dict[str, Any]:
+        active_share = int(self.seen.count_nonzero()) / self.seen.numel()
+        return {"percentile": default_percentile(active_share)} if active_share < _SPARSE_BELOW else {}
+
 
 class SCALE(_LastMaps):
     """Energy after scaling activations."""
+
+    rescales = True
 
 
 class VRA(_LastMaps):
@@ -80,6 +93,9 @@ class MultiMahalanobis(Adapter):
         self.sizes = [maps.shape[1] for maps in batch.grids.values()]
         return torch.cat(_pooled(batch), dim=1)
 
+    def least_samples(self) -> int:
+        return samples_for_covariance(self.labels, max(self.sizes))
+
     def teach(self, inner: Any, evidence: Tensor, labels: Tensor) -> None:
         inner.fit_structured(list(evidence.split(self.sizes, dim=1)), labels)
 
@@ -98,6 +114,7 @@ class Gram(Adapter):
     samples: int | None = 2000
 
     learns = True
+    least_per_class = 10
     needs = {"inputs", "model"}
 
     def arguments(self) -> dict[str, Any]:

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oodbench.deploy.threshold import Held, Rule
 from oodbench.stats import delong, estimates
+from oodbench.stats.rules import PartScores, Rule
 
 LEAST_COVERAGE = 0.93
 MOST_WIDENING = 1.15
@@ -134,13 +134,13 @@ class Trials:
         parts = np.split(np.arange(self.group_count), np.cumsum(sizes)[:-1])
         self.groups = [np.repeat(some[:, None], setting.images, axis=1) for some in parts]
 
-    def held(self, side: int, trial: int, detector: int = 0, seed: int = 0, fold: int = 0) -> Held:
+    def held(self, side: int, trial: int, detector: int = 0, seed: int = 0, fold: int = 0) -> PartScores:
         """Returns one fold's images. Each fold has a scale of its own, as separately fitted detectors do."""
         groups, setting = self.groups[side], self.setting
         kept = groups % setting.folds == fold
         if setting.uneven:
             kept &= np.arange(setting.images) <= groups % setting.images
-        return Held(self.scores[side][detector, seed, trial][kept] * (1 + fold) + 3 * fold, groups[kept])
+        return PartScores(self.scores[side][detector, seed, trial][kept] * (1 + fold) + 3 * fold, groups[kept])
 
     def cells(self, side: int, trial: int, detector: int = 0) -> "estimates.Cells":
         cells = {}

@@ -17,10 +17,10 @@ from sklearn.metrics import roc_curve
 
 import oodbench
 from conftest import TINY_CDM, scores_of
-from oodbench.deploy.final_fit import Held
+from oodbench.deploy.calibration import Held
 from oodbench.deploy.saving import load_fitted
-from oodbench.deploy.threshold import Rule
 from oodbench.registry import Registry
+from oodbench.stats.rules import Rule
 from oodbench.stats.thresholds import Rate, p_values, youden_threshold
 
 ON_CROPS = ["resnet_full", "resnet_crop", "dual_branch", "multihead_cdm", "feature_type"]

@@ -10,8 +10,7 @@ import pytest
 from scipy import stats
 
 import oodbench
-from oodbench.deploy.final_fit import Held
-from oodbench.deploy.threshold import Rule
+from oodbench.deploy.calibration import Held
 from oodbench.registry import Registry
 from oodbench.report.api import write_report
 from oodbench.report.board import Board
@@ -19,6 +18,7 @@ from oodbench.stats import bootstrap, seeds
 from oodbench.stats.delong import Comparison, Side
 from oodbench.stats.estimates import estimate, estimate_one
 from oodbench.stats.results import tabulate
+from oodbench.stats.rules import Rule
 
 STORED = Path(__file__).parent / "stored"
 

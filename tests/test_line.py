@@ -16,8 +16,8 @@ from oodbench.deploy.defects import defect_boxes
 from oodbench.deploy.drift import DriftMonitor
 from oodbench.deploy.frame_check import fit_frame_check
 from oodbench.deploy.record import RateRecord
-from oodbench.deploy.threshold import Rule
 from oodbench.protocol.schema import Input
+from oodbench.stats.rules import Rule
 
 INPUT = Input(size=(32, 48), resize="stretch")
 

@@ -38,8 +38,8 @@ def export(
     no_frame_check: Annotated[
         bool, Option("--no-frame-check", help="Score blank, dark, blurred and misshapen frames like any other.")
     ] = False,
-    no_images: Annotated[
-        bool, Option("--no-images", help="Leave out the held-out images with which `update` sets a new threshold.")
+    images: Annotated[
+        bool, Option(help="Keep pictures of held-out parts in the bundle, with which `update` sets a new threshold.")
     ] = False,
 ) -> None:
     """Write a detector of a run as one file, with its preprocessing and threshold."""
@@ -64,7 +64,7 @@ def export(
         offline=offline,
         review=review,
         frame_check=not no_frame_check,
-        images=not no_images,
+        images=images,
     )
     step = f"Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv"
     if manifest.get("onnx"):

@@ -8,6 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from oodbench.data.samples import Samples
+from oodbench.stats.rules import PartScores
 from oodbench.store.files import write_arrays
 
 SCORES_FILE, IMAGES_FILE = "calibration.safetensors", "held-out.safetensors"
@@ -16,15 +17,10 @@ KEPT_IMAGES = 1000  # of either kind
 
 
 @dataclass(frozen=True)
-class Held:
-    """The scores of held-out samples, with the group of each."""
+class Held(PartScores):
+    """The scores of held-out samples, with the samples themselves."""
 
-    scores: np.ndarray
-    groups: np.ndarray
     sets: Sequence[Samples] = ()  # that the first scores belong to; any further ones come from leaving one out
-
-    def __len__(self) -> int:
-        return len(self.scores)
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,13 @@ def write_scores(folder: Path, good: Held, bad: Held, seen: np.ndarray | None) -
     if seen is not None:
         arrays["seen"] = np.unique(seen)
     write_arrays(folder / SCORES_FILE, arrays, {})
+
+
+def add_seen(folder: Path, hashes: np.ndarray) -> None:
+    """Adds to the hashes of the images that the bundle knows, and leaves its scores as they are."""
+    arrays = load_file(folder / SCORES_FILE)
+    if "seen" in arrays:
+        write_arrays(folder / SCORES_FILE, arrays | {"seen": np.union1d(arrays["seen"], hashes)}, {})
 
 
 def read_scores(folder: Path) -> tuple[np.ndarray, np.ndarray | None]:

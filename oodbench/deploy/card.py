@@ -7,10 +7,11 @@ from oodbench.report import markdown
 from oodbench.report.document import Bullets, Heading
 from oodbench.report.text import with_interval
 
-_SOURCES = {
-    "kept": "the bundle's held-out images",
-    "new": "new good images that it held out",
-    "given": "new good images that were given for that",
+_THRESHOLD_AFTER_UPDATE = {
+    "kept": "set the threshold on the bundle's held-out images",
+    "given": "set the threshold on new good images that were given for that",
+    "unchanged": "kept the threshold. It could only lower scores, so false alarms have not risen, but misses may have",
+    "new": "set the threshold on some of those images. If they were false alarms, bad parts now pass: export again",
 }
 
 
@@ -21,11 +22,13 @@ def render(manifest: Mapping[str, Any]) -> str:
 
 def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     threshold, run, tested = manifest["threshold"], manifest["run"], manifest["tested"]
-    yield f"A score above {threshold['value']:.6g} is bad. The threshold was set for {_aim(threshold)}."
+    yield f"A score above {threshold['value']} is bad. The threshold was set for {_aim(threshold)}."
     yield from _rates("Expected false alarms", threshold, "false_alarm", threshold["rule"] == "false_alarm")
     measured = promised_misses(manifest)
     if measured["miss"]:
         yield from _rates("Expected misses", measured, "miss", threshold["rule"] == "recall")
+    elif manifest.get("updates"):
+        yield "Expected misses: unknown since the update. `oodbench evaluate` measures them."
     else:
         yield "Expected misses: unknown, since there are no real bad samples to measure them on."
     if tested:
@@ -35,7 +38,7 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     if _has_several_images(threshold, "false_alarm") or _has_several_images(measured, "miss"):
         yield "A part counts as flagged if any of its images is."
         if threshold["per"] == "image" and threshold["target"]:
-            yield "The target is for images, and with few parts it can be exceeded. --per part holds it for parts."
+            yield "The target is for images. --per part holds it for parts."
     yield f"AUROC in the run: {with_interval(run['auroc'])}, on {run['measured_on']}."
     how = "as in the run"
     if manifest["refitted"] and threshold.get("leave_one_out"):
@@ -47,10 +50,10 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     yield f"It was fitted {how}, with {manifest['trained_on']:,} good samples."
     for update in manifest.get("updates", ()):
         added = f"{update['good']:,} good and {update['bad']:,} bad images"
-        yield f"A later update added {added}, and set the threshold on {_SOURCES[update['threshold_from']]}."
+        yield f"A later update added {added}, and {_THRESHOLD_AFTER_UPDATE[update['threshold_from']]}."
     yield _frame_check(manifest.get("frame_check"))
     if manifest.get("kept_images"):
-        yield f"It holds {manifest['kept_images']:,} held-out images, for `update`. --no-images leaves them out."
+        yield f"It holds {manifest['kept_images']:,} pictures of held-out parts, for `update`."
     if onnx := manifest.get("onnx"):
         whose = "Its own scores" if onnx["sets_threshold"] else "The bundle's scores"
         yield (
@@ -70,7 +73,7 @@ def promised_misses(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _review(threshold: Mapping[str, Any]) -> Iterator[str]:
     band, unit = threshold["review"], "parts" if threshold["per"] == "part" else "samples"
-    yield f"A score above {band['value']:.6g}, up to the threshold, is for review."
+    yield f"A score above {band['value']}, up to the threshold, is for review."
     yield f"Good {unit} sent to review: {_rate(band['good'], f'good {unit}', False)}"
     if band["bad"]:
         yield f"Bad {unit} sent to review, which the misses include: {_rate(band['bad'], f'bad {unit}', False)}"

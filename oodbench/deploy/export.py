@@ -18,23 +18,25 @@ from oodbench.data.samples import Samples
 from oodbench.deploy import archive, card, reopening
 from oodbench.deploy.calibration import Held, heat_range, keep_images, write_scores
 from oodbench.deploy.components import describe_component
-from oodbench.deploy.final_fit import CALIBRATION_SHARES, FinalFit, final_fit
+from oodbench.deploy.final_fit import FinalFit, final_fit
 from oodbench.deploy.frame_check import fit_frame_check
 from oodbench.deploy.onnx import file as onnx_file
 from oodbench.deploy.originals import evenly, originals
 from oodbench.deploy.record import BundleRecord, MistakesRecord, ThresholdRecord
 from oodbench.deploy.sameness import check_against_run, scores_of_run
 from oodbench.deploy.saving import load_fitted, save_fitted, score_pattern
-from oodbench.deploy.threshold import Rule, mistakes
 from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.protocol.paths import DATA
 from oodbench.registry import Registry
 from oodbench.report.board import Board
 from oodbench.runner.entries import Row
 from oodbench.runner.experiment import Experiment, data_folder, sources_of
+from oodbench.runner.final_fold import Demand, cross_validates
 from oodbench.runner.origin import Origin
+from oodbench.stats.rules import Rule, mistakes
 from oodbench.stats.thresholds import least_samples
 from oodbench.store import cache
+from oodbench.store.records import CellRecord
 from oodbench.store.run import RunStore
 
 FRAMES = 500  # training images that set the limits of the frame check
@@ -60,7 +62,7 @@ def export(
     quiet: bool = False,
     review: float | None = None,
     frame_check: bool = True,
-    images: bool = True,
+    images: bool = False,
 ) -> dict[str, Any]:
     """Write one row of a run as a bundle, or if `out` ends in .onnx as an ONNX file, and return its manifest.
 
@@ -84,12 +86,12 @@ def export(
         experiment = reopening.experiment_of(origin, board, described, root, registry, sources, device)
         row = next(row for row in experiment.rows if row.name == detector)
         prepared = reopening.same_data(experiment, board.record)
-        shares = (calibration,) if calibration else CALIBRATION_SHARES
+        demand = Demand(rule.least_good, rule.name != "false_alarm", calibration)
         progress.say(f"Preparing {detector}")
         try:
-            final = final_fit(experiment, prepared, row, cell, fold, shares, rule.least_good, per)
+            final = final_fit(experiment, prepared, row, CellRecord.model_validate(cell), fold, demand)
             check_against_run(experiment, prepared, final, board.rows[detector], store)
-            good, bad = final.calibration(row)
+            good, bad = final.calibration()
         except (ValueError, Skip, Diverged) as error:
             raise InputError(f"{detector} cannot be fitted for export: {describe(error)}") from error
         if final.leaves_one_out and false_alarm is None:
@@ -111,7 +113,7 @@ def export(
             "refitted": final.anew,
             "trained_on": len(final.fold.train),
             "run": {key: board.record[key] for key in ("name", "profile", "fingerprint")}
-            | {"auroc": {key: board.main(detector)[key] for key in ("value", "ci_low", "ci_high")}}
+            | {"auroc": {key: board.as_chosen(detector)[key] for key in ("value", "ci_low", "ci_high")}}
             | {"measured_on": board.title(board.headline)},
         }
         record = BundleRecord.model_validate(manifest)
@@ -119,10 +121,10 @@ def export(
         if file:
             good, bad = _with_own_scores(file, record, final, good, bad)
             record.threshold = ThresholdRecord.model_validate(record["threshold"] | rule.apply(good, bad))
-        if not final.anew:
-            tested = final.tested(scores_of_run(prepared, final, store))
+        if not cross_validates(experiment.protocol):
+            tested = final.tested({} if final.anew else scores_of_run(prepared, final, store))
             record.tested = MistakesRecord.model_validate(mistakes(record.threshold.value, *tested))
-        record.warnings = list(_warnings(record, board, final, bool(experiment.backbones.trained)))
+        record.warnings = [board.local_paths.hide(warning) for warning in _warnings(record, board, final)]
         if file:
             file.write(record, good.scores, out)
         else:
@@ -164,7 +166,7 @@ def _parts(experiment: Experiment, prepared: Prepared, final: FinalFit, folder: 
     features, templates = labels.indices("feature"), labels.indices("template")
     holds = [np.unique(features[templates == index]).tolist() for index in range(len(labels.names("template")))]
     kept = {"file", "feature", "template", "box", "box_format", "pad", "encoding", "header", *feature_rules.KEYS}
-    table = spec.model_dump(include=kept | {"label", "good", "bad"})
+    table = spec.model_dump(include=kept | {"label", "good", "bad", "group", "group_pattern"})
     if listed := feature_rules.FeatureRules(table).templates:  # these also hold the features that an earlier one has
         names = labels.names("feature")
         holds = [[i for i, name in enumerate(names) if name in listed[key]] for key in labels.names("template")]
@@ -213,24 +215,20 @@ def _with_own_scores(
     return Held(own[: len(good)], good.groups), Held(own[len(good) :], bad.groups)
 
 
-def _warnings(record: BundleRecord, board: Board, final: FinalFit, trained_backbone: bool) -> Iterator[str]:
+def _warnings(record: BundleRecord, board: Board, final: FinalFit) -> Iterator[str]:
     threshold, tested = record.threshold, record.tested
     if board.synthetic:
         yield "The run's AUROC is from synthetic data."
     if board.record["profile"] == "smoke":
         yield "The run used the smoke profile, which only shows that everything works."
     if final.leaves_one_out and threshold.false_alarm:
-        count = threshold.false_alarm.parts if threshold["per"] == "part" else threshold.false_alarm.samples
+        count = threshold.false_alarm.parts
         yield (
-            f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good {threshold['per']}s "
+            f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good parts "
             f"support no rate below {1 / (count + 1):.1%}, and 5% needs {least_samples(0.05)}."
         )
-    if final.leaves_one_out and trained_backbone:
-        yield "The backbone was trained on the samples that were left out, so the expected rate may be far too low."
     if threshold.rule == "youden":
         yield "Youden's J was chosen on the calibration samples, so rates from those samples are optimistic."
-    if not final.anew and (final.fitted.used_holdout or trained_backbone):
-        yield "The holdout also served early stopping or tuning, so the expected rate may be low: see the test set's."
     if tested and tested.false_alarm and threshold.false_alarm and tested.false_alarm.low > threshold.false_alarm.high:
-        yield "The test set has clearly more false alarms than expected: the holdout is unlike it, or was trained on."
+        yield "The test set has clearly more false alarms than expected: the holdout is unlike it."
     yield from final.fitted.notes

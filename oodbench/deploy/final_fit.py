@@ -4,41 +4,47 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from oodbench.data.assembly import Prepared
-from oodbench.data.crossvalidation import final_division, real_fold, whole_division
+from oodbench.data.parts import Parts
 from oodbench.data.samples import Samples
-from oodbench.data.splits import ROLES, Fold, TestSet
-from oodbench.deploy.calibration import Held as Held
-from oodbench.deploy.calibration import median_and_peak
+from oodbench.data.splits import ROLES, Fold
+from oodbench.deploy.calibration import Held, median_and_peak
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
-from oodbench.runner import leave_one_out
+from oodbench.runner import final_fold, leave_one_out
 from oodbench.runner.entries import Row
 from oodbench.runner.experiment import Experiment
+from oodbench.runner.final_fold import Demand, FinalFold
 from oodbench.runner.fitter import Fitter
-from oodbench.runner.plan import Plan, make_plan
-from oodbench.stats.estimates import ID_SET
-
-CALIBRATION_SHARES = (0.2, 0.3, 0.4, 0.5)  # the first that holds enough good rows is used
-FEW = 100  # good samples. With more, too small a calibration part is an error: leaving one out would take long
+from oodbench.runner.plan import Plan, final_cell, make_plan
+from oodbench.runner.threshold_samples import Exposure, with_reserve
+from oodbench.stats.rules import PartScores
+from oodbench.store.records import CellRecord
 
 
 @dataclass
 class FinalFit:
-    plan: Plan  # of its one row and fold
+    plan: Plan  # of its one row
     fitted: Fitted
+    samples: FinalFold
     locator: Path | None
-    anew: bool  # on all but a calibration part; otherwise it is the fit that was evaluated
     heat: list[np.ndarray] = field(default_factory=list)  # for each good image, its map's median and peak
-    leaves_one_out: bool = False  # the good samples are too few for a calibration part
+
+    @property
+    def anew(self) -> bool:
+        """Whether it was fitted for the bundle. Otherwise it is a fit that the run has evaluated."""
+        return self.samples.refitted
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.samples.leaves_one_out
 
     @property
     def fold(self) -> Fold:
-        return self.plan.fold_of(self.plan.cells[0]) if self.plan.cells else self.plan.folds[0]
+        return self.plan.fold_of(self.plan.cells[0])
 
     @property
     def examples(self) -> Samples:
@@ -50,92 +56,94 @@ class FinalFit:
         """All samples that the fit could see."""
         return [getattr(self.fold, role) for role in ROLES]
 
-    def held(self, *sets: Samples, good: bool = False) -> Held:
-        scored = [self.fitted.score(samples, "held out") for samples in sets]
-        groups = [samples.groups for samples in sets]
-        if good and self.leaves_one_out:
+    def calibration(self) -> tuple[Held, Held]:
+        """Returns the scores of the good and of the bad samples that are new to the fit."""
+        good, bad = self.samples.good, self.samples.bad
+        scored = [self.fitted.score(good, "held out")]
+        groups = [good.groups]
+        if self.leaves_one_out:
             prototype = self.plan.rows[0].detectors[self.fitted.candidate]
             for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold):
                 scored.append(left_out)
                 groups.append(self.fold.train.groups[positions])
-        if good:
-            self.heat += [median_and_peak(maps) for part in scored for maps in part.maps]
-        return Held(np.concatenate([part.scores for part in scored]), np.concatenate(groups), sets)
+        self.heat = [median_and_peak(maps) for part in scored for maps in part.maps]
+        good_scores = Held(np.concatenate([part.scores for part in scored]), np.concatenate(groups), [good])
+        return good_scores, Held(self.fitted.score(bad, "held out").scores, bad.groups, [bad])
 
-    def calibration(self, row: Row) -> tuple[Held, Held]:
-        """Returns the scores of good and of bad samples that the fit was not trained on."""
-        fold, test = self.fold, self.fold.tests[ID_SET]
-        if not self.anew:
-            return self.held(fold.holdout, good=True), self.held(fold.holdout_outliers)
-        bad = [test.samples[self._is_really_bad(test)]]
-        if not ("outliers" in self.plan.rows[0].access or row.entry.tune or self.locator):  # it has seen no bad part
-            seen = np.concatenate([fold.train.groups, fold.holdout.groups])
-            bad += [side[~np.isin(side.groups, seen)] for side in (fold.outliers, fold.holdout_outliers)]
-        return self.held(test.samples[~test.is_ood], good=True), self.held(*bad)
-
-    def tested(self, stored: Mapping[str, np.ndarray] | None = None) -> tuple[Held, Held]:
-        """Returns the scores of an evaluated fit's good and bad test samples. They never set the threshold.
+    def tested(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
+        """Returns the scores of a fixed split's good and bad test samples. They never set the threshold.
 
         Sets that are not among the `stored` scores are scored now.
         """
-        tests, stored = self.fold.tests, stored or {}
-        scores = np.concatenate([stored[n] if n in stored else self.held(t.samples).scores for n, t in tests.items()])
+        tests = self.fold.tests
+        fresh = {name: self.fitted.score(tests[name].samples, name).scores for name in tests if name not in stored}
+        by_set = {**stored, **fresh}
+        scores = np.concatenate([by_set[name] for name in tests])
         groups = np.concatenate([test.samples.groups for test in tests.values()])
-        is_good = np.concatenate([~test.is_ood for test in tests.values()])
-        is_bad = np.concatenate([self._is_really_bad(test) for test in tests.values()])
-        return Held(scores[is_good], groups[is_good]), Held(scores[is_bad], groups[is_bad])
-
-    def _is_really_bad(self, test: TestSet) -> np.ndarray:
+        is_ood = np.concatenate([test.is_ood for test in tests.values()])
         table = self.plan.protocol.data.table
-        return np.zeros_like(test.is_ood) if table and table.made_up_defects else test.is_ood
+        is_real_defect = is_ood & (not (table and table.made_up_defects))
+        return PartScores(scores[~is_ood], groups[~is_ood]), PartScores(scores[is_real_defect], groups[is_real_defect])
 
 
 def final_fit(
-    experiment: Experiment,
-    prepared: Prepared,
-    row: Row,
-    cell: Mapping[str, Any],
-    fold_name: str | None,
-    shares: tuple[float, ...],
-    least: int,
-    per: str = "image",
+    experiment: Experiment, prepared: Prepared, row: Row, cell: CellRecord, fold_name: str | None, demand: Demand
 ) -> FinalFit:
-    """`cell` is run.json's account of the row for one seed; `least` is how many good images or parts are needed."""
-    data, parts, locating, locator = experiment.protocol.data, prepared.parts, experiment.locating, None
-    anew = bool(data.table and not data.table.split)
-    if anew and fold_name is not None:
+    """Fits the detector that goes into the bundle. `cell` is run.json's account of the row for the chosen seed.
+
+    After a cross-validation that is a new fit, on all but a calibration part. After a fixed split it is the run's own,
+    wherever that can have a threshold.
+    """
+    protocol, backbones = experiment.protocol, experiment.backbones
+    plan = make_plan(protocol, prepared.folds, [dataclasses.replace(row, seeds=[cell.seed])], backbones)
+    row = plan.rows[0]
+    if not plan.cells:
+        raise InputError(f"{row.name} cannot be fitted: {row.failure or row.skipped}")
+    used_holdout = cell.get("used_holdout", True)  # a run that did not record it gets the cautious answer
+    exposure = Exposure.of(row, backbones.declared, protocol, plan.folds[0], used_holdout)
+    try:
+        if prepared.parts and final_fold.cross_validates(protocol):
+            samples, locator = _after_cross_validation(experiment, prepared.parts, row, exposure, demand, fold_name)
+        else:
+            samples, locator = _after_fixed_split(experiment, prepared, row, exposure, demand, fold_name)
+        chosen = final_cell(row, cell.seed, samples.fold, samples.leaves_one_out, protocol, backbones)
+    except InputError as error:
+        raise InputError(f"{row.name} cannot be exported: {error}") from error
+    plan = dataclasses.replace(plan, cells=(chosen,))
+    fitted = Fitter(plan, backbones).ready(chosen)
+    if fitted.used_holdout and not exposure.read_holdout:  # though it did not in the run
+        cell = cell.model_copy(update={"used_holdout": True})
+        return final_fit(experiment, prepared, row, cell, fold_name, demand)
+    return FinalFit(plan, fitted, samples, locator)
+
+
+def _after_cross_validation(
+    experiment: Experiment, parts: Parts, row: Row, exposure: Exposure, demand: Demand, fold_name: str | None
+) -> tuple[FinalFold, Path | None]:
+    if fold_name is not None:
         raise InputError("--fold is not for a cross-validation, which is fitted again on all its data.")
-    if not anew and shares != CALIBRATION_SHARES:
+    division, leaves_one_out = final_fold.divide_table(parts, row, exposure, demand)
+    locating = experiment.locating
+    if not locating:
+        return final_fold.from_table(parts, division, leaves_one_out), None
+    located, _ = locating.fold(parts, division)
+    return final_fold.from_table(parts, division, leaves_one_out, located), locating.fit(parts, division)
+
+
+def _after_fixed_split(
+    experiment: Experiment, prepared: Prepared, row: Row, exposure: Exposure, demand: Demand, fold_name: str | None
+) -> tuple[FinalFold, Path | None]:
+    if demand.share:
         raise InputError(
             "--calibration is for a cross-validation. After a fixed split, data.holdout sets the threshold."
         )
-    if parts and anew:
-        needs_holdout = cell.get("used_holdout", True) or locating is not None
-        try:
-            division, leaves = final_division(parts.whole, data, shares, least, needs_holdout, per), False
-        except InputError:
-            if shares != CALIBRATION_SHARES or np.sum(parts.whole.labels == 0) > FEW:
-                raise
-            leaves = True
-        if leaves or (data.leave_one_out and shares == CALIBRATION_SHARES):
-            division, leaves = whole_division(parts.whole, data, needs_holdout), True
-        fold = real_fold(parts.as_labelled(), division)
-    else:
-        index = _chosen([fold.name for fold in prepared.folds], fold_name)
-        fold = prepared.folds[index]
-        held = len(np.unique(fold.holdout.groups)) if per == "part" else len(fold.holdout)
-        leaves = data.leave_one_out or (held < least and 0 < (row.shots or len(fold.train)) <= FEW)
-        if parts:
-            division = prepared.divisions[index]
-    if parts and locating:
-        fold, locator = locating.fold(parts, division)[0], locating.fit(parts, division)
-    plan = make_plan(
-        experiment.protocol, [fold], [dataclasses.replace(row, seeds=[cell["seed"]])], experiment.backbones
-    )
-    if not plan.cells:
-        cause = row.failure or "too little is left beside the calibration part"
-        raise InputError(f"{row.name} cannot be fitted: {cause}")
-    return FinalFit(plan, Fitter(plan, experiment.backbones).ready(plan.cells[0]), locator, anew, leaves_one_out=leaves)
+    index = _chosen([fold.name for fold in prepared.folds], fold_name)
+    fold, locator = prepared.folds[index], None
+    if prepared.parts and experiment.locating:
+        fold, _ = experiment.locating.fold(prepared.parts, prepared.divisions[index])
+        locator = experiment.locating.fit(prepared.parts, prepared.divisions[index])
+    fold = with_reserve(fold, experiment.protocol)
+    return final_fold.from_fixed_split(fold, row, exposure, demand), locator
 
 
 def _chosen(names: list[str], name: str | None) -> int:

@@ -68,7 +68,8 @@ class UpdateRecord(Record):
 
     good: int
     bad: int
-    threshold_from: Literal["kept", "new", "given"]  # the bundle's images, a share of --good, or --calibrate-on
+    # The bundle's images, --calibrate-on, or none; "new" is a share of --good, in bundles that earlier releases wrote.
+    threshold_from: Literal["kept", "given", "unchanged", "new"]
 
 
 class OnnxRecord(Record):

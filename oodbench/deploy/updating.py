@@ -1,8 +1,9 @@
 """`oodbench.update`: a new bundle that has also learnt from new images, without the original data."""
 
+import copy
 import dataclasses
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,16 @@ from oodbench.deploy.bundle import Bundle, load
 from oodbench.deploy.calibration import Held
 from oodbench.deploy.new_images import decoded, new_samples, parts_of
 from oodbench.deploy.onnx import file as onnx_file
-from oodbench.deploy.record import BundleRecord
+from oodbench.deploy.record import BundleRecord, ThresholdRecord
 from oodbench.deploy.saving import DETECTOR_FILE, score_pattern
-from oodbench.deploy.threshold import Rule
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
 from oodbench.registry import Registry
+from oodbench.runner.threshold_samples import count_parts
+from oodbench.stats.rules import Rule
 from oodbench.store import cache
 from oodbench.store.outputs import refuse_input
 
-HELD_SHARE = 0.2  # of the new good images, if those have to set the threshold
 COMPARED = 30  # images on which an ONNX file is compared with the new bundle
 
 Paths = Sequence[str | Path]
@@ -54,33 +55,28 @@ def update(
         given = {"good": good, "bad": bad, "held": calibrate_on}
         parts = {role: parts_of(old, paths, role) for role, paths in given.items()}
         new = new_samples(old, parts)
-        rule, kept = Rule.of_record(old.record.threshold), _kept_samples(old)
-        learnt, held_good, source = _divided(new, kept["good"], rule)
-        fitted = _extended(old, learnt, new["bad"])
-        (good_scores, heat), (bad_scores, _) = _scored(fitted, held_good), _scored(fitted, kept["bad"])
-        step = {"good": len(learnt), "bad": len(new["bad"]), "threshold_from": source}
-        manifest = old.manifest | {
-            "oodbench": version("oodbench"),
-            "probe": score_pattern(fitted),
-            "threshold": rule.apply(good_scores, bad_scores),
-            "tested": None,
-            "heat": heat,
-            "updates": [*old.manifest.get("updates", ()), step],
-        }
-        record = BundleRecord.model_validate(manifest)
-        _report_unlearnt(fitted, record.threshold.value, learnt, new["bad"])
+        kept = _kept_samples(old)
+        source = _threshold_source(old, new, kept["good"])
+        fitted = _extended(old, new["good"], new["bad"])
+        hashes = np.concatenate([samples.hashes for samples in new.values()])
+        if source == "unchanged":
+            changes = _keep_threshold(old, hashes)
+        else:
+            held_out = new["held"] if source == "given" else kept["good"]
+            changes = _set_threshold(old, fitted, held_out, kept["bad"], hashes)
+        step = {"good": len(new["good"]), "bad": len(new["bad"]), "threshold_from": source}
+        changes |= {"oodbench": version("oodbench"), "probe": score_pattern(fitted), "tested": None}
+        changes["updates"] = [*old.manifest.get("updates", ()), step]
+        record = BundleRecord.model_validate(old.manifest | changes)
+        _report_unlearnt(fitted, record.threshold.value, new["good"], new["bad"])
         fitted.save(old.folder / DETECTOR_FILE)
-        seen = None if old.seen is None else np.concatenate([old.seen, *(some.hashes for some in new.values())])
-        calibration.write_scores(old.folder, good_scores, bad_scores, seen)
-        if record.kept_images:
-            record.kept_images = calibration.keep_images(old.folder, good_scores, bad_scores)
         if onnx:
             examples = [part for some in parts.values() for part in some][:COMPARED]
+            good_scores, _ = calibration.read_scores(old.folder)
             file = onnx_file.OnnxFile(record, Registry(plugins), old.folder)
             expected = fitted.score(decoded(old, examples)).scores
-            own = file.scores(examples, len(examples))
-            compared = file.compare(own, expected, good_scores.scores)
-            file.write(record.model_copy(update={"onnx": compared, "kept_images": 0}), good_scores.scores, onnx)
+            compared = file.compare(file.scores(examples, len(examples)), expected, good_scores)
+            file.write(record.model_copy(update={"onnx": compared, "kept_images": 0}), good_scores, onnx)
         archive.pack(old.folder, record.to_dict(), card.render(record), out)
     return record.to_dict()
 
@@ -118,7 +114,7 @@ def _check_rule(old: Bundle, has_calibration: bool) -> None:
     if rule == "recall" and has_calibration:
         raise InputError(f"--calibrate-on: {was_set}, which good images do not move. Run and export again.")
     if rule != "false_alarm" and "bad" not in calibration.kept_images(old.folder):
-        raise InputError(f"{was_set}, on bad images that the bundle does not hold. Run and export again.")
+        raise InputError(f"{was_set}, on bad images that the bundle does not hold. Export again with --images.")
 
 
 def _kept_samples(old: Bundle) -> dict[str, Samples]:
@@ -129,27 +125,69 @@ def _kept_samples(old: Bundle) -> dict[str, Samples]:
     return samples
 
 
-def _divided(new: dict[str, Samples], kept: Samples, rule: Rule) -> tuple[Samples, Samples, str]:
-    """Returns the good images to learn from, those that set the threshold, and where the latter come from."""
-    good = new["good"]
-    kept_count = len(np.unique(kept.groups)) if rule.per == "part" else len(kept)
-    if not len(new["held"]) and kept_count >= rule.least_good:
-        return good, kept, "kept"
-    if rule.per == "part":
-        raise InputError(
-            "The threshold was set with --per part, and new images do not say which part they show. So only the "
-            f"bundle's own held-out parts can set it again: it takes {rule.least_good}, and holds {kept_count}."
-        )
+def _rule_of(threshold: ThresholdRecord) -> Rule:
+    review = threshold.review.target if threshold.review else None
+    return Rule(threshold.rule, threshold.target, threshold.per, review)
+
+
+def _threshold_source(old: Bundle, new: Mapping[str, Samples], kept: Samples) -> str:
+    """Returns which images set the new threshold, as `UpdateRecord.threshold_from` names them.
+
+    Never those of --good: people choose them because they were flagged, so they say nothing about ordinary parts.
+    """
+    rule = _rule_of(old.record.threshold)
     if len(new["held"]):
-        return good, new["held"], "given"
-    count = max(rule.least_good, round(HELD_SHARE * len(good)))
-    if count >= len(good):
+        _check_calibration(old, new["held"])
+        return "given"
+    if count_parts(kept) >= rule.least_good:
+        return "kept"
+    if rule.name == "false_alarm" and not len(new["bad"]) and old.fitted.detector.extension_only_lowers_scores():
+        return "unchanged"
+    remedy = "Export it again with --images"
+    if rule.per == "image":
+        remedy = f"Add --calibrate-on with at least {rule.least_good} good parts, taken as they come"
+    raise InputError(
+        f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which the images of --good "
+        f"cannot set. {remedy}. (A plugin whose scores can only fall says so with `extension_only_lowers_scores`.)"
+    )
+
+
+def _check_calibration(old: Bundle, samples: Samples) -> None:
+    if old.record.threshold.per == "part":
         raise InputError(
-            f"The bundle holds {kept_count} held-out good images, and its threshold takes {count} which are not "
-            f"fitted on. Give more than {count} with --good, or {count} ordinary ones with --calibrate-on."
+            "--calibrate-on: the threshold was set with --per part, and new images need not show each part as often. "
+            "Export again, with --images for later updates."
         )
-    is_held = np.isin(good.hashes, np.sort(good.hashes)[:count])  # a random choice that no order changes
-    return good[~is_held], good[is_held], "new"
+    if np.all(old.fitted.score(samples, "held out").scores > old.threshold):
+        raise InputError(
+            f"--calibrate-on: the bundle flags all {len(samples):,} of these images, and a threshold above them would "
+            "let bad parts pass. Give good parts as they come. False alarms belong under --good; and if the light or "
+            "the camera has changed, run and export again."
+        )
+
+
+def _keep_threshold(old: Bundle, new_hashes: np.ndarray) -> dict[str, Any]:
+    """Returns the manifest's changes if scores can only have fallen: the misses that were measured no longer hold."""
+    threshold = copy.deepcopy(old.manifest["threshold"])
+    threshold["miss"] = None
+    if "per_part" in threshold:
+        threshold["per_part"]["miss"] = None
+    if threshold.get("review"):
+        threshold["review"] |= {"bad": None, "passed": None}
+    calibration.add_seen(old.folder, new_hashes)
+    return {"threshold": threshold}
+
+
+def _set_threshold(old: Bundle, fitted: Fitted, good: Samples, bad: Samples, new_hashes: np.ndarray) -> dict[str, Any]:
+    """Applies the bundle's rule to these held-out samples, stores their scores, and returns the manifest's changes."""
+    good_scores, heat = _scored(fitted, good)
+    bad_scores, _ = _scored(fitted, bad)
+    changes = {"threshold": _rule_of(old.record.threshold).apply(good_scores, bad_scores), "heat": heat}
+    seen = None if old.seen is None else np.concatenate([old.seen, new_hashes])
+    calibration.write_scores(old.folder, good_scores, bad_scores, seen)
+    if old.record.kept_images:
+        return changes | {"kept_images": calibration.keep_images(old.folder, good_scores, bad_scores)}
+    return changes
 
 
 def _extended(old: Bundle, good: Samples, bad: Samples) -> Fitted:

@@ -19,6 +19,7 @@ from oodbench.stats.estimates import Thresholds, estimate
 from oodbench.stats.metrics import METRICS
 from oodbench.stats.mistakes import mistake_rows
 from oodbench.stats.results import is_current, pixel_rows, tabulate
+from oodbench.stats.rules import PartScores
 from oodbench.stats.thresholds import conformal_threshold, least_samples, supported_rate
 from oodbench.store.files import write_text
 from oodbench.store.run import PAGE, TABLES, RunStore, refuse_foreign_page
@@ -92,7 +93,8 @@ def write_results(store: RunStore, registry: Registry, pictures: bool = True) ->
 
     protocol = record.protocol
     extra = {name: registry.load("metrics", name) for name in protocol["metrics"] if name not in METRICS}
-    thresholds = _thresholds(store.read_table("calibration"), protocol["false_alarm"])
+    calibration = store.read_table("calibration")
+    thresholds = _thresholds(calibration, protocol["false_alarm"])
     table = protocol["data"].get("table")
     estimates = estimate(scores, extra, thresholds, pool_folds=bool(table and not table["split"]))
     leagues, sweeps = group_by_access(record.finished), group_by_sweep(record.finished)
@@ -102,7 +104,8 @@ def write_results(store: RunStore, registry: Registry, pictures: bool = True) ->
     record.figures = draw(Board(record, store.read_results()), scores, store)
     store.write_record(record)
     _write_leaderboard(store)
-    write_text(store.folder / PAGE, page(store, registry, Measured(scores, estimates, thresholds), pictures))
+    measured = Measured(scores, estimates, thresholds, calibration, store.read_table("final_fit"))
+    write_text(store.folder / PAGE, page(store, registry, measured, pictures))
 
 
 def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:
@@ -110,7 +113,8 @@ def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresho
         return {}
     thresholds = {}
     for cell, rows in calibration.groupby(["detector", "seed", "fold"]):
-        scores, left_out = rows["score"].to_numpy(), (rows["set"] != "holdout").any()
-        if left_out or len(scores) >= least_samples(false_alarm):
-            thresholds[cell] = conformal_threshold(scores, supported_rate(len(scores), false_alarm))
+        good = PartScores(rows["score"].to_numpy(), rows["group"].to_numpy())
+        leaves_one_out = (rows["set"] != "holdout").any()
+        if leaves_one_out or good.parts >= least_samples(false_alarm):
+            thresholds[cell] = conformal_threshold(good.scores, supported_rate(good.parts, false_alarm), good.groups)
     return thresholds

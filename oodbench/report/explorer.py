@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oodbench.report import export_offers
 from oodbench.report.board import Board
 from oodbench.report.colours import colours
 from oodbench.stats import levels
@@ -34,6 +35,8 @@ class Measured:
     scores: pd.DataFrame
     estimates: Mapping[tuple[str, str], Estimate]
     thresholds: Thresholds
+    calibration: pd.DataFrame | None = None  # the scores that set those thresholds
+    final_fit: pd.DataFrame | None = None  # after a cross-validation, those that will set a bundle's
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,6 @@ class View:
 
     name: str
     folds: dict[int, slice]  # where each fold's samples are, by its number
-    holds_bad: bool  # whether export has held-out bad samples, from which to set a recall
 
     @property
     def span(self) -> slice:
@@ -59,7 +61,7 @@ class View:
 
     def facts(self) -> dict[str, Any]:
         place = {"start": self.span.start, "stop": self.span.stop}
-        return {"name": self.name, "folds": len(self.folds), "holdsBad": self.holds_bad, **place}
+        return {"name": self.name, "folds": len(self.folds), **place}
 
 
 def explore(board: Board, measured: Measured) -> Explorer:
@@ -74,15 +76,21 @@ def explore(board: Board, measured: Measured) -> Explorer:
         scales = []
         for view in views:
             scores = _scores_in(view, matrix.scores[number], matrix.is_ood)
-            threshold = measured.thresholds.get((name, seed, min(view.folds))) if len(view.folds) == 1 else None
-            scale = _scale(scores, matrix.is_ood[view.span], threshold, limit, board.protocol["false_alarm"])
+            obstacle = _export_obstacle(board, name, view)
+            offers = [] if obstacle else _offers(board, measured, name, seed, view)
+            start = offers[0]["position"] if offers else None
+            if len(view.folds) == 1:
+                start = measured.thresholds.get((name, seed, min(view.folds)))
+            scale = _scale(scores, matrix.is_ood[view.span], start, limit, board.protocol["false_alarm"])
+            scale |= {"obstacle": obstacle, "offers": offers}
             all_levels[number, view.span] = levels.levels(scores, np.array(scale["thresholds"]))
             scales.append(scale)
         about = {"name": name, "colour": colour_of[name], "seed": seed, "seeds": int(board.main(name)["seeds"])}
-        detectors.append(about | {"external": board.rows[name].use == EXTERNAL, "scales": scales})
+        detectors.append(about | {"scales": scales})
     facts = {
         "sides": board.sides,
         "merged": bool(board.record.merged),
+        "pluginFiles": board.record.plugin_files,
         "leftOut": len(board.ranked) - len(names),
         "best": names.index(max(names, key=board.auroc)),
         "levelBytes": all_levels.itemsize,
@@ -104,8 +112,45 @@ def _views(board: Board, matrix: ScoreMatrix) -> list[View]:
         folds[int(matrix.samples["fold"][positions[0]])] = slice(int(positions[0]), int(positions[-1]) + 1)
     table, records = board.protocol["data"].get("table"), board.record.folds
     if table and not table["split"]:
-        return [View("", folds, holds_bad=True)]
-    return [View(records[n].name, {n: span}, records[n].holdout_outliers > 0) for n, span in folds.items()]
+        return [View("", folds)]
+    return [View(records[n].name, {n: span}) for n, span in folds.items()]
+
+
+def _export_obstacle(board: Board, name: str, view: View) -> str:
+    row = board.rows[name]
+    if row.use == EXTERNAL:
+        return "These scores come from another tool, so there is nothing to export."
+    if row.export_obstacles is None:
+        return "This run does not record what `oodbench export` would give. Run the protocol again to see it here."
+    obstacle = row.export_obstacles[min(view.folds)]
+    return obstacle and f"{name} cannot be exported: {obstacle}"
+
+
+def _offers(board: Board, measured: Measured, name: str, seed: int, view: View) -> list[dict[str, Any]]:
+    """Returns the export commands for a row. Each has the `position` of its threshold among the view's scores."""
+    fold = min(view.folds)
+    table = measured.final_fit if len(view.folds) > 1 else measured.calibration
+    if table is None or seed != board.rows[name].cells[0].seed:
+        return []
+    table = table[(table["detector"] == name) & (table["seed"] == seed)]
+    if len(view.folds) > 1:
+        calibration = export_offers.after_cross_validation(table)
+    else:
+        scores = measured.scores
+        scores = scores[(scores["detector"] == name) & (scores["seed"] == seed) & (scores["fold"] == fold)]
+        made_up = (board.protocol["data"].get("table") or {}).get("made_up_defects", False)
+        calibration = export_offers.after_fixed_split(table[table["fold"] == fold], scores, made_up)
+    offers = calibration.offers(board.protocol["false_alarm"])
+    positions = np.array([offer["threshold"] for offer in offers])
+    if offers and len(view.folds) > 1:
+        positions = _like_a_fold(positions, calibration.good.scores)
+    return [offer | {"position": position} for offer, position in zip(offers, positions.tolist(), strict=True)]
+
+
+def _like_a_fold(thresholds: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Returns the final fit's thresholds on the folds' common scale."""
+    is_threshold = np.repeat([False, True], [len(good), len(thresholds)])
+    return levels.on_a_common_scale(np.concatenate([good, thresholds]), is_threshold)[is_threshold]
 
 
 def _scores_in(view: View, scores: np.ndarray, is_ood: np.ndarray) -> np.ndarray:
@@ -124,12 +169,28 @@ def _scale(
     edges = levels.histogram_edges(good, bad, [start])
     thresholds = levels.choose_thresholds(good, bad, np.append(edges, start), limit)
     return {
-        "thresholds": thresholds.tolist(),
+        "thresholds": _shortened(thresholds, scores).tolist(),
         "edges": levels.levels(edges, thresholds).tolist(),
         "start": int(np.searchsorted(thresholds, start)),
         "calibrated": calibrated is not None,
         "complete": bool(np.isin(scores, thresholds).all()),
     }
+
+
+def _shortened(thresholds: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Rounds each threshold up to five digits, or to as many more as keep it below the next score and threshold.
+
+    So the page can print a threshold whole, and the printed number gives the printed counts.
+    """
+    stops = np.append(np.unique(np.concatenate([thresholds, scores])), np.inf)
+    ceilings = stops[np.searchsorted(stops, thresholds, "right")]
+    exponents = np.floor(np.log10(np.abs(thresholds), out=np.zeros(len(thresholds)), where=thresholds != 0))
+    short = thresholds.copy()
+    for digits in range(15, 4, -1):
+        decimals = np.clip(digits - 1 - exponents, 0, 22)  # 1e22 is the last power of ten that a float holds exactly
+        rounded = np.ceil(thresholds * 10**decimals) / 10**decimals
+        short = np.where((thresholds <= rounded) & (rounded < ceilings), rounded, short)
+    return short
 
 
 def _columns(board: Board, samples: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -1,10 +1,12 @@
 """What a reader must know before trusting a leaderboard. Plain text, for documents and the terminal alike."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from oodbench.report.board import Board
 from oodbench.report.text import join
 from oodbench.stats.thresholds import least_samples, supported_rate
+from oodbench.store.records import RowRecord
 
 NEAR_CHANCE = 0.15  # share of the way from guessing to perfect
 
@@ -14,7 +16,7 @@ def warnings(board: Board) -> Iterator[str]:
     yield from (f"{row.name} failed: {row.reason}" for row in record.rows if row.status == "failed")
     yield from record.warnings
     for name in board.ranked:
-        if board.main(name)["ci_high"] < 0.5:
+        if board.as_chosen(name)["ci_high"] < 0.5:
             yield (
                 f"{name} is worse than chance on {board.headline_title}. It is reported as measured; "
                 "check that its sign is not reversed (higher must mean more anomalous)."
@@ -66,26 +68,33 @@ def remarks(board: Board) -> Iterator[str]:
     for backbone in record.backbones:
         yield from (f"The backbone {backbone.name}: {note}" for note in backbone.notes)
     yield from _few_images(board)
+    yield from missing_thresholds(board)
     yield from record.notes
 
 
 def _few_images(board: Board) -> Iterator[str]:
-    record, false_alarm = board.record, board.protocol["false_alarm"]
+    false_alarm = board.protocol["false_alarm"]
     if shots := board.protocol["data"].get("shots"):
         yield f"Each fit had only {join(list(map(str, shots)))} of the training samples, drawn by its seed."
-    held = min(fold.holdout for fold in record.folds)
-    counts = {min(record.folds[c.fold].holdout + c.left_out for c in row.cells) for row in board.leaving_one_out}
-    for count in sorted(counts):
+    for count in sorted({_calibration_parts(board, row) for row in board.leaving_one_out}):
         rate = supported_rate(count, false_alarm)
-        remark = f"Leave-one-out scores set the threshold. {count} good samples support {rate * 100:.3g}% false alarms"
+        remark = f"Leave-one-out scores set the threshold. {count} good parts support {rate * 100:.3g}% false alarms"
         if rate > false_alarm:
             remark += f" at best, which is used; {false_alarm * 100:g}% needs {least_samples(false_alarm)}"
         yield f"{remark}."
-    trained = {backbone.name for backbone in record.backbones if backbone.train_seconds is not None}
-    if names := [row.name for row in board.leaving_one_out if trained & set(row.backbones)]:
-        yield f"The backbone of {join(names)} was trained on the samples that were left out: expect more false alarms."
-    if held < least_samples(false_alarm) and not counts:
-        yield (
-            f"No threshold is set: the holdout has {held} samples, and {least_samples(false_alarm)} is the least that "
-            f"can support {false_alarm * 100:g}% false alarms."
-        )
+
+
+def _calibration_parts(board: Board, row: RowRecord) -> int:
+    """Returns the fewest parts that set any of the row's thresholds. Earlier releases recorded only the samples."""
+    return min(cell.calibration_parts or board.record.folds[cell.fold].holdout + cell.left_out for cell in row.cells)
+
+
+def missing_thresholds(board: Board) -> Iterator[str]:
+    """Yields for each cause the rows that it leaves without a threshold, and what would give them one."""
+    names = defaultdict(list)
+    for row in board.record.finished:
+        if row.no_threshold:
+            names[row.no_threshold].append(row.name)
+    for reason, rows in names.items():
+        whose = "No threshold is set" if len(rows) == len(board.ranked) else f"No threshold is set for {join(rows)}"
+        yield f"{whose}: {reason}"

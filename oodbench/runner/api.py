@@ -1,5 +1,6 @@
 """`oodbench.run`."""
 
+import dataclasses
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.report.api import Result, load_run, write_results
 from oodbench.report.publishing import next_state
-from oodbench.runner import disk, reuse
+from oodbench.runner import disk, exportable, reuse
 from oodbench.runner.collect import write_run
 from oodbench.runner.dry_run import preview
 from oodbench.runner.entries import select
@@ -28,8 +29,9 @@ from oodbench.runner.executors.inline import InlineExecutor
 from oodbench.runner.executors.placement import Placement
 from oodbench.runner.executors.worker import run_isolated
 from oodbench.runner.experiment import Experiment, data_folder, sources_of
+from oodbench.runner.final_cells import with_final_cells
 from oodbench.runner.logs import Logs
-from oodbench.runner.origin import write_origin
+from oodbench.runner.origin import hide_local_folders, write_origin
 from oodbench.runner.plan import Cell, Plan, about, make_plan, missing_weights, sharing_fits
 from oodbench.runner.request import Request
 from oodbench.store import cache
@@ -96,10 +98,12 @@ def run(
             if dry_run:
                 return preview(experiment, prepared, chosen, store, logs, placement)
             plan = make_plan(spec, prepared.folds, chosen, experiment.backbones)
+            plan = with_final_cells(plan, prepared, experiment.backbones)
             inline = InlineExecutor(plan, experiment.backbones, store, logs)
             mine = [cell for group in placement.share(sharing_fits(plan.cells)) for cell in group]
             reasons = reuse.to_compute(inline, mine, placement)
             todo = list(reasons)
+            finals = _final_cells_to_compute(inline, mine, reasons, placement)
             for backbone, seed in {name: cell.seed for cell in todo for name in cell.row.backbones}.items():
                 with about(f"backbones.{backbone}"):
                     experiment.backbones.check(backbone, prepared.folds[0], seed)
@@ -112,8 +116,8 @@ def run(
         _announce(plan, prepared, reasons, "Ray" if executor == "ray" else scorer.hardware())
         if todo:
             cache.say_disk_needed(disk.bytes_needed(plan, todo, experiment.backbones), "features, logits and scores")
-        reuse.discard_stale(reasons, store)
-        plan = _execute(inline, todo, placement)
+        reuse.discard_stale(reasons | finals, store)
+        plan = _execute(inline, [*todo, *finals], placement)
         with locked(store.folder / "cells" / "report"):
             if shard and (unfinished := _unfinished(plan, inline, placement)):
                 return unfinished
@@ -121,12 +125,16 @@ def run(
                 "name": spec.name,
                 "profile": loaded.profile,
                 "command": "" if detectors or backbones else request.command(loaded.profile),
+                "plugin_files": [exportable.plugin_file(Path(plugin), store.folder) for plugin in plugins],
                 "notes": registry.problems,
                 "seconds": time.monotonic() - start,
                 "cells_run": len(todo),
             }
+            whole = _with_finished(plan, experiment, inline, placement)
+            whole = with_final_cells(whole, prepared, experiment.backbones)
             with next_state(store) as staged:
-                write_run(store, _with_finished(plan, experiment, inline, placement), prepared, head, staged)
+                write_run(dataclasses.replace(inline, plan=whole), prepared, head, staged)
+                hide_local_folders(staged)
                 write_results(staged, registry)
             write_origin(store.folder, spec, sources.data)
             return load_run(store.folder)
@@ -145,6 +153,17 @@ def _scorer(spec: Protocol, placement: Placement, device: str | None, batch_size
         return Scorer("cuda", spec.precision, batch_size, spec.compile)
     precision = "bf16" if placement.gpus and spec.precision == "auto" else spec.precision
     return Scorer("cpu", precision, batch_size, spec.compile)
+
+
+def _final_cells_to_compute(
+    executor: InlineExecutor, mine: Sequence[Cell], reasons: Mapping[Cell, str], placement: Placement
+) -> dict[Cell, str]:
+    """A row's final cell goes to the shard that has its first cell, and is computed again whenever that one is."""
+    plan = executor.plan
+    finals = [cell for cell in plan.finals if plan.cells_of(cell.row)[0] in mine]
+    stale = {cell: reasons[first] for cell in finals if (first := plan.cells_of(cell.row)[0]) in reasons}
+    others = [cell for cell in finals if cell not in stale and executor.applies(cell)]
+    return stale | reuse.to_compute(executor, others, placement)
 
 
 def _execute(executor: InlineExecutor, todo: list[Cell], placement: Placement) -> Plan:

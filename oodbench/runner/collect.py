@@ -3,7 +3,7 @@
 import dataclasses
 import platform
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -13,10 +13,11 @@ import pandas as pd
 
 from oodbench.data.assembly import Prepared
 from oodbench.data.splits import ROLES, Fold
-from oodbench.runner import heatmaps, pictures
+from oodbench.runner import exportable, heatmaps, pictures
 from oodbench.runner.entries import Row
-from oodbench.runner.executors.inline import HOLDOUT, LEFT_OUT
+from oodbench.runner.executors.inline import HOLDOUT, LEFT_OUT, InlineExecutor
 from oodbench.runner.plan import Cell, Plan
+from oodbench.runner.threshold_samples import Exposure, count_parts
 from oodbench.stats.breakdown import BY
 from oodbench.stats.estimates import ID_SET
 from oodbench.stats.mistakes import WRONG
@@ -34,20 +35,22 @@ class Finished:
     cell: Cell
     arrays: Mapping[str, np.ndarray]
     info: Mapping[str, Any]
+    exposure: Exposure
 
 
-def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str, Any], target: RunStore) -> None:
-    """Reads the cells from `store`, and writes the tables and run.json into `target`.
+def write_run(executor: InlineExecutor, prepared: Prepared, head: Mapping[str, Any], target: RunStore) -> None:
+    """Reads the cells of the executor's plan, and writes the tables and run.json into `target`.
 
     A row that failed for one seed or fold has no scores at all: a mean over the rest would flatter it.
     """
+    plan = executor.plan
     tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
     backbones: dict[str, Any] = {}
     described = []
     with_maps: list[Cell] = []
     for row in plan.rows:
         cells = [] if row.failure or row.skipped else plan.cells_of(row)
-        finished = [Finished(cell, *content) for cell in cells if (content := store.read_cell(cell.key))]
+        finished = list(_read(executor, cells))
         if len(finished) < len(cells):
             row, finished = dataclasses.replace(row, failure="another run removed one of its cells; run it again"), []
         for one in finished:
@@ -58,15 +61,19 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
         if plan.protocol.data.table and finished:
             first_seed = [(plan.fold_of(one.cell), one.arrays) for one in finished if one.cell.seed == row.seeds[0]]
             tables["gallery"].append(heatmaps.worst_cases(first_seed).assign(detector=row.name))
-        described.append(_describe_row(row, finished))
+        finals = [cell for cell in plan.finals if finished and cell.row.name == row.name and executor.applies(cell)]
+        for one in _read(executor, finals):
+            tables["final_fit"].append(exportable.scores_of_final(plan, one.cell, one.arrays))
+        described.append(_describe_row(plan, row, finished) | _about_thresholds(plan, prepared, finished))
     for name in ("scores", "calibration", "diagrams"):
         types = _DIAGRAM_TYPES if name == "diagrams" else {**_SCORE_TYPES, "group": np.int64}
         parts = tables[name] or [pd.DataFrame(columns=list(types))]
         target.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
-    if tables["gallery"]:
-        target.write_table("gallery", pd.concat(tables["gallery"], ignore_index=True))
+    for name in ("gallery", "final_fit"):
+        if tables[name]:
+            target.write_table(name, pd.concat(tables[name], ignore_index=True))
     if tables["scores"] and plan.protocol.input.kind == "image":
-        pictures.write_pictures(store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
+        pictures.write_pictures(executor.store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
     target.write_record(
         {
             **head,
@@ -83,6 +90,25 @@ def write_run(store: RunStore, plan: Plan, prepared: Prepared, head: Mapping[str
             "versions": _versions(plan),
         }
     )
+
+
+def _read(executor: InlineExecutor, cells: Sequence[Cell]) -> Iterator[Finished]:
+    """Yields those of the cells whose files are there."""
+    for cell in cells:
+        if stored := executor.store.read_cell(cell.key):
+            arrays, info = stored
+            yield Finished(cell, arrays, info, executor.exposure(cell, info))
+
+
+def _about_thresholds(plan: Plan, prepared: Prepared, finished: Sequence[Finished]) -> dict[str, Any]:
+    """Returns why a row has no threshold, and why `export` would refuse each fold of its first seed."""
+    if not finished:
+        return {}
+    held_out = [one for one in finished if not one.info.get("left_out")]
+    reasons = (one.exposure.why_no_threshold(plan.fold_of(one.cell)) for one in held_out)
+    first_seed = [one for one in finished if one.cell.seed == finished[0].cell.seed]
+    obstacles = [exportable.obstacle(plan, prepared, one.cell, one.exposure, one.info) for one in first_seed]
+    return {"no_threshold": next(filter(None, reasons), ""), "export_obstacles": obstacles}
 
 
 def _versions(plan: Plan) -> dict[str, str]:
@@ -106,7 +132,10 @@ def _add_tables(tables: dict[str, list[pd.DataFrame]], fold: Fold, finished: Fin
             table[WRONG] = pd.array(wrong, dtype="boolean")
         if samples.details and samples.details.features:
             table["feature"] = np.array(samples.details.features)[samples.details.feature]
-        tables["calibration" if name == HOLDOUT else "scores"].append(table)
+        if name == HOLDOUT:
+            tables["calibration"].append(table[finished.exposure.is_new(fold)])
+        else:
+            tables["scores"].append(table)
         if (points := arrays.get(f"diagram/{name}")) is not None:
             table = pd.DataFrame({"detector": cell.row.name, "set": name, "x": points[:, 0], "y": points[:, 1]})
             if info["diagram"]["kind"] == "curve":
@@ -118,7 +147,12 @@ def _add_tables(tables: dict[str, list[pd.DataFrame]], fold: Fold, finished: Fin
         tables["calibration"].append(pd.DataFrame(columns | scores))
 
 
-def _describe_row(row: Row, finished: Sequence[Finished]) -> dict[str, Any]:
+def _calibration_parts(fold: Fold, finished: Finished) -> int:
+    left_out = count_parts(fold.train) if finished.info.get("left_out") else 0
+    return count_parts(fold.holdout[finished.exposure.is_new(fold)]) + left_out
+
+
+def _describe_row(plan: Plan, row: Row, finished: Sequence[Finished]) -> dict[str, Any]:
     kept = ("fit_seconds", "score_seconds", "hardware", "tuned", "pixel_metrics", "used_holdout", "left_out")
     return {
         "name": row.name,
@@ -137,6 +171,7 @@ def _describe_row(row: Row, finished: Sequence[Finished]) -> dict[str, Any]:
         "cells": [
             {"seed": one.cell.seed, "fold": one.cell.fold, "key": one.cell.key}
             | {"scored": sum(len(values) for name, values in one.arrays.items() if name.startswith("scores/"))}
+            | {"calibration_parts": _calibration_parts(plan.fold_of(one.cell), one)}
             | {name: one.info[name] for name in kept if name in one.info}
             for one in finished
         ],

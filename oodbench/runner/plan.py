@@ -13,7 +13,7 @@ from oodbench.errors import InputError, describe
 from oodbench.protocol.schema import Protocol
 from oodbench.runner.backbones import Backbones, access_of
 from oodbench.runner.entries import Row
-from oodbench.stats.thresholds import least_samples
+from oodbench.runner.threshold_samples import Exposure, with_reserve
 from oodbench.store import keys
 
 
@@ -30,9 +30,13 @@ class Cell:
     made_from: Mapping[str, str] = field(default_factory=dict)  # the key's parts, by what a user would call them
     shots: int | None = None
     leaves_one_out: bool = False  # its training samples are scored too, for the threshold
+    final_fold: Fold | None = None  # of the fit that `export` writes, which is on no leaderboard
+    if_reads_holdout: bool | None = None  # a final cell is computed only if its row turns out to do so, or not to
 
     @property
     def title(self) -> str:
+        if self.final_fold:
+            return f"{self.row.name} (seed {self.seed}, the fit for export)"
         if self.folds > 1:
             return f"{self.row.name} (seed {self.seed}, fold {self.fold})"
         return f"{self.row.name} (seed {self.seed})"
@@ -49,17 +53,20 @@ class Plan:
     folds: tuple[Fold, ...]
     rows: tuple[Row, ...]
     cells: tuple[Cell, ...]
+    finals: tuple[Cell, ...] = ()  # see `final_cells`
 
     def cells_of(self, row: Row) -> list[Cell]:
         return [cell for cell in self.cells if cell.row.name == row.name]
 
     def fold_of(self, cell: Cell) -> Fold:
         """Returns the cell's fold, with the training samples that its seed draws."""
-        return self.folds[cell.fold].with_shots(cell.shots, cell.seed)
+        fold = cell.final_fold or self.folds[cell.fold]
+        return fold.with_shots(cell.shots, cell.seed)
 
 
 def make_plan(protocol: Protocol, folds: Sequence[Fold], rows: Sequence[Row], backbones: Backbones) -> Plan:
     """Fetches the weights that the rows name, since their content is part of the keys. Trains nothing."""
+    folds = [with_reserve(fold, protocol) for fold in folds]
     planned: list[Row] = []
     cells: list[Cell] = []
     for row in rows:
@@ -89,24 +96,37 @@ def missing_weights(row: Row, backbones: Backbones) -> list[str]:
     return [*(f"{file.repo}/{file.name} from the Hugging Face hub" for file in files), *urls]
 
 
+def final_cell(row: Row, seed: int, fold: Fold, leaves_one_out: bool, protocol: Protocol, backbones: Backbones) -> Cell:
+    """Returns the cell of the fit that `export` writes. `row` is one of a plan's."""
+    if reason := _reason_to_skip(row, protocol, [fold], backbones):
+        raise InputError(f"too little is left beside the calibration part: {reason}.")
+    _check_tuning(row, [fold])
+    cell = _cell(row, seed, fold, False, leaves_one_out, backbones)
+    return dataclasses.replace(cell, final_fold=fold)
+
+
 def _cells(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backbones) -> Iterator[Cell]:
+    for seed in row.seeds:
+        for index, fold in enumerate(folds):
+            leaves_one_out = Exposure.of(row, backbones.declared, protocol, fold).leaves_one_out(fold, row.shots)
+            diagram = row.entry.diagram and seed == row.seeds[0] and index == 0
+            cell = _cell(row, seed, fold, diagram, leaves_one_out, backbones)
+            yield dataclasses.replace(cell, fold=index, folds=len(folds))
+
+
+def _cell(row: Row, seed: int, whole: Fold, diagram: bool, leaves_one_out: bool, backbones: Backbones) -> Cell:
+    fold = whole.with_shots(row.shots, seed)
     identities = [backbones.identities.of(detector) for detector in row.detectors]
+    with about(f"detectors.{row.entry.title}"):
+        fits = tuple(fit_key(row, detector, seed, fold, backbones) for detector in row.detectors)
+    variant_key = keys.variant(fits, identities)
+    key = keys.cell(variant_key, fold, bool(row.entry.tune), diagram, leaves_one_out)
     made_from = {"its code or parameters": " ".join(identities), "the precision": backbones.scorer.precision}
     made_from |= {f"the backbone {name}": backbones.identity(name) for name in row.backbones}
     made_from |= {f"the version of {name}": version for name, version in row.libraries.items()}
-    for seed in row.seeds:
-        for index, whole in enumerate(folds):
-            fold = whole.with_shots(row.shots, seed)
-            too_few_held = len(fold.holdout) < least_samples(protocol.false_alarm)
-            leaves = protocol.data.leave_one_out or (row.shots is not None and too_few_held)
-            diagram = row.entry.diagram and seed == row.seeds[0] and index == 0
-            with about(f"detectors.{row.entry.title}"):
-                fits = tuple(fit_key(row, detector, seed, fold, backbones) for detector in row.detectors)
-            variant_key = keys.variant(fits, identities)
-            key = keys.cell(variant_key, fold, bool(row.entry.tune), diagram, leaves)
-            parts = made_from | keys.data_of(fold) | {"whether it draws the diagram": str(diagram)}
-            parts["whether it leaves one out"] = str(leaves)
-            yield Cell(row, seed, index, key, diagram, len(folds), fits, variant_key, parts, row.shots, leaves)
+    made_from |= keys.data_of(fold)
+    made_from |= {"whether it draws the diagram": str(diagram), "whether it leaves one out": str(leaves_one_out)}
+    return Cell(row, seed, 0, key, diagram, 1, fits, variant_key, made_from, row.shots, leaves_one_out)
 
 
 def fit_key(row: Row, detector: Detector, seed: int, fold: Fold, backbones: Backbones) -> str:

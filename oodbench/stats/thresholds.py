@@ -10,7 +10,7 @@ from oodbench.errors import InputError
 
 
 def least_samples(false_alarm: float) -> int:
-    """Returns how many held-out samples a threshold for this rate needs."""
+    """Returns how many held-out parts a threshold for this rate needs."""
     return math.ceil(round(1 / false_alarm, 9)) - 1
 
 
@@ -21,26 +21,47 @@ def supported_rate(samples: int, false_alarm: float) -> float:
     return math.ceil(100 / (samples + 1)) / 100 if samples < 100 else 1 / (samples + 1)
 
 
-def conformal_threshold(good: np.ndarray, false_alarm: float) -> float:
-    """Returns a threshold that a new good sample exceeds with a probability of at most `false_alarm`."""
-    if len(good) < least_samples(false_alarm):
+def part_weights(groups: np.ndarray) -> np.ndarray:
+    """Returns a weight for each sample, such that the samples of each part together weigh 1."""
+    _, membership, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return 1 / sizes[membership]
+
+
+def conformal_threshold(good: np.ndarray, false_alarm: float, groups: np.ndarray | None = None) -> float:
+    """Returns a threshold that an image of a new good part exceeds with a probability of at most `false_alarm`.
+
+    `groups` says which part each score belongs to. Every part has one vote, which its images share, and one more vote
+    stands for the new part (Lee, Barber and Willett's hierarchical conformal prediction).
+    """
+    weights = np.ones(len(good)) if groups is None else part_weights(groups)
+    parts = round(weights.sum())
+    if parts < least_samples(false_alarm):
         raise InputError(
-            f"{len(good)} held-out good samples cannot set a {false_alarm * 100:g}% threshold: "
+            f"{_counted(len(good), parts, 'good')} cannot set a {false_alarm * 100:g}% threshold: "
             f"{least_samples(false_alarm)} is the least that can support it. "
-            f"These support {supported_rate(len(good), false_alarm) * 100:.3g}% at best."
+            f"These support {supported_rate(parts, false_alarm) * 100:.3g}% at best."
         )
-    rank = math.ceil(round((len(good) + 1) * (1 - false_alarm), 9))
-    return float(np.sort(good)[rank - 1])
+    order = np.argsort(good)
+    votes = np.cumsum(weights[order])
+    rank = np.searchsorted(votes, (parts + 1) * (1 - false_alarm) - 1e-7)
+    return float(good[order[rank]])
 
 
-def recall_threshold(bad: np.ndarray, recall: float) -> float:
-    """Returns a threshold that a new bad sample exceeds with a probability of at least `recall`."""
-    if len(bad) < least_samples(1 - recall):
+def recall_threshold(bad: np.ndarray, recall: float, groups: np.ndarray | None = None) -> float:
+    """Returns a threshold that an image of a new bad part exceeds with a probability of at least `recall`."""
+    parts = len(bad) if groups is None else len(np.unique(groups))
+    if parts < least_samples(1 - recall):
         raise InputError(
-            f"{len(bad)} held-out bad samples cannot promise a recall of {recall * 100:g}%: "
+            f"{_counted(len(bad), parts, 'bad')} cannot promise a recall of {recall * 100:g}%: "
             f"{least_samples(1 - recall)} is the least that can support it."
         )
-    return float(np.nextafter(-conformal_threshold(-bad, 1 - recall), -np.inf))
+    return float(np.nextafter(-conformal_threshold(-bad, 1 - recall, groups), -np.inf))
+
+
+def _counted(samples: int, parts: int, label: str) -> str:
+    if parts == samples:
+        return f"{samples} held-out {label} samples"
+    return f"{parts} held-out {label} parts, whose {samples} images count once for each part,"
 
 
 def youden_threshold(good: np.ndarray, bad: np.ndarray) -> float:
@@ -78,16 +99,13 @@ class Rate:
         A threshold that was `tuned` to make few mistakes on these very samples gets a higher upper bound.
         """
         if tuned:
-            return self._two_sided(upper=0.99)
+            return self.two_sided(upper=0.99)
         if not self.events:
             return 0.0, 1 - 0.05 ** (1 / self.parts)
-        return self._two_sided()
+        return self.two_sided()
 
-    def expected(self) -> tuple[float, float, float]:
-        """Returns the mean rate on new samples and its interval, if the threshold is one of these samples' scores."""
-        return (self.events + 1) / (self.samples + 1), *self._two_sided()
-
-    def _two_sided(self, upper: float = 0.975) -> tuple[float, float]:
+    def two_sided(self, upper: float = 0.975) -> tuple[float, float]:
+        """Returns Clopper and Pearson's interval, also if there was no mistake."""
         wrong, right = self.value * self.parts, (1 - self.value) * self.parts
         low = special.betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
         high = special.betaincinv(wrong + 1, right, upper) if right else 1.0

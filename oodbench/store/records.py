@@ -90,6 +90,7 @@ class CellRecord(Record):
     pixel_metrics: dict[str, float] = {}
     used_holdout: bool = False
     left_out: int = 0  # training samples that set the threshold too, each scored by a fit without it
+    calibration_parts: int = 0  # distinct parts among all the samples that set the threshold
 
 
 class RowRecord(Record):
@@ -107,6 +108,8 @@ class RowRecord(Record):
     notes: list[str]
     diagram: DiagramRecord | None
     cells: list[CellRecord]
+    no_threshold: str = ""  # why no samples may set one, and what would change that
+    export_obstacles: list[str] | None = None  # for each fold, why `export` would refuse it, or "". None if unknown
 
 
 class OriginRecord(Record):
@@ -119,6 +122,7 @@ class RunRecord(Record):
     name: str
     profile: str | None
     command: str  # empty if the run was started from Python
+    plugin_files: list[dict[str, Any]] = []  # of --plugin: each one's `path`, from `up` folders above the run directory
     notes: list[str]
     warnings: list[str] = []  # about the data
     seconds: float = 0

@@ -16,7 +16,7 @@ from oodbench.store.files import atomic, read_arrays, write_arrays, write_text
 from oodbench.store.records import FORMAT_VERSION, RowRecord, RunRecord
 from oodbench.store.state_files import finish_commit
 
-TABLES = ("scores", "calibration", "diagrams", "gallery", "pictures", "heat_maps")
+TABLES = ("scores", "calibration", "final_fit", "diagrams", "gallery", "pictures", "heat_maps")
 PAGE = "report.html"
 PAGE_START = "<!doctype html>\n<!-- Written by oodbench, which replaces this file. -->\n"
 _FILES = ("run.json", "results.csv", "leaderboard.md", *(f"{name}.parquet" for name in TABLES))

@@ -1,52 +1,82 @@
-// The `oodbench export` commands that aim at the rates of the present threshold.
+// The `oodbench export` commands nearest to the present threshold, each with what its card will say.
+// report/export_offers.py works out those figures.
 
-import { byId } from "report/dom";
-import { select, Tally } from "report/tally";
-import { count, shellWord, significant } from "report/text";
+import { byId, element } from "report/dom";
+import { count, percent, shellWord } from "report/text";
 
-/** Export takes neither 0 nor 1, so those become the nearest rate that this many samples can tell from them. */
-function aim(mistakes, samples) {
-  const least = 1 / (samples + 1);
-  return Number(significant(Math.max(least, Math.min(mistakes / samples, 1 - least)), 6));
+const OPTIONS = { false_alarm: "--false-alarm", recall: "--recall" };
+
+/** Returns the offer of a rule whose threshold lies nearest to this one. In a tie, that is the earlier offer. */
+function nearest(offers, rule, threshold) {
+  const distance = (offer) => Math.abs(offer.position - threshold);
+  const ofRule = offers.filter((offer) => offer.rule === rule);
+  return ofRule.reduce((best, offer) => (distance(offer) < distance(best) ? offer : best), ofRule[0]);
 }
 
-/** How many held-out samples a rate needs: `least_samples` of stats/thresholds.py. */
-function needed(rate) {
-  return count(Math.ceil(Number((1 / rate).toFixed(9))) - 1);
-}
-
-function command({ run, view, detector }, option, rate) {
-  const options = [option, significant(rate, 10), "--out", "model.ood"];
+function command({ run, view, detector }, offer) {
+  const options = offer ? [OPTIONS[offer.rule], String(offer.target)] : [];
+  options.push("--out", "model.ood");
   if (run.views.length > 1) options.push(`--fold=${view.name}`);
+  for (const { up, path } of run.pluginFiles) options.push("--plugin", "../".repeat(up ?? 0) + path);
   const looksLikeAnOption = detector.name.startsWith("-");
   const words = looksLikeAnOption ? [...options, "--", ".", detector.name] : [".", detector.name, ...options];
   return ["oodbench", "export", ...words].map(shellWord).join(" ");
 }
 
+function counted(rate, word) {
+  return `${percent(rate.value)}% (${count(rate.events)} of ${count(rate.samples)} ${word} samples)`;
+}
+
+function expected(rate, word) {
+  return `${percent(rate.value)}% expected, from ${count(rate.parts)} held-out ${word}`;
+}
+
+/** Says what the card of an offer will. */
+function outcome({ run }, offer) {
+  const [good, bad] = run.sides;
+  const units = (word) => `${word} ${good === "good" ? "parts" : "samples"}`;
+  const isRecall = offer.rule === "recall";
+  const alarms = isRecall ? counted(offer.falseAlarm, `held-out ${good}`) : expected(offer.falseAlarm, units(good));
+  const tested = offer.testedFalseAlarm ? `; on the test set, ${counted(offer.testedFalseAlarm, good)}` : "";
+  let misses = "unknown, for lack of real bad samples";
+  if (offer.miss) misses = isRecall ? expected(offer.miss, units(bad)) : counted(offer.miss, bad);
+  return `This gives the threshold ${offer.threshold}. False alarms: ${alarms}${tested}. Misses: ${misses}.`;
+}
+
+function introduction({ run, view, scale }) {
+  const place = run.merged ? "the original run, with the row's name there" : "the run";
+  const sentences = [`Run a command in the directory of ${place}.`];
+  if (run.pluginFiles.some(({ up }) => up === null)) sentences.push("Put the folder before each plugin's file.");
+  if (!scale.offers.length) {
+    sentences.push("Export has to fit this row again, so only its card can give the threshold and the rates.");
+    return sentences.join(" ");
+  }
+  sentences.push("Of the rates that the held-out samples support, it has the one nearest to the line under Threshold.");
+  if (view.folds > 1) {
+    sentences.push(
+      "The bundle holds one more fit, so its threshold is on that fit's own scale, and its rates are from",
+    );
+    sentences.push("the parts that are new to that fit.");
+  }
+  return sentences.join(" ");
+}
+
 export function startExport(state) {
-  const { run } = state;
-  let unfiltered;
-  state.onSamples(() => {
-    const atTheStart = run.columns.map((column) => column.choices[0]);
-    unfiltered = new Tally(select(run, state.view, atTheStart), state.detector, state.scale);
-  });
+  const boxes = { false_alarm: byId("export-false-alarm"), recall: byId("export-recall") };
+  const outcomes = {};
+  for (const [rule, box] of Object.entries(boxes)) {
+    outcomes[rule] = element("p", { id: `${box.id}-gives` });
+    box.after(outcomes[rule]);
+  }
   state.onThreshold(() => {
-    byId("commands").hidden = state.detector.external;
-    if (state.detector.external) {
-      byId("about-export").textContent = "These scores come from another tool, so there is nothing to export.";
-      return;
+    const { scale, cut } = state;
+    byId("commands").hidden = Boolean(scale.obstacle);
+    byId("about-export").textContent = scale.obstacle || introduction(state);
+    for (const [rule, box] of Object.entries(boxes)) {
+      const offer = nearest(scale.offers, rule, scale.thresholds[cut]);
+      box.hidden = Boolean(scale.obstacle) || (!offer && rule === "recall");
+      box.textContent = box.hidden ? "" : command(state, offer);
+      outcomes[rule].textContent = offer ? outcome(state, offer) : "";
     }
-    const falseAlarm = aim(unfiltered.falseAlarms(state.cut), unfiltered.good.size);
-    const miss = aim(unfiltered.misses(state.cut), unfiltered.bad.size);
-    byId("export-false-alarm").textContent = command(state, "--false-alarm", falseAlarm);
-    byId("export-recall").textContent = command(state, "--recall", 1 - miss);
-    byId("export-recall").hidden = !state.view.holdsBad;
-    const place = run.merged ? "the original run, with the row's name there" : "the run";
-    const recall = state.view.holdsBad
-      ? `, and ${needed(miss)} ${run.sides[1]} for --recall`
-      : `. This run holds out no ${run.sides[1]} samples, so --recall cannot be used`;
-    byId("about-export").textContent =
-      `To aim at the present threshold's rate on the unfiltered samples, run this in the directory of ${place}. ` +
-      `Held-out samples needed: ${needed(falseAlarm)} ${run.sides[0]} for --false-alarm${recall}.`;
   });
 }

@@ -71,7 +71,7 @@ function addSlider(state, area) {
     slider.ariaValueMax = tally.cuts - 1;
     slider.ariaValueNow = cut;
     const mistakes = `${count(tally.falseAlarms(cut))} false alarms, ${count(tally.misses(cut))} misses`;
-    slider.ariaValueText = `${significant(threshold)}: ${mistakes}`;
+    slider.ariaValueText = `${threshold}: ${mistakes}`;
   });
 }
 

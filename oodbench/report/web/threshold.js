@@ -3,7 +3,7 @@
 import { byId, fillSelect } from "report/dom";
 import { startHistogram } from "report/histogram";
 import { rateInterval } from "report/intervals";
-import { count, interval, percent, significant } from "report/text";
+import { count, interval, percent } from "report/text";
 
 function showRate(box, mistakes, side, word) {
   const parts = side.parts < side.size ? `, from ${count(side.parts)} parts` : "";
@@ -44,8 +44,9 @@ export function startThreshold(state) {
     const { cut, scale, tally } = state;
     const threshold = scale.thresholds[cut];
     const isCalibrated = scale.calibrated && cut === scale.start;
-    Object.assign(byId("threshold-value"), { textContent: significant(threshold), title: String(threshold) });
-    byId("threshold-origin").textContent = isCalibrated ? "set on held-out samples" : "picked on the test scores";
+    const calibrated = state.view.folds > 1 ? "the bundle's, on the folds' common scale" : "set on held-out samples";
+    Object.assign(byId("threshold-value"), { textContent: String(threshold), title: String(threshold) });
+    byId("threshold-origin").textContent = isCalibrated ? calibrated : "picked on the test scores";
     showRate(byId("false-alarms"), tally.falseAlarms(cut), tally.good, run.sides[0]);
     showRate(byId("misses"), tally.misses(cut), tally.bad, run.sides[1]);
   });

@@ -13,6 +13,7 @@ from oodbench import progress
 from oodbench.contract.detector import Detector
 from oodbench.data.samples import Samples
 from oodbench.data.splits import Fold
+from oodbench.engine import state
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.views import View
 from oodbench.errors import Skip, describe, is_full_disk
@@ -21,6 +22,8 @@ from oodbench.runner.backbones import Backbones, Member
 from oodbench.runner.fitter import Fitter
 from oodbench.runner.logs import Logs
 from oodbench.runner.plan import Cell, Group, Plan, sharing_fits
+from oodbench.runner.threshold_samples import Exposure
+from oodbench.stats.estimates import ID_SET
 from oodbench.stats.mistakes import WRONG
 from oodbench.store.run import RunStore
 
@@ -79,12 +82,28 @@ class InlineExecutor:
     def in_turn(self, cells: Sequence[Cell]) -> Iterator[Group]:
         """Announces and yields each group that shares a fit, less the cells of rows that have stopped by then."""
         done = 0
+        evaluated = sum(not cell.final_fold for cell in cells)
         for group in sharing_fits(cells):
-            if going := [cell for cell in group if cell.row.name not in self.stopped]:
+            going = [cell for cell in group if cell.row.name not in self.stopped and self.applies(cell)]
+            if going:
                 more = f" and {len(going) - 1} more on the same fit" if len(going) > 1 else ""
-                progress.say(f"[{done + 1}/{len(cells)}] {going[0].title}{more}")
+                count = "" if going[0].final_fold else f"[{done + 1}/{evaluated}] "
+                progress.say(f"{count}{going[0].title}{more}")
                 yield going
             done += len(group)
+
+    def applies(self, cell: Cell) -> bool:
+        """Returns False for a final cell whose row has turned out to need the other one."""
+        if cell.if_reads_holdout is None:
+            return True
+        first = self.plan.cells_of(cell.row)[0]
+        stored = self.store.read_cell(first.key)
+        return stored is None or self.exposure(first, stored[1]).read_holdout == cell.if_reads_holdout
+
+    def exposure(self, cell: Cell, info: Mapping[str, Any]) -> Exposure:
+        """Returns what a finished cell has seen of its fold. `info` is from the cell's file."""
+        fold = self.plan.fold_of(cell)
+        return Exposure.of(cell.row, self.backbones.declared, self.plan.protocol, fold, info["used_holdout"])
 
     def members(self, cell: Cell) -> list[Member]:
         return Fitter(self.plan, self.backbones).members(cell)
@@ -106,7 +125,9 @@ class InlineExecutor:
             return False
 
     def stop(self, cell: Cell, why: Stop) -> None:
-        self.stopped[cell.row.name] = why
+        """Ends the cell's row. A final cell is on no leaderboard, so its row goes on without it."""
+        if not cell.final_fold:
+            self.stopped[cell.row.name] = why
 
     @contextmanager
     def guard(self, *cells: Cell) -> Iterator[None]:
@@ -125,7 +146,12 @@ class InlineExecutor:
 
     def fit(self, cells: Group) -> list[Job]:
         """Returns a job for each cell that has not failed."""
-        fitter, first, jobs = Fitter(self.plan, self.backbones), cells[0], []
+        cells = [cell for cell in cells if self.applies(cell)]
+        if not cells:
+            return []
+        fitter = Fitter(self.plan, self.backbones)
+        first = cells[0]
+        jobs = []
         with self.guard(*cells):
             if first.row.entry.tune:
                 fitted, tuned = fitter.tune(first)
@@ -192,6 +218,12 @@ class InlineExecutor:
             "backbones": [self.backbones.facts(member, fold) for member in members],
             "hardware": self.backbones.scorer.hardware(),
         }
+        if cell.final_fold:
+            job.arrays.pop(f"maps/{ID_SET}", None)
+        try:
+            state.capture(fitted.detector, fitted.built)
+        except state.Unstorable as error:
+            job.info["unstorable"] = str(error)
         replay.record(cell, fitted, sets_of(fold), _scores_in(job.arrays))
         self.store.write_cell(cell.key, job.arrays, {**job.info, "made_from": cell.made_from})
 

@@ -1,0 +1,59 @@
+"""What `export` would make of a finished row: the scores that would set its threshold, or why there would be none."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oodbench.data.assembly import Prepared
+from oodbench.errors import InputError
+from oodbench.runner import final_fold
+from oodbench.runner.executors.inline import LEFT_OUT
+from oodbench.runner.final_fold import Demand
+from oodbench.runner.plan import Cell, Plan
+from oodbench.runner.threshold_samples import Exposure
+from oodbench.stats.estimates import ID_SET
+from oodbench.stats.thresholds import least_samples
+
+
+def obstacle(plan: Plan, prepared: Prepared, cell: Cell, exposure: Exposure, info: Mapping[str, object]) -> str:
+    """Returns why `export` would refuse the cell's row at the protocol's false-alarm rate, or "" if it would not."""
+    row = cell.row
+    if row.entry.use.startswith("python:") or not set(row.backbones) <= set(plan.protocol.backbones):
+        return "it was built from Python objects, and a bundle holds no code."
+    if unstorable := info.get("unstorable"):
+        return f"its fit cannot be stored without a pickle: {unstorable}."
+    demand = Demand(least_samples(plan.protocol.false_alarm))
+    try:
+        if prepared.parts and final_fold.cross_validates(plan.protocol):
+            final_fold.divide_table(prepared.parts, row, exposure, demand)
+        else:
+            final_fold.from_fixed_split(plan.folds[cell.fold], row, exposure, demand)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def plugin_file(plugin: Path, run: Path) -> dict[str, object]:
+    """Returns how a command in the run directory reaches a plugin, naming no folder that the user did not type.
+
+    `path` starts `up` folders above the run directory. `up` is None if the plugin lies elsewhere.
+    """
+    path = Path(plugin.name) if plugin.is_absolute() or ".." in plugin.parts else plugin
+    folders = [run.resolve(), *run.resolve().parents]
+    found = [up for up, folder in enumerate(folders) if (folder / path).resolve() == plugin.expanduser().resolve()]
+    return {"path": path.as_posix(), "up": found[0] if found else None}
+
+
+def scores_of_final(plan: Plan, cell: Cell, arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Returns the good and the really bad scores of a final cell, as rows of final_fit.parquet."""
+    fold = plan.fold_of(cell)
+    test = fold.tests[ID_SET]
+    table = pd.DataFrame({"is_ood": test.is_ood, "score": arrays[f"scores/{ID_SET}"], "group": test.samples.groups})
+    if plan.protocol.data.table and plan.protocol.data.table.made_up_defects:
+        table = table[~test.is_ood]
+    if len(arrays.get(LEFT_OUT, ())):
+        left_out = pd.DataFrame({"is_ood": False, "score": arrays[LEFT_OUT], "group": fold.train.groups})
+        table = pd.concat([table, left_out])
+    return table.assign(detector=cell.row.name, seed=cell.seed)

@@ -27,7 +27,7 @@ def drafted(cli, *arguments):
 
 
 def test_four_commands(cli, stages):
-    folders(OK=60, scratch=6, dent=4)
+    folders(OK=130, scratch=6, dent=4)
     protocol, printed = drafted(cli, "parts", "--group-pattern", "^(p\\d+)_")
     assert (protocol.data.table.good, protocol.data.table.bad) == (["ok"], ["dent", "scratch"])
     assert "60 good (ok)" in printed
@@ -43,7 +43,7 @@ def test_four_commands(cli, stages):
 
 
 def test_only_good_images(cli):
-    folders(good=50)
+    folders(good=70)
     assert drafted(cli, "parts/good")[0].data.table.made_up_defects
     entry = {"use": "autoencoder", "params": {"training": {"steps": 20}}}
     result = oodbench.run("sub/p.yaml", overrides={"detectors": [entry]}, quiet=True)
@@ -75,7 +75,7 @@ def test_it_does_not_guess(cli, names, message):
 
 
 def test_near_duplicates_are_kept_together(cli):
-    folders(good=40, bad=10)
+    folders(good=70, bad=10)
     assert "near-duplicates" not in drafted(cli, "parts")[1]
     Image.open("parts/good/p1_2.png").point(lambda value: 1.6 * value).save("parts/good/z.jpg", quality=90)
     protocol, printed = drafted(cli, "parts", "--force")
@@ -83,7 +83,7 @@ def test_near_duplicates_are_kept_together(cli):
     entry = {"use": "autoencoder", "params": {"training": {"steps": 1}}}
     scores = oodbench.run("sub/p.yaml", overrides={"detectors": [entry]}, quiet=True).scores.set_index("sample")
     assert scores["group"]["good/z.jpg"] == scores["group"]["good/p1_2.png"]
-    assert scores["group"].nunique() == 50
+    assert scores["group"].nunique() == 80
 
 
 def test_tables_and_mvtec(cli, rows, prints, mvtec):

@@ -158,7 +158,7 @@ def test_visas_split_table(cli, given):
 
 def test_unlabelled_images_are_never_bad(cli, toy):
     write({"good/{n}.png": "good", "dent/{n}.png": "bad", "unsorted/{n}.png": "", "later/{n}.png": "", "{n}.png": ""})
-    assert "Does 'unsorted' mean" in cli("init", "set", "--good", "good")[2]
+    assert "And unsorted?" in cli("init", "set", "--good", "good")[2]
     assert "12 unlabelled" in cli("init", "set", "--good", "good", "--unlabelled", "unsorted,later")[1]
     assert labels_of("set.yaml").is_bad.sum() == 4
     toy["data"] = {"table": {"path": "set", "good": "good", "unlabelled": "later"}, "folds": 2}

@@ -9,7 +9,7 @@ import pytest
 
 import oodbench
 from conftest import HEADER, prepared
-from oodbench.data.part_names import doubts
+from oodbench.data.part_names import placeholder_notes
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -35,18 +35,17 @@ def test_three_planes_are_one_image_to_a_colour_bundle(run, toy):
 
 
 @pytest.mark.parametrize("twin", ["A 12", "A12", "a_12", "A – 12", "A--12"])
-def test_a_part_typed_two_ways_stays_two_with_a_warning(toy, rows, twin):
+def test_a_part_typed_two_ways_is_one(toy, rows, twin):
     rows[:2] = rows[0].replace(",0000,", ",A-12,"), rows[1].replace(",0000,", f",{twin},")
     Path("labels.csv").write_text("\n".join([HEADER, *rows]), "utf-8")
     data = prepared(toy)
-    assert len(np.unique(data.parts.whole.groups)) == 42
-    assert f"'A-12' and '{twin}' differ only in spaces or dashes" in data.notes[0]
+    assert len(np.unique(data.parts.whole.groups)) == 41
 
 
 @pytest.mark.parametrize("name", ["None", "NA", "n/a", "null", "-", "#N/A"])
 def test_no_name_is_no_part(name):
-    (warning,) = doubts(["7", name, name, "Nathan", "nathan"])
-    assert f"'{name}' looks like a missing part name, but its 2 rows" in warning
+    (warning,) = placeholder_notes(["7", name, name, "Nathan", "nathan"])
+    assert f"'{name}' looks like a missing part name. Its 2 rows" in warning
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow such names")

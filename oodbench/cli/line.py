@@ -77,9 +77,9 @@ def evaluate(
     bundle: BundleFile,
     labelled: Annotated[Path, Argument(help="A folder of good and bad images, or a table of labels, as for init.")],
     out: Annotated[Path | None, Option(help="Also write each image's verdict and label to this CSV file.")] = None,
-    good: Good = "",
-    bad: Bad = "",
-    unlabelled: Unlabelled = "",
+    good: Good = None,
+    bad: Bad = None,
+    unlabelled: Unlabelled = None,
     group_pattern: GroupPattern = None,
     file_column: FileColumn = None,
     label_column: LabelColumn = None,
@@ -172,7 +172,7 @@ def update(
     plugins: Plugins = None,
     device: Device = None,
 ) -> None:
-    """Teach a bundle new images without the original data, and set its threshold again."""
+    """Teach a bundle new images without the original data."""
     from oodbench.deploy import card, updating
 
     images = {"good": good or (), "bad": bad or (), "calibrate_on": calibrate_on or ()}

@@ -36,14 +36,17 @@ GroupColumn = Annotated[
     str | None, Option(metavar="NAME", help="The table's column that says which part an image shows, if not found.")
 ]
 BundleFile = Annotated[Path, Argument(help="A bundle from `oodbench export`.")]
-Good = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean good.")]
-Bad = Annotated[str, Option(metavar="A,B", help="The labels or subfolders that mean bad. Default: the rest.")]
-Unlabelled = Annotated[str, Option(metavar="A,B", help="Labels or subfolders to leave out.")]
+Good = Annotated[
+    list[str] | None, Option(metavar="A,B", help="The labels or subfolders that mean good; may be repeated.")
+]
+Bad = Annotated[list[str] | None, Option(metavar="A,B", help="Those that mean bad, if their names do not say so.")]
+Unlabelled = Annotated[list[str] | None, Option(metavar="A,B", help="Those to leave out.")]
 GroupPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
 ]
 
 
-def listed(text: str) -> list[str]:
-    """Returns the words of an option such as `a,b`."""
+def listed(given: str | list[str] | None) -> list[str]:
+    """Returns the words of an option such as `a,b`, from every time that it was given."""
+    text = given if isinstance(given, str) else ",".join(given or ())
     return [word.strip() for word in text.split(",") if word.strip()]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oodbench.contract.dataset import Archive, Records
-from oodbench.data import crossvalidation, decoding, depth
+from oodbench.data import crossvalidation, decoding, depth, leaks
 from oodbench.data.downloading import address
 from oodbench.data.framing import located_input
 from oodbench.data.labels import find_labels
@@ -162,6 +162,8 @@ def _cross_validation(
     parts = Parts(labels, table, protocol.input, protocol.data.keep_folds)
     warnings = depth.warnings(parts.labels.files, protocol.input)
     try:
+        leaks.refuse_contrary_labels(parts)
+        leaks.refuse_unnamed_parts(parts)
         divisions = crossvalidation.divide(parts, protocol.data)
     except InputError as error:  # images that keep few grey levels can come out identical
         raise InputError(" Also, ".join([str(error), *warnings])) from error

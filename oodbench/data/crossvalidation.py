@@ -66,13 +66,17 @@ def _stratified(rows: TestSet, data: Data, counts: dict[str, int]) -> list[Divis
 def _own_split(parts: Parts) -> list[Division]:
     labels, groups = parts.labels, parts.whole.groups
     tested, category = labels.columns["split"] == "test", labels.indices("category")
-    if len(both := np.flatnonzero(tested & np.isin(groups, groups[~tested]))):
-        twin = labels.ids[~tested & (groups == groups[both[0]])][0]
-        raise labels.table.error(int(both[0]), f"it is tested, and {twin} of the same part or image is trained on")
+    is_used = ~parts.across_split
+    if not (is_used.all() or parts.spec.separate_split):
+        row = int(np.argmax(tested & np.isin(groups, groups[~tested])))
+        twin = labels.ids[~tested & (groups == groups[row])][0]
+        remedy = "Add `separate_split: true` to keep each such part on one side"
+        raise labels.table.error(row, f"it is tested, and {twin} of the same part or image is trained on. {remedy}")
     divisions = []
     for index, name in enumerate(labels.names("category") or ["0"]):
-        rest = np.flatnonzero(~tested & (category == index))
-        divisions.append(Division(name, rest, rest[:0], np.flatnonzero(tested & (category == index))))
+        own = is_used & (category == index)
+        rest = np.flatnonzero(own & ~tested)
+        divisions.append(Division(name, rest, rest[:0], np.flatnonzero(own & tested)))
     return divisions
 
 

@@ -1,12 +1,16 @@
 """Looks at the values that a source's images use, where those are deeper than 8 bits."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from oodbench.contract.dataset import Records
 from oodbench.data import image_files
+from oodbench.data.labels import find_labels
 from oodbench.data.levels import Span, Values
+from oodbench.data.sources import Missing, Sources
 from oodbench.errors import InputError, describe
-from oodbench.protocol.schema import Input
+from oodbench.protocol.schema import Input, Protocol
 
 LOOKED_AT = 16  # images of a source, in a run
 
@@ -27,6 +31,36 @@ def span_of(items: Sequence[Any], spec: Input, most: int | None = LOOKED_AT) -> 
         return Span.of(read(range(0, len(items), max(1, len(items) // most) if most else 1)), spec)
     except (OSError, ValueError) as error:
         raise InputError(f"{current} cannot be read: {describe(error)}") from error
+
+
+def with_scale(protocol: Protocol, sources: Sources) -> Protocol:
+    """Returns the protocol with the `bits` or `range` that its own files need, if it mentions neither key.
+
+    A run records both keys, so whatever is made of the run later keeps its scale.
+    """
+    spec = protocol.input
+    if spec.kind != "image" or spec.model_fields_set & {"bits", "range"}:
+        return protocol
+    try:
+        spans = [span for items in _own_images(protocol, sources) if (span := span_of(items, spec, most=None))]
+    except InputError:  # reported when the data is read
+        return protocol
+    if not spans:
+        return protocol
+    span = Span(min(one.least for one in spans), max(one.most for one in spans), spans[0].example)
+    return protocol.model_copy(update={"input": spec.model_copy(update=span.setting())})
+
+
+def _own_images(protocol: Protocol, sources: Sources) -> list[Sequence[Any]]:
+    """Returns the images of a table, or of each source that has a path."""
+    if table := protocol.data.table:
+        return [] if table.generator else [list(dict.fromkeys(find_labels(table, sources.data).files))]
+    images = []
+    for source in protocol.data.sources().values():
+        with suppress(Missing):
+            if source.path and isinstance(found := sources.find(source), Records) and len(found.items):
+                images.append(found.items)
+    return images
 
 
 def warnings(items: Sequence[Any], spec: Input) -> list[str]:

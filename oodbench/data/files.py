@@ -10,12 +10,21 @@ from oodbench.contract.dataset import Records
 from oodbench.data.mask_files import masks_beside
 from oodbench.data.tables import normalise, read_table, read_text
 from oodbench.errors import InputError
+from oodbench.protocol import file_kinds
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
+# What operating systems and network drives keep beside a user's files: thumbnails, deleted files and snapshots.
+_LITTER = re.compile(
+    r"\..*|__MACOSX|@eaDir|@__thumb|@Recycle|@Recently-Snapshot|@Transcode|@tmp|#recycle|[#~]snapshot|\$RECYCLE\.BIN"
+    r"|RECYCLER|System Volume Information|lost\+found|Network Trash Folder|Temporary Items|_?thumbnails|_thumbs"
+    r"|SYNO(PHOTO|FILE)[_:]THUMB.*|AlbumArt.*\.jpg",
+    re.IGNORECASE,
+)
+
 
 def find_images(folder: Path, deep: bool = True) -> tuple[list[Path], list[Path]]:
-    """Returns the images below `folder` in a fixed order, and the files that are not images or are hidden."""
+    """Returns the images below `folder` in a fixed order, and the files that are not images or are litter."""
     images: list[Path] = []
     skipped: list[Path] = []
     visited = set()
@@ -29,15 +38,28 @@ def find_images(folder: Path, deep: bool = True) -> tuple[list[Path], list[Path]
 
 
 def is_image(relative: Path) -> bool:
-    """Returns whether a path within a folder has an image's suffix, and is not hidden."""
-    hidden = any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
-    return relative.suffix.lower() in IMAGE_SUFFIXES and not hidden
+    """Returns whether a path within a folder has an image's suffix, and is no litter."""
+    return relative.suffix.lower() in IMAGE_SUFFIXES and not is_litter(relative)
+
+
+def is_litter(relative: Path) -> bool:
+    """Returns whether a path within a folder is hidden, or was put there by a system and not by a user."""
+    return any(map(_LITTER.fullmatch, relative.parts))
 
 
 def refuse_dangling_links(paths: Iterable[Path]) -> None:
     for path in paths:
-        if not path.name.startswith(".") and path.is_symlink() and not path.exists():
+        if not is_litter(Path(path.name)) and path.is_symlink() and not path.exists():
             raise InputError(f"{readable(str(path))} is a link to {path.readlink()}, which does not exist.")
+
+
+def no_images(folder: Path, others: Iterable[Path]) -> InputError:
+    """Returns the error for a folder without images, which names an archive or a video among its other files."""
+    message = f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})."
+    for file in others:
+        if not is_litter(file.relative_to(folder)) and (kind := file_kinds.of_file(file)):
+            return InputError(f"{message} {readable(file.name)} is {kind}.")
+    return InputError(message)
 
 
 def readable(name: str) -> str:
@@ -52,7 +74,7 @@ def read_folder(folder: Path) -> Records:
     masks = masks_beside(images)
     images, skipped = [image for image in images if image not in masks], [*masks, *skipped]
     if not images:
-        raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+        raise no_images(folder, skipped)
     relative = [image.relative_to(folder) for image in images]
     names = [readable(path.parts[0]) for path in relative] if all(len(path.parts) > 1 for path in relative) else None
     ids = [path.as_posix() for path in relative]

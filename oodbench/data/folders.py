@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from oodbench.data import label_words
-from oodbench.data.files import find_images, readable, refuse_dangling_links
+from oodbench.data.files import find_images, no_images, readable, refuse_dangling_links
 from oodbench.data.layouts import LAYOUTS, PLAIN, Layout, Rule
 from oodbench.data.mask_files import masks_beside, without_ending
 from oodbench.data.masks import read_mask
@@ -20,7 +20,7 @@ MASK_SEPARATOR = "|"  # between the masks of one image
 
 @dataclass
 class Folder:
-    """In a known layout the labels are good and bad; otherwise each is an image's first subfolder."""
+    """In a public set's layout the labels are good and bad; otherwise they are the names of subfolders."""
 
     table: Table
     layout: Layout
@@ -39,13 +39,13 @@ class _Image:
         return self.groups.get("kind", ""), self.groups.get("name", "")
 
 
-def read_parts_folder(folder: Path, plain: bool = False) -> Folder:
-    """Reads it in the first of `LAYOUTS` that it or its subfolders are in, unless `plain` is set."""
+def read_parts_folder(folder: Path, good: Sequence[str] = ("good",)) -> Folder:
+    """Reads it in the first of `LAYOUTS` that it or its subfolders are in, and that can give the `good` labels."""
     images, skipped = find_images(folder)
     refuse_dangling_links([*images, *skipped])
     if not images:
-        raise InputError(f"{folder} holds no images.")
-    layout, categories = (PLAIN, {folder: images}) if plain else _recognise(folder, images)
+        raise no_images(folder, skipped)
+    layout, categories = _recognise(folder, images, _layouts_for(folder, good))
     result = Folder(Table(folder, COLUMNS, [], []), layout, skipped=skipped)
     for category, files in categories.items():
         _add_category(result, category, files)
@@ -55,14 +55,25 @@ def read_parts_folder(folder: Path, plain: bool = False) -> Folder:
     return result
 
 
-def _recognise(folder: Path, images: Sequence[Path]) -> tuple[Layout, dict[Path, Sequence[Path]]]:
+def _layouts_for(folder: Path, good: Sequence[str]) -> Sequence[Layout]:
+    names = set(map(normalise, good))
+    if "good" in names:
+        return LAYOUTS
+    if names & {normalise(path.name) for path in folder.iterdir()}:
+        return ()
+    return [layout for layout in LAYOUTS if layout.own_labels]
+
+
+def _recognise(
+    folder: Path, images: Sequence[Path], layouts: Sequence[Layout]
+) -> tuple[Layout, dict[Path, Sequence[Path]]]:
     """Returns the layout, and the images of each category."""
     places: dict[Path, list[Path]] = {folder: list(images)}
     for image in images:
         if image.parent != folder:
             places.setdefault(folder / image.relative_to(folder).parts[0], []).append(image)
     names = {place: [_name(file, place) for file in files] for place, files in places.items()}
-    for layout in LAYOUTS:
+    for layout in layouts:
         signs = [re.compile(sign, re.IGNORECASE) for sign in layout.signs]
         found = [place for place in places if all(any(map(sign.match, names[place])) for sign in signs)]
         if found:
@@ -150,13 +161,16 @@ def _label(image: _Image, masks: Sequence[Path], layout: Layout) -> str | None:
         return "bad" if any(map(_marks_anything, masks)) else "good"
     if role != "named":
         return role
-    if layout is PLAIN:
+    if layout.own_labels:
         return kind
     if normalise(kind) in label_words.UNLABELLED:
         return None
     if normalise(kind) in label_words.GOOD:
         return "good"
-    return kind if label_words.may_mean_good(normalise(kind), ["good"]) else "bad"
+    if label_words.means_bad(normalise(kind)):
+        return "bad"
+    is_in_doubt = label_words.is_undecided(normalise(kind)) or label_words.may_mean_good(normalise(kind), ["good"])
+    return "bad" if image.rule.split == "test" and not is_in_doubt else kind  # these layouts name defects only there
 
 
 def _marks_anything(mask: Path) -> bool:

@@ -14,6 +14,7 @@ from tifffile import TiffFileError
 
 from oodbench.data import tiff
 from oodbench.data.levels import Values
+from oodbench.protocol import file_kinds
 from oodbench.protocol.schema import Input
 
 MAX_PIXELS = 80_000_000  # over all pages; up to four bands count as one
@@ -75,6 +76,9 @@ def _opened(item: Path | bytes) -> Iterator[IO[bytes]]:
             file.seek(0)
             if isinstance(error, Image.UnidentifiedImageError) and tiff.is_tiff(file):
                 raise ValueError("its colour model is not supported; save it as grey or RGB") from error
+            file.seek(0)
+            if kind := file_kinds.of_bytes(file.read(file_kinds.HEAD)):
+                raise ValueError(f"it is {kind}") from error
             raise ValueError("it is damaged, or not an image") from error
 
 

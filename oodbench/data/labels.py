@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oodbench.data import boxes, label_words
+from oodbench.data import boxes, label_words, part_names
 from oodbench.data.feature_rules import FeatureRules
 from oodbench.data.files import find_file, find_images, readable, refuse_dangling_links
 from oodbench.data.folders import COLUMNS, read_parts_folder
@@ -42,6 +42,12 @@ class Labels:
     by_columns: dict[str, np.ndarray] = field(default_factory=dict)  # those that results are broken down by
     layout: str = ""  # of a folder, if it is a known one
     root: Path = Path()  # what the files are relative to
+
+    def file_names(self) -> list[str]:
+        """Returns each row's file as the table names it."""
+        if "feature" not in self.columns:
+            return self.ids.tolist()
+        return [name.removesuffix(f"#{one}") for name, one in zip(self.ids, self.columns["feature"], strict=True)]
 
     def mask_files(self, row: int) -> list[Path]:
         first = self.masks[row] if self.masks else None
@@ -104,7 +110,7 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
     ]
     folder = None
     if path.is_dir():
-        folder = read_parts_folder(path, plain="good" not in map(normalise, spec.good))
+        folder = read_parts_folder(path, spec.good)
         table = folder.table
         if missing := [name for name in wanted if name not in table]:
             raise InputError(f"a folder has no column '{missing[0]}'. {suggest(missing[0], COLUMNS)}")
@@ -124,13 +130,16 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
     }
     if spec.feature:
         columns |= _features(table, spec.feature, FeatureRules(spec.model_dump()))
-    if spec.group:  # part numbers that differ in a dash or a space are different parts
-        columns["group"] = np.array([name.casefold() for name in table.text(spec.group)])
+    names = [readable(name.replace("\\", "/")) for name in table.text(spec.file)]
+    if spec.group:
+        columns["group"] = np.array(part_names.one_spelling(table.text(spec.group)))
     elif spec.group_pattern:
-        columns["group"] = _groups(table, spec.group_pattern, files)
+        columns["group"] = np.array(part_names.one_spelling(_groups(table, spec.group_pattern, files)))
+    elif spec.view_marks:
+        columns["group"] = np.array(part_names.without_marks(names, spec.view_marks))
     if spec.split:
         columns["split"] = _splits(table, spec.split)
-    ids = np.array([readable(name.replace("\\", "/")) for name in table.text(spec.file)], dtype=object)
+    ids = np.array(names, dtype=object)
     labels = Labels(table, ids + "#" + columns["feature"] if spec.feature else ids, files, is_bad, columns, root=root)
     labels.unlabelled, labels.by_columns = unlabelled, _by_columns(table, spec)
     if folder:
@@ -169,7 +178,10 @@ def _images(table: Table, column: str, root: Path) -> Path:
 
 
 def _splits(table: Table, column: str) -> np.ndarray:
-    splits = [SPLITS.get(normalise(cell)) for cell in table.text(column)]
+    """Validation rows are trained on if others are tested, and are otherwise the ones to test."""
+    cells = [normalise(cell) for cell in table.text(column)]
+    sides = SPLITS if "test" in cells else dict.fromkeys(SPLITS, "test") | {"train": "train"}
+    splits = [sides.get(cell) for cell in cells]
     if None in splits:
         row = splits.index(None)
         raise table.error(row, f"'{column}' should be train or test, not '{table.text(column)[row]}'")
@@ -235,20 +247,23 @@ def _is_bad(table: Table, spec: LabelTable) -> np.ndarray:
         known = f"{suggest(spec.good[0], set(labels))}{table.doubt(''.join(labels))}"
         raise InputError(f"no row of {table.path} has the label '{spec.good[0]}'. {known}")
     others = Counter(label for label in labels if label not in good)
-    bad = {normalise(label) for label in spec.bad} if spec.bad else {label for label, _ in others.most_common(1)}
+    bad = {normalise(label) for label in spec.bad or ()}
+    if not bad:
+        candidates = [label for label, _ in others.most_common() if not label_words.is_undecided(label)]
+        bad = set(candidates[:1])
     for index, label in enumerate(labels):
         if label not in good | bad:
-            known = f"neither good ({', '.join(sorted(good))}) nor bad ({', '.join(sorted(bad))})"
+            known = f"neither good ({', '.join(sorted(good))}) nor bad ({', '.join(sorted(bad)) or 'none'})"
             remedy = "correct it, or list it under `good`, `bad` or `unlabelled`"
             raise table.error(index, f"the label '{label}' is {known}; {remedy}")
     return np.array([label not in good for label in labels])
 
 
-def _groups(table: Table, pattern: str, files: list[Path]) -> np.ndarray:
+def _groups(table: Table, pattern: str, files: list[Path]) -> list[str]:
     found = [re.search(pattern, file.stem) for file in files]
     if None in found:
         raise table.error(found.index(None), f"the file's name does not match the group_pattern '{pattern}'")
-    return np.array([match[match.lastindex or 0].casefold() for match in found if match])
+    return [match[match.lastindex or 0] for match in found if match]
 
 
 def find_files(table: Table, column: str, root: Path, required: bool) -> list[Path | None]:

@@ -31,11 +31,14 @@ class Layout:
     signs: tuple[str, ...]
     rules: tuple[Rule, ...]
     split_table: str = ""  # has the columns `image` and `split`, and lies beside the categories
+    own_labels: bool = False  # the folders' names are the labels, and the protocol says which are good and bad
 
 
 _KIND, _NAME = r"(?P<kind>[^/]+)", r"(?P<name>.+)"
 _GOOD = "(good|ok|normal)"
-_TRAINING = Rule(rf"(train|validation|val)/{_KIND}/{_NAME}", "named", "train")
+_TRAIN = "(train|training)"
+_VALIDATION = "(val|valid|validation)"
+_TRAINING = Rule(rf"({_TRAIN}|{_VALIDATION})/{_KIND}/{_NAME}", "named", "train")
 
 LAYOUTS = (
     Layout(
@@ -106,6 +109,17 @@ LAYOUTS = (
         (Rule(r"train/\d+", "by_mask", "train"), Rule(r"test/\d+", "by_mask", "test")),
     ),
     Layout("KolektorSDD", (r"kos\d+/Part\d+_label$",), (Rule(r"(?P<group>kos\d+)/Part\d+", "by_mask"),)),
+    Layout(
+        "a classifier's data",
+        (f"{_TRAIN}/[^/]+/", f"({_VALIDATION}|test|testing)/[^/]+/"),
+        (
+            Rule(rf"([^/]+/)?(ground_truth|masks?)/{_KIND}/{_NAME}", "mask"),
+            Rule(rf"{_TRAIN}/{_KIND}/{_NAME}", "named", "train"),
+            Rule(rf"{_VALIDATION}/{_KIND}/{_NAME}", "named", "val"),
+            Rule(rf"(test|testing)/{_KIND}/{_NAME}", "named", "test"),
+        ),
+        own_labels=True,
+    ),
 )
 
 # Any other folder: each subfolder is a label.
@@ -117,4 +131,5 @@ PLAIN = Layout(
         Rule(rf"{_KIND}/{_NAME}", "named"),
         Rule(_NAME, "named"),
     ),
+    own_labels=True,
 )

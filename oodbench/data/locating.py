@@ -15,12 +15,14 @@ from oodbench.data import preprocess
 from oodbench.data.boxes import WHOLE
 from oodbench.data.crossvalidation import Division, make_fold
 from oodbench.data.parts import Parts
-from oodbench.data.splits import Fold
+from oodbench.data.splits import Fold, is_held_out
 from oodbench.errors import InputError, describe
 from oodbench.protocol.schema import READING_KEYS, Input
 from oodbench.stats.detection import mean_average_precision
 from oodbench.store import cache, keys
 from oodbench.store.files import read_arrays, write_arrays
+
+VALIDATION_SHARE = 0.15  # of the training parts, on which the locator's training is stopped
 
 
 def best_box(detections: np.ndarray, feature: int, confidence: float) -> np.ndarray | None:
@@ -38,7 +40,7 @@ class Locating:
     seed: int
 
     def fold(self, parts: Parts, division: Division) -> tuple[Fold, dict[str, Any]]:
-        """Returns the fold without the rows whose feature was not found, and the figures for the leaderboard."""
+        """Returns the fold, and the figures for the leaderboard. No detector sees a row whose feature was not found."""
         labels = parts.labels
         found = self._detect(self.fit(parts, division), labels.files, parts.inputs)
         boxes = [
@@ -56,23 +58,29 @@ class Locating:
         if labels.scenes and tested:
             facts["map50"] = mean_average_precision([found[f] for f in tested], [labels.scenes[f] for f in tested])
         left = {side: rows[~missed[rows]] for side, rows in vars(division).items() if side != "name"}
-        kinds = [len(np.unique(labels.is_bad[rows])) for rows in (left["tested"], division.tested)]
-        if kinds[0] < kinds[1] or np.sum(~labels.is_bad[left["kept"]]) < 2:
+        nothing_to_test = len(division.tested) and not len(left["tested"])
+        if nothing_to_test or np.sum(~labels.is_bad[left["kept"]]) < 2:
             raise InputError(
                 f"in fold {division.name} the locator misses {missed.sum():,} of {len(missed):,} rows, which leaves "
                 "too few. Train it longer, or lower locator.confidence."
             )
         crops = parts.cut(np.array([WHOLE if box is None else box for box in boxes]))
-        return make_fold(parts, crops, dataclasses.replace(division, **left)), facts
+        fold = make_fold(parts, crops, dataclasses.replace(division, **left))
+        lost = division.tested[missed[division.tested]]
+        if parts.spec.made_up_defects:
+            lost = lost[~labels.is_bad[lost]]
+        return dataclasses.replace(fold, missed=crops[lost] if len(lost) else None), facts
 
     def fit(self, parts: Parts, division: Division) -> Path:
-        """Fits the locator, and returns the folder that it wrote."""
+        """Fits the locator, and returns the folder that it wrote. It never sees the holdout, which sets thresholds."""
         labels, features = parts.labels, parts.labels.names("feature") or ("part",)
         if self.locator.trains() and not labels.scenes:
             raise InputError("the locator has no `weights`, and the table has no `box` or `box_labels` to train it on.")
-        sides: list[dict[Path, np.ndarray]] = [{}, {}]  # the labelled boxes of the training and the held-out images
+        sides: list[dict[Path, np.ndarray]] = [{}, {}]  # the labelled boxes of the images to train and to stop on
         if self.locator.trains():
-            images = [sorted({labels.files[row] for row in rows}) for rows in (division.kept, division.held)]
+            stops_on = is_held_out(parts.whole[division.kept], VALIDATION_SHARE, self.seed)
+            rows_of_sides = (division.kept[~stops_on], division.kept[stops_on])
+            images = [sorted({labels.files[row] for row in rows}) for rows in rows_of_sides]
             sides = [{file: labels.scenes[file] for file in side} for side in images]
 
         def make(folder: Path) -> None:

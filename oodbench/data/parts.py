@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.sparse import coo_array, csgraph
 
 from oodbench.contract.dataset import Records
-from oodbench.data import blemishes, part_names
+from oodbench.data import blemishes, part_names, similar
 from oodbench.data.boxes import WHOLE
 from oodbench.data.feature_rules import FeatureRules
 from oodbench.data.framing import IGNORED
@@ -20,7 +20,6 @@ from oodbench.data.labels import Labels
 from oodbench.data.pixels import Pixels, content_hash
 from oodbench.data.preprocess import Region
 from oodbench.data.samples import Details, Samples
-from oodbench.data.similar import near_duplicates
 from oodbench.data.splits import TestSet
 from oodbench.protocol.schema import READING_KEYS, Input, LabelTable
 
@@ -38,13 +37,43 @@ class Parts:
 
     @functools.cached_property
     def whole(self) -> Samples:
-        """Each row's whole image."""
-        samples = self._decoded(self.inputs.scene if self.spec.crops else self.inputs)
+        """Each row's whole image, with the group that its name, its copies and its near-duplicates give it."""
+        samples = self._images
         named = self.labels.indices("group") if "group" in self.labels.columns else samples.rows
-        pairs = np.empty((0, 2), np.int64)
-        if self.spec.join_similar:
-            pairs = near_duplicates(self._decoded(thumbnails_of(self.inputs)) if self.keep_folds else samples)
+        pairs = self.alike
+        if not self.spec.join_similar:
+            apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
+            pairs = apart[np.array([self._is_resaved(*pair) for pair in apart], bool)]
         return dataclasses.replace(samples, groups=_joined(named, samples.groups, pairs))
+
+    @functools.cached_property
+    def alike(self) -> np.ndarray:
+        """Pairs of rows whose images are near-duplicates. None are looked for with `join_similar: false`."""
+        if self.spec.join_similar is False:
+            return np.empty((0, 2), np.int64)
+        return similar.near_duplicates(self._decoded(thumbnails_of(self.inputs)) if self.keep_folds else self._images)
+
+    def _is_resaved(self, row: int, other: int) -> bool:
+        files = self.labels.files
+        return similar.difference(files[row], files[other], self.inputs) <= similar.RESAVED_DIFFERENCE
+
+    @functools.cached_property
+    def across_split(self) -> np.ndarray:
+        """For each row, whether it must be left out so that no part is on both sides of the table's split.
+
+        Such a part loses its tested rows. If one of those is bad, it loses its training rows instead.
+        """
+        groups = self.whole.groups
+        if "split" not in self.labels.columns:
+            return np.zeros(len(groups), bool)
+        is_tested = self.labels.columns["split"] == "test"
+        on_both_sides = np.isin(groups, np.intersect1d(groups[is_tested], groups[~is_tested]))
+        has_tested_defect = np.isin(groups, groups[is_tested & self.labels.is_bad])
+        return on_both_sides & np.where(has_tested_defect, ~is_tested, is_tested)
+
+    @functools.cached_property
+    def _images(self) -> Samples:
+        return self._decoded(self.inputs.scene if self.spec.crops else self.inputs)
 
     def _decoded(self, inputs: Input) -> Samples:
         """Returns the rows' images, with a group for each distinct one."""
@@ -66,12 +95,12 @@ class Parts:
         notes, skipped = [], self.labels.skipped
         named = len(self.labels.names("group") or set(self.labels.files))
         if joined := named - len(np.unique(self.whole.groups)):
-            kind = "near-duplicate" if self.spec.join_similar else "identical"
+            kind = "near-duplicate" if self.spec.join_similar else "identical or re-saved"
             notes.append(f"{kind} images join {joined} of the groups to others, and keep them in one fold.")
         if self.spec.group:
-            notes += part_names.doubts(self.labels.table.text(self.spec.group))
-        elif self.spec.group_pattern:
-            notes += part_names.doubts(self.labels.columns["group"].tolist())
+            notes += part_names.placeholder_notes(self.labels.table.text(self.spec.group))
+        if len(across := self.labels.ids[self.across_split]):
+            notes.append(f"left out {len(across):,} rows whose part is on both sides of the split, as {across[0]} is.")
         if unlabelled := self.labels.unlabelled:
             notes.append(f"left out {len(unlabelled):,} images that have no label, such as {unlabelled[0]}.")
         if len(bare := self.labels.without_mask()):

@@ -1,13 +1,21 @@
 """Near-duplicates: the same part at another exposure, size or compression."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from oodbench.data.preprocess import open_image
 from oodbench.data.samples import Samples
+from oodbench.protocol.schema import Input
 
 SIDE = 32
 ALIKE = 0.7  # correlation of fine detail
+RESAVED_DIFFERENCE = 8  # grey levels: the most that compression and resizing are taken to change
+UNSEEN_DIFFERENCE = 4  # grey levels: too little to be a defect
+_SMOOTHING = 1.5  # pixels
+_NEIGHBOUR = 8  # a copy is at least twice as close to its image as this nearest neighbour is
 _BLOCK = 1024
 
 
@@ -21,7 +29,7 @@ def near_duplicates(samples: Samples) -> np.ndarray:
     detail = _unit(small - ndimage.gaussian_filter(small, (0, 1, 1)))
     if len(detail) < 10:
         return np.empty((0, 2), np.int64)
-    common = np.linalg.svd(detail[:: 1 + len(detail) // 1000], full_matrices=False)[2][: min(30, len(detail) // 10)]
+    common = _common_look(detail[:: 1 + len(detail) // 1000])
     detail = _unit(detail - detail @ common.T @ common)
     pairs = []
     for start in range(0, len(detail), _BLOCK):
@@ -29,6 +37,27 @@ def near_duplicates(samples: Samples) -> np.ndarray:
         rows = np.flatnonzero(likeness.max(1) > ALIKE)
         pairs.append(np.column_stack([start + rows, likeness[rows].argmax(1)]))
     return first[np.concatenate(pairs)]
+
+
+def _common_look(detail: np.ndarray) -> np.ndarray:
+    """Returns the main directions in which the images vary. Copies count once, or they would be such a direction."""
+    centred = _unit(detail - detail.mean(axis=0))
+    unlikeness = 1 - centred @ centred.T
+    usual = np.sort(unlikeness, axis=1)[:, [_NEIGHBOUR]]
+    is_copy = np.tril(unlikeness < usual / 2, -1).any(axis=1)
+    return np.linalg.svd(detail[~is_copy], full_matrices=False)[2][: min(30, np.sum(~is_copy) // 10 or 1)]
+
+
+def difference(one: Path, other: Path, spec: Input) -> float:
+    """Returns the most that two images differ anywhere, in levels of 255, once the noise of compression is smoothed.
+
+    They are compared at the smaller one's size.
+    """
+    images = [open_image(file, spec).convert("RGB") for file in (one, other)]
+    size = min(image.size for image in images)
+    first, second = (np.asarray(image.resize(size, Image.Resampling.BICUBIC), np.float32) for image in images)
+    smoothed = ndimage.gaussian_filter(first - second, (_SMOOTHING, _SMOOTHING, 0))
+    return float(np.abs(smoothed).mean(axis=2).max())
 
 
 def _thumbnails(images: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from oodbench.data.downloading import WrongChecksum, address, download
 from oodbench.data.tables import TABLE_SUFFIXES
 from oodbench.data.unpacking import unpack
 from oodbench.errors import InputError, describe, is_full_disk, suggest
+from oodbench.protocol import file_kinds
 from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Source
 from oodbench.store import cache, keys
@@ -221,6 +222,7 @@ class Sources:
                 return files.read_image_list(path, root, source.encoding)
             case suffix if suffix in TABLE_SUFFIXES:
                 return files.read_image_table(path, root, source.encoding)
+        file_kinds.refuse(path)
         kinds = ", ".join([".csv", ".npz", ".parquet", ".tsv", ".txt", ".xlsx", *self.formats])
         raise InputError(f"{path} should be a folder or one of: {kinds}.")
 

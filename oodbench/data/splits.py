@@ -48,6 +48,7 @@ class Fold:
     holdout_outliers: Samples
     tests: Mapping[str, TestSet]
     reserved: tuple[int, ...] = ()  # groups of the holdout that no fit may read, so that they can set its threshold
+    missed: TestSet | None = None  # the tested rows in which a locator found nothing; they are not in `tests`
 
     @property
     def readable_holdout(self) -> Samples:

@@ -15,6 +15,7 @@ from pathlib import Path
 from charset_normalizer import CharsetMatch, from_bytes
 
 from oodbench.errors import InputError, describe, suggest
+from oodbench.protocol import file_kinds
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 HEADER_WITHIN = 30  # rows
@@ -34,6 +35,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 def _decoded(path: Path, encoding: str | None) -> CharsetMatch:
     """Of the encodings that can read the file, the first wins: valid UTF-8 is never taken for Windows-1252."""
+    file_kinds.refuse(path)
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     matches = from_bytes(
         path.read_bytes(), cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False, enable_fallback=False

@@ -87,8 +87,10 @@ def evaluate(
         elif seen.any():
             notes.append(f"{seen.sum():,} images are left out, since the bundle was fitted or calibrated on them.")
             table = table[~seen]
-        judged = table[table["verdict"] != "error"]
-        if len(errors := table[table["verdict"] == "error"]):
+        judged = _as_the_line_counts(table)
+        if table["missed"].any():
+            notes.append(f"The locator missed {table['missed'].sum():,} rows. They count as rejected, as on a line.")
+        if len(errors := table.drop(index=judged.index)):
             example = f"{errors['file'].iloc[0]} ({errors['error'].iloc[0]})"
             if judged.empty:
                 raise InputError(f"No image could be judged, such as {example}.")
@@ -101,7 +103,13 @@ def evaluate(
         rates = list(_rate_checks(loaded, judged))
         if len(errors):
             rates.append(_unjudged(loaded, table[table["label"] == "good"]))
-        return Evaluation(rates, auroc, table.drop(columns="hash"), notes)
+        return Evaluation(rates, auroc, table.drop(columns=["hash", "missed"]), notes)
+
+
+def _as_the_line_counts(table: pd.DataFrame) -> pd.DataFrame:
+    """Returns the rows that have a score, and those that the locator missed with a score above every threshold."""
+    rows = table[(table["verdict"] != "error") | table["missed"]]
+    return rows.assign(score=rows["score"].mask(rows["missed"], np.finfo(np.float32).max))
 
 
 def _chosen_rows(labels: Labels, category: str | None, notes: list[str]) -> np.ndarray:
@@ -127,18 +135,22 @@ def _verdicts(bundle: Bundle, labels: Labels, rows: np.ndarray) -> pd.DataFrame:
             box = labels.boxes[row].tolist() if labels.boxes is not None and not bundle.decoder.locator else None
             verdict = worst(bundle.verdicts([Part(labels.files[row], box=box, **told)]))
             cells = {name: getattr(verdict, name) for name in bundle.columns}
-            cells |= {"label": "bad" if labels.is_bad[row] else "good", "part": str(groups[row])}
+            cells |= {
+                "label": "bad" if labels.is_bad[row] else "good",
+                "part": str(groups[row]),
+                "missed": verdict.missed,
+            }
             found.append(cells | {"hash": 0 if verdict.pixels is None else content_hash(verdict.pixels.tobytes())})
             advance(1)
     return pd.DataFrame(found)
 
 
 def _unjudged(bundle: Bundle, good: pd.DataFrame) -> RateCheck:
-    """Returns the share of good images with the verdict error, which a line rejects too."""
+    """Returns the share of good images that are unreadable or fail the frame check, which a line rejects too."""
     limits, promised = bundle.record.frame_check, None
     if limits:
         promised = rate_of(np.arange(limits.tried) < limits.refused, np.arange(limits.tried))
-    measured = rate_of((good["verdict"] == "error").to_numpy(), good["part"].to_numpy(str))
+    measured = rate_of(((good["verdict"] == "error") & ~good["missed"]).to_numpy(), good["part"].to_numpy(str))
     return RateCheck("Good ones not judged", measured, promised)
 
 

@@ -11,9 +11,8 @@ from PIL import Image
 
 from oodbench import progress
 from oodbench.data import boxes
-from oodbench.data.files import find_file, find_images
+from oodbench.data.files import find_file, find_images, no_images
 from oodbench.data.tables import TABLE_SUFFIXES, read_table
-from oodbench.errors import InputError
 from oodbench.protocol.schema import LabelTable
 
 
@@ -42,7 +41,7 @@ def gather(
         elif (path := Path(item).expanduser()).is_dir():
             images, skipped = find_images(path)
             if not images:
-                raise InputError(f"{path} holds no images.")
+                raise no_images(path, skipped)
             if skipped:
                 progress.say(f"Skipped {len(skipped):,} in {path} that are not images, such as {skipped[0].name}.")
             yield from (Part(image, name=str(image)) for image in images)

@@ -41,6 +41,11 @@ class Verdict:
     original_heat: np.ndarray | None = field(default=None, repr=False)  # the same, over the upright original image
     warning: str = ""  # while the latest scores are unlike those of the calibration
     boxes: list[Box] = field(default_factory=list)  # around a bad part's defects, in the upright original's pixels
+    missed: bool = False  # the error is that the locator did not find what it should
+
+
+class NotLocated(InputError):
+    """The locator found nothing in an image, or too little to tell its template."""
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -118,7 +123,9 @@ class PartDecoder:
             if self.frame_check and self._sees_the_frame:
                 fault = self.frame_check.fault(item, rows[0].verdict.pixels)
         except Exception as error:
-            rows = [DecodedPart(Verdict(str(part.name), error=describe(error), feature=part.feature or ""))]
+            verdict = Verdict(str(part.name), error=describe(error), feature=part.feature or "")
+            verdict.missed = isinstance(error, NotLocated)
+            rows = [DecodedPart(verdict)]
         return [dataclasses.replace(row, fault=fault) for row in rows]
 
     @property
@@ -135,13 +142,13 @@ class PartDecoder:
         if templates:
             misfits = [len(seen ^ set(features)) for features in holds]
             if not template and misfits.count(min(misfits)) > 1 and self.told:
-                raise InputError("the features that were found fit several templates; say which it is in a table")
+                raise NotLocated("the features that were found fit several templates; say which it is in a table")
             template = template or templates[misfits.index(min(misfits))]
             wanted = holds[_index("template", template, templates)]
         if part.feature:
             wanted = [_index("feature", part.feature, self.problem.features)]
         elif not seen:
-            raise InputError("the locator found nothing")
+            raise NotLocated("the locator found nothing")
         cut = [None if box is None else box.tolist() for box in found]
         return [dataclasses.replace(part, feature=names[index], template=template, box=cut[index]) for index in wanted]
 
@@ -157,6 +164,7 @@ class PartDecoder:
                 row.frame = Frame.of(item.size, self.inputs)
         elif part.box is None:
             verdict.error = f"the locator did not find {part.feature or 'the part'}"
+            verdict.missed = True
         elif len(part.box) != 4 or not boxes.is_valid(np.array([part.box], float))[0]:
             verdict.error = f"the box {list(part.box)} is not left, top, right and bottom within 0 and 1"
         else:

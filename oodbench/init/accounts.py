@@ -1,8 +1,11 @@
 """Says what became of every file."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from oodbench.data.files import find_images, readable
 from oodbench.data.labels import Labels
@@ -28,6 +31,11 @@ def lines(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
     for key in ("group", "feature", "template", "category"):
         if count := len(labels.names(key)):
             yield f"  {key} names: {count:,}"
+    if "view_marks" in keys:
+        parts = labels.columns["group"]
+        largest = Counter(parts).most_common(1)[0][0]
+        views = list(dict.fromkeys(np.array(labels.file_names())[parts == largest]))
+        yield f"  the files' names show views or copies of one part, such as {' and '.join(views[:2])}"
     if extras := [key for key in ("split", "defect", "box") if key in keys]:
         yield f"  with {', '.join(extras)}"
     named = {normalise(str(keys[key])) for key in keys if key not in ("good", "bad")} | set(keys.get("box", ()))

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from oodbench import progress
-from oodbench.data import crossvalidation, depth, similar
+from oodbench.data import crossvalidation, depth, leaks
 from oodbench.data.labels import Labels
 from oodbench.data.parts import Parts, thumbnails_of
 from oodbench.errors import InputError
-from oodbench.init import accounts, layout, sizing, text
+from oodbench.init import accounts, folding, layout, sizing, text
 from oodbench.init.workload import Facts as Facts
 from oodbench.init.workload import Workload
 from oodbench.protocol.schema import Data, Input, LabelTable
@@ -23,7 +23,6 @@ from oodbench.stats.thresholds import least_samples, supported_rate
 from oodbench.store.files import write_text
 from oodbench.store.outputs import refuse_input
 
-FOLDS = 5
 MINUTES = 10
 FALSE_ALARM = 0.05
 FEW_BAD_PARTS = 30
@@ -51,14 +50,21 @@ def init(
     images, reading = sizing.measure(labels), dict(reading or {})
     yield from _scale(labels, reading)
     thumbnails = thumbnails_of(Input(**reading))
-    yield from _leaks(Parts(labels, _checked(keys), thumbnails, keep_folds=True), keys)
-    groups = Parts(labels, _checked(keys), thumbnails, keep_folds=True).whole.groups
-    good_parts, bad_parts = (len(np.unique(groups[labels.is_bad == is_bad])) for is_bad in (False, True))
+    with progress.shown():
+        parts = Parts(labels, _checked(keys), thumbnails, keep_folds=True)
+        leaks.refuse_contrary_labels(parts)
+    yield from _near_duplicates(parts, keys)
+    parts = Parts(labels, _checked(keys), thumbnails, keep_folds=True)
+    if parts.across_split.any():
+        keys["separate_split"] = True
+    yield from _notes(parts)
+    bad_parts = len(np.unique(parts.whole.groups[labels.is_bad]))
     if bad_parts < 2:
         keys["made_up_defects"] = True
-    data = _division(labels, keys, good_parts, bad_parts)
-    divisions = crossvalidation.divide(Parts(labels, _checked(keys), thumbnails, keep_folds=True), data)
-    yield from _few_parts(data, _good_to_train_on(labels), bad_parts)
+    parts.spec = _checked(keys)
+    data = folding.choose(parts, FALSE_ALARM)
+    divisions = crossvalidation.divide(parts, data)
+    yield from _few_parts(data, folding.good_parts(parts, [one.kept for one in divisions]), bad_parts)
     on_gpu = torch.cuda.is_available()
     workload = Workload(data, divisions, labels.is_bad, bad_parts, on_gpu, images, Registry())
     if "box" in keys:
@@ -90,43 +96,25 @@ def _checked(keys: Mapping[str, Any]) -> LabelTable:
     return layout.valid(LabelTable, keys)
 
 
-def _leaks(parts: Parts, keys: dict[str, Any]) -> Iterator[str]:
-    """Warns of near-duplicates in different groups, and adds the key that keeps them together."""
-    with progress.shown():
-        pairs = similar.near_duplicates(parts.whole)
-    leaks, ids = pairs[parts.whole.groups[pairs[:, 0]] != parts.whole.groups[pairs[:, 1]]], parts.labels.ids
-    if len(leaks):
-        remedy = "The official split is left as it is."
-        if "split" not in keys:
-            keys["join_similar"] = True
-            remedy = "The protocol keeps each set of them in one fold."
-        some = "1 image is a near-duplicate" if len(leaks) == 1 else f"{len(leaks):,} images are near-duplicates"
+def _near_duplicates(parts: Parts, keys: dict[str, Any]) -> Iterator[str]:
+    """Adds the key that keeps near-duplicates together, if the parts' names do not."""
+    names = parts.labels.columns.get("group", parts.labels.files)
+    pairs = [pair for pair in parts.alike if names[pair[0]] != names[pair[1]]]
+    if pairs:
+        keys["join_similar"] = True
+        some = "1 image is a near-duplicate" if len(pairs) == 1 else f"{len(pairs):,} images are near-duplicates"
+        one, other = parts.labels.ids[pairs[0]]
         yield (
-            f"Warning: {some} of one in another group, such as "
-            f"{ids[leaks[0, 0]]} and {ids[leaks[0, 1]]}. A split between them would leak. {remedy} Not "
-            "all views of a part can be found this way: name the parts with a table's group column or with "
+            f"{some} of one in another group, such as {one} and {other}. The protocol keeps each set of them in one "
+            "fold. Shifted or turned views cannot be found this way: name those with a table's group column or with "
             "--group-pattern."
         )
+
+
+def _notes(parts: Parts) -> Iterator[str]:
     notes = (note.removeprefix("data.table: ") for note in parts.notes())
-    yield from (f"Note: {note}" for note in notes if not note.startswith(("skipped", "left out")))  # counted above
-
-
-def _good_to_train_on(labels: Labels) -> int:
-    """Returns the number of good rows that a bundle could be fitted on, in the category that has fewest."""
-    usable = ~labels.is_bad
-    if "split" in labels.columns:
-        usable &= labels.columns["split"] == "train"
-    return int(np.bincount(labels.indices("category"), usable).min())
-
-
-def _division(labels: Labels, keys: Mapping[str, Any], good_parts: int, bad_parts: int) -> Data:
-    folds = max(2, min(FOLDS, good_parts // 2, bad_parts // 2 if bad_parts >= 2 else FOLDS))
-    count, needed = _good_to_train_on(labels), least_samples(FALSE_ALARM)
-    if count < 2 * needed:
-        return Data(table=_checked(keys), folds=folds, holdout=0, leave_one_out=True, keep_folds=True)
-    training_side = count if "split" in keys else count * (1 - 1 / folds)
-    holdout = float(np.clip(round(1.2 * needed / training_side + 0.005, 2), 0.15, 0.3))  # a fifth more than needed
-    return Data(table=_checked(keys), folds=folds, holdout=holdout, keep_folds=True)
+    counted_above = re.compile(r"skipped|left out \S+ images")
+    yield from (f"Note: {note}" for note in notes if not counted_above.match(note))
 
 
 def _few_parts(data: Data, good: int, bad_parts: int) -> Iterator[str]:
@@ -140,7 +128,7 @@ def _few_parts(data: Data, good: int, bad_parts: int) -> Iterator[str]:
         )
     if data.leave_one_out:
         rate = supported_rate(good, FALSE_ALARM)
-        line = f"{good} good images are too few for a holdout, so leave-one-out scores set the threshold."
+        line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
         if rate > FALSE_ALARM:
             line += f" They support {rate:.0%} false alarms at best; 5% needs {least_samples(FALSE_ALARM)}."
         yield f"Warning: {line}"

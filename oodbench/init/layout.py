@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from oodbench.data.files import find_file, refuse_dangling_links
 from oodbench.data.folders import read_parts_folder
-from oodbench.data.label_words import BAD, GOOD, LOOSE, UNLABELLED, may_mean_good
+from oodbench.data.label_words import BAD, GOOD, LOOSE, UNLABELLED, is_undecided, means_bad
 from oodbench.data.labels import SPLITS, Labels, read_labels
-from oodbench.data.layouts import PLAIN
+from oodbench.data.part_names import find_view_marks
 from oodbench.data.tables import TABLE_SUFFIXES, NoHeader, Table, names_an_image, normalise, read_table
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import Input, LabelTable
@@ -53,7 +53,11 @@ def labels_of(
     if pattern:
         keys["group_pattern"] = pattern
     root = Path(keys["root"]) if "root" in keys else None
-    return read_labels(valid(LabelTable, keys), table or path, root, None), keys
+    labels = read_labels(valid(LabelTable, keys), table or path, root, None)
+    if "group" not in labels.columns and (marks := find_view_marks(labels.file_names())):
+        keys["view_marks"] = marks
+        labels = read_labels(valid(LabelTable, keys), table or path, root, None)
+    return labels, keys
 
 
 def valid(model: type[Model], keys: Mapping[str, Any]) -> Model:
@@ -80,12 +84,13 @@ def of_folder(folder: Path, good: Sequence[str], bad: Sequence[str], unlabelled:
     labels = Counter(map(normalise, found.table.text("label")))
     subfolders = {normalise(path.name) for path in folder.iterdir()}
     names_subfolders = any(normalise(name) in subfolders - set(labels) for name in good)
-    if found.layout is not PLAIN and names_subfolders and not any(found.table.text("split", required=False)):
-        found = read_parts_folder(folder, plain=True)
+    keeps_its_split = not found.layout.own_labels and any(found.table.text("split", required=False))
+    if names_subfolders and not keeps_its_split:
+        found = read_parts_folder(folder, [name for name in good if normalise(name) != "good"])
         labels = Counter(map(normalise, found.table.text("label")))
-    if found.layout is not PLAIN:
+    if not found.layout.own_labels:
         named = [[name for name in names if normalise(name) in labels] for names in (good, bad, unlabelled)]
-        keys = _sorted_labels(found.table, labels, ["good", *named[0]], named[1], named[2], "subfolders", sure=False)
+        keys = _sorted_labels(found.table, labels, ["good", *named[0]], named[1], named[2], "subfolders")
         return keys | _columns_of(found.table, keys["good"])
     if LOOSE in labels and len(labels) > 1 and not good:
         raise InputError(
@@ -98,14 +103,14 @@ def of_folder(folder: Path, good: Sequence[str], bad: Sequence[str], unlabelled:
                 f"The name of {folder} says that its images are bad. Give the folder that has good ones too."
             )
         good = [LOOSE]
-    keys = _sorted_labels(found.table, labels, good, bad, unlabelled, "subfolders", sure=bool(good))
+    keys = _sorted_labels(found.table, labels, good, bad, unlabelled, "subfolders")
     return keys | _columns_of(found.table, keys["good"])
 
 
 def _columns_of(table: Table, good: Sequence[str]) -> dict[str, Any]:
     """Returns the keys for those columns of a folder's table that say something."""
     cells = {column: table.text(column, required=False) for column in table.header}
-    has_split = set(cells["split"]) == {"train", "test"}
+    has_split = {SPLITS.get(cell) for cell in cells["split"]} == {"train", "test"}
     rows = zip(cells["defect"], cells["label"], strict=True)
     defects = {defect for defect, label in rows if normalise(label) not in good} - {""}
     keys: dict[str, Any] = {}
@@ -145,7 +150,7 @@ def of_table(
     if not find_file(path.parent, first) and find_file(path.parent / "images", first):
         keys["root"] = str(path.parent / "images")
     labels = Counter(map(normalise, table.text(keys["label"])))
-    return keys | _sorted_labels(table, labels, good, bad, unlabelled, "labels", sure=bool(good))
+    return keys | _sorted_labels(table, labels, good, bad, unlabelled, "labels")
 
 
 def _by_name(table: Table, given: Mapping[str, str | None]) -> dict[str, Any]:
@@ -207,6 +212,13 @@ def _with_header(path: Path, column: str | None, encoding: str | None) -> Table:
     raise InputError(f"{errors[0]} Name the column of the images with --file-column.")
 
 
+def _is_the_opposite(name: str, table: Table) -> bool:
+    """Whether the only label beside the good ones must mean bad. A subfolder may be there for any other reason."""
+    if name in _NO_LABEL or is_undecided(name):
+        return False
+    return table.path.is_file() or name.lstrip("-").isdecimal() and len(name) <= 2
+
+
 def _sorted_labels(
     table: Table,
     labels: Counter[str],
@@ -214,12 +226,8 @@ def _sorted_labels(
     bad: Sequence[str],
     unlabelled: Sequence[str],
     what: str,
-    sure: bool,
 ) -> dict[str, Any]:
-    """Only words that can mean nothing else count as good: 0 and 1 are used both ways round.
-
-    `sure` says that the user has named all the good labels.
-    """
+    """Only words that can mean nothing else count as good or bad: 0 and 1 are used both ways round."""
     found = ", ".join(f"{name} ({count:,})" for name, count in labels.most_common(20))
     doubt = table.doubt(found)
     good, bad, unlabelled = ([normalise(name) for name in names] for names in (good, bad, unlabelled))
@@ -230,10 +238,14 @@ def _sorted_labels(
     if not chosen:
         raise InputError(f"Which of these {what} mean good? {found}. Say so with --good.{doubt}")
     others = [name for name in labels if name not in (*chosen, *unlabelled) and (name != LOOSE or name in bad)]
-    for name in (name for name in others if name not in BAD and name not in bad):
-        if name in _NO_LABEL or bad or (may_mean_good(name, chosen) and not sure):
-            raise InputError(
-                f"Does '{name}' mean good or bad? The {what} are {found}. Name it with --good, --bad or --unlabelled."
-            )
+    unknown = [name for name in others if name not in bad and not means_bad(name)]
+    if good and not bad and len(others) == 1 and _is_the_opposite(others[0], table):
+        unknown = []
+    if unknown:
+        more = f" And {', '.join(unknown[1:20])}?" if len(unknown) > 1 else ""
+        raise InputError(
+            f"Does '{unknown[0]}' mean good or bad?{more} The {what} are {found}. Name each with --good, --bad or "
+            "--unlabelled; commas separate several."
+        )
     keys = {"good": chosen, "bad": others, "unlabelled": list(unlabelled)}
     return {key: names for key, names in keys.items() if names}

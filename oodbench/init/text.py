@@ -16,6 +16,8 @@ _COMMENTS = {
     "good": "the labels that mean good",
     "group": "the rows of one group stay in one fold",
     "group_pattern": "finds the part in each file's name",
+    "view_marks": "a file's path without these names its part; [] if each image shows a part of its own",
+    "separate_split": "a part on both sides of the split loses its images on one of them",
     "split": "the data's own split, in place of cross-validation",
     "box": "left, top, right and bottom in pixels; each row is cropped to its box",
     "join_similar": "near-duplicates stay in one fold",

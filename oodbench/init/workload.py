@@ -60,7 +60,7 @@ class Workload:
         trained = max(int(np.sum(~self.is_bad[division.kept])) for division in self.divisions)
         copies = 2 if table.made_up_defects else 1
         scored = sum(copies * len(one.tested) + int(np.sum(~self.is_bad[one.held])) for one in self.divisions)
-        fits = len(self.divisions)
+        fits = len(self.divisions) + (not table.split)  # a cross-validation also makes the fit that export writes
         if self.data.leave_one_out:
             fits, scored = fits * (1 + min(trained, MOST_FITS)), scored + fits * trained
         return Facts(

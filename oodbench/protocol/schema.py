@@ -76,7 +76,7 @@ class Input(Strict):
     kind: Literal["image", "sequence"] = "image"
     size: Side | tuple[Side, Side] = 32  # a square's side, or a height and a width; or the length of a sequence
     channels: Literal[1, 3] = 3
-    resize: Literal["crop", "stretch"] = "crop"
+    resize: Literal["crop", "stretch"] = "crop"  # "stretch" for a table of parts
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     alphabet: Annotated[str, Field(min_length=2, max_length=255)] = "ACGT"
     exposure: Literal["keep", "even"] = "keep"  # "even" scales each image to the same median
@@ -212,6 +212,7 @@ class LabelTable(Strict):
     credit: str = ""
     by_hand: str = ""  # where to get the data, shown if `path` is missing
     group_pattern: str | None = None  # a regular expression that finds the group in each file's name
+    view_marks: list[str] | None = None  # regular expressions; a file's path without them names its part
     feature: Name | None = None
     template: Name | None = None
     box: Names | None = None  # one column of four numbers, or four columns
@@ -223,7 +224,8 @@ class LabelTable(Strict):
     category: Name | None = None  # with `split`: one fold for each
     generator: Name | None = None  # makes the synthetic folder that `path` lies in
     images: Annotated[int, Field(gt=0, le=100_000)] = 300  # for `generator`
-    join_similar: bool = False  # near-duplicate images join their groups
+    join_similar: bool | None = None  # near-duplicate images join their groups; by default, only re-saved copies do
+    separate_split: bool = False  # a part on both sides of `split` loses its rows on one of them
     made_up_defects: bool = False  # test on blemished copies of the good images
     url: str | None = None  # where to get `path` if the file is missing
     rename: dict[Name, Name] = {}  # from a feature's name in the table to the one used everywhere else
@@ -255,10 +257,14 @@ class LabelTable(Strict):
             raise ValueError("`category` needs `split`")
         if self.group and self.group_pattern:
             raise ValueError("give `group` or `group_pattern`, not both")
-        try:
-            re.compile(self.group_pattern or "")
-        except re.error as error:
-            raise ValueError(f"`group_pattern` is not a regular expression: {error}") from error
+        if self.view_marks and (self.group or self.group_pattern):
+            raise ValueError("`view_marks` names the parts, so `group` or `group_pattern` cannot stand beside it")
+        for key, patterns in (("group_pattern", [self.group_pattern or ""]), ("view_marks", self.view_marks or [])):
+            try:
+                for pattern in patterns:
+                    re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"`{key}` is not a regular expression: {error}") from error
         return self
 
     @field_validator("good", "bad", "unlabelled", mode="before")
@@ -379,6 +385,17 @@ class Protocol(Strict):
     compile: bool = False
     tensorboard: bool = False
     published: list[Published] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parts_are_seen_whole(cls, keys: Any) -> Any:
+        """A table's images are stretched unless the protocol asks for a crop, since a defect may lie anywhere."""
+        if not (isinstance(keys, dict) and isinstance(keys.get("data"), dict) and keys["data"].get("table")):
+            return keys
+        inputs = keys.get("input", {})
+        if not isinstance(inputs, dict) or inputs.get("resize_to"):
+            return keys
+        return keys | {"input": {"resize": "stretch", **inputs}}
 
     @model_validator(mode="after")
     def _crops_fit(self) -> Self:

@@ -181,17 +181,16 @@ def score(exported, cli):
 
 
 def test_the_refit_uses_all_but_whole_calibration_parts(exported):
-    manifest = exported()
+    manifest = exported(false_alarm=0.1, calibration=0.4)
     rate = manifest["threshold"]["false_alarm"]
-    assert rate["samples"] == 3 * rate["parts"] >= 19
-    assert manifest["trained_on"] + rate["samples"] == 90
+    assert (rate["samples"], rate["parts"], manifest["trained_on"]) == (36, 12, 54)
     assert (
         "none among 30 held-out bad samples of 10 parts, so up to 26%"
         in oodbench.load("b.ood", plugins=["spot.py"]).card
     )
     assert exported(recall=0.9)["threshold"]["miss"]["value"] <= 0.1
     assert exported(youden=True)["threshold"]["false_alarm"]["events"] == 0
-    with pytest.raises(oodbench.InputError, match="99 is the least that can support"):
+    with pytest.raises(oodbench.InputError, match="30 held-out good parts.*99 is the least that can support"):
         exported(false_alarm=0.01)
 
 

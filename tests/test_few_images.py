@@ -76,7 +76,7 @@ def test_leave_one_out_scores_set_the_threshold(few, toy, run, group):
     expected = np.where(parts[:, None] == parts, np.inf, cdist(few[:8], few[:8])).min(1)
     assert pd.read_parquet("out/calibration.parquet")["score"].to_numpy() == pytest.approx(expected, abs=1e-5)
     assert result.table("miss_rate").iloc[0, 0] == 0
-    assert "8 good samples support 12% false alarms at best" in Path("out/leaderboard.md").read_text("utf-8")
+    assert "8 good parts support 12% false alarms at best" in Path("out/leaderboard.md").read_text("utf-8")
     threshold = oodbench.export("out", "nearest", "b", plugins=PLUGINS, quiet=True)["threshold"]
     assert (threshold["value"], threshold["target"]) == (pytest.approx(expected.max(), abs=1e-5), 0.12)
     assert "8 good images support no rate below 11.1%" in oodbench.load("b", plugins=PLUGINS).card

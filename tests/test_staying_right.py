@@ -84,22 +84,24 @@ def test_a_false_alarm_is_taught_without_the_data(name):
     parts = ["alarm.png", plate(701, (50, 16, 90, 56))]
     assert load("b.ood").score(parts)["verdict"].tolist() == ["bad", "bad"]
     assert (new := load("new.ood")).score(parts)["verdict"].tolist() == ["good", "bad"]
-    held = new.score(list(kept_images(new.folder)["good"].pixels))["score"]
-    assert manifest["threshold"]["value"] == pytest.approx(held.max(), rel=1e-3)
+    assert manifest["threshold"]["value"] == load("b.ood").threshold
+    assert not kept_images(new.folder)
     assert "added 1 good and 0 bad images" in new.card
 
 
 @pytest.mark.parametrize("name", ["patch_gaussian", "padim"])
 def test_an_updated_gaussian_is_that_of_all_the_images(name):
     run_plates(on_the_backbone(name))
-    export(name, "b.ood")
+    export(name, "b.ood", images=True)
     save_plates("more", range(700, 705), STICKER)
     update(good=["more"])
     old, held = load("b.ood"), set(pd.read_parquet("out/calibration.parquet")["sample"])
     files = [file for file in Path("plates/train/good").iterdir() if file.relative_to("plates").as_posix() not in held]
     samples = decoded(old, list(old.parts([*files, "more"])), "good")
     patches = old.fitted.detector.patches(old.fitted.supply.batch(samples))
-    detector = load("new.ood").fitted.detector
+    new = load("new.ood")
+    assert new.threshold == pytest.approx(new.score(list(kept_images(new.folder)["good"].pixels))["score"].max(), 1e-3)
+    detector = new.fitted.detector
     if name == "padim":
         old.fitted.detector.model.gaussian.fit(patches.contiguous())
         expected, found = old.fitted.detector.model.gaussian, detector.model.gaussian
@@ -117,7 +119,7 @@ def test_an_updated_gaussian_is_that_of_all_the_images(name):
 def test_bad_images_move_a_probe_as_a_new_fit_would(run):
     Path("plates.py").write_text(PLUGIN)
     run("linear_probe", overrides={"data.holdout": 0.25})
-    export("linear_probe", "b.ood", frame_check=False)
+    export("linear_probe", "b.ood", frame_check=False, images=True)
     images = np.random.default_rng(0).integers(0, 100, (12, 8, 8), dtype=np.uint8)
     images[:, 1] += 150
     update(bad=list(images))
@@ -137,12 +139,11 @@ def test_bad_images_move_a_probe_as_a_new_fit_would(run):
 
 def test_where_the_threshold_comes_from(cli):
     run_plates(on_the_backbone("patch_gaussian"))
-    export("patch_gaussian", "b.ood", images=False, review=0.1)
+    export("patch_gaussian", "b.ood", review=0.1)
     assert "held-out.safetensors" not in zipfile.ZipFile("b.ood").namelist()
     save_plates("more", range(700, 725))
-    with pytest.raises(oodbench.InputError, match="takes 19 which are not fitted on"):
-        update(good=["more/700.png"])
-    assert update(good=["more"])["updates"] == [{"good": 6, "bad": 0, "threshold_from": "new"}]
+    with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
+        update(good=["more"])
     save_plates("fresh", range(800, 830))
     given = ["--good", "more/700.png", "more/701.png", "plates/train/good/0.png", "--calibrate-on", "fresh"]
     status, out, error = cli("update", "b.ood", *given, "--out", "c.ood", "--onnx", "c.onnx", *PLUGIN_OPTION)
@@ -183,15 +184,14 @@ def test_update_refuses_with_the_cause(later, cli):
 def test_update_keeps_the_rule_or_refuses(monkeypatch):
     run_plates(on_the_backbone("patch_gaussian"))
     save_plates("fresh", range(800, 830))
-    export("patch_gaussian", "b.ood", per="part")
+    export("patch_gaussian", "b.ood", per="part", images=True)
     assert update(good=["fresh/800.png"])["threshold"]["per"] == "part"
-    with pytest.raises(oodbench.InputError, match="do not say which part"):
+    with pytest.raises(oodbench.InputError, match="set with --per part"):
         update(calibrate_on=["fresh"])
     monkeypatch.setattr("oodbench.deploy.calibration.KEPT_IMAGES", 18)
-    export("patch_gaussian", "b.ood")
-    with pytest.raises(oodbench.InputError, match=r"holds 18 held-out good images.*takes 19"):
-        update(good=["fresh/800.png"])
-    assert update(good=["fresh"])["updates"] == [{"good": 11, "bad": 0, "threshold_from": "new"}]
+    export("patch_gaussian", "b.ood", images=True)
+    with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
+        update(good=["fresh"])
 
 
 def test_update_reads_the_labels_of_the_training_table():
@@ -204,7 +204,7 @@ def test_update_reads_the_labels_of_the_training_table():
     protocol = {"version": 1, "input": {"size": 32}, "data": {"table": table, "folds": 2}}
     protocol |= {"backbones": {"net": {"use": "frozen"}}, "detectors": ["linear_probe"]}
     oodbench.run(protocol, plugins=PLUGINS, out="out", quiet=True, device="cpu")
-    export("linear_probe", "b.ood", recall=0.5)
+    export("linear_probe", "b.ood", recall=0.5, images=True)
     save_plates("parts", [500, 501])
     Path("parts/week.csv").write_text("file,Urteil\n500.png,passt\n501.png,fehler")
     with pytest.raises(oodbench.InputError, match="has the labels fehler, passt"):

@@ -214,7 +214,7 @@ class InlineExecutor:
         job.info |= heatmaps.measure(fold, job.arrays) | {
             "fit_seconds": fitted.seconds,
             "used_holdout": fitted.used_holdout,
-            "notes": [*fitted.notes, *job.info.get("notes", ())],
+            "notes": [*fitted.notes, *job.info.get("notes", ()), *_about_ties(job, fold)],
             "backbones": [self.backbones.facts(member, fold) for member in members],
             "hardware": self.backbones.scorer.hardware(),
         }
@@ -226,6 +226,13 @@ class InlineExecutor:
             job.info["unstorable"] = str(error)
         replay.record(cell, fitted, sets_of(fold), _scores_in(job.arrays))
         self.store.write_cell(cell.key, job.arrays, {**job.info, "made_from": cell.made_from})
+
+
+def _about_ties(job: Job, fold: Fold) -> list[str]:
+    scores = np.concatenate([job.arrays[f"scores/{name}"] for name in fold.tests])
+    if len(scores) > 1 and np.ptp(scores) == 0:
+        return [f"it gives all the test samples of a fold one score, {scores[0]:g}, which tells nothing."]
+    return []
 
 
 def _add_left_out(job: Job, fold: Fold) -> None:

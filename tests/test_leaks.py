@@ -129,6 +129,30 @@ def test_resaved_training_images_are_not_tested(cli):
     assert sorted(tested) == sorted(numbered("test/{view}/{n}.png", 5, ["good", "dent"]))
 
 
+def roles():
+    sources = {"train": {"path": "parts/train"}, "test": {"path": "parts/test"}, "ood": {"bad": {"path": "parts/bad"}}}
+    return {"version": 1, "data": {**sources, "holdout": 0.3}}
+
+
+def test_views_stay_together_in_fixed_roles():
+    photograph(*numbered("train/p{n}_view{view}.png", 20, "123"), *numbered("{view}/{n}.png", 9, ["test", "bad"]))
+    (fold,) = prepared(roles()).folds
+    held, trained = ({name.split("_view")[0] for name in side.ids} for side in (fold.holdout, fold.train))
+    assert (len(held), len(trained)) == (6, 14)
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_a_test_folder_of_trained_parts_is_refused(copies):
+    photograph(*numbered("train/p{n}_view1.png", 20), *numbered("bad/{n}.png", 4), *numbered("test/q{n}.png", 9))
+    for number in range(3):
+        if copies:
+            Image.open(f"parts/train/p{number}_view1.png").save(f"parts/test/{number}.jpg", quality=80)
+        else:
+            photograph(f"test/p{number}_view2.png")
+    with pytest.raises(InputError, match=r"3 of data\.test are other views or re-saved copies"):
+        prepared(roles())
+
+
 def test_a_defect_stays_in_the_test_when_its_part_is_trained_on(cli):
     photograph(*numbered("train/good/p{n}_view{view}.png", 9, "12"), "test/good/q1_view1.png")
     photograph("test/dent/p3_view3.png", "test/dent/q2_view1.png")

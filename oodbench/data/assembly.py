@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oodbench.contract.dataset import Archive, Records
-from oodbench.data import crossvalidation, decoding, depth, leaks
+from oodbench.data import crossvalidation, decoding, depth, leaks, source_parts
 from oodbench.data.downloading import address
 from oodbench.data.framing import located_input
 from oodbench.data.labels import find_labels
@@ -88,6 +88,10 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
             entry["used"] += len(loaded[key])
             entry["hash"] = digest(entry["hash"], loaded[key].digest())
         prepared.notes += check_overlap(loaded)
+        own = [key for key, item in records.items() if source_parts.are_own_files(wanted[key], item.items)]
+        for role in ("validation", "test"):
+            if "train" in own and role in own:
+                prepared.notes += source_parts.check_unseen(loaded["train"], loaded[role], role)
         prepared.folds.append(make_fold(each, protocol.data, loaded))
     for key, item in records.items():
         prepared.warnings += [f"data.{key}: {text}" for text in depth.warnings(item.items, protocol.input)]

@@ -9,6 +9,7 @@ from oodbench.data.files import readable
 from oodbench.data.pixels import Pixels, content_hashes
 from oodbench.data.samples import Details, Samples, spread
 from oodbench.data.slices import in_slice
+from oodbench.data.source_parts import with_views_joined
 from oodbench.data.tables import normalise
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import EACH, Input, Source
@@ -26,6 +27,7 @@ def load(
     ids = np.array([readable(f"{source.label}/{records.ids[i] if records.ids else i}") for i in chosen], dtype=object)
     pixels = Pixels(records, chosen, ids, spec, source.label)
     groups = pixels.file_hashes() if keep_folds else pixels.hashes
+    groups = with_views_joined(groups, records, chosen, source)
     return Samples(pixels, np.arange(len(chosen)), ids, pixels.hashes, labels[chosen], classes, groups)
 
 

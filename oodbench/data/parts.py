@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.sparse import coo_array, csgraph
 
 from oodbench.contract.dataset import Records
 from oodbench.data import blemishes, part_names, similar
@@ -19,7 +18,7 @@ from oodbench.data.image_files import upright_size
 from oodbench.data.labels import Labels
 from oodbench.data.pixels import Pixels, content_hash
 from oodbench.data.preprocess import Region
-from oodbench.data.samples import Details, Samples
+from oodbench.data.samples import Details, Samples, joined_groups
 from oodbench.data.splits import TestSet
 from oodbench.protocol.schema import READING_KEYS, Input, LabelTable
 
@@ -44,7 +43,7 @@ class Parts:
         if not self.spec.join_similar:
             apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
             pairs = apart[np.array([self._is_resaved(*pair) for pair in apart], bool)]
-        return dataclasses.replace(samples, groups=_joined(named, samples.groups, pairs))
+        return dataclasses.replace(samples, groups=joined_groups(named, samples.groups, pairs))
 
     @functools.cached_property
     def alike(self) -> np.ndarray:
@@ -182,17 +181,6 @@ def _with_pixels(samples: Samples, items: Any, inputs: Input, title: str) -> Sam
     rows = np.arange(len(samples))
     pixels = Pixels(Records(items), rows, samples.ids, inputs, title)
     return dataclasses.replace(samples, file=pixels, rows=rows, hashes=pixels.hashes)
-
-
-def _joined(named: np.ndarray, hashes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Rows that share a group, an image or a pair, even through others, get one number, whatever their order."""
-    images = np.unique(hashes, return_inverse=True)[1] + len(named)
-    ends = np.vstack([np.column_stack([named, images]), images[pairs]])
-    links = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(2 * len(named),) * 2)
-    components = csgraph.connected_components(links, directed=False)[1][named]
-    least = np.full(components.max() + 1, np.iinfo(np.int64).max)
-    np.minimum.at(least, components, hashes)
-    return least[components]
 
 
 @dataclass

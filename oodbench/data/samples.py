@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import coo_array, csgraph
 
 from oodbench.data.boxes import WHOLE
 from oodbench.data.pixels import Pixels
@@ -94,3 +95,14 @@ def spread(labels: np.ndarray, seed: int) -> np.ndarray:
         members = np.flatnonzero(labels[order] == label)
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
     return order[np.argsort(position, kind="stable")]
+
+
+def joined_groups(named: np.ndarray, hashes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Rows that share a group, an image or a pair, even through others, get one number, whatever their order."""
+    images = np.unique(hashes, return_inverse=True)[1] + len(named)
+    ends = np.vstack([np.column_stack([named, images]), images[pairs]])
+    links = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(2 * len(named),) * 2)
+    components = csgraph.connected_components(links, directed=False)[1][named]
+    least = np.full(components.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(least, components, hashes)
+    return least[components]

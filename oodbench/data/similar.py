@@ -19,13 +19,15 @@ _NEIGHBOUR = 8  # a copy is at least twice as close to its image as this nearest
 _BLOCK = 1024
 
 
-def near_duplicates(samples: Samples) -> np.ndarray:
+def near_duplicates(*sets: Samples) -> np.ndarray:
     """Pairs of positions, linking each image to the earlier one that is most like it, if that is alike enough.
 
-    Parts of one product all look alike, so what the images have in common is taken away first.
+    Parts of one product all look alike, so what the images have in common is taken away first. Positions count
+    on through all the sets.
     """
-    first = np.sort(np.unique(samples.hashes, return_index=True)[1])
-    small = np.concatenate([_thumbnails(samples[first[i : i + 64]].read()) for i in range(0, len(first), 64)])
+    first = np.sort(np.unique(np.concatenate([samples.hashes for samples in sets]), return_index=True)[1])
+    batches = (samples[start : start + 64] for samples in sets for start in range(0, len(samples), 64))
+    small = np.concatenate([_thumbnails(batch.read()) for batch in batches])[first]
     detail = _unit(small - ndimage.gaussian_filter(small, (0, 1, 1)))
     if len(detail) < 10:
         return np.empty((0, 2), np.int64)

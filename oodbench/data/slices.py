@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from oodbench.contract.dataset import Records
+from oodbench.data.source_parts import with_views_joined
 from oodbench.errors import InputError, describe
 from oodbench.protocol.schema import Source
 from oodbench.store import keys
@@ -18,6 +19,7 @@ def in_slice(records: Records, labels: np.ndarray, source: Source, seed: int) ->
         contents = keys.items(dataclasses.replace(records, files=()), np.arange(len(labels)))
     except OSError as error:
         raise InputError(f"{source.label} cannot be read: {describe(error)}") from error
+    contents = with_views_joined(contents, records, np.arange(len(labels)), source)
     start, stop = source.slice
     positions = _positions(contents, labels, seed)
     return (start <= positions) & (positions < stop)

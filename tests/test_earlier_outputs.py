@@ -32,6 +32,11 @@ def test_yesterdays_verdicts_and_overlays_are_kept(cli):
     assert cli("evaluate", "b.ood", "plates/test", "--bad", "spot", "--out", "scores.csv", *PLUGIN_OPTION)[0] == 0
     assert Path("earlier/scores-2.csv").read_bytes() == table
 
+    Path("scores.csv").write_text("label,score")
+    assert cli(*score)[0] == 0
+    assert Path("scores.csv").read_text() == "label,score"
+    assert pd.read_csv("scores-2.csv")["verdict"].tolist() == ["bad"]
+
 
 def test_a_file_in_the_place_of_a_reports_table_is_kept(cli):
     made_up_run(Path("run"), {"a": []}, {"test": 20, "near": 20})

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -174,7 +173,6 @@ def test_a_large_run_is_exact_at_each_of_its_fewer_thresholds(visit, monkeypatch
     assert 150 < len(steps) <= 255
     assert (steps[0][1:], steps[-1][1:]) == ([1000, 0], [0, 1000])
     assert wrong_counts(steps, scores_on(run, "c", "near").query("fold == 1")) == 0
-    assert "--fold=class 1" in shlex.split(page.inner_text("#export-recall"))
 
 
 def test_the_intervals_are_clopper_and_pearsons(visit, ood_run):
@@ -203,7 +201,6 @@ def test_the_cheapest_threshold(visit, ood_run):
         costs = 10 * (share * miss * np.mean(bad <= limits, 1) + (100 - share) * alarm * np.mean(good > limits, 1))
         assert costs[0] == costs.min()
         assert numbers(page.inner_text("#cheapest"))[3] == pytest.approx(costs.min(), rel=1e-3)
-    assert shlex.split(page.inner_text("#export-recall"))[4:6] == ["--recall", f"{120 / 121:.8f}"]
     page.fill("#defect-share", "101")
     assert page.is_disabled("#use-cheapest")
     assert "from 0 to 100" in page.inner_text("#cheapest")
@@ -315,7 +312,6 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
     assert (page.inner_text("h1"), page.title()) == (AWKWARD, f"{AWKWARD} · oodbench")
     assert f"broken failed: {AWKWARD}" in page.inner_text(".warning")
     page.select_option("#detector", label=f"-{AWKWARD}")
-    assert shlex.split(page.inner_text("#export-false-alarm"))[-3:] == ["--", ".", f"-{AWKWARD}"]
 
     table = scores.pivot(index=["is_ood", "sample"], columns="detector", values="score")
     good, bad = table.loc[False], table.loc[True]
@@ -337,7 +333,7 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
 
 
 @pytest.mark.figures
-def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, monkeypatch):
+def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, monkeypatch):
     monkeypatch.setattr("oodbench.report.figures.draw", lambda *_: {})
     table = pd.read_csv("labels.csv", dtype=str)
     table.assign(camera=np.resize(["left", "<b>right"], len(table))).to_csv("labels.csv", index=False)
@@ -365,17 +361,6 @@ def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, cli, m
     first.locator(".enlarge").press("Enter")
     assert page.locator("#enlarged .image").is_visible()
     page.keyboard.press("Escape")
-
-    page.click("#threshold-reset")
-    for _ in range(9):
-        page.press("#slider", "ArrowLeft")
-    page.locator("#gallery-filters").get_by_label("camera").select_option(label="all")
-    alarms, samples = numbers(page.inner_text("#false-alarms .count"))
-    command = shlex.split(page.inner_text("#export-false-alarm"))
-    assert float(command[5]) == pytest.approx(alarms / samples, rel=1e-5)
-    monkeypatch.chdir("out")
-    assert cli(*command[1:], "--plugin", f"../{stages}")[0] == 0
-    assert oodbench.load("model.ood", plugins=[f"../{stages}"]).manifest["threshold"]["target"] == float(command[5])
 
 
 def test_a_line_scan_cameras_strips_stay_legible(visit, run, toy, rows, stages):

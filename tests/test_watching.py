@@ -112,7 +112,7 @@ def test_it_goes_on_from_a_plain_score(bundle, cli):
         Image.new("RGB", (96, 64)).save("in/0.png")
         wait_for(3)
     assert rows() == [("0.png", "bad"), ("1.png", "bad"), ("0.png", "error")]
-    assert "table of a watched folder" in cli("score", "b.ood", "in", *PLUGIN_OPTION)[2]
+    assert "table of a watched folder" in cli("score", "b.ood", "in", "--out", "scores.csv", *PLUGIN_OPTION)[2]
     assert "this command's columns" in cli("score", "b.ood", "--watch", "in", "--extra", "boxes", *PLUGIN_OPTION)[2]
     assert "is missing" in cli("score", "b.ood", "--watch", "nowhere", *PLUGIN_OPTION)[2]
     assert "Give either" in cli("score", "b.ood", *PLUGIN_OPTION)[2]

@@ -15,7 +15,9 @@ def score(
     paths: Annotated[
         list[Path] | None, Argument(metavar="PATH...", help="Images, folders of them, or tables of rows.")
     ] = None,
-    out: Annotated[Path, Option(help="The CSV file to write. The last one is kept in earlier/.")] = Path("scores.csv"),
+    out: Annotated[
+        Path | None, Option(help="The CSV file; the last one is kept in earlier/. Default: scores.csv.")
+    ] = None,
     overlays: Annotated[Path | None, Option(metavar="DIR", help="Also draw each heat map into this folder.")] = None,
     plugins: Plugins = None,
     device: Device = None,
@@ -35,6 +37,8 @@ def score(
 
     if bool(paths) == bool(watch):
         raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
+    if out is None:
+        out = verdicts.DEFAULT_TABLE if watch else verdicts.default_target()
     refuse_input("--out", out, [bundle, *(paths or ()), *(plugins or ())])
     if not watch:
         verdicts.check_target(out)

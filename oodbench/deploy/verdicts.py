@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 import re
@@ -21,6 +22,7 @@ from oodbench.errors import InputError
 from oodbench.store.earlier import keeping_earlier
 from oodbench.store.run import as_text
 
+DEFAULT_TABLE = Path("scores.csv")
 OVERLAY_SIDE = 256  # at least
 
 
@@ -31,14 +33,28 @@ def journal_of(table: Path) -> Path:
 
 def check_target(out: Path) -> None:
     """Earlier verdicts give way to new ones, and are kept. Any other file is refused, and so is a watcher's table."""
-    if out.exists() and journal_of(out).exists():
-        raise InputError(f"{out} is the table of a watched folder, and would be replaced. Choose another --out.")
+    if obstacle := _obstacle(out):
+        raise InputError(f"{out} {obstacle}. Choose another --out.")
+
+
+def _obstacle(out: Path) -> str:
+    """Says why verdicts cannot be written there, or nothing if they can."""
+    if not out.exists():
+        return ""
+    if journal_of(out).exists():
+        return "is the table of a watched folder, and would be replaced"
     if out.is_file():
         with out.open("rb") as file:
-            if not (start := file.read(200)) or b"p_value" in start:
-                return
-    if out.exists():
-        raise InputError(f"{out} exists and does not hold verdicts ({', '.join(COLUMNS)}). Choose another --out.")
+            start = file.read(200)
+        if not start or b"p_value" in start:
+            return ""
+    return f"exists and does not hold verdicts ({', '.join(COLUMNS)})"
+
+
+def default_target() -> Path:
+    """Returns scores.csv; or scores-2.csv and so on, if that name belongs to a watcher or to a file of another kind."""
+    numbered = (DEFAULT_TABLE.with_stem(f"{DEFAULT_TABLE.stem}-{number}") for number in itertools.count(2))
+    return next(file for file in itertools.chain([DEFAULT_TABLE], numbered) if not _obstacle(file))
 
 
 def write_verdicts(

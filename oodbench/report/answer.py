@@ -31,6 +31,8 @@ def _verdict(board: Board, best: str) -> doc.Text:
         return ["Take none yet: even the best, ", doc.Strong(best), doubt]
     if board.synthetic:
         return ["On synthetic defects ", doc.Strong(best), " is best; it has not been tested on real ones."]
+    if board.record.profile == "smoke":
+        return ["Take none yet: ", doc.Strong(best), " leads, but the smoke profile only shows that everything runs."]
     return ["Take ", doc.Strong(best), "."]
 
 

@@ -9,6 +9,6 @@ export function startContents() {
   });
   if (!links.length) return;
   const contents = document.querySelector("nav");
-  contents.append(element("a", { href: "#top" }, "Answer"), ...links);
+  contents.append(element("a", { href: "#top" }, document.querySelector(".answer") ? "Answer" : "Top"), ...links);
   contents.hidden = false;
 }

@@ -38,7 +38,7 @@ function aboutSamples({ run, view, detector, scale, tally, unfilteredTally, acti
   if (!activeFilters.length) return `${counted}.`;
   const unfiltered = `${counted}, without the filters (${activeFilters.join(", ")}).`;
   if (!hasBothLabels(tally)) return unfiltered;
-  return `${unfiltered} For the filtered samples alone it would be ${significant(scale.thresholds[cheapestCut(tally)])}.`;
+  return `${unfiltered} For the filtered samples alone it would be ${scale.thresholds[cheapestCut(tally)]}.`;
 }
 
 export function startCosts(state) {
@@ -56,7 +56,7 @@ export function startCosts(state) {
     const cost = costFunction(tally);
     cheapest = cheapestCut(tally);
     byId("cheapest").textContent =
-      `The cheapest threshold is ${significant(scale.thresholds[cheapest])}, with ` +
+      `The cheapest threshold is ${scale.thresholds[cheapest]}, with ` +
       `${percent(tally.falseAlarmRate(cheapest))}% false alarms and ${percent(tally.missRate(cheapest))}% misses. ` +
       `It costs ${significant(cost(cheapest), 4)} per 1,000 samples.`;
     byId("present-cost").textContent = `The present one costs ${significant(cost(state.cut), 4)}.`;

@@ -2,7 +2,7 @@
 
 import { CardList, card, scoreText } from "report/cards";
 import { byId } from "report/dom";
-import { count, significant } from "report/text";
+import { count } from "report/text";
 
 function aboutPictures(run) {
   const stored = Object.keys(run.pictures).length;
@@ -38,7 +38,7 @@ export function startGallery(state) {
     const isWorstFirst = byId("gallery-order").value === "worst";
     missed.show("Misses", isWorstFirst ? lowBad : lowBad.reverse());
     alarms.show("False alarms", isWorstFirst ? highGood.reverse() : highGood);
-    const threshold = significant(scale.thresholds[cut]);
+    const threshold = scale.thresholds[cut];
     byId("about-gallery").textContent = `Of ${detector.name}, at the threshold ${threshold}. ${about}`;
   };
   state.onSamples(() => {

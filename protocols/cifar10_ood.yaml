@@ -4,8 +4,9 @@ description: All ten classes of CIFAR-10 are in-distribution, and every detector
 input: {size: 32}
 data:
   train: {dataset: cifar10, split: train}
-  holdout: 0.04
-  test: {dataset: cifar10, split: test}
+  # Published checkpoints were trained on all 50,000 training images, so only test images are new to them.
+  validation: {dataset: cifar10, split: test, slice: [0, 0.1]}
+  test: {dataset: cifar10, split: test, slice: [0.1, 1]}
   ood:
     cifar100: {dataset: cifar100, split: test, tier: near}
     tiny_imagenet: {dataset: tiny_imagenet, split: test, tier: near, optional: true}
@@ -56,7 +57,7 @@ published:
 profiles:
   quick:
     backbones: &loaded
-      # Yerlan Idelbayev's ResNet-20 (BSD-2). It was trained on all 50,000 images, so the holdout is not new to it.
+      # Yerlan Idelbayev's ResNet-20 (BSD-2).
       resnet20:
         use: cifar_resnet
         depth: 20
@@ -67,7 +68,7 @@ profiles:
         sha256: 12fca82f0bebc4135bf1f32f6e3710e61d5108578464b84fd6d7f5c1b04036c8
   densenet:
     backbones:
-      # The DenseNet-100 of Sun and Li's DICE (MIT), from https://github.com/deeplearning-wisc/dice. The holdout is not new to it.
+      # The DenseNet-100 of Sun and Li's DICE (MIT), from https://github.com/deeplearning-wisc/dice.
       densenet:
         use: densenet
         mean: [0.4914, 0.4822, 0.4465]
@@ -76,7 +77,7 @@ profiles:
         sha256: deaefd082911a1c6c92aacdcfecf03c71b932acc5c08b779c85c44eccdc0c817
     data:  # four detectors pass each image through the network again, three of them with gradients
       train: {limit: 20000}
-      holdout: 0.025
+      validation: {limit: 500}
       test: {limit: 2000}
       ood: {cifar100: {limit: 1000}, tiny_imagenet: &few {limit: 300}, svhn: {limit: 1000}, dtd: *few, miniplaces: *few, food101: *few}
     detectors:
@@ -96,6 +97,7 @@ profiles:
     backbones: *loaded
     data:
       train: {limit: 2000}
+      validation: {limit: 100}
       test: {limit: 300}
       ood:
         cifar100: {limit: 100}
@@ -119,10 +121,15 @@ profiles:
         flip: true
         shift: 4
         training: {epochs: 6, warmup: 0.1, validations: 6}
+    data: &trained_here  # so a share of the training images is new to it, and the test set stays whole
+      validation: null
+      holdout: 0.04
+      test: {slice: null}
   paper:
     backbones:
       resnet34: {<<: *resnet34, width: 64, training: {epochs: 200}}
     data:
+      <<: *trained_here
       ood:
         svhn: {limit: null}
         dtd: {download: true}

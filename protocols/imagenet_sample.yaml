@@ -5,8 +5,8 @@ description: A pretrained ResNet-50 at 224 px, on a small stand-in for ImageNet 
 input: {size: 224, resize_to: 256, interpolation: bilinear}
 data:
   train: {dataset: imagenet_sample, split: train}
-  holdout: 0
-  test: {dataset: imagenet_sample, split: test}
+  validation: {dataset: imagenet_sample, split: test, slice: [0, 0.1]}  # the classifier has seen the training images
+  test: {dataset: imagenet_sample, split: test, slice: [0.1, 1]}
   ood:
     dtd: {dataset: dtd_256, split: test, tier: far}
 backbones:
@@ -30,5 +30,6 @@ profiles:
   paper: {}
   smoke:
     data:
+      validation: {limit: 20}
       test: {limit: 40}
       ood: {dtd: {limit: 40}}

@@ -7,6 +7,7 @@ data:
   train: {path: $DATA/data/benchmark_imglist/cifar10/train_cifar10.txt, root: &root $DATA/data/images_classic}
   validation: {path: $DATA/data/benchmark_imglist/cifar10/val_cifar10.txt, root: *root}
   tuning: {path: $DATA/data/benchmark_imglist/cifar10/val_tin.txt, root: *root}
+  reserve: false  # OpenOOD tunes on all of its validation images, which leaves tuned rows without a threshold
   test: {path: $DATA/data/benchmark_imglist/cifar10/test_cifar10.txt, root: *root}
   ood:
     cifar100: {path: $DATA/data/benchmark_imglist/cifar10/test_cifar100.txt, root: *root, tier: near}

@@ -8,6 +8,7 @@ data:
   train: {path: $DATA/data/benchmark_imglist/imagenet200/train_imagenet200.txt, root: &root $DATA/data/images_largescale}
   validation: {path: $DATA/data/benchmark_imglist/imagenet200/val_imagenet200.txt, root: *root}
   tuning: {path: $DATA/data/benchmark_imglist/imagenet200/val_openimage_o.txt, root: *root}
+  reserve: false  # OpenOOD tunes on all of its validation images, which leaves tuned rows without a threshold
   test: {path: $DATA/data/benchmark_imglist/imagenet200/test_imagenet200.txt, root: *root}
   ood:
     ssb_hard: {path: $DATA/data/benchmark_imglist/imagenet200/test_ssb_hard.txt, root: *root, tier: near}

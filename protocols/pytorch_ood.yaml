@@ -41,6 +41,7 @@ profiles:
   quick:
     data:
       train: {limit: 5000}
+      validation: {limit: 400}
       test: {limit: 1000}
       ood: {cifar100: {limit: 500}, svhn: {limit: 500}, dtd: null, miniplaces: null, tiny_imagenet: null, food101: null}
   paper: {}

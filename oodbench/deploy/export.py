@@ -121,9 +121,13 @@ def export(
         if file:
             good, bad = _with_own_scores(file, record, final, good, bad)
             record.threshold = ThresholdRecord.model_validate(record["threshold"] | rule.apply(good, bad))
-        if not cross_validates(experiment.protocol):
+        if cross_validates(experiment.protocol):
+            rates = rule.mistakes(record.threshold.value, *final.as_on_the_line(good, bad))
+            record.threshold = ThresholdRecord.model_validate(record["threshold"] | rates)
+        else:
             tested = final.tested({} if final.anew else scores_of_run(prepared, final, store))
-            record.tested = MistakesRecord.model_validate(mistakes(record.threshold.value, *tested))
+            rates = mistakes(record.threshold.value, *final.as_on_the_line(*tested))
+            record.tested = MistakesRecord.model_validate(rates)
         record.warnings = [board.local_paths.hide(warning) for warning in _warnings(record, board, final)]
         if file:
             file.write(record, good.scores, out)
@@ -166,7 +170,7 @@ def _parts(experiment: Experiment, prepared: Prepared, final: FinalFit, folder: 
     features, templates = labels.indices("feature"), labels.indices("template")
     holds = [np.unique(features[templates == index]).tolist() for index in range(len(labels.names("template")))]
     kept = {"file", "feature", "template", "box", "box_format", "pad", "encoding", "header", *feature_rules.KEYS}
-    table = spec.model_dump(include=kept | {"label", "good", "bad", "group", "group_pattern"})
+    table = spec.model_dump(include=kept | {"label", "good", "bad", "group", "group_pattern", "view_marks"})
     if listed := feature_rules.FeatureRules(table).templates:  # these also hold the features that an earlier one has
         names = labels.names("feature")
         holds = [[i for i, name in enumerate(names) if name in listed[key]] for key in labels.names("template")]
@@ -226,6 +230,11 @@ def _warnings(record: BundleRecord, board: Board, final: FinalFit) -> Iterator[s
         yield (
             f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good parts "
             f"support no rate below {1 / (count + 1):.1%}, and 5% needs {least_samples(0.05)}."
+        )
+    if final.fold.missed is not None and len(final.fold.missed.samples):
+        yield (
+            f"The locator finds nothing in {len(final.fold.missed.samples):,} of the rows that were measured. The rates "
+            "count them as rejected, on top of the threshold's own false alarms."
         )
     if threshold.rule == "youden":
         yield "Youden's J was chosen on the calibration samples, so rates from those samples are optimistic."

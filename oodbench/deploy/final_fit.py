@@ -70,6 +70,14 @@ class FinalFit:
         good_scores = Held(np.concatenate([part.scores for part in scored]), np.concatenate(groups), [good])
         return good_scores, Held(self.fitted.score(bad, "held out").scores, bad.groups, [bad])
 
+    def as_on_the_line(self, good: PartScores, bad: PartScores) -> tuple[PartScores, PartScores]:
+        """Adds the tested rows in which the locator finds nothing. A line rejects them, good or bad."""
+        missed = self.fold.missed
+        if missed is None:
+            return good, bad
+        groups = missed.samples.groups
+        return good.with_rejected(groups[~missed.is_ood]), bad.with_rejected(groups[missed.is_ood])
+
     def tested(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
         """Returns the scores of a fixed split's good and bad test samples. They never set the threshold.
 

@@ -17,6 +17,7 @@ from oodbench.data.splits import Fold
 from oodbench.deploy import archive, calibration, card
 from oodbench.deploy.bundle import Bundle, load
 from oodbench.deploy.calibration import Held
+from oodbench.deploy.calibration_parts import grouped_by_part
 from oodbench.deploy.new_images import decoded, new_samples, parts_of
 from oodbench.deploy.onnx import file as onnx_file
 from oodbench.deploy.record import BundleRecord, ThresholdRecord
@@ -55,6 +56,8 @@ def update(
         given = {"good": good, "bad": bad, "held": calibrate_on}
         parts = {role: parts_of(old, paths, role) for role, paths in given.items()}
         new = new_samples(old, parts)
+        given_for_calibration = [calibrate_on] if isinstance(calibrate_on, str | Path) else calibrate_on
+        new["held"] = grouped_by_part(old, given_for_calibration, new["held"])
         kept = _kept_samples(old)
         source = _threshold_source(old, new, kept["good"])
         fitted = _extended(old, new["good"], new["bad"])

@@ -23,7 +23,10 @@ def warnings(board: Board) -> Iterator[str]:
             )
     good, bad = sum(fold.missed_good for fold in record.locator), sum(fold.missed_bad for fold in record.locator)
     if good or bad:
-        yield f"The locator missed {good} good and {bad} bad test rows. They are left out of every figure."
+        counted = "They count as rejected, as on a line: the good ones are false alarms, and the bad ones are caught."
+        if not record.counts_missed_rows:
+            counted = "They are left out of every figure. Run the protocol again to count them."
+        yield f"The locator missed {good} good and {bad} bad test rows. {counted}"
     worst_last = sorted(record.backbones, key=lambda backbone: -(backbone.accuracy or 0))
     for backbone in {backbone.name: backbone for backbone in worst_last}.values():  # of its seeds and folds
         chance = 1 / backbone.classes

@@ -16,6 +16,7 @@ from oodbench.data.splits import ROLES, Fold
 from oodbench.runner import exportable, heatmaps, pictures
 from oodbench.runner.entries import Row
 from oodbench.runner.executors.inline import HOLDOUT, LEFT_OUT, InlineExecutor
+from oodbench.runner.missed_rows import with_missed_rows
 from oodbench.runner.plan import Cell, Plan
 from oodbench.runner.threshold_samples import Exposure, count_parts
 from oodbench.stats.breakdown import BY
@@ -24,7 +25,16 @@ from oodbench.stats.mistakes import WRONG
 from oodbench.store.identity import parameters
 from oodbench.store.run import RunStore
 
-_SCORE_TYPES = {"detector": str, "seed": int, "fold": int, "set": str, "sample": str, "is_ood": bool, "score": float}
+_SCORE_TYPES = {
+    "detector": str,
+    "seed": int,
+    "fold": int,
+    "set": str,
+    "sample": str,
+    "is_ood": bool,
+    "score": float,
+    "group": np.int64,
+}
 _DIAGRAM_TYPES = {"detector": str, "set": str, "x": float, "y": float}
 
 
@@ -65,15 +75,16 @@ def write_run(executor: InlineExecutor, prepared: Prepared, head: Mapping[str, A
         for one in _read(executor, finals):
             tables["final_fit"].append(exportable.scores_of_final(plan, one.cell, one.arrays))
         described.append(_describe_row(plan, row, finished) | _about_thresholds(plan, prepared, finished))
-    for name in ("scores", "calibration", "diagrams"):
-        types = _DIAGRAM_TYPES if name == "diagrams" else {**_SCORE_TYPES, "group": np.int64}
-        parts = tables[name] or [pd.DataFrame(columns=list(types))]
-        target.write_table(name, pd.concat(parts, ignore_index=True).astype(types))
+    scores = _joined(tables["scores"], _SCORE_TYPES)
+    calibration = _joined(tables["calibration"], _SCORE_TYPES)
+    target.write_table("scores", with_missed_rows(scores, calibration, plan.folds))
+    target.write_table("calibration", calibration)
+    target.write_table("diagrams", _joined(tables["diagrams"], _DIAGRAM_TYPES))
     for name in ("gallery", "final_fit"):
         if tables[name]:
             target.write_table(name, pd.concat(tables[name], ignore_index=True))
     if tables["scores"] and plan.protocol.input.kind == "image":
-        pictures.write_pictures(executor.store, plan, pd.concat(tables["scores"], ignore_index=True), with_maps, target)
+        pictures.write_pictures(executor.store, plan, scores, with_maps, target)
     target.write_record(
         {
             **head,
@@ -82,7 +93,7 @@ def write_run(executor: InlineExecutor, prepared: Prepared, head: Mapping[str, A
             "data": prepared.sources,
             "not_run": list(prepared.not_run),
             "folds": [{"name": fold.name} | {role: len(getattr(fold, role)) for role in ROLES} for fold in plan.folds],
-            **({"locator": prepared.located} if prepared.located else {}),
+            **({"locator": prepared.located, "counts_missed_rows": True} if prepared.located else {}),
             "backbones": list(backbones.values()),
             "rows": described,
             "notes": [*head["notes"], *dict.fromkeys(prepared.notes)],
@@ -90,6 +101,11 @@ def write_run(executor: InlineExecutor, prepared: Prepared, head: Mapping[str, A
             "versions": _versions(plan),
         }
     )
+
+
+def _joined(parts: Sequence[pd.DataFrame], types: Mapping[str, Any]) -> pd.DataFrame:
+    """Returns one table with at least these columns, also if there are no parts."""
+    return pd.concat(parts or [pd.DataFrame(columns=list(types))], ignore_index=True).astype(types)
 
 
 def _read(executor: InlineExecutor, cells: Sequence[Cell]) -> Iterator[Finished]:

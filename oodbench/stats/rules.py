@@ -32,6 +32,11 @@ class PartScores:
     def parts(self) -> int:
         return len(np.unique(self.groups))
 
+    def with_rejected(self, groups: np.ndarray) -> "PartScores":
+        """Adds samples of these parts that are rejected at any threshold, as those are that a locator misses."""
+        scores = np.concatenate([self.scores, np.full(len(groups), np.inf)])
+        return PartScores(scores, np.concatenate([self.groups, groups]))
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -81,11 +86,15 @@ class Rule:
         if self.name != "false_alarm" and not (len(bad) and len(good)):
             raise InputError(f"--{self.name} needs held-out good and bad samples, and this run has none of one kind.")
         value = self._threshold(by_part(good), by_part(bad)) if self.per == "part" else self._threshold(good, bad)
-        promised = {"false_alarm": "false_alarm", "recall": "miss"}.get(self.name)
-        rates = mistakes(value, good, bad, promised, tuned=self.name == "youden")
+        rates = self.mistakes(value, good, bad)
         if self.review:
             rates["review"] = self._band(value, self.review, good, bad)
         return {"value": value, "rule": self.name, "target": self.target, "per": self.per, **rates}
+
+    def mistakes(self, threshold: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
+        """Returns the rates to expect from a threshold that this rule has set on these scores."""
+        promised = {"false_alarm": "false_alarm", "recall": "miss"}.get(self.name)
+        return mistakes(threshold, good, bad, promised, tuned=self.name == "youden")
 
     def _band(self, threshold: float, share: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
         """Returns the manifest's `review`. The band reaches down by as many good samples as make up `share`."""

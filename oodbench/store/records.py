@@ -133,6 +133,7 @@ class RunRecord(Record):
     not_run: list[str]
     folds: list[FoldRecord]
     locator: list[LocatorRecord] = []  # one for each fold
+    counts_missed_rows: bool = False  # whether the scores have the rows in which the locator found nothing
     backbones: list[BackboneRecord]
     rows: list[RowRecord]
     versions: dict[str, str]

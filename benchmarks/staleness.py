@@ -37,6 +37,7 @@ class Spots(oodbench.Detector):
 
     def fit(self, data):
         self.centre = trial_helpers.centre(data.train.features) * trial_library.FACTOR
+        self.centre += float(open("setting").read())
 
     def score(self, batch):
         distance = (batch.features - self.centre).abs().sum(1) ** self.power + OFFSET + trial_helpers.SHIFT
@@ -83,6 +84,7 @@ class Project:
             self.change_mask(row)
         Path("trial_helpers.py").write_text(HELPERS.format(quantile=0.5))
         self.change_library_version()
+        self.change_file_that_fit_reads()
         self.helpers: Any = importlib.import_module("trial_helpers")
 
     def number(self) -> float:
@@ -154,6 +156,9 @@ class Project:
     def change_what_no_key_sees_in_the_network(self) -> None:
         os.environ["TRIAL_EXPOSURE"] = str(self.number())
 
+    def change_file_that_fit_reads(self) -> None:
+        Path("setting").write_text(str(self.number()))
+
     def change_nothing(self) -> None:
         pass
 
@@ -167,7 +172,7 @@ class Project:
         protocol = {"version": 1, "name": "trial", "input": {"size": 8, "channels": 1}, "metrics": ["share"]}
         protocol |= {
             "data": {"table": table, "folds": 2},
-            "detectors": [{"use": "spots", "params": {"power": self.power}}],
+            "detectors": [{"use": "spots", "params": {"power": self.power}}, {"use": "knn", "params": {"k": 1}}],
         }
         backbones = {"net": oodbench.ModuleBackbone(module=self.network, head=False)}
         os.environ["OODBENCH_CACHE"] = f"{place}/cache"
@@ -202,7 +207,8 @@ def trial(folder: Path, count: int, seed: int = 0) -> Counter[str]:
             assert not fresh.failed, fresh.failed
             assert_same(again.scores, fresh.scores, f"scores after a change of {kind}")
             assert_same(again.results, fresh.results, f"results after a change of {kind}")
-            assert kind != "nothing" or not again.record["cells_run"], "a cell was computed again for no reason"
+            users_cells = len(again.record["rows"][0]["cells"])
+            assert kind != "nothing" or again.record["cells_run"] == users_cells, "a built-in cell was not reused"
             made[kind] += 1
     return made
 

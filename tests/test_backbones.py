@@ -50,7 +50,7 @@ def test_resnets_are_torchvisions_with_a_small_stem(tmp_path, depth):
 )
 def test_folding_changes_nothing(backbone, shape):
     network, inputs = unsettled(Network(backbone, shape, 5)), torch.rand(3, *shape)
-    folded = network.folded()
+    folded = network.fused()
     assert not any(isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in folded.modules())
     torch.testing.assert_close(folded.outputs(inputs).features, network.outputs(inputs).features, rtol=1e-4, atol=1e-5)
     torch.testing.assert_close(network.head(network.outputs(inputs).features), network(inputs))

@@ -33,7 +33,7 @@ def checkpoints(toy):
         network.fc.bias.data -= network(images_of("test")[0]).mean(0).detach()
         Path(f"[runs]/s{seed}").mkdir(parents=True)
         torch.save(network.state_dict(), f"[runs]/s{seed}/best.ckpt")
-    toy["backbones"]["loaded"] = {"use": "small_cnn", "weights": "[runs]/s{seed}/best.ckpt"}
+    toy["backbones"]["loaded"] = {"use": "small_cnn", "weights": "[runs]/s{seed}/best.ckpt", "std": [1]}
     return networks
 
 

@@ -4,15 +4,16 @@ import errno
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import faults
 import oodbench
 from conftest import scores_of
+from oodbench.registry import Registry
 from oodbench.store import cache
 
 TROUBLE = """
@@ -52,30 +53,59 @@ def test_a_crash_or_a_hang_fails_alone(run, toy):
     assert list(result.table().index) == ["trouble[kind=none]"]
 
 
-SCORED = []
-
-
-@dataclass
-class Counting(oodbench.Detector):
-    needs = {"images"}
-
-    def score(self, batch):
-        if sum(SCORED) == 32 and not Path("stopped").exists():
-            Path("stopped").touch()
-            raise KeyboardInterrupt
-        SCORED.append(len(batch))
-        return batch.images.mean((1, 2, 3)) + batch.normal()
-
-
 def test_scoring_resumes_from_its_last_chunk(run, monkeypatch):
     monkeypatch.setattr("oodbench.runner.chunks.SAMPLES", 16)
-    SCORED.clear()
+    energy = Registry().load("detectors", "energy")
+    original = energy.score
+    scored = []
+
+    def counting(self, batch):
+        if sum(scored) == 32 and not Path("stopped").exists():
+            Path("stopped").touch()
+            raise KeyboardInterrupt
+        scored.append(len(batch))
+        return original(self, batch)
+
+    monkeypatch.setattr(energy, "score", counting)
     with pytest.raises(KeyboardInterrupt):
-        run(Counting())
-    resumed = run(Counting())
-    assert sum(SCORED) == 60 + 40 + 48
+        run("energy")
+    resumed = run("energy")
+    assert sum(scored) == 60 + 40 + 48
     assert not list(Path("out/cells").glob("*.chunks"))
-    assert (scores_of(resumed, "counting") == scores_of(run(Counting(), out="unbroken"), "counting")).all()
+    assert (scores_of(resumed, "energy") == scores_of(run("energy", out="unbroken"), "energy")).all()
+
+
+@pytest.mark.parametrize(("target", "resumes"), [(1, True), (2, False)])
+def test_a_users_training_resumes_unless_its_loss_has_changed(run, monkeypatch, target, resumes):
+    monkeypatch.setattr("oodbench.engine.training.CHECKPOINT_SECONDS", 0)
+    setting = {"target": 1, "stop at": 30}
+    steps = []
+
+    class Learner(oodbench.Detector):
+        needs = {"images"}
+
+        def setup(self):
+            self.layer = torch.nn.Linear(64, 1)
+
+        def fit(self, data):
+            def loss(rows):
+                steps.append(len(rows))
+                if len(steps) == setting["stop at"]:
+                    raise KeyboardInterrupt
+                return (self.score(data.train.take(rows)) - setting["target"]).square().mean()
+
+            data.optimize(self.layer, loss, len(data.train), oodbench.Training(steps=40, validations=1))
+
+        def score(self, batch):
+            return self.layer(batch.images.flatten(1))[:, 0]
+
+    with pytest.raises(KeyboardInterrupt):
+        run(Learner())
+    setting.update({"target": target, "stop at": None})
+    steps.clear()
+    again = scores_of(run(Learner()), "learner")
+    assert len(steps) == 1 + (15 if resumes else 40)  # the first step is tried, and the checkpoint is from step 25
+    assert (again == scores_of(run(Learner(), out="unbroken"), "learner")).all()
 
 
 def test_a_full_disk_at_any_write(run, monkeypatch, tmp_path):

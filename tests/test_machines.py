@@ -76,7 +76,7 @@ def test_the_head_runs_in_float32_under_bf16():
     torch.manual_seed(0)
     module = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.ReLU(), head := nn.Linear(32, 3))
     nn.init.constant_(head.bias, 10)  # where bf16 has steps of 1/16
-    network = Network(oodbench.ModuleBackbone(module=module), (1, 8, 8), 3).folded()
+    network = Network(oodbench.ModuleBackbone(module=module), (1, 8, 8), 3).fused()
     with Scorer("cpu", "bf16").autocast(), torch.no_grad():
         outputs = network.outputs(torch.rand(200, 1, 8, 8))
     assert torch.equal(outputs.features, outputs.features.bfloat16().float())

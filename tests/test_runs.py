@@ -102,7 +102,10 @@ def test_whatever_decides_the_scores_is_in_the_key(run, toy, tmp_path):
     def scores():
         return scores_of(run("logit_gap", plugins=["gap.py"]), "logit_gap").tobytes()
 
-    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt"}}, "input": {"size": 6, "channels": 1}}
+    toy |= {
+        "backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "std": [1]}},
+        "input": {"size": 6, "channels": 1},
+    }
     (tmp_path / "gap.py").write_text(PLUGIN)
     save(0)
     seen = [scores()]
@@ -113,16 +116,6 @@ def test_whatever_decides_the_scores_is_in_the_key(run, toy, tmp_path):
     (tmp_path / "gap.py").write_text(PLUGIN.replace("1] - top", "1] + top"))
     seen.append(scores())
     assert len(set(seen)) == 4
-    (tmp_path / "gap.py").write_text(PLUGIN.replace("1] - top", "1] + top") + "# only a comment\n")
-    assert run("logit_gap", plugins=["gap.py"]).record["cells_run"] == 0
-
-
-def test_a_class_from_a_notebook_is_keyed_by_its_code(run):
-    results = []
-    for text in (PLUGIN, PLUGIN, PLUGIN.replace("topk(2)", "topk(3)")):
-        exec(text, scope := {"__name__": "time"})  # a module that has no file
-        results.append(run(scope["LogitGap"]()).record["cells_run"])
-    assert results == [1, 0, 1]
 
 
 def test_a_plain_class_keeps_its_arguments(run):

@@ -1,7 +1,7 @@
 """Nothing is reused, or exported, that would come out differently today."""
 
-import copy
 import json
+import os
 import shutil
 import types
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ import torch
 import oodbench
 import staleness
 from conftest import scores_of
+from oodbench.registry import Registry
+from oodbench.store.identity import is_built_in
 from oodbench_backbones.small import SmallCnn
 
 GAIN = """
@@ -39,21 +41,129 @@ def oodbench_detectors():
 
 
 def test_random_changes(tmp_path):
-    made = staleness.trial(tmp_path, 18)
-    assert len(made) == 18
+    made = staleness.trial(tmp_path, 19)
+    assert len(made) == 19
 
 
+SETTING = """
+from pathlib import Path
+import oodbench
+
+class Offset(oodbench.Detector):
+    needs = {"images"}
+
+    def fit(self, data):
+        self.offset = float(Path("setting").read_text())
+
+    def score(self, batch):
+        return batch.images.mean((1, 2, 3)) + self.offset
+
+class Smoothed(oodbench.Trainer):
+    def loss(self, model, batch):
+        from torch.nn.functional import cross_entropy
+        return cross_entropy(model(batch.inputs), batch.labels, label_smoothing=float(Path("setting").read_text()))
+
+@oodbench.hookimpl
+def oodbench_detectors():
+    return {"offset": Offset}
+
+@oodbench.hookimpl
+def oodbench_trainers():
+    return {"smoothed": Smoothed}
+"""
+
+
+@pytest.fixture
+def with_setting(run):
+    """Runs with a plugin whose detector and trainer read a number from a file."""
+    Path("setting.py").write_text(SETTING)
+
+    def call(value, *detectors, **options):
+        Path("setting").write_text(str(value))
+        return run(*detectors, plugins=["setting.py"], **options)
+
+    return call
+
+
+def test_which_code_is_built_in():
+    registry = Registry()
+    for kind, name in (("detectors", "knn"), ("detectors", "cdm"), ("backbones", "timm"), ("trainers", "regmixup")):
+        assert is_built_in(registry.load(kind, name)())
+
+    class Mine(registry.load("detectors", "knn")):
+        pass
+
+    assert not is_built_in(Mine())
+    assert not is_built_in(oodbench.ModuleBackbone(module=torch.nn.Flatten()))
+
+
+@pytest.mark.filterwarnings("ignore:The earlier scores")
 @pytest.mark.parametrize("executor", ["inline", "process"])
-def test_behaviour_that_no_key_sees(run, monkeypatch, executor):
-    Path("gain.py").write_text(GAIN)
-    monkeypatch.setenv("GAIN", "1")
-    first = run("gain", plugins=["gain.py"])
-    assert run("gain", plugins=["gain.py"], executor=executor).record["cells_run"] == 0
-    monkeypatch.setenv("GAIN", "2")
+def test_a_users_detector_is_fitted_in_every_run(with_setting, executor):
+    before = scores_of(with_setting(0, "offset", "knn"), "offset")
+    after = with_setting(3, "offset", "knn", executor=executor)
+    assert scores_of(after, "offset") == pytest.approx(before + 3)
+    assert after.record["cells_run"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:The earlier scores")
+def test_a_users_trainer_trains_in_every_run(with_setting, toy):
+    toy["backbones"]["cnn"]["trainer"] = "smoothed"
+    before = scores_of(with_setting(0, "knn"), "knn")
+    after = scores_of(with_setting(0.5, "knn"), "knn")
+    assert not np.allclose(before, after)
+    assert (after == scores_of(with_setting(0.5, "knn", out="other"), "knn")).all()
+
+
+def test_only_keeps_a_users_row(with_setting):
+    before = scores_of(with_setting(1, "offset", "msp"), "offset")
+    kept = with_setting(1, "offset", "msp", only="msp")
+    assert kept.record["cells_run"] == 0
+    assert (scores_of(kept, "offset") == before).all()
+
+
+@pytest.mark.filterwarnings("ignore:The earlier scores")
+def test_shards_publish_no_mixture_of_old_and_new_fits(with_setting):
+    before = scores_of(with_setting(0, "offset", seeds=[0, 1]), "offset")
+    assert with_setting(3, "offset", seeds=[0, 1], shard="1/2").record["cells_left"] == 1
+    assert scores_of(with_setting(3, "offset", seeds=[0, 1], shard="2/2"), "offset") == pytest.approx(before + 3)
+
+
+def test_export_writes_the_fit_that_was_measured(with_setting):
+    measured = scores_of(with_setting(1, "offset"), "offset", "odd")
+    with_setting(5, "offset", out="other")
+    oodbench.export("out", "offset", "b.ood", plugins=["setting.py"], quiet=True, frame_check=False)
+    verdicts = oodbench.load("b.ood", plugins=["setting.py"]).score(np.load("odd.npz")["images"][:5])
+    assert verdicts["score"].to_numpy() == pytest.approx(measured[:5])
+    shutil.rmtree("cache")
+    with pytest.raises(oodbench.InputError, match="no longer gives the scores"):
+        oodbench.export("out", "offset", "b.ood", plugins=["setting.py"], quiet=True)
+
+
+@pytest.mark.filterwarnings("ignore:The earlier scores")
+def test_a_built_in_detector_that_was_patched(run, monkeypatch):
+    before = scores_of(run("energy"), "energy")
+    energy = Registry().load("detectors", "energy")
+    original = energy.score
+    monkeypatch.setattr(energy, "score", lambda self, batch: 2 * original(self, batch))
     for _ in range(2):  # a dry run leaves the evidence in place
-        assert "stored scores" in run("gain", plugins=["gain.py"], dry_run=True).cells["why"][0]
-    with pytest.warns(UserWarning, match="earlier scores of gain"):
-        assert scores_of(run("gain", plugins=["gain.py"]), "gain") == pytest.approx(2 * scores_of(first, "gain"))
+        assert "stored scores" in run("energy", dry_run=True).cells["why"][0]
+    assert scores_of(run("energy"), "energy") == pytest.approx(2 * before)
+
+
+@pytest.mark.filterwarnings("ignore:The earlier scores")
+def test_a_network_that_changes_only_on_real_images(run, monkeypatch):
+    class Dark(torch.nn.Module):
+        def forward(self, images):
+            is_striped = images.mean(3).amax((1, 2)) > 2.5 * images.mean((1, 2, 3))
+            return images.flatten(1) + is_striped[:, None] * float(os.environ["SHIFT"])
+
+    backbones = {"cnn": oodbench.ModuleBackbone(module=Dark(), head=False)}
+    monkeypatch.setenv("SHIFT", "0")
+    before = scores_of(run("knn", backbones=backbones), "knn")
+    assert run("knn", backbones=backbones).record["cells_run"] == 0
+    monkeypatch.setenv("SHIFT", "1")
+    assert not np.allclose(scores_of(run("knn", backbones=backbones), "knn"), before)
 
 
 @pytest.mark.filterwarnings("ignore:The earlier scores")
@@ -110,7 +220,7 @@ def save_weights(seed, side, classes):
 
 
 def test_export_refuses_weights_that_changed(run, toy):
-    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt"}}}
+    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "std": [1]}}}
     save_weights(0, 8, 3)
     run("knn")
     shutil.rmtree("cache")
@@ -122,7 +232,7 @@ def test_export_refuses_weights_that_changed(run, toy):
 
 
 def test_export_after_a_cross_validation_refuses_them_too(run, toy, rows):
-    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "classes": 2}}}
+    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "classes": 2, "std": [1]}}}
     save_weights(0, 32, 2)
     run({"use": "knn", "params": {"k": 1}})
     record = json.loads(Path("out/run.json").read_bytes())
@@ -191,20 +301,3 @@ def test_a_hook_on_batch_norm_acts(run):
     assert scores_of(run("maxlogit", backbones={"cnn": network}), "maxlogit", "odd") == pytest.approx(
         expected, abs=1e-5
     )
-
-
-def test_a_calibrated_module_is_reused(run):
-    class Calibrated(oodbench.Detector):
-        needs = {"images"}
-
-        def setup(self):
-            self.layer = torch.nn.Linear(64, 1)
-
-        def calibrate(self, data):
-            self.layer = copy.deepcopy(self.layer)
-            self.layer.bias.data += 1
-
-        def score(self, batch):
-            return self.layer(batch.images.flatten(1))[:, 0]
-
-    assert [run(Calibrated()).record["cells_run"] for _ in range(2)] == [1, 0]

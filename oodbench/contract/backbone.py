@@ -43,6 +43,7 @@ class Backbone(Component):
     added_access: tuple[str, ...] = _under_key("access", ())  # what its weights have seen, beyond `access()`
     trained_by: Trainer | None = _under_key("trainer", None)
     checkpoint_key: str | None = _under_key("weights_key", None)  # chooses among the sets of weights in a checkpoint
+    logit_order: tuple[int, ...] | None = _under_key("logit_order", None)  # the place of each class's logit
 
     takes: ClassVar[Literal["image", "sequence", "any"]] = "image"
 
@@ -60,6 +61,8 @@ class Backbone(Component):
             raise ValueError(f"sha256 is that of one file, and weights has {SEED}")
         if unknown := sorted(set(self.added_access) - set(ACCESS)):
             raise ValueError(f"access may hold {', '.join(ACCESS)}, not {unknown[0]}")
+        if self.logit_order and sorted(self.logit_order) != list(range(len(self.logit_order))):
+            raise ValueError(f"logit_order must hold each number from 0 up once, not {list(self.logit_order)}")
         if self.trained_by and not self.trains():
             raise ValueError(
                 "it is loaded, so a trainer would do nothing. Say what its weights have seen with `access`"
@@ -78,6 +81,7 @@ class Backbone(Component):
         raise NotImplementedError(f"{type(self).__name__} has no build method")
 
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]]:
+        """Returns the mean and std. Override it if the architecture has its own; else `weights` needs them given."""
         return self.mean or (0.0,), self.std or (1.0,)
 
     def layers(self, module: nn.Module) -> Sequence[str]:

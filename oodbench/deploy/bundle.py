@@ -24,9 +24,10 @@ from oodbench.deploy.components import build_component
 from oodbench.deploy.defects import Box, defect_boxes
 from oodbench.deploy.drift import DriftMonitor, too_many_flagged
 from oodbench.deploy.inputs import Part, gather, is_three_planes
+from oodbench.deploy.patterns import check_patterns
 from oodbench.deploy.record import BundleRecord
 from oodbench.deploy.rows import DecodedPart, PartDecoder, Verdict, as_samples
-from oodbench.deploy.saving import load_fitted, score_pattern
+from oodbench.deploy.saving import load_fitted
 from oodbench.engine.scorer import Scorer
 from oodbench.errors import InputError, describe, suggest
 from oodbench.registry import Registry
@@ -52,6 +53,8 @@ class Bundle:
             scorer = Scorer(device, record.precision, batch_size)
             locator = build_component("locators", record.locator, registry, self.folder) if record.locator else None
             self.fitted = load_fitted(record, registry, self.folder, scorer)
+            with progress.hidden():
+                check_patterns(self.fitted, record, float(self._good.std()))
             decoder = PartDecoder.of(record, self.fitted, self.folder)
         except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
@@ -60,13 +63,6 @@ class Bundle:
         self.decoder = dataclasses.replace(decoder, locator=locator, start=start)
         self.warns_of_drift = True  # turn it off for images that do not come as they would on a line
         self._drift = DriftMonitor(self._good, self.threshold, record.threshold.false_alarm)
-        if record.probe is not None:
-            now = score_pattern(self.fitted)
-            if now is None or abs(now - record.probe) > 0.02 * (abs(record.probe) + self._good.std()):
-                progress.warn(
-                    f"{path} scores its test pattern {now}, and scored it {record.probe} at export. The detector's "
-                    "code or the precision has changed, so the threshold may not hold."
-                )
 
     def __enter__(self) -> Self:
         return self
@@ -132,12 +128,11 @@ class Bundle:
     def _three_planes(self, array: Any) -> Any:
         """3×H×W can be three grey images or one in colour. It is read as what the bundle was fitted on."""
         grey = self.record.grey or self._input.channels == 1
-        if grey or self.record.grey is None:
-            reading = "three grey images" if grey else "one colour image"
-            progress.warn(
-                f"An array of shape {tuple(array.shape)} is taken for {reading}. "
-                "To leave no doubt, pass list(array) for three images, or [array] for one."
-            )
+        advice = "pass list(array) for three images, or [array] for one"
+        if not grey and self.record.grey is None:
+            raise InputError(f"An array of shape {tuple(array.shape)} may be grey or in colour: {advice}.")
+        if grey:
+            progress.warn(f"An array of shape {tuple(array.shape)} is taken for three grey images. If not, {advice}.")
         return list(array) if grey else [array]
 
     def _score(self, rows: list[DecodedPart]) -> None:

@@ -1,5 +1,6 @@
 """Builds one row of a stored run again, with its data."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -46,6 +47,7 @@ def experiment_of(
 ) -> Experiment:
     """Builds this row's entry and backbones alone, so that the plugins of other rows need not be here."""
     dumped: dict[str, Any] = dict(board.protocol) | {"metrics": [], "published": []}
+    dumped["data"] = {"reserve": False} | dumped["data"]  # a run without that key gave its fits the whole holdout
     if row["use"].startswith("python:") or not set(row["backbones"]) <= set(dumped["backbones"]):
         raise InputError(
             f"{row['name']} was built from Python objects, and a bundle holds no code. Register them in a plugin, "
@@ -64,6 +66,10 @@ def experiment_of(
     scorer = Scorer(device, _precision_of(row) or spec.precision)
     experiment = Experiment(spec, registry, sources, scorer, run_folder=run_folder)
     experiment.backbones.reopened = True
+    if not any(built.name == row["name"] for built in experiment.rows):  # a stored name may spell out a swept path
+        for position, built in enumerate(experiment.rows):
+            if built.swept == row["swept"]:
+                experiment.rows[position] = dataclasses.replace(built, name=row["name"])
     return experiment
 
 

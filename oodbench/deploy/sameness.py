@@ -62,6 +62,8 @@ def scores_of_run(prepared: Prepared, final: FinalFit, store: RunStore) -> dict[
 def _of_fold(scores: pd.DataFrame, prepared: Prepared, fold: Fold, row: Row, seed: int) -> dict[str, np.ndarray]:
     index = [one.name for one in prepared.folds].index(fold.name)
     own = scores[(scores["detector"] == row.name) & (scores["seed"] == seed) & (scores["fold"] == index)]
+    if "missed" in own:  # rows that the locator missed are in no test set
+        own = own[~own["missed"]]
     return {name: own["score"][own["set"] == name].to_numpy() for name in fold.tests}
 
 

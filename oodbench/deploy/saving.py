@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from safetensors.torch import load_file
 
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import hub_copies
-from oodbench.data.decoding import in_memory
-from oodbench.data.samples import Details
 from oodbench.data.splits import Problem
 from oodbench.deploy.components import build_component, describe_component
+from oodbench.deploy.patterns import record_patterns
 from oodbench.deploy.record import FittedRecord
 from oodbench.engine import state
 from oodbench.engine.feed import Feed
@@ -64,8 +62,4 @@ def load_fitted(record: FittedRecord, registry: Registry, folder: Path, scorer: 
 
 
 def score_pattern(fitted: Fitted) -> float | None:
-    """Returns the score of a fixed test pattern. If that changes, so has the code or the arithmetic."""
-    shape = fitted.problem.shape
-    pattern = np.indices((1, *shape)).sum(0) * 7 % 200 if len(shape) == 3 else np.arange(shape[1])[None] % shape[0]
-    scored = fitted.score(in_memory(pattern.astype(np.uint8), ["a test pattern"], Details.blank(1)))
-    return None if scored.error else float(scored.scores[0])
+    return record_patterns(fitted)["probe"]

@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,28 @@ from oodbench.engine import old_checkpoints
 from oodbench.errors import InputError, describe
 
 _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?)(?![a-z])", re.IGNORECASE)
+# What torch.compile, DataParallel, DDP, FSDP, activation checkpointing and Fabric add to the names of what they wrap.
+_WRAPPERS = {
+    "_orig_mod",
+    "module",
+    "_fsdp_wrapped_module",
+    "_fpw_module",
+    "_checkpoint_wrapped_module",
+    "_forward_module",
+    "_original_module",
+}
 
 
 def load_checkpoint(module: nn.Module, path: Path, rename: Callable[[str], str], key: str | None = None) -> list[str]:
-    """Nesting and key prefixes are looked through. A layer that is missing, extra or of another shape is an error.
+    """Nesting, prefixes and wrappers are looked through. A missing, extra or misshapen layer is an error.
 
     `key` chooses among several sets of weights. Returns what the user should be told of that choice.
     """
-    found = {rename(name): tensor for name, tensor in _read(path).items()}
-    expected = module.state_dict()
+    state = module.state_dict()
+    own_names = _by_plain_name(state)
+    expected = {plain: state[name] for plain, name in own_names.items()}
+    stored = _read(path)
+    found = {rename(plain): stored[name] for plain, name in _by_plain_name(stored).items()}
     counts = Counter(name[:cut] for name in found for cut in _cuts(name) if name[cut:] in expected)
     prefix, notes = _choose(counts, key, path)
     weights = {name.removeprefix(prefix): tensor for name, tensor in found.items() if name.startswith(prefix)}
@@ -42,11 +55,21 @@ def load_checkpoint(module: nn.Module, path: Path, rename: Callable[[str], str],
         if keys:
             more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
             raise InputError(f"{path} {problem} {', '.join(keys[:3])}{more}. Is it for this network?")
-    layers = dict(module.named_modules())
+    layers = {_plain(name) for name, _ in module.named_modules()}
     if unused := [name for name in weights if name not in expected and name.rpartition(".")[0] in layers]:
         notes.append(f"the network has no place for {', '.join(unused[:3])} of {path.name}, which is left out.")
-    module.load_state_dict({key: weights.get(key, tensor) for key, tensor in expected.items()})
+    module.load_state_dict({own_names[key]: weights.get(key, tensor) for key, tensor in expected.items()})
     return notes
+
+
+def _plain(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def _by_plain_name(names: Collection[str]) -> dict[str, str]:
+    """Returns each name under its form without wrappers. Names that only a wrapper tells apart stay as they are."""
+    counts = Counter(map(_plain, names))
+    return {_plain(name) if counts[_plain(name)] == 1 else name: name for name in names}
 
 
 def _read(path: Path) -> dict[str, Tensor]:
@@ -75,7 +98,11 @@ def _choose(counts: Counter[str], key: str | None, path: Path) -> tuple[str, lis
     prefixes = [prefix for prefix, count in counts.items() if count >= most / 2] or [""]
     prefixes.sort(key=lambda prefix: (bool(_AVERAGED.search(prefix)), -counts[prefix]))
     names = ", ".join(f"'{prefix.removesuffix('.')}'" for prefix in prefixes)
-    chosen = [prefix for prefix in prefixes if key is None or prefix.startswith(f"{key}.")]
+    chosen = prefixes
+    if key is not None:
+        chosen = [prefix for prefix in prefixes if prefix.startswith((f"{key}.", f"{_plain(key)}."))]
+        if not chosen and not _plain(key) and "" in prefixes:  # DeepSpeed keeps the weights under "module"
+            chosen = [""]
     if not chosen:
         raise InputError(f"weights_key: {path} has no weights under '{key}', only under {names}.")
     if len(prefixes) == 1:

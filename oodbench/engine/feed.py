@@ -34,6 +34,10 @@ def to_inputs(arrays: np.ndarray, shape: tuple[int, ...], scorer: Scorer) -> Ten
     return functional.one_hot(values.long(), shape[0]).transpose(1, 2).float()
 
 
+def is_uint8(inputs: Tensor | np.ndarray) -> bool:
+    return inputs.dtype is torch.uint8 if isinstance(inputs, Tensor) else inputs.dtype == np.uint8
+
+
 def as_arrays(inputs: Any) -> np.ndarray:
     """Returns a user's batch as a float32 array of its own. Images of uint8 become pixels in [0, 1]."""
     if not isinstance(inputs, Tensor | np.ndarray):

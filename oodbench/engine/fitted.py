@@ -17,10 +17,11 @@ from oodbench.data.decoding import in_memory
 from oodbench.data.samples import Samples
 from oodbench.data.splits import Fold, Problem
 from oodbench.engine import state
-from oodbench.engine.feed import Feed, as_arrays
+from oodbench.engine.feed import Feed, as_arrays, is_uint8
 from oodbench.engine.fitting import FoldData, modules_of
 from oodbench.engine.inference import Scored, score_all, score_in_tiles
 from oodbench.engine.providers import PROVIDERS, Supply
+from oodbench.engine.scales import Scale, require_scale
 from oodbench.engine.scorer import Scorer, to_device
 from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError, Skip
@@ -56,6 +57,7 @@ class Fitted:
     loaded: bool = False  # from a file, and not fitted in this process
     calibrated: frozenset[str] = frozenset()  # the attributes that `calibrate` assigned
     candidate: int = 0  # which of a tuned row's candidates it is
+    scale: Scale | None = None  # of the training images, where a user gave them as tensors
 
     @classmethod
     def set_up(
@@ -121,6 +123,8 @@ class Fitted:
         arrays, shape = as_arrays(inputs), self.supply.shape
         if arrays.shape[1:] != shape:
             raise InputError(f"it was fitted on batches of shape {('N', *shape)}, and this has {arrays.shape}.")
+        if self.scale and len(arrays):
+            require_scale(self.scale, arrays, is_uint8(inputs), "this batch")
         samples = in_memory(arrays, [f"sample {row}" for row in range(len(arrays))])
         with torch.inference_mode(False):  # some detectors take gradients
             scores = self.score(samples).scores

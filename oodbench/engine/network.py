@@ -4,8 +4,8 @@ import copy
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Outputs
 from oodbench.engine import channels, heads
+from oodbench.engine.habits import Habits, WithoutDropout, find_habits
 from oodbench.errors import InputError, describe, suggest
+from oodbench.store.identity import is_built_in
 
 Reached = Callable[[str], None] | None  # called with a layer's name when a pass has computed it
 
@@ -62,6 +64,17 @@ class Network(nn.Module):
         self._classes = backbone.classes or classes
         self._found: heads.Head | None = None
         self.notes: list[str] = []  # about its weights, for the leaderboard
+        self._logit_order = list(backbone.logit_order or ())
+        self._habits = Habits()
+        self._is_examined = is_built_in(backbone)  # built-in networks have no such habits
+
+    def train(self, mode: bool = True) -> Self:
+        """In evaluation mode every layer is, even one that a module's own `train` would keep training."""
+        super().train(mode)
+        if not mode:
+            for layer in self.modules():
+                layer.training = False
+        return self
 
     @property
     def found(self) -> heads.Head:
@@ -71,18 +84,53 @@ class Network(nn.Module):
     def find_head(self) -> heads.Head:
         """Runs the module to find its head. Call it again once the weights have changed."""
         found = heads.Head(None)
-        if self._has_head:
-            try:
-                with self._probing() as inputs:
-                    found = heads.find_head(self.module, self._ready(inputs), self._classes, self._chosen_head)
-            except (RuntimeError, AssertionError, ValueError) as error:
-                raise InputError(f"it cannot take inputs of shape {self.shape}: {describe(error)}") from error
+        try:
+            with self._probing() as inputs:
+                if not self._is_examined:
+                    self._examine(inputs)
+                if self._has_head:
+                    with self._dropout_guard():
+                        found = heads.find_head(self.module, self._ready(inputs), self._classes, self._chosen_head)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise InputError(f"it cannot take inputs of shape {self.shape}: {describe(error)}") from error
         if found.layer is not None and "head" not in found.lacks:
             layer = self.module.get_submodule(found.layer)
             if _without_autocast not in layer._forward_hooks.values():
                 layer.register_forward_hook(_without_autocast)
         self._found = found
         return found
+
+    def _examine(self, pair: Tensor) -> None:
+        def forward(inputs: Tensor) -> Tensor:
+            return self._first_output(self._ready(inputs))
+
+        self._habits = find_habits(forward, pair)
+        self._is_examined = True
+        if self._habits.keeps_dropout:
+            self.notes.append("its dropout ignores evaluation mode, and is switched off.")
+
+    def _first_output(self, ready: Tensor) -> Tensor:
+        """Returns the output of the head that the user has named, or else all the vectors that the module returns."""
+        outputs: list[Tensor] = []
+        head = dict(self.module.named_modules()).get(self._chosen_head) if self._chosen_head else None
+        with ExitStack() as hooks:
+            if head is not None:
+                hooks.enter_context(head.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output)))
+            result = self.module(ready)
+        tensors = heads.returned_tensors(outputs[-1] if outputs else result) or [heads.only_tensor(result)]
+        if len(tensors) == 1:
+            return tensors[0]
+        return torch.cat([tensor.reshape(len(ready), -1) for tensor in tensors if len(tensor) == len(ready)], dim=1)
+
+    def _dropout_guard(self) -> AbstractContextManager[Any]:
+        return WithoutDropout() if self._habits.keeps_dropout and not self.training else nullcontext()
+
+    def _run(self, inputs: Tensor) -> Any:
+        """Runs the module. A single sample goes in twice if the module needs that, so keep `len(inputs)` rows."""
+        if self._habits.needs_two_samples and len(inputs) == 1:
+            inputs = torch.cat([inputs, inputs])
+        with self._dropout_guard():
+            return self.module(self._ready(inputs))
 
     @contextmanager
     def _probing(self) -> Iterator[Tensor]:
@@ -103,7 +151,12 @@ class Network(nn.Module):
 
     @property
     def head(self) -> nn.Module:
-        return heads.as_linear(self.module.get_submodule(str(self.head_name)))
+        head = heads.as_linear(self.module.get_submodule(str(self.head_name)))
+        if self._logit_order:
+            head = copy.deepcopy(head)
+            for parameter in head.parameters():
+                parameter.data = parameter.data[self._logit_order]
+        return head
 
     def _ready(self, inputs: Tensor) -> Tensor:
         if self.size and inputs.shape[-2:] != self.shape[1:]:
@@ -113,44 +166,60 @@ class Network(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self._has_head:
-            return heads.only_tensor(self.module(self._ready(inputs)))
+            return self._rows_of(inputs, heads.only_tensor(self._run(inputs)))
+        logits = self._rows_of(inputs, heads.as_logits(self._raw_logits(inputs)))
+        if not self._logit_order:
+            return logits
+        if len(self._logit_order) != logits.shape[1]:
+            raise InputError(f"logit_order has {len(self._logit_order)} numbers, for {logits.shape[1]} logits.")
+        return logits[:, self._logit_order]
+
+    def _raw_logits(self, inputs: Tensor) -> Tensor:
         if not self.found.gives_logits:
-            return heads.as_logits(heads.only_tensor(self.module(self._ready(inputs))))
+            return heads.only_tensor(self._run(inputs))
         logits: list[Tensor] = []
         layer = self.module.get_submodule(str(self.head_name))
         with layer.register_forward_hook(lambda _layer, _inputs, output: logits.append(output.clone())):
-            self.module(self._ready(inputs))
-        return heads.as_logits(logits[-1])
+            self._run(inputs)
+        return logits[-1]
+
+    def _rows_of(self, inputs: Tensor, output: Tensor) -> Tensor:
+        """Leaves out the row of the copy that `_run` may have added."""
+        return output[: len(inputs)] if self._habits.needs_two_samples else output
 
     def outputs(self, inputs: Tensor, layers: Sequence[str] = (), reached: Reached = None) -> Outputs:
         features: list[Tensor] = []
         head = self.head_name
-        with self._tapped(layers, reached) as maps, ExitStack() as hooks:
+        with self._tapped(inputs, layers, reached) as maps, ExitStack() as hooks:
             if head is not None:
                 layer = self.module.get_submodule(head)
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _layer, given: features.append(given[0])))
             result = self(inputs).float()
         if not self._has_head:
             return Outputs(result, result[:, :0], maps)
-        return Outputs(features[-1].flatten(1).float() if features else result[:, :0], result, maps)
+        vectors = self._rows_of(inputs, features[-1]).flatten(1).float() if features else result[:, :0]
+        return Outputs(vectors, result, maps)
 
     def features(self, inputs: Tensor) -> Tensor:
         return self.outputs(inputs).features
 
     def maps(self, inputs: Tensor, layers: Sequence[str], reached: Reached = None) -> dict[str, Tensor]:
         """Returns the maps that `outputs` gives, without running the layers after the last of them."""
-        with self._tapped(layers, reached, stop=self._calls_once(layers)) as maps:
-            self.module(self._ready(inputs))
+        with self._tapped(inputs, layers, reached, stop=self._calls_once(layers)) as maps:
+            self._run(inputs)
         return maps
 
     @contextmanager
-    def _tapped(self, layers: Sequence[str], reached: Reached, stop: bool = False) -> Iterator[dict[str, Tensor]]:
+    def _tapped(
+        self, inputs: Tensor, layers: Sequence[str], reached: Reached, stop: bool = False
+    ) -> Iterator[dict[str, Tensor]]:
         """Yields the maps that a pass inside will fill, channels first. `stop` ends it once it has them all."""
         modules, maps = self._modules_with(layers), dict[str, Tensor]()
         turned = {name for name in layers if self._has_channels_last(name)}
 
         def tap(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
             first = output if isinstance(output, Tensor) else output[0]  # a transformer's block may add its attention
+            first = self._rows_of(inputs, first)
             maps[name] = (first.permute(0, 3, 1, 2) if name in turned else first).to(torch.float32, copy=True)
             if reached:
                 reached(name)
@@ -179,8 +248,8 @@ class Network(nn.Module):
             raise _Enough
 
         with self.module.get_submodule(name).register_forward_hook(keep), suppress(_Enough):
-            self.module(self._ready(inputs))
-        return outputs[0] if outputs else torch.empty(0)
+            self._run(inputs)
+        return self._rows_of(inputs, outputs[0]) if outputs else torch.empty(0)
 
     def _calls_once(self, layers: Sequence[str]) -> bool:
         """A module that is used again, as a block's ReLU often is, gives its last output."""
@@ -188,7 +257,7 @@ class Network(nn.Module):
             with ExitStack() as hooks, self._probing() as inputs:
                 for name, module in self.module.named_modules():
                     hooks.enter_context(module.register_forward_hook(lambda *_, n=name: self._calls.update([n])))
-                self.module(self._ready(inputs[:1]))
+                self._run(inputs[:1])
         return all(self._calls[name] == 1 for name in layers)
 
     def _modules_with(self, layers: Sequence[str]) -> dict[str, nn.Module]:

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,15 @@ from oodbench import progress
 from oodbench.contract.backbone import SEED, Backbone
 from oodbench.contract.component import Component
 from oodbench.data.downloading import download
-from oodbench.data.samples import Samples
+from oodbench.data.samples import Samples, spread
 from oodbench.data.splits import Fold
-from oodbench.engine import classifier, network
+from oodbench.data.tiles import Tiling
+from oodbench.engine import classifier, expectations, network
 from oodbench.engine.behaviour import feature_cache
 from oodbench.engine.building import build_network
-from oodbench.engine.feed import Feed
+from oodbench.engine.feed import Feed, to_inputs
 from oodbench.engine.fitting import FoldData
+from oodbench.engine.modules import ModuleBackbone
 from oodbench.engine.providers import Supply
 from oodbench.engine.scorer import Scorer
 from oodbench.engine.state import read_tensors, write_tensors
@@ -34,6 +37,7 @@ from oodbench.store.files import cache_dir, locked
 from oodbench.store.identity import Identities, is_built_in
 
 REPLICA_STRIDE = 2**31  # above every seed, so that no two seeds' ensembles share a member
+_TRIED_VALUES = 20_000_000  # in all the samples that a loaded network is tried on, which keeps that quick
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,16 @@ class Backbones:
         return backbone.url if missing and not _downloaded(backbone).exists() else None
 
     def fetch(self, name: str) -> None:
-        """Makes sure that `weights` is on disk and is the file that the protocol means."""
+        """Makes sure that `weights` is on disk and is the file that the protocol means, with its normalisation."""
         backbone = self.declared[name]
-        if backbone.weights is None or _has_seed_files(backbone):
-            return
+        if backbone.weights is not None and not _has_seed_files(backbone):
+            self._fetch_weights(name)
+        if not self.reopened:  # a stored run is exported as it was measured
+            expectations.require_normalisation(backbone, self.shape)
+
+    def _fetch_weights(self, name: str) -> None:
+        backbone = self.declared[name]
+        assert backbone.weights is not None
         if url := self.download_needed(name):
             by_hand = f"Save {url} as {backbone.weights}."
             if self.offline:
@@ -156,11 +166,29 @@ class Backbones:
         backbone = self.declared[name]
         if not backbone.trains():
             feed = self.feed(Member(name, seed), fold)
+            self._try_on_samples(feed, backbone, fold)
         elif len(fold.classes) < 2:
             raise InputError("it has no `weights`, and data.train has a single class: there is nothing to train it on.")
         else:
             feed = Feed(name, self._build(backbone, fold, 0), self.shape, self.scorer, None)
         self.widths[name] = feed.feature_count + feed.logit_count
+
+    def _try_on_samples(self, feed: Feed, backbone: Backbone, fold: Fold) -> None:
+        samples = fold.train
+        if not len(samples):
+            samples = fold.tests[ID_SET].samples[~fold.tests[ID_SET].is_ood]
+        classes = len(fold.classes)
+        may_be_wrong = isinstance(backbone, ModuleBackbone) or feed.logit_count == classes > 1
+        if not may_be_wrong or not len(samples):
+            return
+        count = min(
+            max(expectations.SAMPLES, expectations.LEAST_PER_CLASS * classes), _TRIED_VALUES // prod(samples.shape)
+        )
+        few = samples[np.sort(spread(samples.labels, 0)[: max(count, 1)])]
+        if self._tiled(few):
+            few = Tiling(few.shape[1:], self.shape[1:]).cut(few)
+        pixels = to_inputs(few.read(), self.shape, Scorer("cpu"))
+        expectations.check_expectations(feed, backbone, pixels, few.labels, classes)
 
     def feed(self, member: Member, fold: Fold) -> Feed:
         key = self.key(member, fold)

@@ -7,7 +7,7 @@ from typing import Any
 
 from oodbench.contract.dataset import Records
 from oodbench.contract.detector import Detector
-from oodbench.data import framing, preprocess
+from oodbench.data import depth, framing, preprocess
 from oodbench.data.image_files import upright_size
 from oodbench.data.labels import find_labels
 from oodbench.data.sources import Sources
@@ -27,6 +27,7 @@ def with_defaults(
 
     From Python come `given`, detectors by their `use`, and `models`, the names of backbones.
     """
+    protocol = depth.with_scale(protocol, sources)
     if protocol.input.tile and "size" not in protocol.input.model_fields_set:
         inputs = protocol.input.model_copy(update={"size": _own_size(protocol, sources)})
         protocol = protocol.model_copy(update={"input": inputs})

@@ -18,6 +18,7 @@ from oodbench.protocol import layers
 from oodbench.protocol.schema import BACKBONE, SHOTS, BackboneEntry, DetectorEntry, Protocol
 from oodbench.protocol.validation import build, keys_of
 from oodbench.registry import BrokenPlugin, Registry
+from oodbench.store.local_paths import LocalPaths
 
 
 class Candidate(NamedTuple):
@@ -111,7 +112,8 @@ def expand(
                 if SHOTS in swept:
                     raise InputError(f"detectors.{entry.title}.sweep: '{SHOTS}' cannot be swept beside data.shots.")
                 swept = {**swept, SHOTS: shots}
-            suffix = ",".join(f"{key}={show(value)}" for key, value in swept.items())
+            shown = LocalPaths(entry.sweep).hide(swept)
+            suffix = ",".join(f"{key}={show(value)}" for key, value in shown.items())
             row = dataclasses.replace(row, name=f"{entry.title}[{suffix}]" if swept else entry.title, swept=swept)
             if row.name in rows:
                 raise InputError(f"detectors: two rows are called '{row.name}'. Give one a `name`.")

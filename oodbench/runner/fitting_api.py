@@ -20,6 +20,7 @@ from oodbench.contract.detector import Detector
 from oodbench.data.samples import Samples
 from oodbench.data.splits import Fold, hold_out
 from oodbench.engine.building import build_network
+from oodbench.engine.expectations import check_expectations, require_normalisation
 from oodbench.engine.features import FeatureCache
 from oodbench.engine.feed import Feed
 from oodbench.engine.fitted import FitTask, Fitted
@@ -31,7 +32,7 @@ from oodbench.protocol.schema import Input
 from oodbench.protocol.validation import build, problems
 from oodbench.registry import Registry
 from oodbench.runner.entries import declaration_problem
-from oodbench.runner.loaders import Inputs, Spool, batches_of
+from oodbench.runner.loaders import UNLABELLED, Inputs, Spool, batches_of
 
 
 def fit(
@@ -66,7 +67,10 @@ def fit(
         raise InputError(f"holdout is a share between 0 and 1, or data, not {holdout}.")
     spec = _input(input) if input else None
     given = {"train": data, "holdout": None if isinstance(holdout, int | float) else holdout, "outliers": outliers}
-    sources = {role: batches_of(source, role, spec) for role, source in given.items() if source is not None}
+    needs_labels = "labels" in prototype.access()
+    sources = {
+        role: batches_of(source, role, spec, needs_labels) for role, source in given.items() if source is not None
+    }
     return job.run(sources, share) if sources else _OnFirstCall(job)
 
 
@@ -103,7 +107,10 @@ class _Job:
             batches = iter(source)
             if (first := next(batches, None)) is None:
                 raise InputError(f"the {role} data is empty.")
-            shape, streams[role] = shape or first.arrays.shape[1:], itertools.chain([first], batches)
+            shape = shape or first.arrays.shape[1:]
+            streams[role] = itertools.chain([first], batches)
+            if self.backbone and first.were_uint8:
+                require_normalisation(self.backbone, shape)
         feeds = self._feeds(shape, spool.folder)
         supply = Supply(self.scorer, shape, self.detector.needs, self.seed, feeds)
         read = {role: spool.read(stream, role, supply) for role, stream in streams.items()}
@@ -116,6 +123,9 @@ class _Job:
             raise InputError(
                 f"a label is {fold.classes[-1]}, and the model's logits are 0 to {feeds[0].logit_count - 1}."
             )
+        if feeds and self.backbone and spool.examples:
+            pixels = torch.from_numpy(spool.examples.arrays)
+            check_expectations(feeds[0], self.backbone, pixels, spool.examples.labels, len(fold.classes))
         task = FitTask(fold, spool.folder / "checkpoints", type(self.detector).__name__)
         try:
             if "outliers" in self.detector.access() and not len(fold.outliers):
@@ -130,7 +140,7 @@ class _Job:
             feed.cache = None  # what is scored from now on is not kept
         notes = [note for feed in feeds for note in (*feed.network.notes, *feed.network.found.notes)]
         supply = dataclasses.replace(fitted.supply, feeds=live)
-        return dataclasses.replace(fitted, supply=supply, notes=[*notes, *fitted.notes])
+        return dataclasses.replace(fitted, supply=supply, notes=[*notes, *fitted.notes], scale=spool.scale)
 
     def _feeds(self, shape: tuple[int, ...], folder: Path) -> list[Feed]:
         backbone = self.backbone
@@ -149,6 +159,9 @@ class _Job:
 def _fold(read: Mapping[str, Samples], empty: Samples, share: float, seed: int) -> Fold:
     """A label is the index of its class's logit, so the classes are all numbers up to the largest label."""
     train, holdout = read.get("train", empty), read.get("holdout", empty)
+    if UNLABELLED in train.labels or UNLABELLED in holdout.labels:  # then the others were no classes either
+        train = dataclasses.replace(train, labels=np.zeros_like(train.labels))
+        holdout = dataclasses.replace(holdout, labels=np.zeros_like(holdout.labels))
     largest = max(train.labels.max(initial=0), holdout.labels.max(initial=0))
     classes = tuple(map(str, range(largest + 1)))
     train, holdout = (dataclasses.replace(samples, classes=classes) for samples in (train, holdout))

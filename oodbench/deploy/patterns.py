@@ -1,0 +1,79 @@
+"""Fixed test patterns. A bundle gives verdicts only while it scores them as it did when its threshold was set.
+
+They are synthetic, since a bundle holds no pictures of parts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from oodbench.data.decoding import in_memory
+from oodbench.data.samples import Details
+from oodbench.deploy.record import BundleRecord
+from oodbench.engine.fitted import Fitted
+from oodbench.errors import InputError
+
+COUNT = 8
+_ON_CPUS = 1e-3  # the share by which float32 scores may differ between two CPUs, or two versions of a library
+_ANYWHERE = 2e-2  # and where a GPU takes part, since it convolves in TF32
+_IN_HALF_PRECISION = 5e-2
+
+
+def record_patterns(fitted: Fitted) -> dict[str, Any]:
+    """Returns the entries of bundle.json that `check_patterns` reads."""
+    scores = _scores(fitted, COUNT)
+    return {"probe": scores[0], "patterns": {"device": fitted.supply.scorer.device.type, "scores": scores}}
+
+
+def check_patterns(fitted: Fitted, record: BundleRecord, spread: float) -> None:
+    """Raises an error unless the patterns get their recorded scores. `spread` is that of good parts' scores."""
+    recorded = record.get("patterns") or {"device": None, "scores": [record.probe]}
+    scorer = fitted.supply.scorer
+    tolerance = _ON_CPUS if recorded["device"] == scorer.device.type == "cpu" else _ANYWHERE
+    if scorer.precision != "float32":
+        tolerance = _IN_HALF_PRECISION
+    changed = []
+    for now, then in zip(_scores(fitted, len(recorded["scores"])), recorded["scores"], strict=True):
+        if then is not None and (now is None or abs(now - then) > tolerance * (abs(then) + spread)):
+            changed.append((now, then))
+    forgiven = len(recorded["scores"]) // COUNT  # rounding may tip one pattern over a step, such as a choice of class
+    if len(changed) > forgiven:
+        now, then = changed[0]
+        raise InputError(
+            f"a test pattern that scored {then:.6g} at export {'has no score' if now is None else f'scores {now:.6g}'} "
+            "here, so the threshold does not hold. The detector's code, a library or something that it reads has "
+            f"changed. Install what exported it (oodbench {record.oodbench}, with {record.detector.provider} as it "
+            "was), or run the protocol and export again."
+        )
+
+
+def _scores(fitted: Fitted, count: int) -> list[float | None]:
+    """Scores the first patterns one by one, so that the batch size plays no part."""
+    scores = []
+    for pattern in _patterns(fitted.problem.shape)[:count]:
+        scored = fitted.score(in_memory(pattern[None].astype(np.uint8), ["a test pattern"], Details.blank(1)))
+        scores.append(None if scored.error else float(scored.scores[0]))
+    return scores
+
+
+def _patterns(shape: tuple[int, ...]) -> list[np.ndarray]:
+    """These must never change. NumPy has frozen its legacy generator."""
+    random = np.random.RandomState(0)
+    if len(shape) != 3:
+        symbols, length = shape
+        return [np.arange(length) % symbols, *random.randint(0, symbols, (COUNT - 1, length))]
+    channel, row, column = np.indices(shape)
+    height, width = shape[1:]
+    is_spot = (abs(row - height // 3) <= height // 16) & (abs(column - width // 2) <= width // 16)
+    blocks = random.randint(0, 256, (shape[0], 4, 4))[channel, 4 * row // height, 4 * column // width]
+    pictures = [
+        np.full(shape, 40),
+        np.full(shape, 120),
+        np.full(shape, 200),
+        np.where(is_spot, 240, 100),
+        np.where(is_spot, 10, 150),
+        30 + 200 * column // width,
+        blocks,
+    ]
+    grainy = [(picture + random.randint(-10, 11, (height, width))).clip(0, 255) for picture in pictures]
+    return [(channel + row + column) * 7 % 200, *grainy]

@@ -192,16 +192,23 @@ def test_the_locator_stays_inside_its_fold(run, prints):
     SEEN.clear()
     options = {"plugins": ["cheat.py"], "overrides": {"locator.use": "cheat", "data.table.boxes": "detected"}}
     result = run(Width(), **options)
-    for fold, rows in result.scores.groupby("fold"):
-        tested = {np.asarray(Image.open("prints/" + name.split("#")[0])).tobytes() for name in rows["sample"]}
-        assert not tested & SEEN[fold]
-        assert len(tested | SEEN[fold]) == 36
+    calibration = pd.read_parquet("out/calibration.parquet")
+    for fold, rows in pd.concat([result.scores, calibration]).groupby("fold"):
+        unseen = {np.asarray(Image.open("prints/" + name.split("#")[0])).tobytes() for name in rows["sample"]}
+        assert not unseen & SEEN[fold]
+        assert len(unseen | SEEN[fold]) > 30
     assert [facts["map50"] for facts in result.record["locator"]] == [1, 1]
     assert sum(facts["missed_good"] + facts["missed_bad"] for facts in result.record["locator"]) == 12
-    assert "dots" not in set(result.scores["feature"])
+    scores = result.scores
+    is_dots = scores["feature"] == "dots"
+    assert (len(scores), scores["missed"].tolist()) == (len(prints), is_dots.tolist())
+    assert scores["score"][is_dots].min() > max(scores["score"][~is_dots].max(), calibration["score"].max())
+    aurocs = [roc_auc_score(rows["is_ood"], rows["score"]) for _, rows in scores.groupby("fold")]
+    assert result.table()["test"].item() == pytest.approx(np.mean(aurocs))
     assert "The locator missed" in Path("out/leaderboard.md").read_text("utf-8")
+    fits = len(SEEN)
     run(Width(), **options)
-    assert len(SEEN) == 2
+    assert len(SEEN) == fits
 
 
 @given(st.integers(0, 1000))

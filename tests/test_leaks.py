@@ -102,6 +102,12 @@ def test_init_names_the_parts_and_a_written_protocol_must(cli):
     assert len(set(prepared(written(view_marks=[])).parts.whole.groups)) == 48
 
 
+def test_a_column_of_parts_must_be_used(toy, rows):
+    del toy["data"]["table"]["group"]
+    with pytest.raises(InputError, match="Add the key `group: part`"):
+        prepared(toy)
+
+
 def test_resaved_copies_stay_together_without_a_key():
     photograph(*numbered("good/{n}.png", 20), *numbered("bad/{n}.png", 4))
     Image.open("parts/good/3.png").save("parts/good/mailed.jpg", quality=80)

@@ -1,7 +1,6 @@
-"""Cuts a table of parts into folds, holdouts and a bundle's calibration part. No group is on two sides."""
+"""Cuts a table of parts into folds and holdouts. No group is on two sides."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,34 +77,6 @@ def _own_split(parts: Parts) -> list[Division]:
         rest = np.flatnonzero(own & ~tested)
         divisions.append(Division(name, rest, rest[:0], np.flatnonzero(own & tested)))
     return divisions
-
-
-def final_division(
-    samples: Samples, data: Data, shares: Sequence[float], least: int, needs_holdout: bool, per: str = "image"
-) -> Division:
-    """Divides rows for a bundle: the first of `shares` that holds `least` good images or parts sets its threshold.
-
-    That calibration part takes the place of the tested rows, so nothing is fitted, stopped or tuned on it.
-    """
-    for share in shares:
-        calibration = is_held_out(samples, share, data.seed + 1)
-        groups = samples.groups[calibration & (samples.labels == 0)]
-        good = len(np.unique(groups)) if per == "part" else len(groups)
-        if good >= least:
-            holdout = data.holdout if needs_holdout else 0
-            rest, tested = np.flatnonzero(~calibration), np.flatnonzero(calibration)
-            return _with_holdout(Division("final", rest, rest[:0], tested), samples, holdout, data.seed)
-    raise InputError(
-        f"a calibration part of {share:.0%} holds {good} good {per}s, and {least} is the least that can support this "
-        f"threshold. Add good {per}s, or raise --false-alarm."
-    )
-
-
-def whole_division(samples: Samples, data: Data, needs_holdout: bool) -> Division:
-    """Keeps all rows for a bundle's fit, where they are too few to spare a calibration part."""
-    rows = np.arange(len(samples))
-    division = Division("final", rows, rows[:0], rows[:0])
-    return _with_holdout(division, samples, data.holdout if needs_holdout else 0, data.seed)
 
 
 def _with_holdout(division: Division, samples: Samples, share: float, seed: int) -> Division:

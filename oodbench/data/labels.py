@@ -134,7 +134,7 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
     if spec.group:
         columns["group"] = np.array(part_names.one_spelling(table.text(spec.group)))
     elif spec.group_pattern:
-        columns["group"] = np.array(part_names.one_spelling(_groups(table, spec.group_pattern, files)))
+        columns["group"] = groups_by_pattern(table, spec.group_pattern, files)
     elif spec.view_marks:
         columns["group"] = np.array(part_names.without_marks(names, spec.view_marks))
     if spec.split:
@@ -259,11 +259,12 @@ def _is_bad(table: Table, spec: LabelTable) -> np.ndarray:
     return np.array([label not in good for label in labels])
 
 
-def _groups(table: Table, pattern: str, files: list[Path]) -> list[str]:
+def groups_by_pattern(table: Table, pattern: str, files: list[Path]) -> np.ndarray:
+    """Returns each row's part: the last group of the regular expression in its file's name, or else the match."""
     found = [re.search(pattern, file.stem) for file in files]
     if None in found:
         raise table.error(found.index(None), f"the file's name does not match the group_pattern '{pattern}'")
-    return [match[match.lastindex or 0] for match in found if match]
+    return np.array(part_names.one_spelling([match[match.lastindex or 0] for match in found if match]))
 
 
 def find_files(table: Table, column: str, root: Path, required: bool) -> list[Path | None]:

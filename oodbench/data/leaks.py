@@ -6,9 +6,11 @@ import numpy as np
 
 from oodbench.data import part_names, similar
 from oodbench.data.parts import Parts
+from oodbench.data.tables import normalise
 from oodbench.errors import InputError
 
 MOST_ALIKE = 0.1  # the share of good images that may look like another part's, before the protocol must say why
+_OR_NO_VIEWS = "or `view_marks: []`, if each image shows a part of its own."
 
 
 def refuse_contrary_labels(parts: Parts) -> None:
@@ -34,11 +36,33 @@ def refuse_contrary_labels(parts: Parts) -> None:
 
 
 def refuse_unnamed_parts(parts: Parts) -> None:
-    """Refuses a protocol that names no parts, where the files' names or the images show several views of each."""
+    """Refuses a protocol that names no parts, where a column, the files' names or the images show several views."""
     spec = parts.spec
     if spec.group or spec.group_pattern or spec.view_marks is not None or spec.generator:
         return
-    files = parts.labels.file_names()
+    _refuse_unused_column(parts)
+    _refuse_named_views(parts.labels.file_names())
+    if spec.join_similar is None:
+        _refuse_many_near_duplicates(parts)
+
+
+def _refuse_unused_column(parts: Parts) -> None:
+    spec = parts.spec
+    table = parts.labels.table
+    used = {normalise(name) for name in (spec.label, spec.feature, spec.template, spec.category) if name}
+    for column in part_names.PART_COLUMNS:
+        if column not in table or column in used:
+            continue
+        cells = table.text(column, required=False)
+        named_files = {(name, file) for name, file in zip(cells, parts.labels.files, strict=True) if name}
+        if part_names.LEAST_PARTS <= len({name for name, _ in named_files}) < len(named_files):
+            raise InputError(
+                f"the column '{column}' gives several images to one part, which must stay in one fold. Add the key "
+                f"`group: {column}`; {_OR_NO_VIEWS}"
+            )
+
+
+def _refuse_named_views(files: list[str]) -> None:
     if marks := part_names.find_view_marks(files):
         first_file: dict[str, str] = {}
         names = part_names.without_marks(files, marks)
@@ -46,10 +70,11 @@ def refuse_unnamed_parts(parts: Parts) -> None:
         one, other = next(pair for pair in pairs if pair[0] != pair[1])
         raise InputError(
             f"{one} and {other} are named like views of one part, which must stay in one fold. Add the key "
-            f"`view_marks: {json.dumps(marks)}`; or `view_marks: []`, if each image shows a part of its own."
+            f"`view_marks: {json.dumps(marks)}`; {_OR_NO_VIEWS}"
         )
-    if spec.join_similar is not None:
-        return
+
+
+def _refuse_many_near_duplicates(parts: Parts) -> None:
     groups = parts.whole.groups
     is_good = ~parts.labels.is_bad
     leaks = [pair for pair in parts.alike if is_good[pair].all() and groups[pair[0]] != groups[pair[1]]]

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from oodbench.data.label_words import BAD, GOOD
 
+PART_COLUMNS = ["group", "part", "part_id", "part_no", "part_number", "serial", "serial_number"]
 MOST_VIEWS = 12  # of a part, where only the shape of the names suggests that there are views
 LEAST_PARTS = 5  # likewise
 

@@ -1,6 +1,7 @@
 """`oodbench.evaluate`: a bundle's mistakes on newly labelled parts, beside what its card promised."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,17 @@ import numpy as np
 import pandas as pd
 
 from oodbench import progress
-from oodbench.data.labels import Labels
+from oodbench.data.labels import Labels, groups_by_pattern
 from oodbench.data.pixels import content_hash
 from oodbench.data.tables import normalise
 from oodbench.deploy.bundle import Bundle, load
-from oodbench.deploy.calibration import Held
 from oodbench.deploy.card import promised_misses
 from oodbench.deploy.inputs import Part
 from oodbench.deploy.rows import worst
-from oodbench.deploy.threshold import by_part, mistakes, rate_of
 from oodbench.errors import InputError, suggest
 from oodbench.init.layout import labels_of
 from oodbench.stats.metrics import compute_metrics
+from oodbench.stats.rules import PartScores, by_part, mistakes, rate_of
 
 RateFields = Mapping[str, Any]  # as a `RateRecord` holds it
 
@@ -74,11 +74,13 @@ def evaluate(
     `columns` may name a table's `file`, `label` and `group` columns.
     """
     named = dict.fromkeys(["file", "label", "group"]) | dict(columns or {})
-    labels, _ = labels_of(Path(labelled).expanduser(), good, bad, named, group_pattern, unlabelled, encoding, header)
+    labels, keys = labels_of(Path(labelled).expanduser(), good, bad, named, group_pattern, unlabelled, encoding, header)
     notes = [f"{len(labels.unlabelled):,} images have no label, and are left out."] if labels.unlabelled else []
     rows = _chosen_rows(labels, category, notes)
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as loaded:
         loaded.warns_of_drift = False
+        if not keys.keys() & {"group", "group_pattern"}:
+            _name_parts_as_the_bundle_does(loaded, labels)
         table = _verdicts(loaded, labels, rows)
         if loaded.seen is None:
             notes.append("This bundle does not record its images, so any that it was fitted on flatter these figures.")
@@ -104,6 +106,13 @@ def evaluate(
         if len(errors):
             rates.append(_unjudged(loaded, table[table["label"] == "good"]))
         return Evaluation(rates, auroc, table.drop(columns=["hash", "missed"]), notes)
+
+
+def _name_parts_as_the_bundle_does(bundle: Bundle, labels: Labels) -> None:
+    """Finds the parts with the `group_pattern` of the bundle's run, if it had one and all the files' names match it."""
+    if pattern := (bundle.record.table or {}).get("group_pattern"):
+        with suppress(InputError):
+            labels.columns["group"] = groups_by_pattern(labels.table, pattern, labels.files)
 
 
 def _as_the_line_counts(table: pd.DataFrame) -> pd.DataFrame:
@@ -156,7 +165,7 @@ def _unjudged(bundle: Bundle, good: pd.DataFrame) -> RateCheck:
 
 def _rate_checks(bundle: Bundle, judged: pd.DataFrame) -> Iterator[RateCheck]:
     good, bad = (
-        Held(rows["score"].to_numpy(), rows["part"].to_numpy(str))
+        PartScores(rows["score"].to_numpy(), rows["part"].to_numpy(str))
         for rows in (judged[judged["label"] == label] for label in ("good", "bad"))
     )
     measured, threshold = mistakes(bundle.threshold, good, bad), bundle.manifest["threshold"]

@@ -9,7 +9,7 @@ from oodbench.data.files import find_file, refuse_dangling_links
 from oodbench.data.folders import read_parts_folder
 from oodbench.data.label_words import BAD, GOOD, LOOSE, UNLABELLED, is_undecided, means_bad
 from oodbench.data.labels import SPLITS, Labels, read_labels
-from oodbench.data.part_names import find_view_marks
+from oodbench.data.part_names import PART_COLUMNS, find_view_marks
 from oodbench.data.tables import TABLE_SUFFIXES, NoHeader, Table, names_an_image, normalise, read_table
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import Input, LabelTable
@@ -19,7 +19,7 @@ LABEL_COLUMNS = ["label", "quality", "status", "result", "verdict", "class"]
 _COLUMNS = {
     "file": ["file", "file_name", "filename", "image", "image_path", "file_path", "path"],
     "label": LABEL_COLUMNS,
-    "group": ["group", "part", "part_id", "part_no", "part_number", "serial", "serial_number"],
+    "group": PART_COLUMNS,
     "defect": ["defect", "defect_type"],
     "mask": ["mask", "mask_path", "mask_file"],
     "feature": ["feature"],

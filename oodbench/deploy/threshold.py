@@ -1,1 +1,0 @@
-from oodbench.stats.rules import by_part, mistakes, rate_of  # noqa: F401

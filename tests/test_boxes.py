@@ -16,6 +16,7 @@ from sklearn.metrics import precision_recall_curve, roc_auc_score
 import oodbench
 from conftest import prepared
 from oodbench.data import preprocess
+from oodbench.data.image_files import upright_size
 from oodbench.protocol.schema import Input
 from oodbench.stats.detection import mean_average_precision
 from oodbench_cdm.multihead import MultiheadCdm
@@ -45,7 +46,7 @@ def test_even_exposure():
 def test_box_pixels_count_in_the_upright_image(suffix):
     (exif := Image.Exif())[0x0112] = 6
     Image.new("L", (30, 10)).save(file := Path(f"turned{suffix}"), exif=exif)
-    assert preprocess.upright_size(file) == preprocess.open_image(file).size == (10, 30)
+    assert upright_size(file) == preprocess.open_image(file).size == (10, 30)
 
 
 def test_every_way_to_give_boxes_agrees(toy, prints):

@@ -117,7 +117,7 @@ def test_resaved_copies_stay_together_without_a_key():
 
 def test_many_other_exposures_need_a_key():
     photograph(*numbered("good/{n}.png", 30), *numbered("bad/{n}.png", 4))
-    for number in range(8):
+    for number in range(12):
         Image.open(f"parts/good/{number}.png").point(lambda value: 1.5 * value).save(f"parts/good/{100 + number}.png")
     with pytest.raises(InputError, match="join_similar: true"):
         prepared(written())

@@ -44,7 +44,7 @@ def test_no_part_or_image_is_on_two_sides(toy, rows, seed):
         assert fold.tests["test"].is_ood.sum() in (9, 12)
         tested += list(fold.tests["test"].samples.ids)
     assert sorted(tested) == sorted(part_of)
-    assert "identical images join 1" in data.notes[0]
+    assert "re-saved images join 1" in data.notes[0]
 
 
 def test_a_table_as_a_spreadsheet_saves_it(toy, rows):

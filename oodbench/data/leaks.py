@@ -9,7 +9,7 @@ from oodbench.data.parts import Parts
 from oodbench.data.tables import normalise
 from oodbench.errors import InputError
 
-MOST_ALIKE = 0.1  # the share of good images that may look like another part's, before the protocol must say why
+MOST_ALIKE = 0.25  # the share of good images that may look like another part's, before the protocol must say why
 _OR_NO_VIEWS = "or `view_marks: []`, if each image shows a part of its own."
 
 
@@ -42,7 +42,7 @@ def refuse_unnamed_parts(parts: Parts) -> None:
         return
     _refuse_unused_column(parts)
     _refuse_named_views(parts.labels.file_names())
-    if spec.join_similar is None:
+    if spec.join_similar is None and not (spec.feature or spec.box):  # scenes may be alike but for their features
         _refuse_many_near_duplicates(parts)
 
 
@@ -78,7 +78,7 @@ def _refuse_many_near_duplicates(parts: Parts) -> None:
     groups = parts.whole.groups
     is_good = ~parts.labels.is_bad
     leaks = [pair for pair in parts.alike if is_good[pair].all() and groups[pair[0]] != groups[pair[1]]]
-    if len(leaks) > max(2, MOST_ALIKE * len(np.unique(groups[is_good]))):
+    if len(leaks) > max(part_names.LEAST_PARTS, MOST_ALIKE * len(np.unique(groups[is_good]))):
         one, other = parts.labels.ids[leaks[0]]
         raise InputError(
             f"{len(leaks):,} good images look like another photograph of the same part, such as {one} and {other}. "

@@ -233,8 +233,8 @@ def _warnings(record: BundleRecord, board: Board, final: FinalFit) -> Iterator[s
         )
     if final.fold.missed is not None and len(final.fold.missed.samples):
         yield (
-            f"The locator finds nothing in {len(final.fold.missed.samples):,} of the rows that were measured. The rates "
-            "count them as rejected, on top of the threshold's own false alarms."
+            f"The locator finds nothing in {len(final.fold.missed.samples):,} of the rows that were measured. The "
+            "rates count them as rejected, on top of the threshold's own false alarms."
         )
     if threshold.rule == "youden":
         yield "Youden's J was chosen on the calibration samples, so rates from those samples are optimistic."

@@ -14,7 +14,7 @@ import torch
 
 import oodbench
 import staleness
-from conftest import scores_of
+from conftest import scores_of, stripes
 from oodbench.registry import Registry
 from oodbench.store.identity import is_built_in
 from oodbench_backbones.small import SmallCnn
@@ -221,6 +221,9 @@ def save_weights(seed, side, classes):
 
 def test_export_refuses_weights_that_changed(run, toy):
     toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "std": [1]}}}
+    np.savez("validation.npz", **stripes(40, [0, 2, 4], 9))
+    toy["data"]["validation"] = {"path": "validation.npz"}
+    del toy["data"]["holdout"]
     save_weights(0, 8, 3)
     run("knn")
     shutil.rmtree("cache")
@@ -232,7 +235,9 @@ def test_export_refuses_weights_that_changed(run, toy):
 
 
 def test_export_after_a_cross_validation_refuses_them_too(run, toy, rows):
-    toy |= {"backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "classes": 2, "std": [1]}}}
+    toy |= {
+        "backbones": {"b": {"use": "small_cnn", "weights": "w.pt", "classes": 2, "std": [1], "access": ["pretrained"]}}
+    }
     save_weights(0, 32, 2)
     run({"use": "knn", "params": {"k": 1}})
     record = json.loads(Path("out/run.json").read_bytes())

@@ -37,7 +37,7 @@ def summarise(result: "Result") -> None:
     for title, names in board.leagues.items():
         rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
         print_table(["detector", f"AUROC on {measured_on}", "FPR95"], rows, title)
-    for caveat in [*doubts(board), *notes.caveats(board)]:
+    for caveat in [*doubts(board), *notes.caveats(board), *notes.missing_thresholds(board)]:
         print(f"Note: {caveat}")
     for row in board.record.rows:
         if row.status == "skipped":

@@ -31,7 +31,7 @@ def _route(title: str, operation: Mapping[str, Any]) -> Iterator[doc.Block]:
     if "security" in operation:
         yield doc.Paragraph(["If the server has a token, send ", doc.Code("Authorization: Bearer TOKEN"), "."])
     if "parameters" in operation:
-        rows = [[doc.Code(one["name"]), one["description"]] for one in operation["parameters"]]
+        rows: list[list[doc.Cell]] = [[doc.Code(one["name"]), one["description"]] for one in operation["parameters"]]
         yield doc.Table(["Query parameter", "Meaning"], rows, 2)
     answers = []
     for status, answer in operation["responses"].items():
@@ -44,7 +44,9 @@ def _fields(name: str, schema: Mapping[str, Any]) -> Iterator[doc.Block]:
     yield doc.Heading(name)
     if "description" in schema:
         yield doc.Paragraph(schema["description"])
-    rows = [[doc.Code(key), _type(field), field.get("description", "")] for key, field in schema["properties"].items()]
+    rows: list[list[doc.Cell]] = []
+    for key, field in schema["properties"].items():
+        rows.append([doc.Code(key), _type(field), field.get("description", "")])
     yield doc.Table(["Field", "Type", "Meaning"], rows, 3)
 
 

@@ -23,6 +23,7 @@ from oodbench.deploy.bundle import Bundle
 from oodbench.deploy.inputs import Part
 from oodbench.deploy.rows import Verdict, indices_of, worst
 from oodbench.errors import InputError
+from oodbench.protocol import file_kinds
 
 UPLOAD_SECONDS = 30
 # How PNG, JPEG, TIFF, BMP, GIF, WebP, PGM and PPM begin. Pillow's other readers are not offered to the network.
@@ -162,6 +163,8 @@ async def _image_of(request: Request, settings: Settings) -> bytes:
                     raise _too_large(settings)
     except (TimeoutError, ClientDisconnect) as error:
         raise HTTPException(408, f"The body did not arrive within {UPLOAD_SECONDS} s.") from error
+    if kind := file_kinds.of_bytes(bytes(body[: file_kinds.HEAD])):
+        raise HTTPException(415, f"The body is {kind}.")
     if not body.startswith(_SIGNATURES):
         raise HTTPException(
             415,

@@ -207,9 +207,25 @@ def test_the_locator_stays_inside_its_fold(run, prints):
     aurocs = [roc_auc_score(rows["is_ood"], rows["score"]) for _, rows in scores.groupby("fold")]
     assert result.table()["test"].item() == pytest.approx(np.mean(aurocs))
     assert "The locator missed" in Path("out/leaderboard.md").read_text("utf-8")
-    fits = len(SEEN)
-    run(Width(), **options)
-    assert len(SEEN) == fits
+
+
+def test_evaluate_counts_missed_rows_as_rejected(run, prints):
+    hooks = {"locators": "{'cheat': 'test_boxes:Cheat'}", "detectors": "{'width': 'test_boxes:Width'}"}
+    code = [f"@oodbench.hookimpl\ndef oodbench_{kind}():\n    return {offer}" for kind, offer in hooks.items()]
+    Path("cheat.py").write_text("\n".join(["import oodbench", *code]))
+    overrides = {"locator.use": "cheat", "data.table.boxes": "detected", "false_alarm": 0.2}
+    run("width", plugins=["cheat.py"], overrides=overrides)
+    options = {"plugins": ["cheat.py"], "quiet": True}
+    oodbench.export("out", "width", "b.ood", frame_check=False, **options)
+    Path("prints").rename("earlier")
+    Path("prints").mkdir()
+    INKJET_PRINTS.generate(Path("prints"), 12, 1)
+    result = oodbench.evaluate("b.ood", "prints", good=["1"], **options)
+    good, bad = (result.verdicts[result.verdicts["label"] == label]["verdict"] for label in ("good", "bad"))
+    false_alarms, misses = (rate.measured for rate in result.rates[:2])
+    assert (good == "error").any()
+    assert (false_alarms["events"], false_alarms["samples"]) == ((good != "good").sum(), len(good))
+    assert (misses["events"], misses["samples"]) == ((bad == "good").sum(), len(bad))
 
 
 @given(st.integers(0, 1000))

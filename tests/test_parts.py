@@ -86,7 +86,7 @@ def test_too_few_bad_parts(toy, rows):
 
 @pytest.mark.figures
 def test_the_report(run, rows):
-    result = run({"use": Brightest, "sweep": {"rows": [32, 10]}})
+    result = run({"use": Brightest, "sweep": {"rows": [32, 10]}}, overrides={"false_alarm": 0.2})
     folds = result.scores[result.scores["detector"] == "brightest[rows=10]"].groupby("fold")
     aurocs = np.array([roc_auc_score(fold["is_ood"], fold["score"]) for _, fold in folds])
     row = result.results.set_index(["detector", "set", "metric"]).loc["brightest[rows=10]", "test", "auroc"]

@@ -172,6 +172,6 @@ def test_init_notices_the_scale_and_a_bundle_carries_it(cli, kind, low, high, se
     black, white = setting.get("range", (0, 4095))
     score = oodbench.load("b", plugins=["bright.py"]).score("parts/bad/0.tif")["score"][0]
     assert score == pytest.approx((high - black) / (white - black), abs=0.5 / 255)
-    if "bits" in setting:
-        unset = oodbench.run("parts.yaml", overrides={"detectors": ["bright"], "input.bits": None}, out="o", **options)
-        assert "Set input.bits to 12" in (unset.out / "leaderboard.md").read_text("utf-8")
+    written = {"version": 1, "data": {"table": {"path": "parts", "good": "good"}}, "detectors": ["bright"]}
+    recorded = oodbench.run(written, out="written", **options).record["protocol"]["input"]
+    assert Input(**recorded).model_dump(include={"bits", "range"}, exclude_none=True) == setting

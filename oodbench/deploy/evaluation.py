@@ -84,7 +84,7 @@ def evaluate(
         table = _verdicts(loaded, labels, rows)
         if loaded.seen is None:
             notes.append("This bundle does not record its images, so any that it was fitted on flatter these figures.")
-        elif (seen := table["hash"].isin(loaded.seen)).all():
+        elif (seen := _is_seen(table, loaded.seen)).all():
             raise InputError(f"The bundle was fitted or calibrated on every image of {labelled}. Give it newer parts.")
         elif seen.any():
             notes.append(f"{seen.sum():,} images are left out, since the bundle was fitted or calibrated on them.")
@@ -113,6 +113,12 @@ def _name_parts_as_the_bundle_does(bundle: Bundle, labels: Labels) -> None:
     if pattern := (bundle.record.table or {}).get("group_pattern"):
         with suppress(InputError):
             labels.columns["group"] = groups_by_pattern(labels.table, pattern, labels.files)
+
+
+def _is_seen(table: pd.DataFrame, hashes: np.ndarray) -> pd.Series:
+    """Returns which rows the bundle knows. One that the locator missed has no pixels, and goes with its image."""
+    is_known = table["hash"].isin(hashes)
+    return is_known | (table["missed"] & table["file"].isin(table["file"][is_known]))
 
 
 def _as_the_line_counts(table: pd.DataFrame) -> pd.DataFrame:

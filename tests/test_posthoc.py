@@ -65,6 +65,7 @@ def test_scores_equal_pytorch_oods(run, model):
 
 def test_gram_and_temperature_equal_pytorch_oods_on_the_same_holdout(run, toy, model):
     toy["data"]["validation"] = {"path": "validation.npz"}
+    toy["data"]["reserve"] = False  # so that the fits read the whole holdout
     from conftest import stripes
 
     held = stripes(30, [0, 2, 4], 7)

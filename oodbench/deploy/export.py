@@ -22,9 +22,10 @@ from oodbench.deploy.final_fit import FinalFit, final_fit
 from oodbench.deploy.frame_check import fit_frame_check
 from oodbench.deploy.onnx import file as onnx_file
 from oodbench.deploy.originals import evenly, originals
+from oodbench.deploy.patterns import record_patterns
 from oodbench.deploy.record import BundleRecord, MistakesRecord, ThresholdRecord
 from oodbench.deploy.sameness import check_against_run, scores_of_run
-from oodbench.deploy.saving import load_fitted, save_fitted, score_pattern
+from oodbench.deploy.saving import load_fitted, save_fitted
 from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.protocol.paths import DATA
 from oodbench.registry import Registry
@@ -83,7 +84,7 @@ def export(
     with progress.shown(not quiet), cache.in_use(), tempfile.TemporaryDirectory() as scratch:
         origin, folder = Origin.read(store.folder), Path(scratch)
         sources = sources_of(registry := Registry(plugins), data_folder(data or reopening.data_of(origin)), offline)
-        experiment = reopening.experiment_of(origin, board, described, root, registry, sources, device)
+        experiment = reopening.experiment_of(origin, board, described, root, registry, sources, device, store.folder)
         row = next(row for row in experiment.rows if row.name == detector)
         prepared = reopening.same_data(experiment, board.record)
         demand = Demand(rule.least_good, rule.name != "false_alarm", calibration)
@@ -106,7 +107,7 @@ def export(
             **_parts(experiment, prepared, final, folder),
             "input": _input(experiment, folder),
             "grey": not np.ptp(final.examples[:8].read(), axis=1).any(),
-            "precision": experiment.protocol.precision,
+            "precision": experiment.scorer.precision,
             "frame_check": _frame_limits(experiment, final, good) if frame_check else None,
             "tested": None,
             "heat": heat_range(final.heat),
@@ -155,7 +156,7 @@ def _model(experiment: Experiment, final: FinalFit, row: Row, compared: Samples,
     slack = 1e-3 if experiment.scorer.precision == "float32" else 5e-2
     if not np.allclose(before, after, slack, slack * max(np.abs(before).max(), 1)):
         raise InputError(f"{row.name} scores differently once saved and loaded. `oodbench check` says what to change.")
-    return record.to_dict() | {"probe": score_pattern(loaded)}
+    return record.to_dict() | record_patterns(loaded)
 
 
 def _parts(experiment: Experiment, prepared: Prepared, final: FinalFit, folder: Path) -> dict[str, Any]:

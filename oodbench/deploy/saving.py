@@ -9,7 +9,6 @@ from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import hub_copies
 from oodbench.data.splits import Problem
 from oodbench.deploy.components import build_component, describe_component
-from oodbench.deploy.patterns import record_patterns
 from oodbench.deploy.record import FittedRecord
 from oodbench.engine import state
 from oodbench.engine.feed import Feed
@@ -59,7 +58,3 @@ def load_fitted(record: FittedRecord, registry: Registry, folder: Path, scorer: 
     if fitted is None:
         raise InputError(f"its {DETECTOR_FILE} cannot be read.")
     return fitted
-
-
-def score_pattern(fitted: Fitted) -> float | None:
-    return record_patterns(fitted)["probe"]

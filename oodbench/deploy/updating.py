@@ -20,8 +20,9 @@ from oodbench.deploy.calibration import Held
 from oodbench.deploy.calibration_parts import grouped_by_part
 from oodbench.deploy.new_images import decoded, new_samples, parts_of
 from oodbench.deploy.onnx import file as onnx_file
+from oodbench.deploy.patterns import record_patterns
 from oodbench.deploy.record import BundleRecord, ThresholdRecord
-from oodbench.deploy.saving import DETECTOR_FILE, score_pattern
+from oodbench.deploy.saving import DETECTOR_FILE
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
 from oodbench.registry import Registry
@@ -68,7 +69,7 @@ def update(
             held_out = new["held"] if source == "given" else kept["good"]
             changes = _set_threshold(old, fitted, held_out, kept["bad"], hashes)
         step = {"good": len(new["good"]), "bad": len(new["bad"]), "threshold_from": source}
-        changes |= {"oodbench": version("oodbench"), "probe": score_pattern(fitted), "tested": None}
+        changes |= {"oodbench": version("oodbench"), **record_patterns(fitted), "tested": None}
         changes["updates"] = [*old.manifest.get("updates", ()), step]
         record = BundleRecord.model_validate(old.manifest | changes)
         _report_unlearnt(fitted, record.threshold.value, new["good"], new["bad"])

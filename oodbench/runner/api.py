@@ -92,7 +92,9 @@ def run(
         scorer = _scorer(spec, placement, device, batch_size)
         try:
             logs = Logs(store.folder / "logs", spec.tensorboard)
-            experiment = Experiment(spec, registry, sources, scorer, request.instances, _wrapped(backbones or {}))
+            experiment = Experiment(
+                spec, registry, sources, scorer, request.instances, _wrapped(backbones or {}), store.folder
+            )
             spec, chosen = experiment.protocol, select(experiment.rows, request.only)
             prepared = experiment.load_data(dry_run)
             if dry_run:
@@ -183,7 +185,7 @@ def _unfinished(plan: Plan, inline: InlineExecutor, placement: Placement) -> Res
     """Returns a shard's result, as long as other shards have cells left to compute."""
     cells = [cell for row in plan.rows if not row.skipped for cell in plan.cells_of(row)]
     left = [cell for cell in cells if not inline.store.read_cell(cell.key)]
-    left = left or list(reuse.to_compute(inline, cells, placement))  # another shard's cells may be there, but stale
+    left = left or reuse.awaited(inline, cells, placement)  # another shard's cells may be there, but stale
     if not left:
         return None
     failed = [{"name": row.name, "status": "failed", "reason": row.failure} for row in plan.rows if row.failure]
@@ -205,7 +207,7 @@ def _with_finished(plan: Plan, experiment: Experiment, inline: InlineExecutor, p
                 progress.say(f"Warning: {row.name} is left off the leaderboard, though its cells are kept: {error}")
             continue
         whole = other.cells and all(inline.store.read_cell(cell.key) for cell in other.cells)
-        if whole and not reuse.to_compute(inline, other.cells, placement):
+        if whole and not reuse.outdated(inline, other.cells, placement):
             rows[row.name], cells = other.rows[0], cells + other.cells
         elif row.name in earlier:
             progress.say(f"Warning: {row.name} is left off the leaderboard: its code, settings or data have changed.")

@@ -1,6 +1,6 @@
 """Scores a few of a finished cell's samples again, to see whether its detector still behaves as it did.
 
-For that the cache keeps, beside each fit, what the cell's calibration added to it and the scores to expect.
+For that the cache keeps, beside each fit, what the cell's calibration added to it.
 """
 
 from collections.abc import Mapping
@@ -24,14 +24,13 @@ def file_of(cell: Cell) -> Path:
     return cache.entry("fits", cell.variant_key or cell.key).with_suffix(".replay")
 
 
-def record(cell: Cell, fitted: Fitted, sets: Mapping[str, Samples], scores: Scores) -> None:
+def record(cell: Cell, fitted: Fitted) -> None:
     """Leaves nothing for a detector that cannot be stored: its cells are then reused by their key alone."""
     with suppress(state.Unstorable):
         tensors, values = state.capture(fitted.detector, fitted.built)
         tensors = {name: tensor for name, tensor in tensors.items() if name.partition("/")[0] in fitted.calibrated}
         about: dict[str, object] = {"fit": fitted.key, "candidate": fitted.candidate}
         about["all_fits"] = [stored_key(key, fitted.supply.feeds) for key in cell.fit_keys]
-        about["scores"] = {samples.digest(): _sampled({name: scores[name]}).tolist() for name, samples in sets.items()}
         state.write_tensors(file_of(cell), tensors, {"values": values, **about})
 
 
@@ -54,19 +53,6 @@ def still_holds(cell: Cell, fitter: Fitter, sets: Mapping[str, Samples], scores:
         return False
     state.restore(fitted.detector, tensors, about["values"])
     return reproduces(fitted, sets, scores)
-
-
-def has_changed(cell: Cell, fitted: Fitted, sets: Mapping[str, Samples], scores: Scores) -> bool:
-    """Returns whether a fit from the cache has just given other scores than it once did, on any of the sets."""
-    saved = state.read_tensors(file_of(cell))
-    if saved is None or not fitted.loaded or fitted.key != saved[1]["fit"]:
-        return False
-    then = {name: saved[1]["scores"].get(sets[name].digest()) for name in sorted(sets)}
-    known = [name for name in then if then[name]]
-    if not known:
-        return False
-    now = _sampled({name: scores[name] for name in known})
-    return not _agree(now, np.concatenate([then[name] for name in known]), fitted)
 
 
 def _agree(now: np.ndarray, then: np.ndarray, fitted: Fitted) -> bool:

@@ -178,13 +178,6 @@ class InlineExecutor:
         for name in sets_of(fold):
             if jobs:
                 jobs = self._score(jobs, name)
-        if any(replay.has_changed(job.cell, job.fitted, sets_of(fold), _scores_in(job.arrays)) for job in jobs):
-            progress.say(f"  {jobs[0].cell.title} does not score as it did with this fit, and is fitted again")
-            for job in jobs:
-                self.store.delete_cell(job.cell.key)
-                replay.discard(job.cell)
-            self.finish(self.fit([job.cell for job in jobs]))
-            return
         for job in jobs:
             with self.guard(job.cell):
                 self._write(job, fold)
@@ -224,7 +217,7 @@ class InlineExecutor:
             state.capture(fitted.detector, fitted.built)
         except state.Unstorable as error:
             job.info["unstorable"] = str(error)
-        replay.record(cell, fitted, sets_of(fold), _scores_in(job.arrays))
+        replay.record(cell, fitted)
         self.store.write_cell(cell.key, job.arrays, {**job.info, "made_from": cell.made_from})
 
 

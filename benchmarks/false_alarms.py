@@ -67,7 +67,7 @@ class Factory:
 
     def table(self, good: int, views: int = 1) -> dict[str, Any]:
         """Writes a folder of good parts and six bad ones, and returns the protocol's `data`."""
-        rows = []
+        rows: list[dict[str, Any]] = []
         for part in range(good + 6):
             for pixels in self.views(views, is_bad=part >= good):
                 rows.append({"file": f"{len(rows)}.png", "label": "bad" if part >= good else "good", "part": part})
@@ -221,7 +221,7 @@ SCENARIOS: list[Scenario] = [
 
 def simulate(scenario: Scenario, trials: int) -> pd.DataFrame:
     """Returns for each route of a scenario the mean of its `Outcome`s, and the standard error of the measured rate."""
-    outcomes = []
+    outcomes: list[Outcome] = []
     for trial in range(trials):
         torch.manual_seed(trial)
         with (

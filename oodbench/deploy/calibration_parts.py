@@ -46,7 +46,7 @@ def _from_tables(bundle: Bundle, given: Sequence[object], column: str) -> dict[s
     """Returns the part of each file that one of the given tables lists."""
     about = bundle.record.table or {}
     paths = [Path(item).expanduser() for item in given if isinstance(item, str | os.PathLike)]
-    listed = {}
+    listed: dict[str, str] = {}
     for path in (path for path in paths if path.suffix.lower() in TABLE_SUFFIXES):
         table = read_table(path, [about["file"]], about.get("encoding"), about.get("header", True))
         if column in table:

@@ -92,7 +92,8 @@ class FittedRecord(Record):
 class BundleRecord(FittedRecord):
     name: str
     oodbench: str  # the version that exported it
-    probe: float | None  # the score of the test pattern
+    probe: float | None  # the score of the first test pattern
+    patterns: dict[str, Any] | None = None  # the scores of all the test patterns, and the device that gave them
     table: dict[str, Any] | None  # the keys of the protocol's table that scoring needs
     locator: ComponentRecord | None
     input: dict[str, Any]  # the protocol's

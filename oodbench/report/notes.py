@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from oodbench.report.board import Board
 from oodbench.report.text import join
 from oodbench.stats.thresholds import least_samples, supported_rate
-from oodbench.store.records import RowRecord
+from oodbench.store.records import EXTERNAL, RowRecord
 
 NEAR_CHANCE = 0.15  # share of the way from guessing to perfect
 
@@ -98,6 +98,8 @@ def missing_thresholds(board: Board) -> Iterator[str]:
     for row in board.record.finished:
         if row.no_threshold:
             names[row.no_threshold].append(row.name)
+        elif row.use != EXTERNAL and not board.get(row.name, board.headline, "false_alarm_rate"):
+            names["the holdout is too small for the false-alarm rate."].append(row.name)  # the run gives no reason
     for reason, rows in names.items():
         whose = "No threshold is set" if len(rows) == len(board.ranked) else f"No threshold is set for {join(rows)}"
         yield f"{whose}: {reason}"

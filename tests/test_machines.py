@@ -51,7 +51,7 @@ ADAPTED = [f"pytorch_ood_{name}" for name in ("knn", "gram", "openmax", "vra")]
 )
 def test_an_apple_gpu_and_the_cpu_give_the_same_scores(run, toy, stages, devices, names):
     """The second device scores with the fits of the first, as after a bundle has moved between machines."""
-    toy["data"]["train"]["limit"] = 75
+    toy["data"]["train"]["limit"] = 100
     toy["input"]["size"] = 32
     toy["data"]["test"]["limit"] = toy["data"]["ood"]["odd"]["limit"] = 9
     toy["backbones"] = {"net": {"use": "stages", "training": {"steps": 20, "batch_size": 16}}}

@@ -44,7 +44,7 @@ def test_resuming_equals_an_unbroken_run(tmp_path, monkeypatch, optimizer):
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "broken", settings, interrupt)
     resumed, _ = train(tmp_path / "broken", settings, lambda step: steps.append(step) or 0)
-    assert steps[0] == 50
+    assert steps[:2] == [0, 50]  # the first step is tried, to see that the loss is the same
     assert history.log[-1]["loss"] < history.log[0]["loss"]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
 

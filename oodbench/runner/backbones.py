@@ -204,9 +204,10 @@ class Backbones:
                 self._feeds[key] = feed
             except Exception as error:  # remembered, so that each of its detectors does not train it again
                 self._feeds[key] = error
-        if isinstance(feed := self._feeds[key], Exception):
-            raise feed
-        return feed
+        outcome = self._feeds[key]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def mistakes(self, member: Member, fold: Fold) -> dict[str, np.ndarray]:
         """Returns which samples it misclassifies in each in-distribution set, or nothing if it has other classes."""

@@ -30,7 +30,7 @@ def test_four_commands(cli, stages):
     folders(OK=130, scratch=6, dent=4)
     protocol, printed = drafted(cli, "parts", "--group-pattern", "^(p\\d+)_")
     assert (protocol.data.table.good, protocol.data.table.bad) == (["ok"], ["dent", "scratch"])
-    assert "60 good (ok)" in printed
+    assert "130 good (ok)" in printed
     plugin = "--plugin", stages
     Path("sub/p.yaml").write_text(
         Path("sub/p.yaml").read_text().replace('"timm", "model": "resnet18.a1_in1k"', '"frozen"')

@@ -129,7 +129,14 @@ def test_downloads(tmp_path, server, monkeypatch):
 def test_weights_download(toy, run, server, monkeypatch):
     torch.save(SmallCnn().build((1, 8, 8), 3).state_dict(), file := server[0] / "w.pt")
     toy["backbones"] = {
-        "b": {"use": "small_cnn", "weights": "w.pt", "url": server[1] + "w.pt", "sha256": "0" * 63 + "a"}
+        "b": {
+            "use": "small_cnn",
+            "weights": "w.pt",
+            "mean": [0],
+            "std": [1],
+            "url": server[1] + "w.pt",
+            "sha256": "0" * 63 + "a",
+        }
     }
     assert run("msp", dry_run=True).downloads == [server[1] + "w.pt"]
     with pytest.raises(oodbench.InputError, match="--offline"):

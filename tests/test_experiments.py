@@ -39,6 +39,9 @@ def checkpoints(toy):
 
 def test_detectors_by_models_with_a_checkpoint_for_each_seed(run, toy, checkpoints, cli):
     toy["backbones"]["loaded"]["access"] = ["outliers"]
+    np.savez("validation.npz", **stripes(40, [0, 2, 4], 9))
+    toy["data"]["validation"] = {"path": "validation.npz"}
+    del toy["data"]["holdout"]
     entries = [{"use": name, "sweep": {"backbone": ["cnn", "loaded"]}} for name in ("energy", "msp")]
     result = run(*entries, seeds=[0, 1])
     rows = result.scores.query("detector == 'energy[backbone=loaded]' and set == 'odd'")

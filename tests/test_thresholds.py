@@ -139,3 +139,11 @@ def test_the_views_of_a_part_count_once_in_calibrate_on(factory):
     export("nearest")
     new_parts(20)
     assert calibrate_on("new")["false_alarm"]["parts"] == 20
+
+
+def test_training_samples_that_the_validation_set_repeats_set_no_threshold(factory):
+    train = factory.parts(100)
+    data = fixed_roles({"images": train}, {"images": factory.parts(20)}, factory)
+    np.savez("validation", images=np.concatenate([factory.parts(48), train[:2]]))
+    run(data | {"validation": {"path": "validation.npz"}}, ["nearest"])
+    assert len(calibration_ids("nearest")) == 48

@@ -80,9 +80,10 @@ class Exposure:
         """Returns for each sample of the fold's holdout whether it may set the row's threshold."""
         if self.loaded_backbone and not self.protocol.data.validation:
             return np.zeros(len(fold.holdout), bool)
+        is_new = ~np.isin(fold.holdout.hashes, fold.train.hashes)  # data.validation may repeat a few training samples
         if self.read_holdout:
-            return np.isin(fold.holdout.groups, fold.reserved)
-        return np.ones(len(fold.holdout), bool)
+            is_new &= np.isin(fold.holdout.groups, fold.reserved)
+        return is_new
 
     def leaves_one_out(self, fold: Fold, shots: int | None) -> bool:
         """Returns whether a run scores the fold's training parts too: if asked to, or if few shots lack a holdout."""

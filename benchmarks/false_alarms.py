@@ -73,7 +73,8 @@ class Factory:
                 rows.append({"file": f"{len(rows)}.png", "label": "bad" if part >= good else "good", "part": part})
                 Image.fromarray(pixels).save(rows[-1]["file"])
         pd.DataFrame(rows).to_csv("parts.csv", index=False)
-        return {"table": {"path": "parts.csv", "good": "good", "group": "part"}, "folds": 2}
+        # At 8×8 pixels, two smooth parts cannot be told from copies of one picture.
+        return {"table": {"path": "parts.csv", "good": "good", "group": "part", "join_similar": False}, "folds": 2}
 
 
 def _as_pixels(values: np.ndarray) -> np.ndarray:

@@ -163,8 +163,9 @@ def test_the_table_for_a_paper(run, toy, cli):
     assert Path("t.bib").read_text() == mine
 
 
-def test_leaving_out_what_trained_the_backbone_is_said(run, cli):
-    run("energy", overrides={"data.train.limit": 45, "data.leave_one_out": True})
-    said = "was trained on the samples that were left out"
-    assert said in Path("out/leaderboard.md").read_text("utf-8")
-    assert said in " ".join("".join(cli("export", "out", "energy", "--out", "e.oodb")[1:]).split())
+def test_nothing_is_left_out_that_the_backbone_was_trained_on(run):
+    result = run("energy", overrides={"data.train.limit": 60, "data.leave_one_out": True})
+    assert "false_alarm_rate" not in set(result.results["metric"])
+    assert "No threshold is set: the holdout has 12 " in Path("out/leaderboard.md").read_text("utf-8")
+    manifest = oodbench.export("out", "energy", "e.ood", quiet=True)
+    assert (manifest["threshold"]["leave_one_out"], manifest["refitted"], manifest["trained_on"]) == (False, True, 29)

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from conftest import prepared
+from line import SPOT, save_plates
 from oodbench.data.part_names import one_spelling, parts_of_files
 from oodbench.errors import InputError
 from oodbench.protocol.loading import load
@@ -202,3 +203,43 @@ def test_init_drafts_a_threshold_for_every_fold(cli, training, views):
             assert held == 0 if leaves_one_out else 24 <= held <= trained + 2
         assert not (leaves_one_out and count >= (48 if "/" in training else 75))
     assert outcomes == {False, True}
+
+
+def test_parts_with_the_same_defect_are_no_copies():
+    save_plates("parts/good", range(60))
+    save_plates("parts/bad", range(200, 206), SPOT)
+    Image.open("parts/good/3.png").save("parts/good/again.jpg", quality=90)
+    protocol = {"version": 1, "input": {"size": [64, 96]}, "data": {"table": {"path": "parts", "good": "good"}}}
+    parts = prepared(protocol).parts
+    assert [len(set(parts.whole.groups[parts.labels.is_bad == is_bad])) for is_bad in (False, True)] == [60, 6]
+
+
+def fixed_roles_of(train_files, test_files, **train):
+    for seed, file in enumerate([*train_files, *test_files, "ood/0.png"]):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (8, 8), np.uint8)).resize((32, 32), 3).save(file)
+    data = {"train": {"path": "train", **train}, "test": {"path": "test"}, "ood": {"odd": {"path": "ood"}}}
+    return {"version": 1, "data": data | {"holdout": 0.3}}
+
+
+def test_class_folders_are_no_parts():
+    train = [f"train/{n % 10}/{37 * n}.png" for n in range(100)]
+    test = [f"test/{n % 10}/{9000 + 37 * n}.png" for n in range(100)]
+    (fold,) = prepared(fixed_roles_of(train, test)).folds
+    assert np.bincount(fold.holdout.labels).tolist() == [3] * 10
+
+
+def test_a_source_can_say_that_its_names_show_no_views():
+    files = [[f"{start}_{n:04}.png" for n in range(20)] for start in ("train/exp1", "test/exp2")]
+    with pytest.raises(InputError, match=r"add `view_marks: \[\]` to data\.train"):
+        prepared(fixed_roles_of(*files))
+    assert len(prepared(fixed_roles_of(*files, view_marks=[])).folds[0].holdout) == 6
+
+
+def test_resaved_training_images_stay_on_one_side_of_the_holdout():
+    protocol = fixed_roles_of([f"train/{n}.png" for n in range(40)], ["test/a.png", "test/b.png"])
+    for n in range(40):
+        Image.open(f"train/{n}.png").save(f"train/{1000 + n}.jpg", quality=90)
+    (fold,) = prepared(protocol).folds
+    originals = [{int(Path(name).stem) % 1000 for name in side.ids} for side in (fold.train, fold.holdout)]
+    assert (len(originals[1]), originals[0] & originals[1]) == (12, set())

@@ -103,3 +103,8 @@ def test_the_reports_on_a_stored_run_name_no_folder(cli):
     assert cli("report", "run", "--out", "merged")[0] == 0
     assert naming("acme", "run/report.html", "run/leaderboard.md", "t.*", "site/**/*", "merged/*") == []
     assert "c failed: no '.../c'" in Path("run/leaderboard.md").read_text("utf-8")
+
+
+def test_regular_expressions_are_no_paths():
+    protocol = {"data": {"table": {"group_pattern": r"\d+", "view_marks": [r"/[^/]+$", r"^(\w+_\d+)"]}}}
+    assert LocalPaths(protocol).hide(protocol) == protocol

@@ -110,8 +110,8 @@ def test_false_alarms_never_set_the_threshold_of_an_update(factory):
     assert not false_alarms.is_flagged("b.ood", alarms).any()
     assert false_alarms.is_flagged("b.ood", bad).mean() >= false_alarms.is_flagged("a.ood", bad).mean() - 0.05
     assert "Expected misses: unknown since the update" in oodbench.load("b.ood", plugins=PLUGINS).card
-    with pytest.raises(oodbench.InputError, match="flags all"):
-        update(calibrate_on=alarms)
+    with pytest.raises(oodbench.InputError, match=f"flags {len(alarms)} of these"):
+        update(calibrate_on=[*alarms, *week[~false_alarms.is_flagged("a.ood", week)][:2]])
     export("centre")
     with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19 good parts"):
         update(good=alarms)
@@ -147,3 +147,21 @@ def test_training_samples_that_the_validation_set_repeats_set_no_threshold(facto
     np.savez("validation", images=np.concatenate([factory.parts(48), train[:2]]))
     run(data | {"validation": {"path": "validation.npz"}}, ["nearest"])
     assert len(calibration_ids("nearest")) == 48
+
+
+def test_leave_one_out_fits_are_not_mixed_with_an_older_fit_of_users_code(factory):
+    scaled = PLUGINS[0].read_text().replace("bank = data.train.map(flat)", "bank = data.train.map(flat) * gain()")
+    Path("mine.py").write_text(f"{scaled}\ndef gain():\n    return float(open('gain.txt').read())\n")
+    Path("gain.txt").write_text("1")
+    data = fixed_roles({"images": factory.parts(30)}, {"images": factory.parts(20)}, factory)
+    protocol = {"version": 1, "input": {"size": 8, "channels": 1}, "data": data, "detectors": ["nearest"]}
+    oodbench.run(protocol, plugins=["mine.py"], out="run", quiet=True)
+    assert oodbench.export("run", "nearest", "a.ood", plugins=["mine.py"], quiet=True)["threshold"]["leave_one_out"]
+    Path("gain.txt").write_text("10")
+    with pytest.raises(oodbench.InputError, match="no longer gives the scores"):
+        oodbench.export("run", "nearest", "a.ood", plugins=["mine.py"], quiet=True)
+
+
+def test_the_run_knows_when_too_little_would_be_left_for_its_shots(factory):
+    result = run(factory.table(good=50) | {"folds": 5, "shots": [32]}, ["nearest"])
+    assert "only 30 samples to train on" in result.record["rows"][0]["export_obstacles"][0]

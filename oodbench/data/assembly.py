@@ -89,9 +89,10 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
             entry["hash"] = digest(entry["hash"], loaded[key].digest())
         prepared.notes += check_overlap(loaded)
         own = [key for key, item in records.items() if source_parts.are_own_files(wanted[key], item.items)]
-        for role in ("validation", "test"):
-            if "train" in own and role in own:
-                prepared.notes += source_parts.check_unseen(loaded["train"], loaded[role], role)
+        if "train" in own:
+            loaded["train"] = source_parts.with_copies_joined(loaded["train"])
+            for role in (role for role in ("validation", "test") if role in own):
+                prepared.notes += source_parts.check_unseen(loaded["train"], loaded[role], role, wanted["train"])
         prepared.folds.append(make_fold(each, protocol.data, loaded))
     for key, item in records.items():
         prepared.warnings += [f"data.{key}: {text}" for text in depth.warnings(item.items, protocol.input)]
@@ -170,7 +171,7 @@ def _cross_validation(
         leaks.refuse_unnamed_parts(parts)
         divisions = crossvalidation.divide(parts, protocol.data)
     except InputError as error:  # images that keep few grey levels can come out identical
-        raise InputError(" Also, ".join([str(error), *warnings])) from error
+        raise InputError(" Also, ".join([str(error), *parts.about_joining(), *warnings])) from error
     prepared = Prepared(notes=parts.notes(), parts=parts, divisions=divisions)
     prepared.warnings = [f"data.table: {text}" for text in warnings]
     if locating and not dry_run:

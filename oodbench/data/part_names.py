@@ -59,7 +59,7 @@ def without_marks(files: Sequence[str | PurePath], marks: Sequence[str]) -> list
     return one_spelling(names)
 
 
-def find_view_marks(files: Sequence[str | PurePath]) -> list[str]:
+def find_view_marks(files: Sequence[str | PurePath], folders_may_be_parts: bool = True) -> list[str]:
     """Returns the regular expressions for what tells views or copies of one part apart; none if there are no views."""
     stems = _stems(list(dict.fromkeys(files)))
     names = stems
@@ -71,7 +71,8 @@ def find_view_marks(files: Sequence[str | PurePath]) -> list[str]:
             names = shorter
     if marks in ([], [_ROBOFLOW]):
         distinct = list(dict.fromkeys(names))
-        if doubtful := next((mark for mark in _DOUBTFUL_MARKS if _marks_views(distinct, mark)), None):
+        candidates = [mark for mark in _DOUBTFUL_MARKS if folders_may_be_parts or mark not in _FILE_MARKS]
+        if doubtful := next((mark for mark in candidates if _marks_views(distinct, mark)), None):
             marks.append(doubtful)
             names = _without(names, doubtful)
     if not marks:

@@ -42,7 +42,7 @@ class Parts:
         pairs = self.alike
         if not self.spec.join_similar:
             apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
-            pairs = apart[np.array([self._is_resaved(*pair) for pair in apart], bool)]
+            pairs = similar.CopyFinder(self.labels.files, self.inputs).copies(apart)
         return dataclasses.replace(samples, groups=joined_groups(named, samples.groups, pairs))
 
     @functools.cached_property
@@ -51,10 +51,6 @@ class Parts:
         if self.spec.join_similar is False:
             return np.empty((0, 2), np.int64)
         return similar.near_duplicates(self._decoded(thumbnails_of(self.inputs)) if self.keep_folds else self._images)
-
-    def _is_resaved(self, row: int, other: int) -> bool:
-        files = self.labels.files
-        return similar.difference(files[row], files[other], self.inputs) <= similar.RESAVED_DIFFERENCE
 
     @functools.cached_property
     def across_split(self) -> np.ndarray:
@@ -90,12 +86,16 @@ class Parts:
         rules = FeatureRules(self.spec.model_dump())
         return [rules.pad(feature) for feature in self.labels.columns.get("feature", [""] * len(self.labels.ids))]
 
-    def notes(self) -> list[str]:
-        notes, skipped = [], self.labels.skipped
+    def about_joining(self) -> list[str]:
+        """Returns a sentence if alike images have made fewer parts than the table names."""
         named = len(self.labels.names("group") or set(self.labels.files))
-        if joined := named - len(np.unique(self.whole.groups)):
-            kind = "near-duplicate" if self.spec.join_similar else "identical or re-saved"
-            notes.append(f"{kind} images join {joined} of the groups to others, and keep them in one fold.")
+        joined = named - len(np.unique(self.whole.groups))
+        kind = "near-duplicate" if self.spec.join_similar else "identical or re-saved"
+        return [f"{kind} images join {joined} of the groups to others, and keep them in one fold."] if joined else []
+
+    def notes(self) -> list[str]:
+        notes = self.about_joining()
+        skipped = self.labels.skipped
         if self.spec.group:
             notes += part_names.placeholder_notes(self.labels.table.text(self.spec.group))
         if len(across := self.labels.ids[self.across_split]):

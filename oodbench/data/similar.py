@@ -1,5 +1,7 @@
 """Near-duplicates: the same part at another exposure, size or compression."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,10 @@ UNSEEN_DIFFERENCE = 4  # grey levels: too little to be a defect
 _SMOOTHING = 1.5  # pixels
 _NEIGHBOUR = 8  # a copy is at least twice as close to its image as this nearest neighbour is
 _BLOCK = 1024
+_REFERENCES = 12  # other images, which show how far apart different photographs usually are
+_COMPARED_SIDE = 256  # pixels, for that comparison
+_MUCH_CLOSER = 0.7  # a copy is at most this share of the usual difference away
+_ROUNDING = 0.2  # grey levels
 
 
 def near_duplicates(*sets: Samples) -> np.ndarray:
@@ -56,10 +62,46 @@ def difference(one: Path, other: Path, spec: Input) -> float:
     They are compared at the smaller one's size.
     """
     images = [open_image(file, spec).convert("RGB") for file in (one, other)]
-    size = min(image.size for image in images)
-    first, second = (np.asarray(image.resize(size, Image.Resampling.BICUBIC), np.float32) for image in images)
+    return float(_differences(*images, min(image.size for image in images)).max())
+
+
+class CopyFinder:
+    """Tells a re-saved copy from another photograph that looks the same, among the files of one product."""
+
+    def __init__(self, files: Sequence[Path], spec: Input) -> None:
+        self._files = files
+        self._spec = spec
+
+    def copies(self, pairs: np.ndarray) -> np.ndarray:
+        """Returns those of these pairs of positions that are one picture, saved twice."""
+        return pairs[np.array([self._is_copy(self._files[one], self._files[other]) for one, other in pairs], bool)]
+
+    def _is_copy(self, one: Path, other: Path) -> bool:
+        """Two parts with the same defect can be this alike too. But over most of the picture, they are no closer to
+        each other than to any third part, since each has its own noise."""
+        if difference(one, other, self._spec) > RESAVED_DIFFERENCE:
+            return False
+        first, second = self._small(one), self._small(other)
+        size = min(first.size, second.size)
+        thirds = [image for file, image in self._references.items() if file not in (one, other)]
+        usual = [np.median(_differences(first, image, size)) for image in thirds]
+        limit = _MUCH_CLOSER * np.quantile(usual, 0.25) if usual else np.inf
+        return bool(np.median(_differences(first, second, size)) <= max(limit, _ROUNDING))
+
+    @functools.cached_property
+    def _references(self) -> dict[Path, Image.Image]:
+        return {file: self._small(file) for file in self._files[:: 1 + len(self._files) // _REFERENCES]}
+
+    def _small(self, file: Path) -> Image.Image:
+        image = open_image(file, self._spec).convert("RGB")
+        image.thumbnail((_COMPARED_SIDE, _COMPARED_SIDE))
+        return image
+
+
+def _differences(one: Image.Image, other: Image.Image, size: tuple[int, int]) -> np.ndarray:
+    first, second = (np.asarray(image.resize(size, Image.Resampling.BICUBIC), np.float32) for image in (one, other))
     smoothed = ndimage.gaussian_filter(first - second, (_SMOOTHING, _SMOOTHING, 0))
-    return float(np.abs(smoothed).mean(axis=2).max())
+    return np.abs(smoothed).mean(axis=2)
 
 
 def _thumbnails(images: np.ndarray) -> np.ndarray:

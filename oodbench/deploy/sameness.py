@@ -12,6 +12,7 @@ from oodbench.errors import InputError
 from oodbench.runner import replay
 from oodbench.runner.entries import Row
 from oodbench.runner.experiment import Experiment
+from oodbench.runner.final_fold import cross_validates
 from oodbench.runner.fitter import Fitter
 from oodbench.runner.plan import make_plan
 from oodbench.store.identity import is_built_in
@@ -31,7 +32,8 @@ def check_against_run(
     scores = store.read_table("scores")
     backbones = experiment.backbones
     components = [*row.detectors, *(backbones.declared[name] for name in row.backbones)]
-    key_suffices = final.anew and all(map(is_built_in, components))
+    is_ours = all(map(is_built_in, components))
+    key_suffices = final.anew and is_ours
     if row.identity == recorded.identity and (key_suffices or scores is None):
         return
     if scores is None:
@@ -39,11 +41,14 @@ def check_against_run(
             f"The code or files of {row.name} have changed since the run, which has no scores.parquet to check it "
             "against. Run the protocol again, then export."
         )
-    if final.anew:
-        fold = prepared.folds[0]
+    # Leave-one-out fits are made now. If users' code has changed what it reads, they are not like the run's stored fit.
+    mixes_fits = final.leaves_one_out and fitted.loaded and not is_ours
+    if final.anew or mixes_fits:
+        index = 0 if cross_validates(experiment.protocol) else [one.name for one in prepared.folds].index(fold.name)
+        fold = prepared.folds[index]
         if experiment.locating and prepared.parts:
-            fold = experiment.locating.fold(prepared.parts, prepared.divisions[0])[0]
-        if not fitted.loaded:  # it was fitted just now, so the run's own fit of users' code says nothing about it
+            fold = experiment.locating.fold(prepared.parts, prepared.divisions[index])[0]
+        if mixes_fits or not fitted.loaded:  # the run's own fit of users' code says nothing about what it does now
             backbones = dataclasses.replace(backbones, owner="")
         plan = make_plan(experiment.protocol, [fold], [dataclasses.replace(row, seeds=[seed])], backbones)
         fitted = Fitter(plan, backbones).ready(plan.cells[0])

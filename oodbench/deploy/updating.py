@@ -162,11 +162,12 @@ def _check_calibration(old: Bundle, samples: Samples) -> None:
             "--calibrate-on: the threshold was set with --per part, and new images need not show each part as often. "
             "Export again, with --images for later updates."
         )
-    if np.all(old.fitted.score(samples, "held out").scores > old.threshold):
+    flagged = int(np.sum(old.fitted.score(samples, "held out").scores > old.threshold))
+    if flagged > len(samples) * (1 + old.record.threshold.false_alarm.value) / 2:
         raise InputError(
-            f"--calibrate-on: the bundle flags all {len(samples):,} of these images, and a threshold above them would "
-            "let bad parts pass. Give good parts as they come. False alarms belong under --good; and if the light or "
-            "the camera has changed, run and export again."
+            f"--calibrate-on: the bundle flags {flagged:,} of these {len(samples):,} images. A threshold from "
+            "them would let bad parts pass. Give good parts as they come. False alarms belong under --good; and if the "
+            "light or the camera has changed, run and export again."
         )
 
 

@@ -40,12 +40,21 @@ def known_encoding(name: str) -> str:
     return name
 
 
+def _regular_expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"'{pattern}' is not a regular expression: {error}") from error
+    return pattern
+
+
 def _listed(value: object) -> object:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
 PathText = Annotated[str, PlainValidator(_text, json_schema_input_type=str)]  # keeps a `Located` as it is
 Encoding = Annotated[str, AfterValidator(known_encoding)]
+Pattern = Annotated[str, AfterValidator(_regular_expression)]
 Count = Annotated[int, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_listed)]
@@ -159,6 +168,7 @@ class Source(Strict):
     exclude: Names | None = None
     slice: tuple[Share, Share] | None = None  # from and to, in a seeded order of each class
     limit: Count | None = None
+    view_marks: list[Pattern] | None = None  # as in a table; without it, views are found by the files' names
     download: bool = True
     encoding: Encoding | None = None  # of a list or table, if it is not UTF-8, UTF-16 or Windows-1252
 

@@ -25,11 +25,11 @@ class Calibration:
     good: PartScores
     bad: PartScores
     tested: tuple[PartScores, PartScores] | None = None  # a fixed split's good and bad test samples
-    leaves_one_out: bool = False
+    accepts_few_parts: bool = False  # export then raises the protocol's rate to what they support
 
     def offers(self, false_alarm: float) -> list[dict[str, Any]]:
         """Returns a command's facts for each rate that these scores support, the protocol's own rate first."""
-        if not len(self.good) or (self.good.parts < least_samples(false_alarm) and not self.leaves_one_out):
+        if not len(self.good) or (self.good.parts < least_samples(false_alarm) and not self.accepts_few_parts):
             return []
         first = supported_rate(self.good.parts, false_alarm)
         rules = [Rule("false_alarm", rate) for rate in dict.fromkeys([first, *FALSE_ALARM_RATES])]
@@ -51,7 +51,7 @@ class Calibration:
 
 def after_cross_validation(final_fit: pd.DataFrame) -> Calibration:
     """`final_fit` holds one row's part of final_fit.parquet."""
-    return Calibration(*_sides(final_fit), leaves_one_out=True)  # the run makes that fit only if it has a threshold
+    return Calibration(*_sides(final_fit), accepts_few_parts=True)  # a run makes it only with a threshold
 
 
 def after_fixed_split(calibration: pd.DataFrame, scores: pd.DataFrame, made_up_defects: bool) -> Calibration:

@@ -74,7 +74,7 @@ def write_run(executor: InlineExecutor, prepared: Prepared, head: Mapping[str, A
         finals = [cell for cell in plan.finals if finished and cell.row.name == row.name and executor.applies(cell)]
         for one in _read(executor, finals):
             tables["final_fit"].append(exportable.scores_of_final(plan, one.cell, one.arrays))
-        described.append(_describe_row(plan, row, finished) | _about_thresholds(plan, prepared, finished))
+        described.append(_describe_row(plan, row, finished) | _about_thresholds(executor, prepared, finished))
     scores = _joined(tables["scores"], _SCORE_TYPES)
     calibration = _joined(tables["calibration"], _SCORE_TYPES)
     target.write_table("scores", with_missed_rows(scores, calibration, plan.folds))
@@ -116,14 +116,14 @@ def _read(executor: InlineExecutor, cells: Sequence[Cell]) -> Iterator[Finished]
             yield Finished(cell, arrays, info, executor.exposure(cell, info))
 
 
-def _about_thresholds(plan: Plan, prepared: Prepared, finished: Sequence[Finished]) -> dict[str, Any]:
+def _about_thresholds(executor: InlineExecutor, prepared: Prepared, finished: Sequence[Finished]) -> dict[str, Any]:
     """Returns why a row has no threshold, and why `export` would refuse each fold of its first seed."""
     if not finished:
         return {}
     held_out = [one for one in finished if not one.info.get("left_out")]
-    reasons = (one.exposure.why_no_threshold(plan.fold_of(one.cell)) for one in held_out)
+    reasons = (one.exposure.why_no_threshold(executor.plan.fold_of(one.cell)) for one in held_out)
     first_seed = [one for one in finished if one.cell.seed == finished[0].cell.seed]
-    obstacles = [exportable.obstacle(plan, prepared, one.cell, one.exposure, one.info) for one in first_seed]
+    obstacles = [exportable.obstacle(executor, prepared, one.cell, one.info) for one in first_seed]
     return {"no_threshold": next(filter(None, reasons), ""), "export_obstacles": obstacles}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,17 @@ import pandas as pd
 from oodbench.data.assembly import Prepared
 from oodbench.errors import InputError
 from oodbench.runner import final_fold
-from oodbench.runner.executors.inline import LEFT_OUT
+from oodbench.runner.executors.inline import LEFT_OUT, InlineExecutor
 from oodbench.runner.final_fold import Demand
-from oodbench.runner.plan import Cell, Plan
-from oodbench.runner.threshold_samples import Exposure
+from oodbench.runner.plan import Cell, Plan, final_cell
 from oodbench.stats.estimates import ID_SET
 from oodbench.stats.thresholds import least_samples
 
 
-def obstacle(plan: Plan, prepared: Prepared, cell: Cell, exposure: Exposure, info: Mapping[str, object]) -> str:
-    """Returns why `export` would refuse the cell's row at the protocol's false-alarm rate, or "" if it would not."""
+def obstacle(executor: InlineExecutor, prepared: Prepared, cell: Cell, info: Mapping[str, Any]) -> str:
+    """Returns why `export` would refuse the row of a finished cell at the protocol's rate, or "" if it would not."""
+    plan = executor.plan
+    exposure = executor.exposure(cell, info)
     row = cell.row
     if row.entry.use.startswith("python:") or not set(row.backbones) <= set(plan.protocol.backbones):
         return "it was built from Python objects, and a bundle holds no code."
@@ -27,11 +29,17 @@ def obstacle(plan: Plan, prepared: Prepared, cell: Cell, exposure: Exposure, inf
     demand = Demand(least_samples(plan.protocol.false_alarm))
     try:
         if prepared.parts and final_fold.cross_validates(plan.protocol):
-            final_fold.divide_table(prepared.parts, row, exposure, demand)
+            division, leaves_one_out = final_fold.divide_table(prepared.parts, row, exposure, demand)
+            final = final_fold.from_table(prepared.parts, division, leaves_one_out)
         else:
-            final_fold.from_fixed_split(plan.folds[cell.fold], row, exposure, demand)
+            final = final_fold.from_fixed_split(plan.folds[cell.fold], row, exposure, demand)
+        if final.refitted:
+            final_cell(row, cell.seed, final.fold, final.leaves_one_out, plan.protocol, executor.backbones)
     except InputError as error:
         return str(error)
+    planned = [final for final in plan.finals if final.row.name == row.name and executor.applies(final)]
+    if not all(executor.store.read_cell(final.key) for final in planned):
+        return "the fit that it would write has failed or has not been made. Run the protocol again."
     return ""
 
 

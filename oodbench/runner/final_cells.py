@@ -36,10 +36,10 @@ def _alternatives(plan: Plan, row: Row, parts: Parts, backbones: Backbones) -> I
         exposure = dataclasses.replace(before_running, read_holdout=reads_holdout)
         try:
             division, leaves_one_out = final_fold.divide_table(parts, row, exposure, demand)
-            if leaves_one_out and not plan.cells_of(row)[0].leaves_one_out:
+            if leaves_one_out and not protocol.data.leave_one_out:
                 return
             final = final_fold.from_table(parts, division, leaves_one_out)
             cell = final_cell(row, row.seeds[0], final.fold, leaves_one_out, protocol, backbones)
-        except InputError:  # the page gives the reason
+        except InputError:  # `exportable.obstacle` gives the reason
             return
         yield dataclasses.replace(cell, if_reads_holdout=reads_holdout)

@@ -87,7 +87,8 @@ def from_fixed_split(fold: Fold, row: Row, exposure: Exposure, demand: Demand) -
     """Keeps the evaluated fit wherever that can have a threshold. Otherwise, cuts a calibration part from training."""
     good = fold.holdout[exposure.is_new(fold)]
     bad = fold.holdout_outliers[:0] if exposure.read_holdout else fold.holdout_outliers
-    if not (demand.bad_parts and exposure.read_holdout):
+    must_refit = demand.bad_parts and exposure.read_holdout  # the fit has read the held-out bad parts
+    if not must_refit:
         if exposure.leaves_one_out(fold, row.shots):
             return FinalFold(fold, good, bad, refitted=False, leaves_one_out=True)
         if count_parts(good) >= demand.good_parts:

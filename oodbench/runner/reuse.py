@@ -49,7 +49,8 @@ def outdated(executor: InlineExecutor, cells: Sequence[Cell], placement: Placeme
 def awaited(executor: InlineExecutor, cells: Sequence[Cell], placement: Placement) -> list[Cell]:
     """Returns those of a run's finished cells that another shard has yet to compute again.
 
-    Once a shard has computed a cell of users' code since the last leaderboard, all the older ones are awaited.
+    Users' code is fitted again in every run. If some of its cells are newer than run.json and some are older, such a
+    run is under way, and the older ones are still to come.
     """
     users = [cell for cell in cells if executor.backbones.runs_users_code(cell.row)]
     older = [cell for cell in users if _is_published(cell, executor.store)]
@@ -76,7 +77,7 @@ def discard_stale(reasons: Mapping[Cell, str], store: RunStore) -> None:
 def _can_replay(executor: InlineExecutor, cell: Cell) -> bool:
     """Returns whether the cell must pass the replay. Otherwise its key alone decides.
 
-    A key cannot vouch for a user's network, so a cell that reads one fails once the cache is gone.
+    A user's network may change while its key stays the same. So without a replay file, its cells are computed again.
     """
     backbones = [executor.backbones.declared[name] for name in cell.row.backbones]
     if any(map(executor.backbones.is_users, backbones)):  # it would have to be trained first

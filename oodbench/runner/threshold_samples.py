@@ -13,6 +13,7 @@ be. So nothing may have been trained, stopped or tuned on them:
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -138,7 +139,8 @@ def _may_know_the_training_data(backbone: Backbone, fold: Fold) -> bool:
         return True
     if isinstance(backbone, ModuleBackbone):
         return not backbone.pretrained and "pretrained" not in backbone.added_access
-    return backbone.weights is not None and "pretrained" not in access
+    has_own_files = any(isinstance(value, Path) for value in vars(backbone).values())
+    return has_own_files and "pretrained" not in access
 
 
 def _trains_a_locator(protocol: Protocol) -> bool:

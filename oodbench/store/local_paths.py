@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # slow to import, and a protocol is refused sooner without
     import pandas as pd
 
 CUT = ".../"  # stands for the folders that were left out
+_NO_PATHS = ("group_pattern", "view_marks")  # regular expressions, whose slashes and backslashes are no folders
 _START = r"(?:file://)?(?:[A-Za-z]:|~[\w.-]*|\.\.)?[/\\]+"
 _NOT_INSIDE_A_WORD = r"(?<![\w.~/\\<*)\]}%-])(?!(?<=:)//)"  # nor inside a web address
 _NAME = r"""[^\s/\\'"`,;:<>|*?()\[\]]+"""
@@ -75,7 +76,7 @@ class LocalPaths:
         if isinstance(value, str):
             return self._hide_in_text(value)
         if isinstance(value, Mapping):
-            return {key: self.hide(item) for key, item in value.items()}
+            return {key: item if key in _NO_PATHS else self.hide(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.hide(item) for item in value]
         if isinstance(value, tuple):
@@ -130,7 +131,7 @@ def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
-        yield from strings_in(list(value.values()))
+        yield from strings_in([item for key, item in value.items() if key not in _NO_PATHS])
     elif isinstance(value, list | tuple):
         for item in value:
             yield from strings_in(item)

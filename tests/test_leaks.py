@@ -46,6 +46,12 @@ def written(**table):
         ("good/x{n}_{view}.png", ["north", "south"]),
         ("good/A{n:02}/IMG_{n}{view}.png", ["41", "52", "63"]),
         ("good/p{n}/view{view}.png", "12"),
+        ("good/A{n:03}_view{view}_20260301-10{n:02}0{view}.png", "123"),
+        ("good/20260301_10{n:02}0{view}_SN{n:04}_cam{view}.png", "12"),
+        ("good/W{n:03}-{view}deg.png", ["0", "120", "240"]),
+        ("good/T{n:03}_{view}ms.png", ["10", "20"]),
+        ("good/part{n:03}_{view}.png", ["000", "120", "240"]),
+        ("good/SN{n:05}_IMG_4{n:02}{view}.png", "12"),
         ("good/img_{n}{view}.png", ["", "_aug1", "_flip", "_flip_h", "_rot90", " - Copy"]),
         ("train/good/shot{n}_jpg.rf.{n}{view}.jpg", ["0a1f", "b2c3"]),
     ],
@@ -72,6 +78,8 @@ def test_views_are_known_by_their_names(pattern, views):
         numbered("good/{view}/{n}.png", 8, ["monday", "tuesday", "wednesday", "thursday", "friday"]),
         numbered("{n:03}_{view}.png", 30, ["good", "bad"]),
         numbered("good/{n:04x}.png", 200),
+        numbered("good/part{view}_{n:04}.png", 40, "123456"),
+        numbered("good/cam1_20260301-10{n:02}00.png", 40),
     ],
 )
 def test_running_numbers_are_no_views(files):

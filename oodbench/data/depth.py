@@ -47,7 +47,9 @@ def with_scale(protocol: Protocol, sources: Sources) -> Protocol:
         return protocol
     if not spans:
         return protocol
-    span = Span(min(one.least for one in spans), max(one.most for one in spans), spans[0].example)
+    least = min(span.least for span in spans)
+    most = max(span.most for span in spans)
+    span = Span(least, most, spans[0].example, max(span.usual_most for span in spans))
     return protocol.model_copy(update={"input": spec.model_copy(update=span.setting())})
 
 

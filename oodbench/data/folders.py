@@ -161,6 +161,9 @@ def _label(image: _Image, masks: Sequence[Path], layout: Layout) -> str | None:
         return "bad" if any(map(_marks_anything, masks)) else "good"
     if role != "named":
         return role
+    for subfolder in image.groups.get("name", "").split("/")[:-1]:
+        if label_words.contradicts(normalise(subfolder), normalise(kind)):
+            return f"{kind}/{subfolder}"  # a label of its own, which the user must call good or bad
     if layout.own_labels:
         return kind
     if normalise(kind) in label_words.UNLABELLED:

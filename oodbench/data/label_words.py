@@ -38,6 +38,13 @@ def means_bad(name: str) -> bool:
     return any(map(_DEFECTS.fullmatch, words)) and not is_in_doubt
 
 
+def contradicts(subfolder: str, label: str) -> bool:
+    """Returns whether a subfolder's name gives the opposite verdict to its folder's, as in good/rejected."""
+    if label in GOOD:
+        return subfolder in BAD or subfolder in ("rejected", "rejects", "nio", "scrap")
+    return means_bad(label) and (subfolder in GOOD or _words(subfolder)[:1] == ["false"])
+
+
 def is_undecided(name: str) -> bool:
     """Returns whether a label says that its images are not sorted yet, or are kept for another purpose."""
     return any(map(_UNDECIDED.fullmatch, _words(name)))

@@ -36,6 +36,8 @@ class Layout:
 
 _KIND, _NAME = r"(?P<kind>[^/]+)", r"(?P<name>.+)"
 _GOOD = "(good|ok|normal)"
+_BAD = "(bad|nok|ng|defect|defective)"
+_BATCH = f"(?!({_GOOD}|{_BAD})/)[^/]+"
 _TRAIN = "(train|training)"
 _VALIDATION = "(val|valid|validation)"
 _TRAINING = Rule(rf"({_TRAIN}|{_VALIDATION})/{_KIND}/{_NAME}", "named", "train")
@@ -117,6 +119,16 @@ LAYOUTS = (
             Rule(rf"{_TRAIN}/{_KIND}/{_NAME}", "named", "train"),
             Rule(rf"{_VALIDATION}/{_KIND}/{_NAME}", "named", "val"),
             Rule(rf"(test|testing)/{_KIND}/{_NAME}", "named", "test"),
+        ),
+        own_labels=True,
+    ),
+    Layout(
+        "batches",  # a folder for each day, lot or product
+        (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"),
+        (
+            Rule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
+            Rule(rf"{_BATCH}/{_KIND}/{_NAME}", "named"),
+            Rule(rf"{_KIND}/{_NAME}", "named"),
         ),
         own_labels=True,
     ),

@@ -64,6 +64,13 @@ def eight_bits(values: Values, spec: Input) -> np.ndarray:
     return np.rint(bands * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
+def _without_hot_pixels(bands: np.ndarray) -> float:
+    """Returns an image's largest value, but for the brightest pixel and one more in every 10,000."""
+    brightness = bands.max(axis=2).ravel()
+    rank = max(0, len(brightness) - 2 - len(brightness) // 10_000)
+    return float(np.partition(brightness, rank)[rank])
+
+
 @dataclass(frozen=True)
 class Span:
     """The values that some images use."""
@@ -71,17 +78,21 @@ class Span:
     least: float
     most: float
     example: Values
+    usual_most: float  # without each image's few brightest pixels, which may be a sensor's hot ones
 
     @classmethod
     def of(cls, images: Iterable[Values], spec: Input) -> "Span | None":
         """Returns None if all are 8-bit images."""
-        least, most, example = math.inf, -math.inf, None
+        least = math.inf
+        most = usual_most = -math.inf
+        example = None
         for values in images:
             if values.is_deep:
                 bands = chosen_bands(values, spec)
                 least, most = min(least, float(np.nanmin(bands))), max(most, float(np.nanmax(bands)))
+                usual_most = max(usual_most, _without_hot_pixels(bands))
                 example = Values(bands[:1, :1].copy(), values.white)
-        return cls(least, most, example) if example else None
+        return cls(least, most, example, usual_most) if example else None
 
     def levels(self, spec: Input) -> int:
         """Returns how many of the 256 grey levels these values reach."""
@@ -92,6 +103,8 @@ class Span:
         """Returns the `bits` or `range` that suits these values, or nothing if the files' own scale does."""
         is_whole = self.example.bands.dtype.kind in "iu"
         inside = self.least >= 0 and self.most <= self.example.white
+        if is_whole and inside and (white := self._white_below_hot_pixels()):
+            return {"range": (0, white)}  # unlike `bits`, it clips
         if self.least == self.most or (inside and self.levels(Input()) > FEW_LEVELS):
             return {}
         for bits in CAMERA_BITS if is_whole and self.least >= 0 else ():
@@ -103,6 +116,12 @@ class Span:
         low, high = max(self.least - room, 0) if self.least >= 0 else self.least - room, self.most + room
         digits = max(0, 2 - math.floor(math.log10(room)))
         return {"range": (math.floor(low), math.ceil(high)) if is_whole else (round(low, digits), round(high, digits))}
+
+    def _white_below_hot_pixels(self) -> int | None:
+        """Returns the white of a 10-bit or 12-bit camera, if nothing but hot pixels lies above it."""
+        white = next((2**bits - 1 for bits in CAMERA_BITS[:2] if self.usual_most < 2**bits), None)
+        uses_it = white is not None and self.usual_most - self.least >= white / 8
+        return white if white and uses_it and self.most > 4 * white else None
 
     def describe(self) -> str:
         kind = self.example.bands.dtype

@@ -22,12 +22,18 @@ _SURE_MARKS = (
     _ENDING.format(r"(?:orig|original|mirror|mirrored|rotated|blur|noise|noisy|bright|dark|copy|h|v|lr|ud)\d*"),
     _ENDING.format(r"regular|overexposed|underexposed|shift_\d"),
     _WORD.format(r"(?:view|cam|camera|side|pose|light|exposure|exp)[ _-]?(?:\d{1,2}|[a-h])"),
+    _WORD.format(r"(?<!\d)\d{1,5}[ _-]?(?:deg|ms|us)"),
     _WORD.format(r"(?:top|bottom|side|front|back|rear|left|right)(?:[ _-]?view)?"),
 )
 # Marks that may as well be running numbers or batches: a short number, a word, and a file's name in a part's folder.
 _NUMBER_MARK = r"[ ._-]\(?\d{1,2}\)?$"
 _FILE_MARKS = (r"(?<=\d)/[^/]+$", r"/[^/]+$")
 _DOUBTFUL_MARKS = (_NUMBER_MARK, r"[ ._-][a-z]+[ _-]?\d{0,2}$", r"(?<=\d)[a-h]$", *_FILE_MARKS)
+# What cameras add to every file's name: the time, and a running number. They hide which files belong together.
+_STAMPS = (
+    r"[ ._-]?(?<!\d)20\d\d[._-]?[01]\d[._-]?[0-3]\d(?:[ t_-]?\d\d(?:[._-]?\d\d){1,2}(?:[._-]?\d{3})?)?(?!\d)",
+    r"[ ._-](?:(?:img|image|dsc|frame)[ _-]?\d+|\d{3,})$",
+)
 _FOLDERS = "^.*/"
 _SPLIT_FOLDERS = r"(?<![^/])(?:train|val|valid|validation|test)/"
 
@@ -69,6 +75,11 @@ def find_view_marks(files: Sequence[str | PurePath], folders_may_be_parts: bool 
         if shorter != names and _still_name_parts(shorter):
             marks.append(mark)
             names = shorter
+    for stamp in _STAMPS:
+        shorter = _without(names, stamp)
+        if shorter != names and _reveals_parts(shorter, has_views=bool(marks) and stamp == _STAMPS[0]):
+            marks.append(stamp)
+            names = shorter
     if marks in ([], [_ROBOFLOW]):
         distinct = list(dict.fromkeys(names))
         candidates = [mark for mark in _DOUBTFUL_MARKS if folders_may_be_parts or mark not in _FILE_MARKS]
@@ -104,6 +115,19 @@ def _still_name_parts(names: Sequence[str]) -> bool:
     parts = {_last_word(name) for name in names} - GOOD - BAD
     numbered = [part for part in parts if re.search(r"\d", part)]
     return len(parts) > 2 or len(numbered) > 1
+
+
+def _reveals_parts(names: Sequence[str], has_views: bool) -> bool:
+    """Whether these names, from which a stamp has been taken, are those of many parts with a few images each.
+
+    They must say so, as SN0007 does. Any numbered name will do if the files also name their views.
+    """
+    counts = Counter(names)
+    if not LEAST_PARTS <= len(counts) < len(names) or max(counts.values()) > MOST_VIEWS:
+        return False
+    if has_views:
+        return all(re.search(r"\d", _last_word(name)) for name in counts)
+    return all(_NAMES_A_PART.search(name) for name in counts)
 
 
 def _marks_views(names: Sequence[str], mark: str) -> bool:

@@ -1,5 +1,6 @@
 """Which samples set a threshold, and that its rate holds on fresh parts."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -165,3 +166,9 @@ def test_leave_one_out_fits_are_not_mixed_with_an_older_fit_of_users_code(factor
 def test_the_run_knows_when_too_little_would_be_left_for_its_shots(factory):
     result = run(factory.table(good=50) | {"folds": 5, "shots": [32]}, ["nearest"])
     assert "only 30 samples to train on" in result.record["rows"][0]["export_obstacles"][0]
+
+
+def test_the_card_expects_what_the_test_set_shows_if_the_holdout_is_unlike_it(factory):
+    run(fixed_roles({"images": factory.parts(400)}, {"images": factory.parts(50, True)}, factory), ["nearest"])
+    card = oodbench.load(export("nearest"), plugins=PLUGINS).card
+    assert float(re.search(r"Expected false alarms[^:]*: ([\d.]+)%", card)[1]) > 80

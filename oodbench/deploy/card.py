@@ -23,7 +23,13 @@ def render(manifest: Mapping[str, Any]) -> str:
 def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     threshold, run, tested = manifest["threshold"], manifest["run"], manifest["tested"]
     yield f"A score above {threshold['value']} is bad. The threshold was set for {_aim(threshold)}."
-    yield from _rates("Expected false alarms", threshold, "false_alarm", threshold["rule"] == "false_alarm")
+    is_promised = threshold["rule"] == "false_alarm"
+    if _test_set_contradicts(manifest):
+        yield "That aim is missed: the test set has clearly more false alarms, so the holdout is unlike new data."
+        yield from _rates("Expected false alarms, from the test set", tested, "false_alarm")
+        yield from _rates("False alarms on data like the holdout", threshold, "false_alarm", is_promised)
+    else:
+        yield from _rates("Expected false alarms", threshold, "false_alarm", is_promised)
     measured = promised_misses(manifest)
     if measured["miss"]:
         yield from _rates("Expected misses", measured, "miss", threshold["rule"] == "recall")
@@ -31,7 +37,7 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
         yield "Expected misses: unknown since the update. `oodbench evaluate` measures them."
     else:
         yield "Expected misses: unknown, since there are no real bad samples to measure them on."
-    if tested:
+    if tested and not _test_set_contradicts(manifest):
         yield from _rates("False alarms on the test set", tested, "false_alarm")
     if threshold.get("review"):
         yield from _review(threshold)
@@ -63,6 +69,12 @@ def lines(manifest: Mapping[str, Any]) -> Iterator[str]:
     for warning in manifest["warnings"]:
         yield f"At export: {warning}" if manifest.get("updates") else warning
     yield "Intervals are 95%. The rates hold for parts, light and optics like those of the run."
+
+
+def _test_set_contradicts(manifest: Mapping[str, Any]) -> bool:
+    """Returns whether the test set's false alarms lie clearly above those that the held-out parts predict."""
+    measured = (manifest["tested"] or {}).get("false_alarm")
+    return bool(measured and measured["low"] > manifest["threshold"]["false_alarm"]["high"])
 
 
 def promised_misses(manifest: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -221,7 +221,7 @@ def _with_own_scores(
 
 
 def _warnings(record: BundleRecord, board: Board, final: FinalFit) -> Iterator[str]:
-    threshold, tested = record.threshold, record.tested
+    threshold = record.threshold
     if board.synthetic:
         yield "The run's AUROC is from synthetic data."
     if board.record["profile"] == "smoke":
@@ -239,6 +239,4 @@ def _warnings(record: BundleRecord, board: Board, final: FinalFit) -> Iterator[s
         )
     if threshold.rule == "youden":
         yield "Youden's J was chosen on the calibration samples, so rates from those samples are optimistic."
-    if tested and tested.false_alarm and threshold.false_alarm and tested.false_alarm.low > threshold.false_alarm.high:
-        yield "The test set has clearly more false alarms than expected: the holdout is unlike it."
     yield from final.fitted.notes

@@ -88,7 +88,8 @@ def new_samples(bundle: Bundle, parts: dict[str, list[Part]]) -> dict[str, Sampl
     new = {role: decoded(bundle, some, role) for role, some in parts.items()}
     for one, other in itertools.combinations(new, 2):
         if len(both := new[one].ids[np.isin(new[one].hashes, new[other].hashes)]):
-            raise InputError(f"{both[0]} is given with both {OPTIONS[one]} and {OPTIONS[other]}. Choose one.")
+            remedy = "Calibrate on another batch, from which nothing was picked." if other == "held" else "Choose one."
+            raise InputError(f"{both[0]} is given with both {OPTIONS[one]} and {OPTIONS[other]}. {remedy}")
     for role, samples in new.items():
         samples = samples[np.sort(np.unique(samples.hashes, return_index=True)[1])]
         known = np.isin(samples.hashes, () if bundle.seen is None else bundle.seen)

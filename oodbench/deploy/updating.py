@@ -150,6 +150,7 @@ def _threshold_source(old: Bundle, new: Mapping[str, Samples], kept: Samples) ->
     remedy = "Export it again with --images"
     if rule.per == "image":
         remedy = f"Add --calibrate-on with at least {rule.least_good} good parts, taken as they come"
+        remedy += ", or export again with --images"
     raise InputError(
         f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which the images of --good "
         f"cannot set. {remedy}. (A plugin whose scores can only fall says so with `extension_only_lowers_scores`.)"

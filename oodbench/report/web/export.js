@@ -40,7 +40,15 @@ function outcome({ run }, offer) {
   const tested = offer.testedFalseAlarm ? `; on the test set, ${counted(offer.testedFalseAlarm, good)}` : "";
   let misses = "unknown, for lack of real bad samples";
   if (offer.miss) misses = isRecall ? expected(offer.miss, units(bad)) : counted(offer.miss, bad);
-  return `This gives the threshold ${offer.threshold}. False alarms: ${alarms}${tested}. Misses: ${misses}.`;
+  return `the threshold ${offer.threshold}. False alarms: ${alarms}${tested}. Misses: ${misses}.`;
+}
+
+/** The counts at the line are the test samples'. What a bundle will promise stands right below them. */
+function aboutTheBundle(state) {
+  const offer = nearest(state.scale.offers, "false_alarm", state.scale.thresholds[state.cut]);
+  if (!offer) return [];
+  const title = element("strong", {}, `Exported with --false-alarm ${offer.target},`);
+  return [title, ` it gets ${outcome(state, offer)}`];
 }
 
 function introduction({ run, view, scale }) {
@@ -51,7 +59,7 @@ function introduction({ run, view, scale }) {
     sentences.push("Export has to fit this row again, so only its card can give the threshold and the rates.");
     return sentences.join(" ");
   }
-  sentences.push("Of the rates that the held-out samples support, it has the one nearest to the line under Threshold.");
+  sentences.push("Each has the rate nearest to the line under Threshold, of those that the held-out samples support.");
   if (view.folds > 1) {
     sentences.push(
       "The bundle holds one more fit, so its threshold is on that fit's own scale, and its rates are from",
@@ -68,7 +76,10 @@ export function startExport(state) {
     outcomes[rule] = element("p", { id: `${box.id}-gives` });
     box.after(outcomes[rule]);
   }
+  const besideTheLine = element("p", { id: "as-exported" });
+  document.querySelector(".rates").after(besideTheLine);
   state.onThreshold(() => {
+    besideTheLine.replaceChildren(...aboutTheBundle(state));
     const { scale, cut } = state;
     byId("commands").hidden = Boolean(scale.obstacle);
     byId("about-export").textContent = scale.obstacle || introduction(state);
@@ -76,7 +87,7 @@ export function startExport(state) {
       const offer = nearest(scale.offers, rule, scale.thresholds[cut]);
       box.hidden = Boolean(scale.obstacle) || (!offer && rule === "recall");
       box.textContent = box.hidden ? "" : command(state, offer);
-      outcomes[rule].textContent = offer ? outcome(state, offer) : "";
+      outcomes[rule].textContent = offer ? `This gives ${outcome(state, offer)}` : "";
     }
   });
 }

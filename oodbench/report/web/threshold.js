@@ -44,7 +44,8 @@ export function startThreshold(state) {
     const { cut, scale, tally } = state;
     const threshold = scale.thresholds[cut];
     const isCalibrated = scale.calibrated && cut === scale.start;
-    const calibrated = state.view.folds > 1 ? "the bundle's, on the folds' common scale" : "set on held-out samples";
+    const calibrated =
+      state.view.folds > 1 ? "on the folds' common scale; the bundle's is below" : "set on held-out samples";
     Object.assign(byId("threshold-value"), { textContent: String(threshold), title: String(threshold) });
     byId("threshold-origin").textContent = isCalibrated ? calibrated : "picked on the test scores";
     showRate(byId("false-alarms"), tally.falseAlarms(cut), tally.good, run.sides[0]);

@@ -159,7 +159,7 @@ def test_accuracy_is_shown_and_chance_is_warned_of(run, tmp_path):
 
 def test_the_real_resnet20(real_data):
     sets = dict.fromkeys(("tiny_imagenet", "svhn", "miniplaces", "dtd", "food101"))
-    overrides = {"data.ood": sets, "data.train.limit": 100}
+    overrides = {"data.ood": sets, "data.train.limit": 100, "data.validation": None, "data.test.slice": None}
     result = oodbench.run("cifar10_ood", data=real_data, only=["energy", "gen"], overrides=overrides, quiet=True)
     assert result.record["backbones"][0]["accuracy"] == pytest.approx(0.9173, abs=2e-4)
     assert result.table()["cifar100"].tolist() == pytest.approx([0.8798, 0.8805], abs=5e-4)  # as pytorch-ood gives

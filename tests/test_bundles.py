@@ -54,6 +54,10 @@ def assert_close(scores, expected, name):
     assert scores == pytest.approx(expected, rel=1e-4, abs=1e-4 * np.abs(expected).max()), name
 
 
+# pytorch-ood cannot estimate the covariance of more features than there are samples.
+NEED_FEW_FEATURES = [f"pytorch_ood_{name}" for name in ("mahalanobis", "rmd", "multimahalanobis", "mahalanobisodin")]
+
+
 def test_every_detector_survives(run, toy, stages):
     names = [n for n, o in Registry().offers["detectors"].items() if o.provider == "oodbench" and n not in ON_CROPS]
     toy |= {
@@ -63,8 +67,11 @@ def test_every_detector_survives(run, toy, stages):
     toy["data"]["train"]["limit"] = 120
     toy["data"]["test"]["limit"] = toy["data"]["outliers"]["limit"] = 12
     np.savez("odd.npz", images=np.load("odd.npz")["images"][:6])
-    result = run(*map(brief, names), plugins=[stages])
-    assert not result.failed
+    toy["backbones"]["narrow"] = {"use": "small_cnn", "widths": [4, 4, 4], "hidden": 8, "training": {"steps": 40}}
+    toy["default_backbone"] = "net"
+    entries = [brief(name) | ({"backbone": "narrow"} if name in NEED_FEW_FEATURES else {}) for name in names]
+    result = run(*entries, plugins=[stages])
+    assert [(row["name"], row["reason"]) for row in result.record["rows"] if row["status"] != "ok"] == []
     for name in names:
         oodbench.export("out", name, name, plugins=[stages], quiet=True, device="cpu")
     for name, scores in in_a_new_process("odd.npz", names).items():
@@ -291,7 +298,8 @@ def test_a_bundle_that_cannot_be_trusted(score, damage, message):
 
 def test_changed_code_is_noticed(score):
     Path("spot.py").write_text(SPOT.replace("heat.mean(", "heat.sum("))
-    assert "threshold may not hold" in score("img/0.png")[2]
+    status, _, error = score("img/0.png")
+    assert (status, "a test pattern" in error, Path("scores.csv").exists()) == (2, True, False)
 
 
 def test_a_bundle_holds_only_data(exported):

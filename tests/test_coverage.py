@@ -124,9 +124,12 @@ def test_seeds_and_folds_that_lack_a_kind(cli):
     assert "taken together" in warning
 
 
-@pytest.mark.parametrize(("per", "image_rate"), [("image", 0.05), ("part", 1 - 0.95 ** (1 / 3))])
+@pytest.mark.parametrize(("per", "image_rate"), [("image", 1 - 3 * 190 / 598), ("part", 1 - 0.95 ** (1 / 3))])
 def test_the_chosen_rate_is_held_and_both_are_stated(per, image_rate):
-    """A part has three independent uniform scores, so each threshold's true rates are known."""
+    """A part has three independent uniform scores, so each threshold's true rates are known.
+
+    For images, 190 of the 200 votes lie at or below the threshold, and a part's vote is three scores.
+    """
     random, none = np.random.default_rng(0), Held(np.empty(0), np.empty(0))
     rule = Rule.of(0.05, None, False, 0.05, per)
     cards = [rule.apply(Held(random.random(597), np.arange(597) // 3), none) for _ in range(100)]

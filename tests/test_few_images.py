@@ -37,7 +37,7 @@ PLUGINS = ["nearest.py"]
 def few(toy):
     """Eight good images of four parts to train on, and ten to test."""
     Path("nearest.py").write_text(NEAREST)
-    images, lines = np.random.default_rng(0).integers(0, 100, (18, 8, 8), dtype=np.uint8), ["file,label,split,part"]
+    images, lines = np.random.default_rng(0).integers(0, 100, (18, 8, 8), dtype=np.uint8), ["file,label,split,pair"]
     images[13:, :4] += 120
     for number, image in enumerate(images):
         Image.fromarray(image).save(f"{number}.png")
@@ -68,7 +68,7 @@ def test_shots_are_nested_draws_of_the_seed(few, toy, run):
         run("nearest", plugins=PLUGINS)
 
 
-@pytest.mark.parametrize("group", [None, "part"])
+@pytest.mark.parametrize("group", [None, "pair"])
 def test_leave_one_out_scores_set_the_threshold(few, toy, run, group):
     toy["data"] |= {"leave_one_out": True, "table": toy["data"]["table"] | {"group": group}}
     result = run("nearest", plugins=PLUGINS)
@@ -76,11 +76,12 @@ def test_leave_one_out_scores_set_the_threshold(few, toy, run, group):
     expected = np.where(parts[:, None] == parts, np.inf, cdist(few[:8], few[:8])).min(1)
     assert pd.read_parquet("out/calibration.parquet")["score"].to_numpy() == pytest.approx(expected, abs=1e-5)
     assert result.table("miss_rate").iloc[0, 0] == 0
-    assert "8 good parts support 12% false alarms at best" in Path("out/leaderboard.md").read_text("utf-8")
+    count, rate = (4, 20) if group else (8, 12)
+    assert f"{count} good parts support {rate}% false alarms at best" in Path("out/leaderboard.md").read_text("utf-8")
     threshold = oodbench.export("out", "nearest", "b", plugins=PLUGINS, quiet=True)["threshold"]
-    assert (threshold["value"], threshold["target"]) == (pytest.approx(expected.max(), abs=1e-5), 0.12)
-    assert "8 good images support no rate below 11.1%" in oodbench.load("b", plugins=PLUGINS).card
-    with pytest.raises(oodbench.InputError, match="19 is the least that can support it. These support 12%"):
+    assert (threshold["value"], threshold["target"]) == (pytest.approx(expected.max(), abs=1e-5), rate / 100)
+    assert f"{count} good parts support no rate below {1 / (count + 1):.1%}" in oodbench.load("b", plugins=PLUGINS).card
+    with pytest.raises(oodbench.InputError, match=f"19 is the least that can support it. These support {rate}%"):
         oodbench.export("out", "nearest", "b", false_alarm=0.05, plugins=PLUGINS, quiet=True)
 
 

@@ -94,6 +94,8 @@ def test_a_transformers_classifier(run, toy, cli):
     (reference := ViTForImageClassification(config).eval()).save_pretrained("vit")
     Path("vit/preprocessor_config.json").write_text('{"image_mean": [0.25], "image_std": [0.5]}')
     toy["backbones"] = {"vit": {"use": "transformers", "folder": "vit"}}
+    toy["data"]["validation"] = toy["data"]["test"] | {"slice": [0, 0.5]}
+    toy["data"]["test"]["slice"] = [0.5, 1]
     result = run("energy", "vim", "gram")
     images = torch.tensor(np.load("odd.npz")["images"][:, None]) / 255
     expected = -reference((images - 0.25) / 0.5).logits.logsumexp(1).detach()

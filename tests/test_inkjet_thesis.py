@@ -128,8 +128,9 @@ def test_a_real_checkpoint_with_the_authors_classes(host, author):
     shutil.copytree("prints/images", "data/inkjet")
     overrides = {"locator.size": 64, "detectors": ["feature_type"]}
     result = oodbench.run("inkjet_thesis", profile="smoke", overrides=overrides, quiet=True, executor="inline")
-    assert set(result.scores["feature"]) == {"edge2"}
-    assert len(result.scores) == (author["feature"] == "e.rought2").sum()
+    found = result.scores[~result.scores["missed"]]
+    assert set(found["feature"]) == {"edge2"}
+    assert (len(found), len(result.scores)) == ((author["feature"] == "e.rought2").sum(), len(author))
 
 
 @pytest.mark.parametrize(

@@ -56,3 +56,12 @@ def test_other_classes_may_take_the_same_range(sliced):
         sliced["data"][role]["exclude"] = ["4"]
     sliced["data"]["ood"] = {"fours": {"path": "test.npz", "classes": ["4"]}}
     assert len(prepared(sliced).folds[0].tests["fours"].samples) == 50
+
+
+def test_a_narrow_slice_takes_its_share_of_small_classes_too(toy):
+    images = np.random.default_rng(0).integers(0, 256, (200, 8, 8), np.uint8)
+    np.savez("pairs.npz", images=images, labels=np.arange(200) // 2)
+    source = {"path": "pairs.npz"}
+    roles = {"validation": source | {"slice": [0, 0.1]}, "test": source | {"slice": [0.1, 1]}}
+    (fold,) = prepared(toy | {"data": roles | {"ood": toy["data"]["ood"]}}).folds
+    assert (len(fold.holdout), len(set(fold.holdout.labels))) == (20, 20)

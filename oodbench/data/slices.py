@@ -28,10 +28,13 @@ def in_slice(records: Records, labels: np.ndarray, source: Source, seed: int) ->
 def _positions(contents: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
     """Spreads each class evenly from 0 to 1, in a seeded order. Samples with one content get one position."""
     distinct, first, content_of = np.unique(contents, return_index=True, return_inverse=True)
-    order = np.random.default_rng(seed).permutation(len(distinct))
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(distinct))
     labels_in_order = labels[first][order]
     positions = np.empty(len(distinct))
-    for label in np.unique(labels_in_order):
+    classes = random.permutation(np.unique(labels_in_order))
+    for number, label in enumerate(classes):
         members = order[labels_in_order == label]
-        positions[members] = (np.arange(len(members)) + 0.5) / len(members)
+        offset = (number + 0.5) / len(classes)  # so that classes of one or two samples also reach a narrow slice
+        positions[members] = (np.arange(len(members)) + offset) / len(members)
     return positions[content_of]

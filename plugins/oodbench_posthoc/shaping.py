@@ -12,7 +12,9 @@ from oodbench_posthoc.defaults import AMPLE_PERCENTILE, default_percentile
 from oodbench_posthoc.quantiles import quantile
 
 _LARGEST_RATIO = 50  # its exponential still fits float32
-_LEAST_KEPT = 0.25  # share of the activations' sum that ReAct's default limit leaves
+# Shares of the activations' sum that ReAct's limit leaves.
+_LEAST_KEPT = 0.6  # below this it clips the features themselves, not their tail
+_USUALLY_KEPT = 0.9  # as the 90th percentile does of a ResNet-20's dense features
 
 
 @dataclass
@@ -48,9 +50,10 @@ class React(_Shaping):
         active_share = active / (len(data.train) * self.context.head.in_features)
         percentile = default_percentile(active_share)
         self.limit = _activation_at(data.train, percentile)
-        while _share_kept(data.train, self.limit) < _LEAST_KEPT:  # as where idle features are near 0, but not 0
-            percentile = (1 + percentile) / 2
-            self.limit = _activation_at(data.train, percentile)
+        if _share_kept(data.train, self.limit) < _LEAST_KEPT:  # as where idle features are near 0, but not 0
+            while _share_kept(data.train, self.limit) < _USUALLY_KEPT:
+                percentile = (1 + percentile) / 2
+                self.limit = _activation_at(data.train, percentile)
         if percentile > AMPLE_PERCENTILE:
             data.note(f"percentile is {percentile:.4g}, to suit sparse features.")
 

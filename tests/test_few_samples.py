@@ -194,3 +194,11 @@ def test_anomalibs_models_on_few_images(name):
     assert oodbench.compute_metrics(test.is_ood, scores)["auroc"] > 0.9
     with pytest.raises(oodbench.InputError, match="at least"):
         oodbench.fit(name, model, images[:1])
+
+
+def test_react_leaves_most_of_heavy_tailed_features():
+    problem = make_problem("dense", 30)
+    heavy = torch.randn(400, WIDTH, 1, 1, generator=torch.Generator().manual_seed(0)).relu().pow(4).repeat(1, 1, 2, 2)
+    assert heavy.clamp(max=heavy.quantile(0.9)).sum() < 0.6 * heavy.sum()
+    limit = oodbench.fit("react", problem.model, heavy).detector.limit
+    assert 0.9 <= heavy.clamp(max=limit).sum() / heavy.sum() < 1

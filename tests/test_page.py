@@ -344,7 +344,7 @@ def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, monkey
     quartiles = scores[~scores["is_ood"]].groupby("fold")["score"].quantile([0.25, 0.5, 0.75]).unstack()
     low, median, high = quartiles.loc[scores["fold"]].to_numpy().T
     assert_rates(page, scores.assign(score=(scores["score"] - median) / (high - low)), threshold(page) + 1e-9)
-    assert page.inner_text("#threshold-origin").startswith("the bundle's")
+    assert page.inner_text("#threshold-origin").startswith("on the folds' common scale")
 
     page.press("#slider", "End")  # every bad part is now a miss
     page.locator("#gallery-filters").get_by_label("Defect").select_option(label="b")

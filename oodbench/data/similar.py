@@ -61,8 +61,8 @@ def difference(one: Path, other: Path, spec: Input) -> float:
 
     They are compared at the smaller one's size.
     """
-    images = [open_image(file, spec).convert("RGB") for file in (one, other)]
-    return float(_differences(*images, min(image.size for image in images)).max())
+    first, second = (open_image(file, spec).convert("RGB") for file in (one, other))
+    return float(_differences(first, second, min(first.size, second.size)).max())
 
 
 class CopyFinder:

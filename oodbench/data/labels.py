@@ -260,11 +260,11 @@ def _is_bad(table: Table, spec: LabelTable) -> np.ndarray:
 
 
 def groups_by_pattern(table: Table, pattern: str, files: list[Path]) -> np.ndarray:
-    """Returns each row's part: the last group of the regular expression in its file's name, or else the match."""
-    found = [re.search(pattern, file.stem) for file in files]
+    """Returns each row's part, as the regular expression finds it in its file's name."""
+    found = [part_names.by_pattern(file, pattern) for file in files]
     if None in found:
         raise table.error(found.index(None), f"the file's name does not match the group_pattern '{pattern}'")
-    return np.array(part_names.one_spelling([match[match.lastindex or 0] for match in found if match]))
+    return np.array(part_names.one_spelling([name for name in found if name is not None]))
 
 
 def find_files(table: Table, column: str, root: Path, required: bool) -> list[Path | None]:

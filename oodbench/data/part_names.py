@@ -55,6 +55,12 @@ def parts_of_files(files: Sequence[str | PurePath]) -> list[str]:
     return without_marks(files, find_view_marks(files))
 
 
+def by_pattern(file: str | PurePath, pattern: str) -> str | None:
+    """Returns the last group of the regular expression in the file's name, or else the match; None without one."""
+    found = re.search(pattern, PurePath(file).stem)
+    return found[found.lastindex or 0] if found else None
+
+
 def without_marks(files: Sequence[str | PurePath], marks: Sequence[str]) -> list[str]:
     """Returns each path without its suffix and without whatever the regular expressions match, in that order."""
     if not marks:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def _from_tables(bundle: Bundle, given: Sequence[object], column: str) -> dict[s
 
 
 def _by_pattern(file: str, pattern: str) -> str:
-    found = re.search(pattern, Path(file).stem)
-    if not found:
+    name = part_names.by_pattern(file, pattern)
+    if name is None:
         raise InputError(f"--calibrate-on: {file} does not match '{pattern}', which names the bundle's parts.")
-    return found[found.lastindex or 0]
+    return name

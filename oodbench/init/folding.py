@@ -8,11 +8,11 @@ from oodbench.data import crossvalidation
 from oodbench.data.parts import Parts
 from oodbench.data.splits import is_held_out
 from oodbench.protocol.schema import Data
+from oodbench.runner.threshold_samples import FEWEST_TO_STOP_ON
 from oodbench.stats.thresholds import least_samples
 
 FOLDS = 5
 HOLDOUTS = [percent / 100 for percent in range(15, 51)]  # the first that holds enough good parts is used
-READ_BY_FITS = 5  # held-out good parts that a fit may stop or tune on, beside those that set its threshold
 
 
 def choose(parts: Parts, false_alarm: float) -> Data:
@@ -25,7 +25,7 @@ def choose(parts: Parts, false_alarm: float) -> Data:
     training_sides = [division.kept for division in crossvalidation.divide(parts, data)]
     for share in HOLDOUTS:
         holdouts = [rows[is_held_out(parts.whole[rows], share, data.seed)] for rows in training_sides]
-        if good_parts(parts, holdouts) >= least_samples(false_alarm) + READ_BY_FITS:
+        if good_parts(parts, holdouts) >= least_samples(false_alarm) + FEWEST_TO_STOP_ON:
             return data.model_copy(update={"holdout": share})
     return data.model_copy(update={"leave_one_out": True})
 

@@ -4,7 +4,6 @@ For that the cache keeps, beside each fit, what the cell's calibration added to 
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +24,12 @@ def file_of(cell: Cell) -> Path:
 
 
 def record(cell: Cell, fitted: Fitted) -> None:
-    """Leaves nothing for a detector that cannot be stored: its cells are then reused by their key alone."""
-    with suppress(state.Unstorable):
-        tensors, values = state.capture(fitted.detector, fitted.built)
-        tensors = {name: tensor for name, tensor in tensors.items() if name.partition("/")[0] in fitted.calibrated}
-        about: dict[str, object] = {"fit": fitted.key, "candidate": fitted.candidate}
-        about["all_fits"] = [stored_key(key, fitted.supply.feeds) for key in cell.fit_keys]
-        state.write_tensors(file_of(cell), tensors, {"values": values, **about})
+    """Raises `Unstorable` for a detector that cannot be stored: its cells are then reused by their key alone."""
+    tensors, values = state.capture(fitted.detector, fitted.built)
+    tensors = {name: tensor for name, tensor in tensors.items() if name.partition("/")[0] in fitted.calibrated}
+    about: dict[str, object] = {"fit": fitted.key, "candidate": fitted.candidate}
+    about["all_fits"] = [stored_key(key, fitted.supply.feeds) for key in cell.fit_keys]
+    state.write_tensors(file_of(cell), tensors, {"values": values, **about})
 
 
 def reproduces(fitted: Fitted, sets: Mapping[str, Samples], scores: Scores) -> bool:

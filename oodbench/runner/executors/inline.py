@@ -214,10 +214,9 @@ class InlineExecutor:
         if cell.final_fold:
             job.arrays.pop(f"maps/{ID_SET}", None)
         try:
-            state.capture(fitted.detector, fitted.built)
+            replay.record(cell, fitted)
         except state.Unstorable as error:
             job.info["unstorable"] = str(error)
-        replay.record(cell, fitted)
         self.store.write_cell(cell.key, job.arrays, {**job.info, "made_from": cell.made_from})
 
 

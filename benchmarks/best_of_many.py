@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from oodbench.stats import delong
-from oodbench.stats.selection import beats_guessing
+from oodbench.stats.intervals import delong
+from oodbench.stats.intervals.selection import beats_guessing
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from common import experiment_of, fitter_of
-from oodbench.engine.feed import to_inputs
-from oodbench.engine.scorer import Scorer
+from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.backbones.extractor import to_inputs
 from oodbench.protocol.loading import parse_override
 from oodbench.stats.estimates import estimate_one
 from oodbench_cdm.diffusion import ID, OUTLIER
@@ -24,7 +24,7 @@ TRIALS = 50
 PLAIN_BATCH = 256
 
 
-def plain_loop(detector: Any, images: Tensor, scorer: Scorer) -> Tensor:
+def plain_loop(detector: Any, images: Tensor, accelerator: Accelerator) -> Tensor:
     """Two passes for each trial, as the thesis prints it."""
     network = copy.deepcopy(detector.network).to(memory_format=torch.contiguous_format)
     (low, high), scores = detector.span, []
@@ -37,19 +37,19 @@ def plain_loop(detector: Any, images: Tensor, scorer: Scorer) -> Tensor:
             )
             noisy = detector.diffusion.add_noise(clean, timesteps, noise)
             for condition in (ID, OUTLIER):
-                with scorer.autocast():
+                with accelerator.autocast():
                     predicted = network(noisy, timesteps, torch.full_like(timesteps, condition))
                 errors[condition] += (predicted.float() - noise).square().mean((1, 2, 3))
         scores.append((errors[ID] - errors[OUTLIER]) / TRIALS)
     return torch.cat(scores)
 
 
-def matrix_flops(scorer: Scorer) -> float:
-    side = 2048 if scorer.device.type == "cpu" else 8192
-    matrix = torch.randn(side, side, device=scorer.device)
-    with scorer.autocast():
+def matrix_flops(accelerator: Accelerator) -> float:
+    side = 2048 if accelerator.device.type == "cpu" else 8192
+    matrix = torch.randn(side, side, device=accelerator.device)
+    with accelerator.autocast():
         matrix = matrix @ matrix / side
-        return 2 * side**3 / min(scorer.timed(lambda: matrix @ matrix)[1]() for _ in range(10))
+        return 2 * side**3 / min(accelerator.timed(lambda: matrix @ matrix)[1]() for _ in range(10))
 
 
 def main() -> None:
@@ -59,30 +59,30 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], help="as in oodbench run")
     options = parser.parse_args()
     overrides = dict(map(parse_override, options.set)) | {"data.ood.within.limit": options.outliers}
-    fitter = fitter_of(experiment_of("cifar10_airplane", options.profile, overrides), "cdm")
-    cell, fold, scorer = fitter.plan.cells[0], fitter.plan.folds[0], fitter.backbones.scorer
-    fitted = fitter.fit(cell)
+    fit_cache = fitter_of(experiment_of("cifar10_airplane", options.profile, overrides), "cdm")
+    cell, fold, accelerator = fit_cache.plan.cells[0], fit_cache.plan.folds[0], fit_cache.backbones.accelerator
+    fitted = fit_cache.fit(cell)
     changes: dict[str, Any] = {"mode": "calibrated"}
-    calibrated = fitter.variant(cell, fitted, dataclasses.replace(cell.row.detector, **changes))
+    calibrated = fit_cache.variant(cell, fitted, dataclasses.replace(cell.row.detector, **changes))
     detector: Any = calibrated.detector
     sets = fold.tests["test"].samples, fold.tests["within"].samples
-    images = torch.cat([to_inputs(samples.read(), fitted.supply.shape, scorer) for samples in sets])
+    images = torch.cat([to_inputs(samples, fitted.batch_builder.shape, accelerator) for samples in sets])
     is_ood = [False] * len(sets[0]) + [True] * len(sets[1])
 
     torch.manual_seed(0)
     with torch.no_grad():
         with FlopCounterMode(display=False) as counter:
-            zero = torch.zeros(1, dtype=torch.long, device=scorer.device)
+            zero = torch.zeros(1, dtype=torch.long, device=accelerator.device)
             copy.deepcopy(detector.network).requires_grad_(False)(detector.scale(images[:1]), zero, zero)
-        plain_loop(detector, images[:8], scorer)
-        start = scorer.now()
-        slow = plain_loop(detector, images, scorer).tolist()
-        middle = scorer.now()
+        plain_loop(detector, images[:8], accelerator)
+        start = accelerator.now()
+        slow = plain_loop(detector, images, accelerator).tolist()
+        middle = accelerator.now()
     fast = np.concatenate([calibrated.score(samples).scores for samples in sets]).tolist()
-    seconds = middle - start, scorer.now() - middle
+    seconds = middle - start, accelerator.now() - middle
 
-    peak, estimates = matrix_flops(scorer), [estimate_one(is_ood, scores) for scores in (slow, fast)]
-    print(f"{scorer.hardware()}; {len(images):,} test images; a matrix product reaches {peak / 1e9:,.0f} GFLOP/s")
+    peak, estimates = matrix_flops(accelerator), [estimate_one(is_ood, scores) for scores in (slow, fast)]
+    print(f"{accelerator.hardware()}; {len(images):,} test images; a matrix product reaches {peak / 1e9:,.0f} GFLOP/s")
     for name, draws, took, estimate in zip(
         ("plain", "calibrated"), (TRIALS, detector.draws), seconds, estimates, strict=True
     ):

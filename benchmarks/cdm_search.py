@@ -75,9 +75,9 @@ STUDIES = {"plain": PLAIN, "margin": MARGIN}
 def holdout_auroc(study: Study, changes: dict[str, Any]) -> str:
     torch.set_num_threads(1)
     overrides = {f"detectors.{study.row}.params": merge(study.start, changes)}
-    fitter = fitter_of(experiment_of("cifar10_airplane", "quick", overrides), study.row)
-    fold, start = fitter.plan.folds[0], time.process_time()
-    fitted = fitter.ready(fitter.plan.cells[0])
+    fit_cache = fitter_of(experiment_of("cifar10_airplane", "quick", overrides), study.row)
+    fold, start = fit_cache.plan.folds[0], time.process_time()
+    fitted = fit_cache.ready(fit_cache.plan.cells[0])
     seconds, held = time.process_time() - start, (fold.holdout, fold.holdout_outliers[study.outliers])
     scores = np.concatenate([fitted.score(samples).scores for samples in held])
     is_outlier = np.repeat([0, 1], [len(samples) for samples in held])

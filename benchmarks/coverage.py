@@ -18,8 +18,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oodbench.stats import delong, estimates
-from oodbench.stats.rules import PartScores, Rule
+from oodbench.stats import estimates
+from oodbench.stats.intervals import delong
+from oodbench.stats.thresholds.rules import PartScores, Rule
 
 LEAST_COVERAGE = 0.93
 MOST_WIDENING = 1.15

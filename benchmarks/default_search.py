@@ -15,8 +15,8 @@ from torch.nn import functional
 
 import oodbench
 import search_sets
-from oodbench.engine.network import Network
-from oodbench.runner.experiment import data_folder
+from oodbench.engine.backbones.network import Network
+from oodbench.runs.experiment.loading import data_folder
 from oodbench_anomaly.coreset import greedy_coreset
 from oodbench_anomaly.gaussian import whitening
 from oodbench_anomaly.search import nearest

@@ -229,7 +229,7 @@ def simulate(scenario: Scenario, trials: int) -> pd.DataFrame:
             tempfile.TemporaryDirectory() as folder,
             contextlib.chdir(folder),
             mock.patch.dict(os.environ, OODBENCH_CACHE=f"{folder}/cache"),
-            mock.patch("oodbench.report.figures.draw", return_value={}),
+            mock.patch("oodbench.report.figures.charts.draw", return_value={}),
             warnings.catch_warnings(action="ignore"),
         ):
             outcomes += scenario(Factory(np.random.default_rng([trial, SCENARIOS.index(scenario)])))

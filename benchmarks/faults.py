@@ -17,12 +17,13 @@ import pandas as pd
 PLUGIN = """
 import oodbench
 from oodbench_flow.detectors import LogitFlow
-from oodbench.engine import feed, training
-from oodbench.report import figures
-from oodbench.runner import chunks
+from oodbench.engine.backbones import extractor
+from oodbench.engine.training import loop
+from oodbench.report.figures import charts
+from oodbench.runs.cells import chunks
 
-training.CHECKPOINT_SECONDS, training.LOG_EVERY, chunks.SAMPLES, feed.SHARD_SAMPLES = 0, 5, 128, 64
-figures.draw = lambda *_: {}
+loop.CHECKPOINT_SECONDS, loop.LOG_EVERY, chunks.SAMPLES, extractor.SHARD_SAMPLES = 0, 5, 128, 64
+charts.draw = lambda *_: {}
 
 class Flow(LogitFlow):  # a row from this file makes workers load it too
     pass

@@ -18,13 +18,13 @@ import torch
 from torch import nn
 
 import oodbench
+from oodbench.data.folds.splits import Fold
 from oodbench.data.samples import Samples
-from oodbench.data.splits import Fold
-from oodbench.engine.features import SHARD_SAMPLES, FeatureCache
-from oodbench.engine.feed import Feed
+from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.backbones.feature_cache import SHARD_SAMPLES, FeatureCache
+from oodbench.engine.backbones.network import Network
 from oodbench.engine.fitted import FitTask, Fitted
-from oodbench.engine.network import Network
-from oodbench.engine.scorer import Scorer
 from oodbench.registry import Registry
 
 NAMES = ["mahalanobis", "relative_mahalanobis", "mahalanobis_pp", "vim", "react", "knn"]
@@ -44,14 +44,16 @@ def generate(folder: Path, count: int) -> None:
 
 
 def measure(name: str, count: int, folder: Path) -> dict[str, float]:
-    scorer, rows = Scorer("cpu"), np.arange(count + QUERIES)
+    accelerator, rows = Accelerator("cpu"), np.arange(count + QUERIES)
     network = Network(oodbench.ModuleBackbone(module=head()), (WIDTH,), CLASSES)
-    feed = Feed("generated", network, (WIDTH,), scorer, FeatureCache(folder))
+    extractor = FeatureExtractor("generated", network, (WIDTH,), accelerator, FeatureCache(folder))
     unread = np.broadcast_to(np.float32(0), (len(rows), WIDTH))  # every sample's outputs are in the cache
     samples = Samples(unread, rows, rows.astype(object), rows, rows % CLASSES, tuple(map(str, range(CLASSES))), rows)
     fold = Fold("", samples[QUERIES:], samples[:0], samples[:0], samples[:0], {})
     detector, task = Registry().load("detectors", name)(), FitTask(fold, folder / "checkpoints", name)
-    fitted = Fitted.set_up(detector, [feed], fold.problem((WIDTH,)), 0, scorer).fit(task).variant(detector, task)
+    fitted = (
+        Fitted.set_up(detector, [extractor], fold.problem((WIDTH,)), 0, accelerator).fit(task).variant(detector, task)
+    )
     start = time.perf_counter()
     assert np.isfinite(fitted.score(samples[:QUERIES]).scores).all()
     scoring = time.perf_counter() - start

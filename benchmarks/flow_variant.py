@@ -17,7 +17,7 @@ from torch import Tensor
 
 import oodbench
 from common import experiment_of, fitter_of
-from oodbench.engine.feed import to_inputs
+from oodbench.engine.backbones.extractor import to_inputs
 from oodbench_flow.detectors import EnergyFlow
 
 VALIDATION = {
@@ -34,16 +34,16 @@ FORMS = list(itertools.product((0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), (0.0, 0.5,
 def compare(protocol: str) -> pd.DataFrame:
     sets = {name: {"dataset": name, "split": split, "limit": 1000} for name, split in VALIDATION[protocol].items()}
     overrides = {f"data.ood.validation_{name}": source for name, source in sets.items()}
-    fitter = fitter_of(experiment_of(protocol, "quick", overrides), "energy_flow")
-    cell, fold = fitter.plan.cells[0], fitter.plan.folds[0]
-    fitted = fitter.ready(cell)
-    feed = fitted.supply.feeds[0]
+    fit_cache = fitter_of(experiment_of(protocol, "quick", overrides), "energy_flow")
+    cell, fold = fit_cache.plan.cells[0], fit_cache.plan.folds[0]
+    fitted = fit_cache.ready(cell)
+    extractor = fitted.batch_builder.extractors[0]
     held, *others = (
-        to_inputs(samples.read(), feed.shape, feed.scorer)
+        to_inputs(samples, extractor.shape, extractor.accelerator)
         for samples in (fold.holdout, *(fold.tests[f"validation_{name}"].samples for name in sets))
     )
     inside, *outside = (
-        torch.cat([feed.live(part).logits for part in images.split(128)])
+        torch.cat([extractor.live(part).logits for part in images.split(128)])
         for images in (held, *others, *(alter(held) for alter in ALTERED.values()))
     )
 
@@ -54,7 +54,7 @@ def compare(protocol: str) -> pd.DataFrame:
 
     def form(density: float, background: float) -> Callable[[Tensor], Tensor]:
         prototype = dataclasses.replace(cell.row.detector, **{"density": density, "background": background})
-        detector = cast(EnergyFlow, fitter.variant(cell, fitted, prototype).detector)
+        detector = cast(EnergyFlow, fit_cache.variant(cell, fitted, prototype).detector)
         return lambda logits: detector.score(oodbench.Batch(logits, {"outputs": [oodbench.Outputs(logits, logits)]}))
 
     flow = cast(EnergyFlow, fitted.detector).log_density

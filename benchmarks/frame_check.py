@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageFilter
 
-from oodbench.data.files import find_images
-from oodbench.data.preprocess import open_image
-from oodbench.deploy.frame_check import fit_frame_check
+from oodbench.data.images.preprocess import open_image
+from oodbench.data.sources.files import find_images
+from oodbench.line.judging.frame_check import fit_frame_check
 from oodbench.protocol.schema import Input
 
 PARTS = 5

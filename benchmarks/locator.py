@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import oodbench
-from oodbench.data import boxes, preprocess
-from oodbench.data.files import find_images
-from oodbench.runner.experiment import data_folder
-from oodbench.stats.detection import mean_average_precision
+from oodbench.data.images import preprocess
+from oodbench.data.labels import boxes
+from oodbench.data.sources.files import find_images
+from oodbench.runs.experiment.loading import data_folder
+from oodbench.stats.metrics.detection import mean_average_precision
 from oodbench_yolo.locator import Yolo
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.protocol.schema import Protocol
-from oodbench.store.run import RunStore
+from oodbench.run_directory.store import RunStore
 
 HOLDOUT = 99
 

@@ -19,9 +19,9 @@ import pandas as pd
 from chromium import find_chromium, launched
 from made_up_run import made_up_run
 from oodbench.registry import Registry
-from oodbench.report import thumbnails
 from oodbench.report.api import write_results
-from oodbench.store.run import PAGE, RunStore
+from oodbench.report.page import thumbnails
+from oodbench.run_directory.store import PAGE, RunStore
 
 PICTURES = 2000
 # Presses the right arrow from the first threshold to the last, and returns each one with its counts.

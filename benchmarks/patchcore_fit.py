@@ -17,8 +17,8 @@ from torch import Tensor
 
 import oodbench
 from common import experiment_of, fitter_of
+from oodbench.data.folds.splits import Fold
 from oodbench.data.samples import Samples
-from oodbench.data.splits import Fold
 from oodbench.engine.fitted import Fitted
 
 MODEL, TIMED_PICKS, SUBSET = "resnet18.a1_in1k", 100, 50
@@ -36,8 +36,8 @@ def main() -> None:
     test, small = fold.tests["test"], Fold(**{**vars(fold), "train": fold.train[:: len(fold.train) // SUBSET]})
 
     def ours(name: str, data: Fold) -> Fitted:
-        fitter = fitter_of(experiment, name, [data])
-        return fitter.fit(fitter.plan.cells[0])
+        fit_cache = fitter_of(experiment, name, [data])
+        return fit_cache.fit(fit_cache.plan.cells[0])
 
     def compare(title: str, fitted: Fitted, model: Any) -> None:
         theirs: Tensor = torch.cat([result.pred_score.flatten() for result in through(model.eval(), test.samples)])

@@ -26,8 +26,8 @@ from torch.utils.data import ConcatDataset, DataLoader, TensorDataset
 import oodbench
 from common import experiment_of, fitter_of
 from oodbench.protocol.schema import Source
-from oodbench.runner.backbones import Member
-from oodbench.runner.experiment import data_folder
+from oodbench.runs.experiment.backbones import BackboneReplica
+from oodbench.runs.experiment.loading import data_folder
 
 NAMES = ["msp", "energy", "maxlogit", "gen", "mahalanobis", "relative_mahalanobis", "knn", "vim", "react", "ash"]
 WHOLE_TRAINING_SET = {"data.holdout": 0}
@@ -102,9 +102,9 @@ def main(with_peer: bool) -> None:
         ours, seconds, images = measure(lambda: oodbench.run("cifar10_ood", out=f"{scratch}/run", **options))
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"oodbench: {seconds:.1f} s, {images:,} image passes, {memory:.2f} GB", flush=True)
-        fitter = fitter_of(experiment_of("cifar10_ood", "quick", WHOLE_TRAINING_SET), "msp")
-        network = fitter.backbones.feed(Member("resnet20", 0), fitter.plan.folds[0]).network.cpu()
-    sources = {key.removeprefix("ood."): source for key, source in fitter.plan.protocol.data.sources().items()}
+        fit_cache = fitter_of(experiment_of("cifar10_ood", "quick", WHOLE_TRAINING_SET), "msp")
+        network = fit_cache.backbones.extractor(BackboneReplica("resnet20", 0), fit_cache.plan.folds[0]).network.cpu()
+    sources = {key.removeprefix("ood."): source for key, source in fit_cache.plan.protocol.data.sources().items()}
     sets, decoding, _ = measure(
         lambda: {name: decoded(source, network, name in ("train", "test")) for name, source in sources.items()}
     )

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from common import experiment_of
-from oodbench.data.blemishes import blemish
-from oodbench.data.preprocess import prepare
+from oodbench.data.images.blemishes import blemish
+from oodbench.data.images.preprocess import prepare
 from oodbench.protocol.schema import Input
-from oodbench.runner.experiment import data_folder
+from oodbench.runs.experiment.loading import data_folder
 
 TRAINED, HELD, BLEMISHED = 48, 36, 54
 CROP = 168  # pixels of a DeepPCB board

@@ -192,7 +192,7 @@ def trial(folder: Path, count: int, seed: int = 0) -> Counter[str]:
         mock.patch.dict(os.environ, TRIAL_GAIN="1", TRIAL_EXPOSURE="1"),
         mock.patch.object(sys, "path", [str(folder), str(folder / "site-packages"), *sys.path]),
         mock.patch.object(sys, "dont_write_bytecode", True),
-        mock.patch("oodbench.report.figures.draw", return_value={}),
+        mock.patch("oodbench.report.figures.charts.draw", return_value={}),
         warnings.catch_warnings(action="ignore"),
     ):
         sys.modules.pop("trial_helpers", None)

@@ -11,8 +11,8 @@ import torch
 
 import oodbench
 from common import experiment_of, fitter_of
-from oodbench.data.crossvalidation import make_fold
-from oodbench.runner.fitter import Fitter
+from oodbench.data.folds.crossvalidation import make_fold
+from oodbench.runs.cells.fit_cache import FitCache
 
 Setting = tuple[str, int, str]
 BACKBONES = {"r18": {"use": "timm", "model": "resnet18.a1_in1k"}, "dino": {"use": "dinov2"}}
@@ -20,7 +20,7 @@ LAYERS = {"r18": [["layer2", "layer3"], ["layer3"]], "dino": [["grid"]]}
 SETTINGS = [("dino", 224, "keep"), *(("r18", size, exposure) for size in (128, 224) for exposure in ("keep", "even"))]
 
 
-def planned(setting: Setting) -> Fitter:
+def planned(setting: Setting) -> FitCache:
     """Keeps the shipped protocol's folds: other preprocessing would draw others."""
     backbone, size, exposure = setting
     entry = {"use": "patch_probe", "backbone": "tried", "sweep": {"layers": LAYERS[backbone]}}
@@ -34,18 +34,18 @@ def planned(setting: Setting) -> Fitter:
 
 def holdout_aurocs(setting: Setting) -> dict[tuple[Setting, str], list[float]]:
     torch.set_num_threads(1)
-    fitter, found = planned(setting), {}
-    for row in fitter.plan.rows:
-        logs = [fitter.ready(cell).logs[0] for cell in fitter.plan.cells_of(row)]
+    fit_cache, found = planned(setting), {}
+    for row in fit_cache.plan.rows:
+        logs = [fit_cache.ready(cell).logs[0] for cell in fit_cache.plan.cells_of(row)]
         found[setting, row.name] = [max(entry.get("validation", 0) for entry in log) for log in logs]
     return found
 
 
 def test_auroc(setting: Setting, name: str, number: int) -> float:
-    fitter = planned(setting)
-    (cell,) = (cell for cell in fitter.plan.cells if (cell.row.name, cell.fold) == (name, number))
-    test = fitter.plan.folds[number].tests["test"]
-    return oodbench.compute_metrics(test.is_ood, fitter.ready(cell).score(test.samples).scores)["auroc"]
+    fit_cache = planned(setting)
+    (cell,) = (cell for cell in fit_cache.plan.cells if (cell.row.name, cell.fold) == (name, number))
+    test = fit_cache.plan.folds[number].tests["test"]
+    return oodbench.compute_metrics(test.is_ood, fit_cache.ready(cell).score(test.samples).scores)["auroc"]
 
 
 if __name__ == "__main__":

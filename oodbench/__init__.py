@@ -10,6 +10,7 @@ from oodbench.contract.component import HubFile
 from oodbench.contract.dataset import Archive, Dataset, HubParquet, Records
 from oodbench.contract.detector import Context, Detector, scoring
 from oodbench.contract.fitting import FitData, Split, Training
+from oodbench.contract.kinds import SampleKind
 from oodbench.contract.locator import Locator, LocatorData, Scene
 from oodbench.contract.patches import PatchDetector, collect_patches, heat_maps, image_scores, join_layers
 from oodbench.contract.precision import precise
@@ -19,38 +20,38 @@ from oodbench.hooks import hookimpl
 from oodbench.processes import subprocess
 
 if TYPE_CHECKING:
-    from oodbench.data.downloading import download
-    from oodbench.data.unpacking import unpack
-    from oodbench.deploy.bundle import Bundle, load
-    from oodbench.deploy.evaluation import evaluate
-    from oodbench.deploy.export import export
-    from oodbench.deploy.inputs import Part
-    from oodbench.deploy.rows import Verdict
-    from oodbench.deploy.updating import update
-    from oodbench.engine.modules import ModuleBackbone
+    from oodbench.data.sources.downloading import download
+    from oodbench.data.sources.unpacking import unpack
+    from oodbench.engine.backbones.modules import ModuleBackbone
+    from oodbench.in_memory.api import fit
+    from oodbench.line.export.api import export
+    from oodbench.line.judging.bundle import Bundle, load
+    from oodbench.line.judging.decoding import Verdict
+    from oodbench.line.judging.inputs import Part
+    from oodbench.line.upkeep.evaluate import evaluate
+    from oodbench.line.upkeep.update import update
     from oodbench.report.api import Result, load_run
     from oodbench.report.comparing import compare
-    from oodbench.runner.api import run
-    from oodbench.runner.fitting_api import fit
-    from oodbench.stats.metrics import compute_metrics
+    from oodbench.runs.api import run
+    from oodbench.stats.metrics.separation import compute_metrics
 
 _LAZY = {
-    "Bundle": "oodbench.deploy.bundle",
-    "Part": "oodbench.deploy.inputs",
-    "Verdict": "oodbench.deploy.rows",
-    "download": "oodbench.data.downloading",
-    "unpack": "oodbench.data.unpacking",
-    "evaluate": "oodbench.deploy.evaluation",
-    "update": "oodbench.deploy.updating",
-    "export": "oodbench.deploy.export",
-    "fit": "oodbench.runner.fitting_api",
-    "load": "oodbench.deploy.bundle",
-    "ModuleBackbone": "oodbench.engine.modules",
+    "Bundle": "oodbench.line.judging.bundle",
+    "Part": "oodbench.line.judging.inputs",
+    "Verdict": "oodbench.line.judging.decoding",
+    "download": "oodbench.data.sources.downloading",
+    "unpack": "oodbench.data.sources.unpacking",
+    "evaluate": "oodbench.line.upkeep.evaluate",
+    "update": "oodbench.line.upkeep.update",
+    "export": "oodbench.line.export.api",
+    "fit": "oodbench.in_memory.api",
+    "load": "oodbench.line.judging.bundle",
+    "ModuleBackbone": "oodbench.engine.backbones.modules",
     "Result": "oodbench.report.api",
     "compare": "oodbench.report.comparing",
-    "compute_metrics": "oodbench.stats.metrics",
+    "compute_metrics": "oodbench.stats.metrics.separation",
     "load_run": "oodbench.report.api",
-    "run": "oodbench.runner.api",
+    "run": "oodbench.runs.api",
 }
 
 __all__ = [
@@ -76,6 +77,7 @@ __all__ = [
     "PatchDetector",
     "Records",
     "Result",
+    "SampleKind",
     "Scene",
     "Scores",
     "Skip",

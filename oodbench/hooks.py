@@ -33,6 +33,11 @@ def oodbench_locators() -> Mapping[str, object] | None:
 
 
 @hookspec
+def oodbench_kinds() -> Mapping[str, object] | None:
+    """Subclasses of `oodbench.SampleKind`."""
+
+
+@hookspec
 def oodbench_datasets() -> Mapping[str, object] | None:
     """Instances of `oodbench.Dataset`."""
 
@@ -56,6 +61,6 @@ def oodbench_protocols() -> Mapping[str, object] | None:
 def oodbench_starters(facts: Any) -> Mapping[str, Any] | None:
     """What `oodbench init` should propose: `backbones` and `detectors`, as in a protocol.
 
-    `facts` is an `oodbench.init.workload.Facts`. A detector's entry may add `why`, which becomes its comment, and
+    `facts` is an `oodbench.draft.workload.Facts`. A detector's entry may add `why`, which becomes its comment, and
     `off: True`, which comments it out. Any entry may add `gflop`, its arithmetic in the whole run, for the time limit.
     """

@@ -1,5 +1,6 @@
 """Finds plugins and what they offer. A faulty plugin becomes a line in `problems` and affects no other."""
 
+import functools
 import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from oodbench import hooks, pickling
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.dataset import Dataset
 from oodbench.contract.detector import Detector
+from oodbench.contract.kinds import SampleKind
 from oodbench.contract.locator import Locator
 from oodbench.contract.trainer import Trainer
 from oodbench.errors import InputError, describe, suggest
 
-KINDS = ("detectors", "backbones", "locators", "datasets", "formats", "metrics", "protocols", "trainers")
-_BASES = {"detectors": Detector, "backbones": Backbone, "locators": Locator, "trainers": Trainer}
+KINDS = ("detectors", "backbones", "locators", "kinds", "datasets", "formats", "metrics", "protocols", "trainers")
+_BASES = {"detectors": Detector, "backbones": Backbone, "locators": Locator, "trainers": Trainer, "kinds": SampleKind}
+_IMAGES = "oodbench.data.images.kind:Images"  # the one kind of sample that the core brings itself
 
 
 class BrokenPlugin(InputError):
@@ -35,6 +38,7 @@ class Registry:
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
+        self.offers["kinds"]["image"] = Offer(_IMAGES, "oodbench")
         self._starter_hooks: list[Any] = []
         installed = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="oodbench")]
         # Built-in names come first, so that installing a package never changes what a protocol means.
@@ -97,3 +101,9 @@ class Registry:
         if kind == "datasets" and not isinstance(target, Dataset):
             raise BrokenPlugin(f"{what} is not an instance of oodbench.Dataset")
         return target
+
+
+@functools.cache
+def installed() -> Registry:
+    """Returns the registry of the installed plugins, without any plugin files."""
+    return Registry()

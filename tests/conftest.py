@@ -14,7 +14,7 @@ from oodbench.cli import main
 from oodbench.data.assembly import prepare
 from oodbench.protocol.loading import load
 from oodbench.registry import Registry
-from oodbench.runner.experiment import sources_of
+from oodbench.runs.experiment.loading import sources_of
 from oodbench_datasets.inkjet import INKJET_PRINTS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -30,7 +30,7 @@ def isolated(tmp_path, monkeypatch, request):
     monkeypatch.setenv("OODBENCH_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("OODBENCH_OFFLINE", "1")
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("oodbench.report.figures.draw", lambda *_: {})
+        monkeypatch.setattr("oodbench.report.figures.charts.draw", lambda *_: {})
 
 
 @pytest.fixture

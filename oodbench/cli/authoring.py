@@ -17,7 +17,7 @@ def new_plugin(
     out: Annotated[Path | None, Option(metavar="DIR", help="The new folder. Default: NAME.")] = None,
 ) -> None:
     """Write an installable package with a detector, its test and a protocol."""
-    from oodbench import scaffold
+    from oodbench.scaffold import new_plugin as scaffold
 
     folder = out or Path(name)
     detector = scaffold.new_plugin(name, folder)

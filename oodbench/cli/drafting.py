@@ -40,7 +40,7 @@ def init(
     page: Annotated[int | None, Option(help="The page to read, if the files have several.")] = None,
 ) -> None:
     """Look at your images and write a protocol that compares detectors on them."""
-    from oodbench.init.draft import init as draft
+    from oodbench.draft.api import init as draft
 
     name = path.resolve().parent.name if path.stem.lower() in ("labels", "metadata") else path.resolve().stem
     out = out or Path(re.sub(r"[^\w-]+", "_", name or "parts") + ".yaml")

@@ -43,8 +43,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a detector of a run as one file, with its preprocessing and threshold."""
-    from oodbench.deploy import card
-    from oodbench.deploy.export import export as write
+    from oodbench.line.bundle import card
+    from oodbench.line.export.api import export as write
 
     manifest = write(
         run,

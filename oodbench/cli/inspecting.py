@@ -23,8 +23,9 @@ def metrics(
     no_header: NoHeader = False,
 ) -> None:
     """Compute the metrics of anyone's scores. Higher means more anomalous."""
-    from oodbench.data.scorefile import read_score_table
-    from oodbench.stats.estimates import ID_SET, estimate
+    from oodbench.data.sources.score_files import read_score_table
+    from oodbench.set_names import ID_SET
+    from oodbench.stats.estimates import estimate
 
     table = read_score_table(scores, label_column, score_column, encoding, not no_header)
     is_ood = table["is_ood"]
@@ -66,7 +67,7 @@ def list_plugins(
     names: Annotated[list[str] | None, Argument(metavar="[DETECTOR]...", help="Show only these.")] = None,
 ) -> None:
     """List the detectors, with their needs, parameters and citations, and all else that is installed."""
-    from oodbench.catalogue import describe_detector
+    from oodbench.cli.catalogue import describe_detector
     from oodbench.registry import Registry
 
     registry = Registry(plugins or ())

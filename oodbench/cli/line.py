@@ -52,8 +52,8 @@ def serve(
     import uvicorn
 
     from oodbench import progress
-    from oodbench.deploy import server
-    from oodbench.deploy.bundle import load
+    from oodbench.line.judging.bundle import load
+    from oodbench.line.station import server
 
     if not token and not server.is_loopback(host):
         raise InputError(f"--host {host} lets other machines in, so it needs a token. Set OODBENCH_TOKEN, or --token.")
@@ -92,11 +92,12 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised."""
-    from oodbench.deploy import evaluation, verdicts
-    from oodbench.store.outputs import refuse_input
+    from oodbench.files.outputs import check_output
+    from oodbench.line.station import verdicts
+    from oodbench.line.upkeep import evaluate as evaluation
 
     if out:
-        refuse_input("--out", out, [bundle, labelled])
+        check_output(out, inputs=[bundle, labelled])
         verdicts.check_target(out)
     result = evaluation.evaluate(
         bundle,
@@ -173,7 +174,8 @@ def update(
     device: Device = None,
 ) -> None:
     """Teach a bundle new images without the original data."""
-    from oodbench.deploy import card, updating
+    from oodbench.line.bundle import card
+    from oodbench.line.upkeep import update as updating
 
     images = {"good": good or (), "bad": bad or (), "calibrate_on": calibrate_on or ()}
     manifest = updating.update(bundle, out, **images, onnx=onnx, plugins=plugins or (), device=device, quiet=False)

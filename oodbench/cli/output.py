@@ -27,12 +27,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 
 def summarise(result: "Result") -> None:
-    from oodbench.report import notes
-    from oodbench.report.answer import doubts
-    from oodbench.report.board import Board
-    from oodbench.report.text import with_interval
+    from oodbench.report.content import notes
+    from oodbench.report.content.answer import doubts
+    from oodbench.report.content.run_results import RunResults
+    from oodbench.report.content.text import with_interval
 
-    board = Board(result.record, result.results)
+    board = RunResults(result.record, result.results)
     measured_on = f"{board.headline_title} (synthetic defects)" if board.synthetic else board.headline_title
     for title, names in board.leagues.items():
         rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]

@@ -42,14 +42,16 @@ def report(
     """Write leaderboards and report.html from stored scores: each run's own, or with --out one for them all."""
     from oodbench import progress
     from oodbench.registry import Registry
-    from oodbench.report import bibtex as references
-    from oodbench.report import markdown, merging, spreadsheet, tables
+    from oodbench.report import merging
     from oodbench.report.api import write_report
-    from oodbench.report.board import Board
-    from oodbench.report.latex import write as write_latex
-    from oodbench.report.picture_choice import choose_pictures, shows_pictures
-    from oodbench.report.site import INDEX, check_site, write_site
-    from oodbench.store.run import RunStore
+    from oodbench.report.content import tables
+    from oodbench.report.content.run_results import RunResults
+    from oodbench.report.page.picture_choice import choose_pictures, shows_pictures
+    from oodbench.report.page.site import INDEX, check_site, write_site
+    from oodbench.report.writers import bibtex as references
+    from oodbench.report.writers import markdown, spreadsheet
+    from oodbench.report.writers.latex import write as write_latex
+    from oodbench.run_directory.store import RunStore
 
     registry, rows = Registry(plugins or ()), [text.partition("=") for text in added or ()]
     if rows and not (out and all(name and file for name, _, file in rows)):
@@ -80,7 +82,7 @@ def report(
         is_just_written = bool(out) and pictures is None
         result = write_report(folder, registry, reuse=is_just_written, pictures=shows_pictures(folder))
         summarise(result)
-        boards[folder] = board = Board(result.record, result.results)
+        boards[folder] = board = RunResults(result.record, result.results)
     texts = {}
     if latex:
         texts[latex] = write_latex([tables.paper_table(board)])
@@ -103,9 +105,9 @@ def report(
 
 def _write_output(file: Path, text: str, is_index: bool) -> None:
     """Keeps the file that had this name, since it may have been edited. An index that we wrote is only renewed."""
-    from oodbench.report.tables import INDEX_TITLE
-    from oodbench.store.earlier import keeping_earlier
-    from oodbench.store.files import write_text
+    from oodbench.files.atomic import write_text
+    from oodbench.files.earlier import keeping_earlier
+    from oodbench.report.content.tables import INDEX_TITLE
 
     if is_index and file.is_file() and file.read_bytes().startswith(f"# {INDEX_TITLE}\n".encode()):
         write_text(file, text)
@@ -124,8 +126,8 @@ def _beside(latex: Path, header: str) -> Path | None:
 
 
 def _check_outputs(outputs: Mapping[str, Path | None], runs: Sequence[Path], inputs: Sequence[str | Path]) -> None:
-    from oodbench.store.outputs import refuse_input
-    from oodbench.store.run import RunStore
+    from oodbench.files.outputs import check_output
+    from oodbench.run_directory.store import RunStore
 
     of_runs = [run / name for run in runs for name in RunStore(run).own_files()]
     of_runs += [file for run in runs for file in run.glob("cells/*")]
@@ -137,7 +139,7 @@ def _check_outputs(outputs: Mapping[str, Path | None], runs: Sequence[Path], inp
         is_a_report = file.name in ("results.csv", "run.json", "leaderboard.md", "report.html")
         if is_a_report or is_a_table or str(file) in inputs:
             raise InputError(f"{file} would replace a file of the run. Choose another name.")
-        refuse_input(option, file, [*of_runs, *inputs])
+        check_output(file, inputs=[*of_runs, *inputs], option=option)
 
 
 def compare(
@@ -148,7 +150,7 @@ def compare(
 ) -> None:
     """The paired difference in AUROC between two rows, with its interval."""
     from oodbench.report.comparing import compare as paired
-    from oodbench.report.text import percent
+    from oodbench.report.content.text import percent
 
     table = paired(run, first, second)
     if as_json:

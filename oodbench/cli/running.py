@@ -35,7 +35,7 @@ def run(
     """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
     from oodbench.protocol.loading import parse_override
     from oodbench.registry import Registry
-    from oodbench.runner.request import Request
+    from oodbench.runs.request import Request
 
     if seeds is not None and not all(seed.isdecimal() for seed in _split(seeds)):
         raise InputError(f"--seeds {seeds}: expected whole numbers with commas between them, such as 0,1,2.")
@@ -43,7 +43,7 @@ def run(
     changes = dict(map(parse_override, overrides or ()))
     if not plugins:  # a mistake then shows before torch is imported
         Request(protocol, profile, None, numbers, changes, ()).load(Registry(), ())
-    from oodbench.runner.api import run as run_protocol
+    from oodbench.runs.api import run as run_protocol
 
     result = run_protocol(
         protocol,

@@ -31,15 +31,15 @@ def score(
 ) -> None:
     """Give each image a score, a p-value and a verdict: good, review, bad or error."""
     from oodbench import progress
-    from oodbench.deploy import verdicts, watching
-    from oodbench.deploy.bundle import load
-    from oodbench.store.outputs import refuse_input
+    from oodbench.files.outputs import check_output
+    from oodbench.line.judging.bundle import load
+    from oodbench.line.station import verdicts, watching
 
     if bool(paths) == bool(watch):
         raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
     if out is None:
         out = verdicts.DEFAULT_TABLE if watch else verdicts.default_target()
-    refuse_input("--out", out, [bundle, *(paths or ()), *(plugins or ())])
+    check_output(out, inputs=[bundle, *(paths or ()), *(plugins or ())])
     if not watch:
         verdicts.check_target(out)
     with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:

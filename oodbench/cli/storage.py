@@ -20,8 +20,8 @@ def show_by_default(context: Context) -> None:
 @cache.command()
 def show() -> None:
     """Show what the cache holds."""
-    from oodbench.store.cache import KINDS, entries
-    from oodbench.store.files import cache_dir
+    from oodbench.cache.entries import KINDS, entries
+    from oodbench.files.atomic import cache_dir
 
     found = entries()
     sizes = {kind: [entry.size for entry in found if entry.kind == kind] for kind in KINDS}
@@ -35,7 +35,7 @@ def prune(
     older_than: Annotated[float, Option(metavar="DAYS", help="Keep what was used since then; 0 for nothing.")] = 30,
 ) -> None:
     """Remove entries that have gone unused. Runs and bundles do not depend on them."""
-    from oodbench.store import cache as store
+    from oodbench.cache import entries as store
 
     for kind in kinds or ():
         if kind not in store.KINDS:
@@ -54,7 +54,7 @@ def data(
 ) -> None:
     """Fetch, read and verify a protocol's data and weights, so that it can then run with no network."""
     from oodbench.protocol.loading import parse_override
-    from oodbench.runner.fetching import fetch
+    from oodbench.runs.fetching import fetch
 
     prepared = fetch(protocol, profile, dict(map(parse_override, overrides or ())), plugins or (), folder, offline)
     rows = [

@@ -45,7 +45,7 @@ class Backbone(Component):
     checkpoint_key: str | None = _under_key("weights_key", None)  # chooses among the sets of weights in a checkpoint
     logit_order: tuple[int, ...] | None = _under_key("logit_order", None)  # the place of each class's logit
 
-    takes: ClassVar[Literal["image", "sequence", "any"]] = "image"
+    takes: ClassVar[str] = "image"  # the `input.kind` that it works on, or "any"
 
     def __post_init__(self) -> None:
         self.require_positive("classes")

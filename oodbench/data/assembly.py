@@ -8,32 +8,35 @@ from typing import Any
 
 import numpy as np
 
+from oodbench.cache.digests import digest
+from oodbench.cache.entries import say_disk_needed
 from oodbench.contract.dataset import Archive, Records
-from oodbench.data import crossvalidation, decoding, depth, leaks, source_parts
-from oodbench.data.downloading import address
-from oodbench.data.framing import located_input
-from oodbench.data.labels import find_labels
-from oodbench.data.locating import Locating
-from oodbench.data.parts import Parts
+from oodbench.data import decoding
+from oodbench.data.folds import crossvalidation
+from oodbench.data.folds.splits import ROLES, Fold, check_overlap, exclusive_pairs, make_fold
+from oodbench.data.images import depth
+from oodbench.data.images.framing import located_input
+from oodbench.data.labels.rows import find_labels
+from oodbench.data.parts import leaks, source_parts
+from oodbench.data.parts.locating import Locating
+from oodbench.data.parts.samples import Parts
 from oodbench.data.pixels import kept_bytes
-from oodbench.data.sources import Missing, Sources
-from oodbench.data.splits import ROLES, Fold, check_overlap, exclusive_pairs, make_fold
+from oodbench.data.sources.downloading import address
+from oodbench.data.sources.finding import Missing, Sources
 from oodbench.errors import InputError
 from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Data, Input, LabelTable, Protocol, ShiftedSource, Source
-from oodbench.store.cache import say_disk_needed
-from oodbench.store.digests import digest
 
 
 @dataclass
-class Prepared:
+class LoadedData:
     folds: list[Fold] = field(default_factory=list)  # empty in a dry run that lacks downloads
     sources: dict[str, dict[str, Any]] = field(default_factory=dict)  # as run.json describes them
     not_run: dict[str, str] = field(default_factory=dict)  # optional sets, with the reason
     downloads: dict[str, Archive] = field(default_factory=dict)  # left undone by a dry run
     notes: list[str] = field(default_factory=list)
     parts: Parts | None = None
-    divisions: list[crossvalidation.Division] = field(default_factory=list)
+    divisions: list[crossvalidation.FoldIndices] = field(default_factory=list)
     located: list[dict[str, Any]] = field(default_factory=list)  # the locator's figures for each fold
     warnings: list[str] = field(default_factory=list)
 
@@ -45,7 +48,9 @@ class Prepared:
         )[:16]
 
 
-def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locating: Locating | None = None) -> Prepared:
+def prepare(
+    protocol: Protocol, sources: Sources, dry_run: bool = False, locating: Locating | None = None
+) -> LoadedData:
     """Everything is looked for before anything is downloaded or decoded."""
     protocol = protocol.model_copy(update={"input": located_input(protocol.input, sources.data)})
     if protocol.data.table:
@@ -53,7 +58,7 @@ def prepare(protocol: Protocol, sources: Sources, dry_run: bool = False, locatin
             return _cross_validation(protocol, protocol.data.table, sources, locating, dry_run)
         except InputError as error:
             raise InputError(f"data.table: {error}") from error
-    prepared = Prepared()
+    prepared = LoadedData()
     wanted = protocol.data.sources()
     found: dict[str, Records | Archive] = {}
     for key, source in wanted.items():
@@ -157,10 +162,10 @@ def fetch_table(
 
 def _cross_validation(
     protocol: Protocol, table: LabelTable, sources: Sources, locating: Locating | None, dry_run: bool
-) -> Prepared:
+) -> LoadedData:
     local, downloads = fetch_table(table, sources, locating, dry_run)
     if downloads:
-        return Prepared(downloads=downloads)
+        return LoadedData(downloads=downloads)
     generated = sources.generate(table.generator, table.images, protocol.data.seed) if table.generator else None
     labels = find_labels(local, sources.data, generated)
     say_disk_needed(kept_bytes(list(labels.files), len(labels.files), protocol.input), "its decoded samples")
@@ -172,7 +177,7 @@ def _cross_validation(
         divisions = crossvalidation.divide(parts, protocol.data)
     except InputError as error:  # images that keep few grey levels can come out identical
         raise InputError(" Also, ".join([str(error), *parts.about_joining(), *warnings])) from error
-    prepared = Prepared(notes=parts.notes(), parts=parts, divisions=divisions)
+    prepared = LoadedData(notes=parts.notes(), parts=parts, divisions=divisions)
     prepared.warnings = [f"data.table: {text}" for text in warnings]
     if locating and not dry_run:
         for fold, facts in (locating.fold(parts, division) for division in prepared.divisions):
@@ -194,7 +199,7 @@ def _cross_validation(
 
 
 @contextmanager
-def _about(key: str, source: Source, prepared: Prepared) -> Iterator[None]:
+def _about(key: str, source: Source, prepared: LoadedData) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from oodbench.contract.dataset import Records
-from oodbench.data.files import readable
+from oodbench.contract.kinds import SampleKind
+from oodbench.data.images.kind import Images
+from oodbench.data.parts.source_parts import with_views_joined
 from oodbench.data.pixels import Pixels, content_hashes
 from oodbench.data.samples import Details, Samples, spread
-from oodbench.data.slices import in_slice
-from oodbench.data.source_parts import with_views_joined
-from oodbench.data.tables import normalise
+from oodbench.data.sources.files import readable
+from oodbench.data.sources.slices import in_slice
+from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import EACH, Input, Source
 
@@ -28,7 +30,9 @@ def load(
     pixels = Pixels(records, chosen, ids, spec, source.label)
     groups = pixels.file_hashes() if keep_folds else pixels.hashes
     groups = with_views_joined(groups, records, chosen, source)
-    return Samples(pixels, np.arange(len(chosen)), ids, pixels.hashes, labels[chosen], classes, groups)
+    return Samples(
+        pixels, np.arange(len(chosen)), ids, pixels.hashes, labels[chosen], classes, groups, kind=pixels.kind
+    )
 
 
 def _labels(records: Records) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -71,7 +75,11 @@ def select(records: Records, source: Source, seed: int, each: str | None) -> np.
     return sliced
 
 
-def in_memory(arrays: np.ndarray, names: Sequence[str], details: Details | None = None) -> Samples:
-    """Returns arrays that are already decoded as samples. They are not cached."""
+def in_memory(
+    arrays: np.ndarray, names: Sequence[str], details: Details | None = None, kind: SampleKind | None = None
+) -> Samples:
+    """Returns arrays that are already decoded as samples, by default images. They are not cached."""
     hashes, rows = content_hashes(arrays), np.arange(len(arrays))
-    return Samples(arrays, rows, np.array(names, dtype=object), hashes, np.zeros_like(rows), (), hashes, details)
+    return Samples(
+        arrays, rows, np.array(names, dtype=object), hashes, np.zeros_like(rows), (), hashes, details, kind or Images()
+    )

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from oodbench import progress
+from oodbench.cache import keys
+from oodbench.cache.shards import Shards
 from oodbench.contract.dataset import Records
-from oodbench.data import preprocess
 from oodbench.errors import InputError, describe
+from oodbench.files.atomic import cache_dir
 from oodbench.protocol.schema import Input
-from oodbench.store import keys
-from oodbench.store.files import cache_dir
-from oodbench.store.shards import Shards
 
 SHARD_BYTES = 16_000_000  # of pixels in a shard, which is also the most that decoding holds in memory
 KEPT_BYTES = 1_000_000_000  # a list of images that decodes to more is not kept on disk, but decoded whenever it is read
@@ -31,7 +30,8 @@ class Pixels:
 
     def __init__(self, records: Records, chosen: np.ndarray, ids: np.ndarray, spec: Input, title: str) -> None:
         self.items, self.chosen, self.ids, self.spec = records.items, chosen, ids, spec
-        self.shape = spec.shape if spec.kind == "image" else spec.shape[1:]
+        self.kind = spec.sample_kind
+        self.shape = spec.stored_shape
         self.kept = not len(chosen) or kept_bytes(records.items, len(chosen), spec) > 0
         self._ahead: dict[bytes, Future[np.ndarray]] = {}
         try:
@@ -87,11 +87,11 @@ class Pixels:
 
     def _decode(self, rows: np.ndarray) -> np.ndarray:
         """Items are fetched in order and a few at a time, as `Records` promises; only their decoding is spread out."""
-        pixels = np.empty((len(rows), *self.shape), np.uint8)
+        pixels = np.empty((len(rows), *self.shape), self.kind.dtype)
 
         def decode(position: int, item: Any) -> None:
             try:
-                pixels[position] = preprocess.prepare(item, self.spec)
+                pixels[position] = decode_sample(item, self.spec)
             except Exception as error:
                 raise InputError(f"{self.ids[rows[position]]} cannot be read: {describe(error)}") from error
 
@@ -117,9 +117,20 @@ class Pixels:
             raise InputError(f"{self.ids[row]} cannot be read: {describe(error)}") from error
 
 
+def decode_sample(item: Any, spec: Input) -> np.ndarray:
+    """Returns one item as its kind stores it. Raises ValueError if that has the wrong shape, or is not finite."""
+    kind = spec.sample_kind
+    stored = np.asarray(kind.decode(item, spec), kind.dtype)
+    if stored.shape != spec.stored_shape:
+        raise ValueError(f"it has the shape {stored.shape}, and the protocol's input has {spec.stored_shape}")
+    if np.issubdtype(stored.dtype, np.floating) and not np.isfinite(stored).all():
+        raise ValueError("it holds NaN or infinity")
+    return stored
+
+
 def kept_bytes(items: Any, count: int, spec: Input) -> int:
     """Returns the bytes that the cache keeps of so many items: none for a long list, which can be read in any order."""
-    size = count * math.prod(spec.shape if spec.kind == "image" else spec.shape[1:])
+    size = count * math.prod(spec.stored_shape) * np.dtype(spec.sample_kind.dtype).itemsize
     return 0 if isinstance(items, list | tuple) and size > KEPT_BYTES else size
 
 

@@ -2,16 +2,17 @@
 
 import dataclasses
 import hashlib
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from oodbench.data.boxes import WHOLE
+from oodbench.cache.digests import digest
+from oodbench.contract.kinds import SampleKind
+from oodbench.data.images.kind import Images
+from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.pixels import Pixels
-from oodbench.store.digests import digest
 
 
 class OnDemand(Protocol):
@@ -50,7 +51,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Samples:
-    file: OnDemand | np.ndarray | Path  # the uint8 arrays: decoded on demand, in memory, or in a .npy file
+    file: OnDemand | np.ndarray  # the stored arrays: decoded on demand, or in memory
     rows: np.ndarray  # in that file
     ids: np.ndarray
     hashes: np.ndarray  # int64, of each decoded sample
@@ -58,6 +59,7 @@ class Samples:
     classes: tuple[str, ...]
     groups: np.ndarray  # int64; samples of one group are never split between roles, and are resampled together
     details: Details | None = None
+    kind: SampleKind = field(default_factory=Images)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -69,12 +71,11 @@ class Samples:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one decoded sample."""
-        return self[:0].read().shape[1:] if isinstance(self.file, np.ndarray | Path) else self.file.shape
+        return self.file.shape[1:] if isinstance(self.file, np.ndarray) else self.file.shape
 
     def read(self) -> np.ndarray:
-        """Returns the decoded samples as one uint8 array."""
-        arrays = np.load(self.file, mmap_mode="r") if isinstance(self.file, Path) else self.file
-        return np.asarray(arrays[self.rows])
+        """Returns the decoded samples as one array, as their kind stores them."""
+        return np.asarray(self.file[self.rows])
 
     def next_batch(self, part: slice) -> "Samples":
         """Returns these samples, while threads decode as many of those that follow them."""

@@ -14,15 +14,15 @@ import torch
 
 from oodbench.contract.detector import Context, Detector, scoring_parameters
 from oodbench.data.decoding import in_memory
+from oodbench.data.folds.splits import Fold, Problem
 from oodbench.data.samples import Samples
-from oodbench.data.splits import Fold, Problem
 from oodbench.engine import state
-from oodbench.engine.feed import Feed, as_arrays, is_uint8
-from oodbench.engine.fitting import FoldData, modules_of
+from oodbench.engine.accelerator import Accelerator, to_device
+from oodbench.engine.backbones.extractor import FeatureExtractor, as_arrays, is_uint8
+from oodbench.engine.batches.providers import PROVIDERS, BatchBuilder
+from oodbench.engine.fit_data import FoldData, modules_of
 from oodbench.engine.inference import Scored, score_all, score_in_tiles
-from oodbench.engine.providers import PROVIDERS, Supply
 from oodbench.engine.scales import Scale, require_scale
-from oodbench.engine.scorer import Scorer, to_device
 from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError, Skip
 
@@ -45,7 +45,7 @@ class Fitted:
     """Start with `set_up`, then `fit` or `load`, then `variant`, and `score`."""
 
     detector: Detector
-    supply: Supply
+    batch_builder: BatchBuilder
     key: str
     seconds: float = 0  # without the shared backbone's training and passes
     notes: list[str] = field(default_factory=list)
@@ -61,30 +61,38 @@ class Fitted:
 
     @classmethod
     def set_up(
-        cls, detector: Detector, feeds: Sequence[Feed], problem: Problem, seed: int, scorer: Scorer, key: str = ""
+        cls,
+        detector: Detector,
+        extractors: Sequence[FeatureExtractor],
+        problem: Problem,
+        seed: int,
+        accelerator: Accelerator,
+        key: str = "",
     ) -> "Fitted":
         """Gives the detector its context and builds its modules. It is changed in place, so pass a copy."""
-        for need, feed in itertools.product(sorted(detector.needs), feeds):
-            if reason := feed.network.found.lacks.get(need):
-                raise Skip(f"it needs the {need} of the backbone {feed.name}, but {reason}")
+        for need, extractor in itertools.product(sorted(detector.needs), extractors):
+            if reason := extractor.network.found.lacks.get(need):
+                raise Skip(f"it needs the {need} of the backbone {extractor.name}, but {reason}")
         vars(detector)["context"] = Context(
             **vars(problem),
             seed=seed,
-            device=scorer.device,
-            accelerate=scorer.accelerate,
-            feature_counts=tuple(feed.feature_count for feed in feeds),
-            logit_count=feeds[0].logit_count if feeds else 0,
-            layers=feeds[0].network.layers if feeds else (),
-            modules={need: make(feeds[0]) for need in detector.needs if (make := PROVIDERS[need].module)},
+            device=accelerator.device,
+            accelerate=accelerator.accelerate,
+            feature_counts=tuple(extractor.feature_count for extractor in extractors),
+            logit_count=extractors[0].logit_count if extractors else 0,
+            layers=extractors[0].network.layers if extractors else (),
+            modules={need: make(extractors[0]) for need in detector.needs if (make := PROVIDERS[need].module)},
         )
-        with seeded(seed, scorer.device):
+        with seeded(seed, accelerator.device):
             detector.setup()
         for module in modules_of(detector):
-            scorer.place(module).eval()
+            accelerator.place(module).eval()
         layers = tuple(detector.map_layers()) if "maps" in detector.needs else ()
-        remembers = bool(feeds) and feeds[0].shares
-        supply = Supply(scorer, problem.shape, frozenset(detector.needs), seed, feeds, layers, remembers)
-        return cls(detector, supply, key, built=frozenset(vars(detector)))
+        remembers = bool(extractors) and extractors[0].shares
+        batch_builder = BatchBuilder(
+            accelerator, problem.shape, frozenset(detector.needs), seed, extractors, layers, remembers
+        )
+        return cls(detector, batch_builder, key, built=frozenset(vars(detector)))
 
     @property
     def problem(self) -> Problem:
@@ -96,7 +104,7 @@ class Fitted:
 
     def fit(self, task: FitTask) -> "Fitted":
         """Runs the detector's `fit`. The task's checkpoints stay, until the caller has saved the result."""
-        stamp = "" if self.supply.scorer.device.type == "cpu" else uuid.uuid4().hex
+        stamp = "" if self.batch_builder.accelerator.device.type == "cpu" else uuid.uuid4().hex
         return dataclasses.replace(self._learn("fit", task), stamp=stamp)
 
     def variant(self, prototype: Detector, task: FitTask) -> "Fitted":
@@ -120,7 +128,7 @@ class Fitted:
 
     def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
         """Returns a float64 score for each sample of a batch, on its device. Higher means more anomalous."""
-        arrays, shape = as_arrays(inputs), self.supply.shape
+        arrays, shape = as_arrays(inputs), self.batch_builder.shape
         if arrays.shape[1:] != shape:
             raise InputError(f"it was fitted on batches of shape {('N', *shape)}, and this has {arrays.shape}.")
         if self.scale and len(arrays):
@@ -148,11 +156,11 @@ class Fitted:
         return dataclasses.replace(self, loaded=True, **about)
 
     def _learn(self, method: str, task: FitTask) -> "Fitted":
-        supply = self.supply
-        data = FoldData(supply, task.fold, self.detector.access(), task.title, task.checkpoints)
+        batch_builder = self.batch_builder
+        data = FoldData(batch_builder, task.fold, self.detector.access(), task.title, task.checkpoints)
         data.extends = method == "extend_fit"
         start = self._clock()
-        with seeded(supply.seed, supply.scorer.device), torch.enable_grad():
+        with seeded(batch_builder.seed, batch_builder.accelerator.device), torch.enable_grad():
             getattr(self.detector, method)(data)
         for module in modules_of(self.detector):
             module.eval()
@@ -166,16 +174,18 @@ class Fitted:
 
     def _clock(self) -> float:
         """Returns a time in seconds that stands still while a shared backbone is at work."""
-        return self.supply.scorer.now() - sum(feed.pass_seconds for feed in set(self.supply.feeds))
+        return self.batch_builder.accelerator.now() - sum(
+            extractor.pass_seconds for extractor in set(self.batch_builder.extractors)
+        )
 
 
 def score_variants(
     variants: Sequence[Fitted], samples: Samples, title: str, offset: int = 0, whole_maps: bool = False
 ) -> list[Scored]:
     """Scores with several variants of one fit, which share each batch. `offset` is the samples' place in their set."""
-    supply = variants[0].supply
+    batch_builder = variants[0].batch_builder
     detectors = [variant.detector for variant in variants]
-    with _SCORING, seeded(supply.seed + offset, supply.scorer.device):
-        if tiling := supply.tiling(samples):
-            return score_in_tiles(detectors, supply, samples, title, tiling, whole_maps)
-        return score_all(detectors, supply, samples, title)
+    with _SCORING, seeded(batch_builder.seed + offset, batch_builder.accelerator.device):
+        if tiling := batch_builder.tiling(samples):
+            return score_in_tiles(detectors, batch_builder, samples, title, tiling, whole_maps)
+        return score_all(detectors, batch_builder, samples, title)

@@ -11,11 +11,11 @@ import torch
 from oodbench import progress
 from oodbench.contract.batch import Scores
 from oodbench.contract.detector import Detector
+from oodbench.data.images.tiles import Tiling, shrink
 from oodbench.data.samples import Samples
-from oodbench.data.tiles import Tiling, shrink
-from oodbench.engine.providers import Supply
-from oodbench.engine.scorer import Scorer, out_of_memory
-from oodbench.engine.views import View
+from oodbench.engine.accelerator import Accelerator, out_of_memory
+from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.views import View
 
 Seconds = Callable[[], float]
 
@@ -51,39 +51,39 @@ class Scored:
 class _SharedWork:
     """The results of `Batch.shared` for one batch, and the time that the present variant has saved through them."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
+    def __init__(self, accelerator: Accelerator) -> None:
+        self.accelerator = accelerator
         self.results: dict[Hashable, tuple[Any, Seconds]] = {}
         self.paid: set[Hashable] = set()
         self.saved: list[Seconds] = []
 
     def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         if key not in self.results:
-            self.results[key] = self.scorer.timed(compute)
+            self.results[key] = self.accelerator.timed(compute)
         elif key not in self.paid:
             self.saved.append(self.results[key][1])
         self.paid.add(key)
         return self.results[key][0]
 
 
-def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, title: str) -> list[Scored]:
+def score_all(detectors: Sequence[Detector], batch_builder: BatchBuilder, samples: Samples, title: str) -> list[Scored]:
     """Returns a result for each detector. One that fails is left out from then on; the others go on."""
     results = [Scored() for _ in detectors]
-    scorer = supply.scorer
+    accelerator = batch_builder.accelerator
 
     def step(part: Samples) -> dict[int, Scored]:
-        shared = _SharedWork(scorer)
-        before = sum(feed.spared_seconds for feed in supply.feeds[:1])
-        batch, loading = scorer.timed(lambda: supply.batch(part, memo=shared))
-        spared = sum(feed.spared_seconds for feed in supply.feeds[:1]) - before
+        shared = _SharedWork(accelerator)
+        before = sum(extractor.spared_seconds for extractor in batch_builder.extractors[:1])
+        batch, loading = accelerator.timed(lambda: batch_builder.batch(part, memo=shared))
+        spared = sum(extractor.spared_seconds for extractor in batch_builder.extractors[:1]) - before
         done = {}
         for index, detector in enumerate(detectors):
             if results[index].error:
                 continue
             shared.paid, shared.saved = set(), []
             try:
-                raw, own = scorer.timed(functools.partial(detector.score, batch))
-                maps = [_checked_maps(raw.maps, part, supply.shape)] if isinstance(raw, Scores) else []
+                raw, own = accelerator.timed(functools.partial(detector.score, batch))
+                maps = [_checked_maps(raw.maps, part, batch_builder.shape)] if isinstance(raw, Scores) else []
                 scores = _checked(raw.values if isinstance(raw, Scores) else raw, part)
                 alone = spared + sum(seconds() for seconds in (loading, own, *shared.saved))
                 done[index] = Scored([scores], maps, alone)
@@ -93,20 +93,25 @@ def score_all(detectors: Sequence[Detector], supply: Supply, samples: Samples, t
                 results[index].error = error
         return done
 
-    for done in View(supply, samples, title).each(step):
+    for done in View(batch_builder, samples, title).each(step):
         if not done:
             break
         for index, scored in done.items():
             results[index].add(scored)
     for result in results:
         result.backbone_seconds = sum(
-            float(feed.stored(samples, "seconds").sum()) for feed in supply.cached if len(samples)
+            float(extractor.stored(samples, "seconds").sum()) for extractor in batch_builder.cached if len(samples)
         )
     return results
 
 
 def score_in_tiles(
-    detectors: Sequence[Detector], supply: Supply, images: Samples, title: str, tiling: Tiling, whole_maps: bool
+    detectors: Sequence[Detector],
+    batch_builder: BatchBuilder,
+    images: Samples,
+    title: str,
+    tiling: Tiling,
+    whole_maps: bool,
 ) -> list[Scored]:
     """An image gets the highest score of its tiles, and their joined heat maps."""
     results = [Scored() for _ in detectors]
@@ -114,7 +119,9 @@ def score_in_tiles(
         for row in range(len(images)):
             going = [index for index, result in enumerate(results) if not result.error]
             with progress.hidden():
-                scored = score_all([detectors[i] for i in going], supply, tiling.cut(images[row : row + 1]), title)
+                scored = score_all(
+                    [detectors[i] for i in going], batch_builder, tiling.cut(images[row : row + 1]), title
+                )
             for index, tiles in zip(going, scored, strict=True):
                 results[index].add(tiles if tiles.error else _joined(tiles, tiling, whole_maps))
             advance(1)

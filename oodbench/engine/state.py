@@ -11,8 +11,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from oodbench.contract.detector import Detector
-from oodbench.engine.scorer import to_device
-from oodbench.store.files import read_arrays, write_safetensors
+from oodbench.engine.accelerator import to_device
+from oodbench.files.atomic import read_arrays, write_safetensors
 
 
 class Unstorable(Exception):

@@ -6,7 +6,7 @@ from typing import Self
 DATA = "$DATA"
 
 
-class Located(str):
+class RelativePath(str):
     """Text that remembers the folder of the file it came from."""
 
     folder: Path

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,9 +13,15 @@ from pydantic import (
     Field,
     FiniteFloat,
     PlainValidator,
+    PrivateAttr,
     field_validator,
     model_validator,
 )
+
+from oodbench.contract.kinds import SampleKind
+from oodbench.errors import InputError
+from oodbench.protocol.validation import build
+from oodbench.registry import Registry, installed
 
 VERSION = 1
 EACH = "$each"
@@ -52,7 +59,7 @@ def _listed(value: object) -> object:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
-PathText = Annotated[str, PlainValidator(_text, json_schema_input_type=str)]  # keeps a `Located` as it is
+PathText = Annotated[str, PlainValidator(_text, json_schema_input_type=str)]  # keeps a `RelativePath` as it is
 Encoding = Annotated[str, AfterValidator(known_encoding)]
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 Count = Annotated[int, Field(gt=0)]
@@ -82,7 +89,7 @@ class Strict(BaseModel):
 class Input(Strict):
     """The preprocessing that every set passes through."""
 
-    kind: Literal["image", "sequence"] = "image"
+    kind: Name = "image"  # or "sequence", or a plugin's
     size: Side | tuple[Side, Side] = 32  # a square's side, or a height and a width; or the length of a sequence
     channels: Literal[1, 3] = 3
     resize: Literal["crop", "stretch"] = "crop"  # "stretch" for a table of parts
@@ -98,6 +105,27 @@ class Input(Strict):
     bands: Counts | None = None  # one, or three as red, green and blue; counted from 1 through pages and samples
     page: Count | None = None  # of a file with several, counted from 1
     resize_to: Side | None = None  # the short side before the centre crop
+    params: dict[str, Any] | None = None  # of a plugin's kind
+
+    _sample_kind: SampleKind | None = PrivateAttr(None)
+
+    def with_plugins(self, registry: Registry) -> Self:
+        """Returns this input with its `kind` taken from the registry, which may hold plugin files."""
+        bound = self.model_copy()
+        bound._sample_kind = self._build_kind(registry)
+        return bound
+
+    @property
+    def sample_kind(self) -> SampleKind:
+        """The object that decodes, stores and batches the samples. Without `with_plugins`, an installed one."""
+        return self._sample_kind or self._build_kind(installed())
+
+    def _build_kind(self, registry: Registry) -> SampleKind:
+        try:
+            cls = registry.load("kinds", self.kind)
+        except InputError as error:
+            raise InputError(f"input.kind: {error}") from error
+        return build(cls, self.params or {}, "input.params", Path())
 
     @property
     def scene(self) -> "Input":
@@ -114,7 +142,13 @@ class Input(Strict):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.channels, *self.sides) if self.kind == "image" else (len(self.alphabet), self.sides[0])
+        """The shape of one sample in a batch."""
+        return self.sample_kind.input_shape(self)
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The shape of one decoded sample in the cache."""
+        return self.sample_kind.stored_shape(self)
 
     @property
     def tile_shape(self) -> tuple[int, ...]:
@@ -123,7 +157,7 @@ class Input(Strict):
 
     @model_validator(mode="after")
     def _framing_fits(self) -> Self:
-        if self.kind == "sequence" and (self.tile or self.region or self.ignore):
+        if self.kind != "image" and (self.tile or self.region or self.ignore):
             raise ValueError("`tile`, `region` and `ignore` are for images")
         if self.region and not (self.region[0] < self.region[2] and self.region[1] < self.region[3]):
             raise ValueError(f"`region` is left, top, right and bottom, and {list(self.region)} holds no pixel")
@@ -151,7 +185,7 @@ class Input(Strict):
     @classmethod
     def _one_message(cls, value: Any, check: Any, info: Any) -> Any:
         """Says what is wrong with the form that was given, and nothing about the other."""
-        if isinstance(value, list | tuple) and (len(value) != 2 or info.data.get("kind") == "sequence"):
+        if isinstance(value, list | tuple) and (len(value) != 2 or info.data.get("kind", "image") != "image"):
             raise ValueError("expected one number, or for images a height and a width, such as [336, 504]")
         try:
             return check(value)

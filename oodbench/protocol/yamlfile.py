@@ -8,7 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from oodbench.errors import InputError
 from oodbench.protocol import file_kinds
-from oodbench.protocol.paths import Located
+from oodbench.protocol.paths import RelativePath
 
 MAX_BYTES = 100_000
 MAX_VALUES = 20_000  # with aliases expanded
@@ -54,7 +54,7 @@ def plain(content: Any, origin: str, folder: Path) -> Any:
         if isinstance(value, list | tuple | range):
             return [copy(item) for item in value]
         if isinstance(value, str | Path | datetime.date):
-            return Located.at(str(value), folder)
+            return RelativePath.at(str(value), folder)
         if value is None or isinstance(value, int | float):
             return value
         raise InputError(f"{origin}: a {type(value).__name__} is not a value that a protocol can hold.")

@@ -7,22 +7,22 @@ from typing import Any
 
 import pandas as pd
 
+from oodbench.files.atomic import write_text
 from oodbench.registry import Registry
-from oodbench.report import markdown
-from oodbench.report.board import Board, group_by_access, group_by_sweep
-from oodbench.report.explorer import Measured
-from oodbench.report.leaderboard import leaderboard
-from oodbench.report.page import page
+from oodbench.report.content.leaderboard import leaderboard
+from oodbench.report.content.run_results import RunResults, group_by_access, group_by_sweep
+from oodbench.report.page.assembly import page
+from oodbench.report.page.explorer import Measured
 from oodbench.report.publishing import next_state
+from oodbench.report.writers import markdown
+from oodbench.run_directory.store import PAGE, TABLES, RunStore, refuse_foreign_page
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import Thresholds, estimate
-from oodbench.stats.metrics import METRICS
-from oodbench.stats.mistakes import mistake_rows
+from oodbench.stats.metrics.mistakes import mistake_rows
+from oodbench.stats.metrics.separation import METRICS
 from oodbench.stats.results import is_current, pixel_rows, tabulate
-from oodbench.stats.rules import PartScores
-from oodbench.stats.thresholds import conformal_threshold, least_samples, supported_rate
-from oodbench.store.files import write_text
-from oodbench.store.run import PAGE, TABLES, RunStore, refuse_foreign_page
+from oodbench.stats.thresholds.conformal import conformal_threshold, least_samples, supported_rate
+from oodbench.stats.thresholds.rules import PartScores
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,14 @@ def write_report(folder: Path, registry: Registry, reuse: bool = False, pictures
 
 
 def _write_leaderboard(store: RunStore) -> None:
-    board = Board(store.read_run(), store.read_results())
+    board = RunResults(store.read_run(), store.read_results())
     write_text(store.folder / "leaderboard.md", markdown.write(leaderboard(board)))
 
 
 def write_results(store: RunStore, registry: Registry, pictures: bool = True) -> None:
     """Adds results.csv, the figures, the leaderboard and its page to a directory that has run.json and the tables."""
     record, scores = store.read_run(), store.read_table("scores")
-    from oodbench.report.figures import draw
+    from oodbench.report.figures.charts import draw
 
     protocol = record.protocol
     extra = {name: registry.load("metrics", name) for name in protocol["metrics"] if name not in METRICS}
@@ -101,7 +101,7 @@ def write_results(store: RunStore, registry: Registry, pictures: bool = True) ->
     results = tabulate(estimates, record.tiers, list(leagues.values()), list(sweeps.values()))
     extras = [pixel_rows(record.rows), breakdown_rows(scores, thresholds), mistake_rows(scores)]
     store.write_results(pd.concat([results, *extras]))
-    record.figures = draw(Board(record, store.read_results()), scores, store)
+    record.figures = draw(RunResults(record, store.read_results()), scores, store)
     store.write_record(record)
     _write_leaderboard(store)
     measured = Measured(scores, estimates, thresholds, calibration, store.read_table("final_fit"))

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from oodbench.errors import InputError, suggest
+from oodbench.run_directory.store import RunStore
 from oodbench.stats.estimates import estimate
 from oodbench.stats.results import with_means
-from oodbench.store.run import RunStore
 
 
 def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from oodbench.contract.detector import ACCESS
-from oodbench.data.tables import read_table
+from oodbench.data.sources.tables import read_table
 from oodbench.errors import InputError, suggest
-from oodbench.stats.mistakes import WRONG
-from oodbench.store.local_paths import CUT, is_local
-from oodbench.store.records import EXTERNAL, CellRecord, RowRecord
+from oodbench.files.local_paths import CUT, is_local
+from oodbench.run_directory.records import EXTERNAL, CellRecord, RowRecord
+from oodbench.stats.metrics.mistakes import WRONG
 
 UNDECLARED = "undeclared"
 

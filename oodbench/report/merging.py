@@ -8,18 +8,18 @@ from typing import Any
 import pandas as pd
 
 from oodbench.errors import InputError
+from oodbench.files.local_paths import LocalPaths
+from oodbench.files.outputs import check_output
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.report.api import write_results
 from oodbench.report.external_scores import external_row
-from oodbench.report.picture_choice import choose_pictures, shows_pictures
+from oodbench.report.page.picture_choice import choose_pictures, shows_pictures
 from oodbench.report.publishing import next_state
+from oodbench.run_directory.commit import finish_commit
+from oodbench.run_directory.records import RowRecord, RunRecord
+from oodbench.run_directory.store import TABLES, RunStore
 from oodbench.stats.score_matrix import SAMPLE_KEY
-from oodbench.store.local_paths import LocalPaths
-from oodbench.store.outputs import refuse_input
-from oodbench.store.records import RowRecord, RunRecord
-from oodbench.store.run import TABLES, RunStore
-from oodbench.store.state_files import finish_commit
 
 
 def merge(
@@ -45,7 +45,7 @@ def merge(
     occupied = out.exists() and any(out.glob("[!.]*"))
     if occupied and ((out / "cells").exists() or not RunStore(out).read_run().merged):
         raise InputError(f"{out} holds a run of its own. Choose another --out.")
-    refuse_input("--out", out, folders)
+    check_output(out, inputs=folders)
     settings = records[0].to_dict() | {"rows": [], "backbones": [], "command": "", "merged": []}
     settings.pop("figures", None)
     merged = RunRecord.model_validate(settings)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from oodbench import progress
 from oodbench.errors import InputError
-from oodbench.report import html
-from oodbench.report.picture_choice import shows_pictures
-from oodbench.store import state_files
-from oodbench.store.files import write_text
-from oodbench.store.run import PAGE, RunStore
+from oodbench.files.atomic import write_text
+from oodbench.report.page.picture_choice import shows_pictures
+from oodbench.report.writers import html
+from oodbench.run_directory import commit
+from oodbench.run_directory.store import PAGE, RunStore
 
 _IDENTIFYING = ["detector", "seed", "fold", "set", "sample", "score"]
 
@@ -23,14 +23,14 @@ def next_state(store: RunStore) -> Iterator[RunStore]:
 
     A page from which the pictures were taken stays without them.
     """
-    with state_files.staging(store.folder) as folder:
+    with commit.staging(store.folder) as folder:
         yield RunStore(folder)
         if not shows_pictures(store.folder) and (folder / PAGE).is_file():
             write_text(folder / PAGE, html.without_pictures((folder / PAGE).read_text("utf-8")))
         lost, keep_in = _lost_rows(store, RunStore(folder)), None
         if lost:
             keep_in = next(f"earlier/{n}" for n in itertools.count(1) if not (store.folder / f"earlier/{n}").exists())
-        state_files.commit(store.folder, store.own_files(), keep_in)
+        commit.commit(store.folder, store.own_files(), keep_in)
     if keep_in:
         progress.warn(
             f"The earlier scores of {', '.join(lost)} are no longer on this leaderboard. They are kept, with "

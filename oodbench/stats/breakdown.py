@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodbench.stats.estimates import ID_SET, Thresholds, estimate
-from oodbench.stats.thresholds import Rate
+from oodbench.set_names import ID_SET
+from oodbench.stats.estimates import Thresholds, estimate
+from oodbench.stats.thresholds.conformal import Rate
 
 BY = "by:"  # starts the name of such a column in the scores, and of a set in the results, as in by:camera=left
 _CELL = ["detector", "seed", "fold"]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from oodbench.stats import bootstrap, delong, seeds
-from oodbench.stats.delong import Comparison, Side
-from oodbench.stats.metrics import Metric, compute_metrics
+from oodbench.set_names import ID_SET
+from oodbench.stats.intervals import bootstrap, delong, seeds
+from oodbench.stats.intervals.delong import Comparison, Side
+from oodbench.stats.metrics.separation import Metric, compute_metrics
 
-ID_SET = "test"
 SHIFTED = "shifted:"  # starts the name of an in-distribution set under a covariate shift
 DEFECT = "defect:"  # starts the name of a set that is one kind of defect
 FEATURE = "feature:"  # likewise, for the good and bad rows of one feature

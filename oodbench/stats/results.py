@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from oodbench.stats.bootstrap import RATES
-from oodbench.stats.delong import holm
-from oodbench.stats.estimates import ID_SET, Estimate, mean_over_sets
+from oodbench.set_names import ID_SET
+from oodbench.stats.estimates import Estimate, mean_over_sets
+from oodbench.stats.intervals.bootstrap import RATES
+from oodbench.stats.intervals.delong import holm
 
 COLUMNS = [
     "detector", "set", "metric", "value", "ci_low", "ci_high", "seed_sd", "fold_sd", "seeds", "folds", "n_id", "n_ood",

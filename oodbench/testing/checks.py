@@ -21,22 +21,22 @@ from torch import Tensor
 from oodbench.contract.batch import Batch
 from oodbench.contract.detector import Detector, scoring_parameters
 from oodbench.contract.fitting import Training
+from oodbench.data.folds.splits import Fold
 from oodbench.data.samples import Samples
-from oodbench.data.splits import Fold
-from oodbench.engine.features import FeatureCache
-from oodbench.engine.feed import Feed
+from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.backbones.feature_cache import FeatureCache
+from oodbench.engine.batches.providers import needs_backbone
 from oodbench.engine.fitted import FitTask, Fitted, score_variants
-from oodbench.engine.providers import needs_backbone
-from oodbench.engine.scorer import Scorer
 from oodbench.engine.seeding import seeded
 from oodbench.engine.state import Unstorable
 from oodbench.errors import Skip, describe
 from oodbench.protocol import layers
 from oodbench.protocol.validation import build
 from oodbench.registry import Registry
-from oodbench.runner.entries import declaration_problem
-from oodbench.stats.estimates import ID_SET
-from oodbench.stats.metrics import compute_metrics
+from oodbench.runs.experiment.entries import declaration_problem
+from oodbench.set_names import ID_SET
+from oodbench.stats.metrics.separation import compute_metrics
 from oodbench.testing.problem import SHAPES, easy_fold, easy_network
 
 STEPS = 60  # of any training
@@ -59,19 +59,21 @@ class _Trial:
 
     def __init__(self, prototype: Detector, folder: Path, kind: str, exposed: bool = True) -> None:
         self.prototype, self.folder, self.kind, self.exposed = prototype, folder, kind, exposed
-        self.scorer, self.fold = Scorer("cpu"), easy_fold(kind)
+        self.accelerator, self.fold = Accelerator("cpu"), easy_fold(kind)
         self.test = self.fold.tests[ID_SET]
 
     @functools.cached_property
-    def feeds(self) -> list[Feed]:
+    def extractors(self) -> list[FeatureExtractor]:
         if not needs_backbone(self.prototype.needs):
             return []
         network, cache = copy.deepcopy(easy_network(self.kind, self.exposed)), FeatureCache(self.folder / "features")
-        return [Feed("backbone", network, SHAPES[self.kind], self.scorer, cache)] * self.prototype.replicas()
+        return [
+            FeatureExtractor("backbone", network, SHAPES[self.kind], self.accelerator, cache)
+        ] * self.prototype.replicas()
 
     def blank(self, prototype: Detector | None = None) -> Fitted:
         detector = copy.deepcopy(prototype or self.prototype)
-        return Fitted.set_up(detector, self.feeds, self.fold.problem(SHAPES[self.kind]), 0, self.scorer)
+        return Fitted.set_up(detector, self.extractors, self.fold.problem(SHAPES[self.kind]), 0, self.accelerator)
 
     def task(self) -> FitTask:
         return FitTask(self.fold, self.folder / uuid.uuid4().hex, "check")
@@ -82,8 +84,8 @@ class _Trial:
         return fitted.variant(self.prototype, self.task())
 
     def scores(self, fitted: Fitted, samples: Samples, batch_size: int | None = None) -> np.ndarray:
-        supply = dataclasses.replace(fitted.supply, scorer=Scorer("cpu", batch_size=batch_size))
-        return dataclasses.replace(fitted, supply=supply).score(samples, "check").scores
+        batch_builder = dataclasses.replace(fitted.batch_builder, accelerator=Accelerator("cpu", batch_size=batch_size))
+        return dataclasses.replace(fitted, batch_builder=batch_builder).score(samples, "check").scores
 
     def differs(self, scores: np.ndarray, expected: np.ndarray | None = None) -> bool:
         expected = self.first if expected is None else expected
@@ -135,7 +137,7 @@ class _Trial:
         return "Scores change when the samples are shuffled. Let each depend on its own sample, not on its position."
 
     def inputs_untouched(self) -> str:
-        batch = self.fitted.supply.batch(self.test.samples[:8])
+        batch = self.fitted.batch_builder.batch(self.test.samples[:8])
         before = {name: tensor.clone() for name, tensor in _tensors(batch)}
         with torch.no_grad():
             self.fitted.detector.score(batch)
@@ -226,7 +228,7 @@ class _Trial:
     def direction(self) -> str:
         if (auroc := compute_metrics(self.test.is_ood, self.first)["auroc"]) >= REVERSED_BELOW:
             return ""
-        if self.feeds and self.exposed:  # some sound scores are fooled by one kind of classifier, but not by both
+        if self.extractors and self.exposed:  # some sound scores are fooled by one kind of classifier, but not by both
             other = _Trial(self.prototype, self.folder / "plain", self.kind, exposed=False)
             return other.fits() or other.finite_scores() or other.direction()
         return (

@@ -14,16 +14,17 @@ from torch.nn import functional
 
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.fitting import Training
-from oodbench.data.boxes import WHOLE
 from oodbench.data.decoding import in_memory
+from oodbench.data.folds.splits import Fold, TestSet
+from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.samples import Details, Samples
-from oodbench.data.splits import Fold, TestSet
-from oodbench.engine.feed import to_inputs
-from oodbench.engine.network import Network
-from oodbench.engine.scorer import Scorer
+from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.backbones.extractor import to_inputs
+from oodbench.engine.backbones.network import Network
 from oodbench.engine.seeding import seeded
-from oodbench.engine.training import Loop
-from oodbench.stats.estimates import ID_SET
+from oodbench.engine.training.loop import Loop
+from oodbench.protocol.schema import Input
+from oodbench.set_names import ID_SET
 
 SIDE, CLASSES = 32, ("red", "green", "blue")
 SHAPES = {"image": (3, SIDE, SIDE), "grey": (1, SIDE, SIDE), "sequence": (4, SIDE)}
@@ -46,7 +47,8 @@ def _arrays(kind: str, labels: np.ndarray, odd: np.ndarray, random: np.random.Ge
 def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
     rows, is_odd = np.arange(len(odd)), np.array(odd)
     arrays = _arrays(kind, rows % 3, is_odd, np.random.default_rng(seed))
-    samples = in_memory(arrays, [f"sample {row}" for row in rows])
+    sample_kind = Input(kind="sequence" if kind == "sequence" else "image").sample_kind
+    samples = in_memory(arrays, [f"sample {row}" for row in rows], kind=sample_kind)
     samples = dataclasses.replace(samples, labels=rows % 3, classes=CLASSES)
     feature = ((rows % 5 == 0) != is_odd).astype(np.int64)  # odd samples mostly have the second
     details = Details(("a", "b"), ("only",), feature, rows * 0, np.tile(WHOLE, (len(rows), 1)), samples)
@@ -78,9 +80,9 @@ class Stages(Backbone):
 @functools.cache
 def easy_network(kind: str, exposed: bool) -> Network:
     """If `exposed`, it is also taught that odd samples have small features and logits."""
-    fold, scorer = easy_fold(kind), Scorer("cpu")
+    fold, accelerator = easy_fold(kind), Accelerator("cpu")
     inputs = torch.cat(
-        [to_inputs(samples.read(), SHAPES[kind], scorer) for samples in (fold.train[:60], fold.outliers[:20])]
+        [to_inputs(samples, SHAPES[kind], accelerator) for samples in (fold.train[:60], fold.outliers[:20])]
     )
     labels = torch.from_numpy(fold.train.labels[:60])
 
@@ -92,5 +94,5 @@ def easy_network(kind: str, exposed: bool) -> Network:
     training = Training(steps=60, lr=3e-3, weight_decay=0, warmup=0, schedule="constant", clip=None, validations=1)
     with seeded(0), tempfile.TemporaryDirectory() as folder:
         network = Network(Stages(), SHAPES[kind], len(CLASSES))
-        Loop(network, loss, (1,), training, scorer, 0).run(None, None, Path(folder, "checkpoint"), "a classifier")
+        Loop(network, loss, (1,), training, accelerator, 0).run(None, None, Path(folder, "checkpoint"), "a classifier")
     return network

@@ -28,3 +28,8 @@ def oodbench_datasets() -> dict[str, str]:
 def oodbench_formats() -> dict[str, str]:
     fasta = dict.fromkeys((".fa", ".fasta", ".fna"), "oodbench_datasets.genome:read_fasta")
     return {".tfrecord": "oodbench_datasets.genome:read_tfrecords", **fasta}
+
+
+@oodbench.hookimpl
+def oodbench_kinds() -> dict[str, str]:
+    return {"sequence": "oodbench_datasets.sequences:Sequences"}

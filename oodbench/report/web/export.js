@@ -1,5 +1,5 @@
 // The `oodbench export` commands nearest to the present threshold, each with what its card will say.
-// report/export_offers.py works out those figures.
+// report/page/export_offers.py works out those figures.
 
 import { byId, element } from "report/dom";
 import { count, percent, shellWord } from "report/text";

@@ -1,4 +1,4 @@
-// The 95% interval of a rate, as `Rate.interval` in stats/thresholds.py gives it.
+// The 95% interval of a rate, as `Rate.interval` in stats/thresholds/conformal.py gives it.
 
 /** The logarithm of the gamma function, by Stirling's series once the argument is moved above 15. */
 function logGamma(argument) {

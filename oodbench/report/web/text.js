@@ -1,4 +1,4 @@
-// Numbers as a reader sees them, by the rules of report/text.py; and text for shells and spreadsheets.
+// Numbers as a reader sees them, by the rules of report/content/text.py; and text for shells and spreadsheets.
 
 export function percent(share) {
   return (100 * share).toFixed(2);
@@ -28,7 +28,7 @@ export function shellWord(word) {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }
 
-/** Returns a line of CSV in which no spreadsheet finds a formula, by the rule of `as_text` in store/run.py. */
+/** Returns a line of CSV in which no spreadsheet finds a formula, by the rule of `as_text` in run_directory/store.py. */
 export function csvLine(cells) {
   const disarmed = cells.map(String).map((cell) => (/^[=+\-@\t\r']/.test(cell) ? `'${cell}` : cell));
   return `${disarmed.map((cell) => `"${cell.replaceAll('"', '""')}"`).join(",")}\r\n`;

@@ -1,0 +1,1 @@
+"""What can be made again, shared between runs, and the keys that it is filed under."""

@@ -1,0 +1,64 @@
+"""The class that a plugin subclasses to add a kind of sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from oodbench.contract.component import Component
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+
+@dataclass
+class SampleKind(Component):
+    """Decodes, stores and batches one kind of sample. A protocol chooses it with `input.kind`.
+
+    Its fields are set by `input.params`. The `spec` that its methods get is the protocol's whole `input`.
+    Only `input_shape` and `decode` are required. Detectors read its samples as `batch.inputs`.
+
+    Attributes:
+        dtype: The NumPy type in which decoded samples are stored.
+        is_image: Whether samples are pictures, which have tiles, heat maps and thumbnails.
+        is_text: Whether a string that is handed to a bundle is a sample, and not the path of a file.
+
+    Example:
+        >>> import numpy as np
+        >>> class Spectrum(oodbench.SampleKind):
+        ...     def input_shape(self, spec):
+        ...         return (spec.size,)
+        ...     def decode(self, item, spec):
+        ...         return np.log1p(item)
+    """
+
+    dtype: ClassVar[str] = "float32"
+    is_image: ClassVar[bool] = False
+    is_text: ClassVar[bool] = False
+
+    def input_shape(self, spec: Any) -> tuple[int, ...]:
+        """Returns the shape of one sample in `batch.inputs`."""
+        raise NotImplementedError(f"{type(self).__name__} has no input_shape method")
+
+    def stored_shape(self, spec: Any) -> tuple[int, ...]:
+        """Returns the shape of what `decode` gives. Override it together with `batch`."""
+        return self.input_shape(spec)
+
+    def decode(self, item: Any, spec: Any) -> np.ndarray:
+        """Turns one of `Records.items` into the array that is stored. Raise ValueError to refuse it."""
+        raise NotImplementedError(f"{type(self).__name__} has no decode method")
+
+    def batch(self, stored: Tensor, input_shape: tuple[int, ...]) -> Tensor:
+        """Turns N stored samples, which are on the device, into the floats of `batch.inputs`."""
+        return stored.float()
+
+    def test_patterns(self, input_shape: tuple[int, ...]) -> list[np.ndarray]:
+        """Returns made-up stored samples, which must never change.
+
+        A bundle keeps their scores, and gives verdicts only while it scores them alike.
+        """
+        import numpy as np
+
+        frozen_generator = np.random.RandomState(0)
+        return list(frozen_generator.uniform(0, 4, (8, *input_shape)).astype(self.dtype))

@@ -1,0 +1,1 @@
+"""Divides samples into training, holdout and test sets."""

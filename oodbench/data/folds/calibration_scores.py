@@ -1,0 +1,14 @@
+"""Held-out samples together with their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oodbench.data.samples import Samples
+from oodbench.stats.thresholds.rules import PartScores
+
+
+@dataclass(frozen=True)
+class CalibrationScores(PartScores):
+    """The scores of held-out samples, with the samples themselves."""
+
+    sets: Sequence[Samples] = ()  # that the first scores belong to; any further ones come from leaving one out

@@ -1,0 +1,1 @@
+"""From an image file to an array: reading, scaling, framing, masks and tiles."""

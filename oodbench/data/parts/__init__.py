@@ -1,0 +1,1 @@
+"""Labelled parts as samples, and which images show the same part."""

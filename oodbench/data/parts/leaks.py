@@ -1,0 +1,87 @@
+"""Refuses a table of parts whose images contradict its labels, or show a leak that its protocol does not prevent."""
+
+import json
+
+import numpy as np
+
+from oodbench.data.images import similar
+from oodbench.data.parts import part_names
+from oodbench.data.parts.samples import Parts
+from oodbench.data.sources.tables import normalise
+from oodbench.errors import InputError
+
+MOST_ALIKE = 0.25  # the share of good images that may look like another part's, before the protocol must say why
+_OR_NO_VIEWS = "or `view_marks: []`, if each image shows a part of its own."
+
+
+def refuse_contrary_labels(parts: Parts) -> None:
+    """Refuses one picture that is labelled both good and bad, for the same feature and box."""
+    labels = parts.labels
+    boxes = np.zeros((len(labels.ids), 0)) if labels.boxes is None else labels.boxes
+    subjects = [(feature, *box) for feature, box in zip(labels.indices("feature"), boxes.tolist(), strict=True)]
+    keys = list(zip(parts.whole.hashes.tolist(), subjects, strict=True))
+    good_rows = {keys[row]: row for row in np.flatnonzero(~labels.is_bad)}
+    pairs = [(good_rows[keys[row]], row, 0.0) for row in np.flatnonzero(labels.is_bad) if keys[row] in good_rows]
+    for one, other in parts.alike:
+        if labels.is_bad[one] != labels.is_bad[other] and subjects[one] == subjects[other]:
+            good, bad = (other, one) if labels.is_bad[one] else (one, other)
+            pairs.append((good, bad, similar.UNSEEN_DIFFERENCE))
+    contrary = [
+        f"{labels.ids[good]} (good) and {labels.ids[bad]} (bad)"
+        for good, bad, tolerance in pairs
+        if similar.difference(labels.files[good], labels.files[bad], parts.inputs) <= tolerance
+    ]
+    if contrary:
+        more = f" So are {len(contrary) - 1:,} more pairs, such as {contrary[1]}." if len(contrary) > 1 else ""
+        raise InputError(f"{contrary[0]} are one picture under both labels.{more} Remove the wrong one of each pair.")
+
+
+def refuse_unnamed_parts(parts: Parts) -> None:
+    """Refuses a protocol that names no parts, where a column, the files' names or the images show several views."""
+    spec = parts.spec
+    if spec.group or spec.group_pattern or spec.view_marks is not None or spec.generator:
+        return
+    _refuse_unused_column(parts)
+    _refuse_named_views(parts.labels.file_names())
+    if spec.join_similar is None and not (spec.feature or spec.box):  # scenes may be alike but for their features
+        _refuse_many_near_duplicates(parts)
+
+
+def _refuse_unused_column(parts: Parts) -> None:
+    spec = parts.spec
+    table = parts.labels.table
+    used = {normalise(name) for name in (spec.label, spec.feature, spec.template, spec.category) if name}
+    for column in part_names.PART_COLUMNS:
+        if column not in table or column in used:
+            continue
+        cells = table.text(column, required=False)
+        named_files = {(name, file) for name, file in zip(cells, parts.labels.files, strict=True) if name}
+        if part_names.LEAST_PARTS <= len({name for name, _ in named_files}) < len(named_files):
+            raise InputError(
+                f"the column '{column}' gives several images to one part, which must stay in one fold. Add the key "
+                f"`group: {column}`; {_OR_NO_VIEWS}"
+            )
+
+
+def _refuse_named_views(files: list[str]) -> None:
+    if marks := part_names.find_view_marks(files):
+        first_file: dict[str, str] = {}
+        names = part_names.without_marks(files, marks)
+        pairs = ((first_file.setdefault(name, file), file) for name, file in zip(names, files, strict=True))
+        one, other = next(pair for pair in pairs if pair[0] != pair[1])
+        raise InputError(
+            f"{one} and {other} are named like views of one part, which must stay in one fold. Add the key "
+            f"`view_marks: {json.dumps(marks)}`; {_OR_NO_VIEWS}"
+        )
+
+
+def _refuse_many_near_duplicates(parts: Parts) -> None:
+    groups = parts.whole.groups
+    is_good = ~parts.labels.is_bad
+    leaks = [pair for pair in parts.alike if is_good[pair].all() and groups[pair[0]] != groups[pair[1]]]
+    if len(leaks) > max(part_names.LEAST_PARTS, MOST_ALIKE * len(np.unique(groups[is_good]))):
+        one, other = parts.labels.ids[leaks[0]]
+        raise InputError(
+            f"{len(leaks):,} good images look like another photograph of the same part, such as {one} and {other}. "
+            "Name the parts with `group`, or add `join_similar: true`; or `join_similar: false`, if they all differ."
+        )

@@ -1,0 +1,1 @@
+"""Finds, downloads and reads a source of samples. Nothing is decoded here."""

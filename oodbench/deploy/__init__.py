@@ -1,1 +1,0 @@
-"""Bundles: a fitted detector with its threshold, from export to verdicts."""

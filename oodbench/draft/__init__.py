@@ -1,0 +1,1 @@
+"""`oodbench init`: from a folder or table of parts to a protocol. All guessing happens here."""

@@ -1,0 +1,170 @@
+"""The shared scorer: device, precision, memory format, batch size, back-off and progress."""
+
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from oodbench import progress
+from oodbench.errors import InputError, describe
+
+T = TypeVar("T")
+
+# Pixels in a batch. On a CPU, activations that stay in the processor's cache beat large batches.
+_PIXELS = {"cpu": 64 * 32 * 32, "cuda": 512 * 32 * 32, "mps": 256 * 32 * 32}
+_LEAST = {"cpu": 16, "cuda": 128, "mps": 32}
+_LARGE = 256 * 256  # pixels of an image, above which a batch holds fewer than that
+_VECTORS = {"cpu": 512, "cuda": 8192, "mps": 2048}  # samples in a batch of cached features
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class Accelerator:
+    def __init__(
+        self, device: str | None = None, precision: str = "auto", batch_size: int | None = None, compile: bool = False
+    ) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
+        self.device = _device(device)
+        if precision == "auto" and self.device.type == "cuda":
+            precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        elif precision == "auto":
+            precision = "float32"
+        self.precision, self.batch_size, self.compile = precision, batch_size, compile
+
+    def hardware(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        if self.device.type == "mps":
+            return f"Apple GPU, {self.precision}"
+        info = Path("/proc/cpuinfo")
+        model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+        name = model[1] if model else platform.processor() or "CPU"
+        threads = torch.get_num_threads()
+        return f"{name}, {threads} {'threads' if threads > 1 else 'thread'}, {self.precision}"
+
+    def size_for(self, pixels: int | None) -> int:
+        """Returns the batch size for inputs of this many pixels; None for cached features."""
+        kind = self.device.type
+        if self.batch_size or pixels is None:
+            return self.batch_size or _VECTORS[kind]
+        least = min(_LEAST[kind], _LEAST[kind] * _LARGE // pixels)
+        return max(1, least, _PIXELS[kind] // pixels)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(np.ascontiguousarray(array))
+        if self.device.type == "cuda":  # from pinned memory, the copy does not wait for queued work
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return to_device(tensor, self.device)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "float32":
+            return nullcontext()
+        return torch.autocast(self.device.type, _DTYPES[self.precision])
+
+    def accelerate(self, module: nn.Module) -> Callable[..., Tensor]:
+        network, layout = self.place(module), self._layout(module)
+        forward = torch.compile(network) if self.compile else network
+
+        def call(*arguments: Any) -> Tensor:
+            with self.autocast():
+                return forward(*(laid_out(argument, layout) for argument in arguments)).float()
+
+        return call
+
+    def place(self, module: nn.Module) -> nn.Module:
+        layout = self._layout(module)
+        if self.device.type == "mps":  # it has no float64
+            module.float()
+        for parameter in module.to(self.device).parameters():
+            parameter.data = laid_out(parameter.data, layout)
+        return module
+
+    def _layout(self, module: nn.Module) -> torch.memory_format:
+        """Channels-last, except where CUDA's uncompiled GroupNorm would convert back and forth at every layer."""
+        converts = self.device.type == "cuda" and any(isinstance(layer, nn.GroupNorm) for layer in module.modules())
+        return torch.contiguous_format if converts and not self.compile else torch.channels_last
+
+    def batches(self, count: int, size: int, step: Callable[[slice], T], description: str) -> Iterator[T]:
+        """Yields `step` of consecutive slices, without gradients. When memory runs out, the slices are halved."""
+        start = 0
+        with progress.task(description, count) as advance:
+            while start < count:
+                part = slice(start, min(start + size, count))
+                try:
+                    with torch.no_grad():
+                        result = step(part)
+                except Exception as error:
+                    if not out_of_memory(error) or part.stop - start == 1:
+                        raise
+                    size = (part.stop - start) // 2
+                    progress.say(f"  out of memory: going on with batches of {size}")
+                else:
+                    advance(part.stop - start)
+                    start = part.stop
+                    yield result
+
+    def now(self) -> float:
+        """Returns the time at which all queued work is done."""
+        if self.device.type != "cpu":
+            getattr(torch, self.device.type).synchronize()
+        return time.perf_counter()
+
+    def timed(self, work: Callable[[], T]) -> tuple[T, Callable[[], float]]:
+        """Returns the result, and a function that gives the seconds taken.
+
+        On CUDA, only that function waits for the device.
+        """
+        if self.device.type != "cuda":
+            start = self.now()
+            result = work()
+            seconds = self.now() - start
+            return result, lambda: seconds
+        before, after = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        before.record()
+        result = work()
+        after.record()
+
+        def elapsed() -> float:
+            after.synchronize()
+            return before.elapsed_time(after) / 1000
+
+        return result, elapsed
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Moves a tensor. Float64 becomes float32 on Apple's GPUs, which lack it."""
+    if device.type == "mps" and tensor.dtype == torch.float64:
+        tensor = tensor.float()
+    return tensor.to(device)
+
+
+def laid_out(value: Any, layout: torch.memory_format = torch.channels_last) -> Any:
+    is_image = isinstance(value, Tensor) and value.ndim == 4
+    return value.to(memory_format=layout) if is_image else value
+
+
+def out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "allocate memory"))
+
+
+def _device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if str(name).partition(":")[0] not in _PIXELS:
+        raise InputError(f"--device {name}: choose from auto, cpu, cuda, cuda:N and mps.")
+    try:
+        device = torch.empty(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device {name} is not available here ({describe(error)[:160]}).") from error
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device

@@ -1,0 +1,1 @@
+"""Turns samples into the batches that a detector declares in `needs`."""

@@ -1,0 +1,90 @@
+"""Samples as one detector may see them."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oodbench.contract.batch import Batch
+from oodbench.data.samples import Samples, spread
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.batches.providers import BatchBuilder
+
+T = TypeVar("T")
+
+
+@dataclass
+class View:
+    """The `Split` of the contract."""
+
+    _batch_builder: BatchBuilder
+    _samples: Samples
+    _title: str
+    _labelled: bool = False
+    _filled: bool = False
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.each(self._batch)
+
+    def _batch(self, part: Samples) -> Batch:
+        return self._batch_builder.batch(part, self._labelled)
+
+    def each(self, step: Callable[[Samples], T]) -> Iterator[T]:
+        """Yields the result of `step` for one batch of samples after another."""
+        self._fill()
+        batch_builder, samples = self._batch_builder, self._samples
+        take = samples.next_batch if batch_builder.reads_pixels else samples.__getitem__
+        return batch_builder.accelerator.batches(
+            len(self), batch_builder.batch_size, lambda part: step(take(part)), self._title
+        )
+
+    def map(self, function: Callable[[Batch], Tensor]) -> Tensor:
+        parts = list(self.each(lambda part: function(self._batch(part))))
+        return torch.cat(parts) if parts else torch.empty(0, device=self._batch_builder.accelerator.device)
+
+    def take(self, indices: Tensor) -> Batch:
+        self._fill()
+        return self._batch(self._samples[indices.cpu().numpy()])
+
+    def sample(self, count: int | None) -> "View":
+        chosen = np.sort(spread(self._samples.labels, 0)[:count])
+        return dataclasses.replace(self, _samples=self._samples[chosen])
+
+    @property
+    def features(self) -> Tensor:
+        return self._column("features", self._batch_builder.extractors)
+
+    @property
+    def logits(self) -> Tensor:
+        return self._column("logits", self._batch_builder.extractors[:1])
+
+    @property
+    def labels(self) -> Tensor:
+        if not self._labelled:
+            raise LookupError(f'{self._title} has labels only for a detector with "labels" in `uses`')
+        if (self._samples.labels < 0).any():
+            raise LookupError(f"{self._title} has classes that the training set lacks")
+        return self._batch_builder.accelerator.tensor(self._samples.labels.copy())
+
+    def _column(self, column: str, extractors: Sequence[FeatureExtractor]) -> Tensor:
+        if not extractors:
+            raise LookupError(f'add "{column}" to the detector\'s `needs`')
+        if any(extractor.cache is None for extractor in extractors):  # as in a bundle
+            return self.map(lambda batch: getattr(batch, column))
+        for extractor in extractors:
+            extractor.fill(self._samples, self._title)
+        parts = [extractor.stored(self._samples, column) for extractor in extractors]
+        return self._batch_builder.accelerator.tensor(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+
+    def _fill(self) -> None:
+        if not self._filled:
+            for extractor in self._batch_builder.cached:
+                extractor.fill(self._samples, self._title)
+            self._filled = True

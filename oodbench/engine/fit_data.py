@@ -1,0 +1,102 @@
+"""Hands a detector its training data, and trains its networks."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import nn
+
+from oodbench.contract.detector import Detector
+from oodbench.contract.fitting import Training
+from oodbench.data.folds.splits import Fold
+from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.views import View
+from oodbench.engine.seeding import seeded
+from oodbench.engine.training.ddp import Rank, process_group
+from oodbench.engine.training.loop import History, Loop, Loss
+from oodbench.errors import Skip
+
+
+def modules_of(detector: Detector) -> list[nn.Module]:
+    return [value for value in vars(detector).values() if isinstance(value, nn.Module)]
+
+
+@dataclass
+class FoldData:
+    """The `FitData` of the contract. It is given no test sets."""
+
+    _batch_builder: BatchBuilder
+    _fold: Fold
+    _access: Set[str]
+    _title: str
+    _checkpoints: Path
+    notes: list[str] = field(default_factory=list)
+    histories: list[History] = field(default_factory=list)
+    resumed_seconds: float = 0  # of training that an earlier process did
+    used_holdout: bool = False
+    extends: bool = False  # a finished fit, which may be given outliers alone
+
+    def __post_init__(self) -> None:
+        self._fold = dataclasses.replace(self._fold, holdout=self._fold.readable_holdout, tests={})
+        labelled = "labels" in self._access
+        self._train, self._holdout = self._view("train", labelled), self._view("holdout", labelled)
+        self._outliers = [self._view("outliers", False), self._view("holdout_outliers", False)]
+
+    def _view(self, role: str, labelled: bool) -> View:
+        return View(self._batch_builder, self._batch_builder.tiles(getattr(self._fold, role)), role, labelled)
+
+    @property
+    def train(self) -> View:
+        if not len(self._train) and not self.extends:
+            raise Skip("it learns from training samples, and there is no data.train")
+        return self._train
+
+    @property
+    def holdout(self) -> View:
+        self.used_holdout = True
+        return self._holdout
+
+    @property
+    def outliers(self) -> View:
+        return self._declared(self._outliers[0])
+
+    @property
+    def holdout_outliers(self) -> View:
+        self.used_holdout = True
+        return self._declared(self._outliers[1])
+
+    def _declared(self, view: View) -> View:
+        if "outliers" not in self._access:
+            raise LookupError('outliers are only given to a detector with "outliers" in `uses`')
+        return view
+
+    def optimize(
+        self,
+        model: nn.Module,
+        loss: Loss,
+        counts: int | tuple[int, ...],
+        training: Training,
+        validate: Callable[[], float] | None = None,
+        watch: Callable[[Mapping[str, float]], None] | None = None,
+    ) -> None:
+        accelerator, number = self._batch_builder.accelerator, len(self.histories)
+        pools, seed = (counts,) if isinstance(counts, int) else counts, self._batch_builder.seed
+        checkpoint, title = self._checkpoints / f"{number}.safetensors", f"training {self._title}"
+
+        def train(seat: Rank) -> History:
+            loop = Loop(model, loss, pools, training, accelerator, seed, seat)
+            with seeded(seed, accelerator.device):
+                return loop.run(validate, watch, checkpoint, title)
+
+        start = accelerator.now()
+        with process_group(training.devices, accelerator.device, train) as seat:
+            history = train(seat)
+        self.resumed_seconds += max(0, history.seconds - (accelerator.now() - start))
+        self.histories.append(history)
+        if history.note:
+            self.note(history.note)
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)

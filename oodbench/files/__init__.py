@@ -1,0 +1,1 @@
+"""Writes files safely: whole or not at all, never over a user's own, and without this machine's folders in them."""

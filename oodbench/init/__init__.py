@@ -1,1 +1,0 @@
-"""`oodbench init`: from a folder or table of parts to a protocol."""

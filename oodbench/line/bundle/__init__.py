@@ -1,0 +1,1 @@
+"""The bundle file: what it holds, and how that is written and read."""

@@ -1,0 +1,1 @@
+"""`oodbench.load`: gives a verdict on an image with a bundle."""

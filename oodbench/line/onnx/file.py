@@ -1,0 +1,140 @@
+"""Checks a detector's graph against the bundle in ONNX Runtime, and writes it with its threshold and card."""
+
+import functools
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from oodbench import progress
+from oodbench.data.images import image_files, levels, preprocess
+from oodbench.engine.accelerator import Accelerator
+from oodbench.errors import InputError, describe
+from oodbench.files.atomic import atomic
+from oodbench.line.bundle import card
+from oodbench.line.bundle.record import BundleRecord, OnnxRecord
+from oodbench.line.bundle.saving import load_fitted
+from oodbench.line.judging.decoding import PartDecoder, indices_of
+from oodbench.line.judging.inputs import Part
+from oodbench.line.onnx.scoring import scoring_graph
+from oodbench.protocol.schema import Input
+from oodbench.registry import Registry
+
+MANIFEST_KEY, CARD_KEY = "oodbench", "card"  # in the file's metadata
+MOST_BYTES = 2_000_000_000  # protobuf's limit for one file
+SLACK = 0.5  # standard deviations of the scores, by which the file's may differ from the bundle's in root mean square
+
+
+def check_target(target: Path) -> None:
+    """An ONNX file of ours may be replaced, and nothing else."""
+    if not target.exists():
+        return
+    try:
+        ours = onnx.load(target, load_external_data=False).producer_name == "oodbench"
+    except Exception:
+        ours = False
+    if not ours:
+        raise InputError(f"{target} exists and was not exported by oodbench. Choose another name.")
+
+
+def check_kind(name: str, kind: str, locates: bool) -> None:
+    """Refuses what the protocol alone shows to be beyond an ONNX file, before any work is done."""
+    if kind != "image":
+        raise refusal(name, "it scores sequences, and the file takes an image")
+    if locates:
+        raise refusal(name, "it needs its locator, which runs in a process of its own")
+
+
+class OnnxFile:
+    """The graph of the bundle that is being put together in `folder`. Use `compare`, and then `write`, once."""
+
+    def __init__(self, record: BundleRecord, registry: Registry, folder: Path) -> None:
+        self._name = name = record.name
+        check_kind(name, record.input["kind"], record.locator is not None)
+        fitted = load_fitted(record, registry, folder, Accelerator("cpu", "float32"))
+        self._decoder = PartDecoder.of(record, fitted, folder)
+        progress.say(f"Converting {name}")
+        try:
+            self._scoring = scoring_graph(fitted, self._decoder)
+        except InputError as error:
+            raise refusal(name, str(error)) from error
+        graph = self._scoring.graph
+        if sum(constant.ByteSize() for constant in graph.constants) > MOST_BYTES:
+            raise refusal(name, "its weights are above the 2 GB that one file can hold")
+        graph.output("score", self._scoring.score, np.float64, [], "Higher is more anomalous")
+
+    @functools.cached_property
+    def _session(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # its errors are raised
+        model = self._scoring.graph.model(self._name).SerializeToString()
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def scores(self, parts: Iterable[Part], count: int) -> np.ndarray:
+        """Returns the graph's own scores for so many whole images."""
+        scores = []
+        with progress.task("checking the ONNX file", count) as advance:
+            for part in parts:
+                extractors = self._extractors(part)
+                try:
+                    scores.append(float(self._session.run(["score"], extractors)[0]))
+                except Exception as error:
+                    raise refusal(self._name, f"ONNX Runtime cannot run it ({describe(error)[:200]})") from error
+                advance(1)
+        return np.array(scores)
+
+    def compare(self, own: np.ndarray, expected: np.ndarray, good: np.ndarray) -> OnnxRecord:
+        """Raises an error unless `own` scores are the bundle's, on the scale of these and of the `good` scores."""
+        difference = np.sqrt(np.square(own - expected).mean())
+        allowed = SLACK * np.concatenate([expected, good]).std() + 1e-4 * np.abs(expected).max()
+        if not difference <= allowed:
+            cause = f"its scores differ from the bundle's by about {difference:.3g}, where {allowed:.3g} is allowed"
+            raise refusal(self._name, cause)
+        return OnnxRecord(
+            compared=len(own), largest_difference=float(np.abs(own - expected).max()), sets_threshold=False
+        )
+
+    def write(self, record: BundleRecord, good: np.ndarray, target: Path) -> None:
+        """`good` are the calibration scores, which give the p-values."""
+        scoring, graph, threshold = self._scoring, self._scoring.graph, record.threshold
+        as_high = graph.cast(graph("GreaterOrEqual", good.astype(np.float64), scoring.score), np.float64)
+        p_value = graph("Div", graph("Add", graph("ReduceSum", as_high, keepdims=0), 1.0), len(good) + 1.0)
+        graph.output("p_value", p_value, np.float64, [], "About the share of good parts that score as high")
+        bad = graph("Or", graph("Greater", scoring.score, threshold.value), graph("Not", scoring.frame_ok))
+        graph.output("bad", bad, bool, [], "The score is above the threshold, or the frame cannot be judged")
+        graph.output("heat", scoring.heat, np.float32, ["height", "width"], "Where the image is anomalous")
+        graph.output("frame_ok", scoring.frame_ok, bool, [], "False if the frame cannot be judged")
+        if threshold.review:
+            review = graph("And", graph("Greater", scoring.score, threshold.review.value), graph("Not", bad))
+            graph.output("review", review, bool, [], "The score lies in the band below the threshold")
+        model = graph.model(self._name)
+        manifest = json.dumps(record.to_dict(), ensure_ascii=False)
+        onnx.helper.set_model_props(model, {CARD_KEY: card.render(record), MANIFEST_KEY: manifest})
+        with atomic(target) as partial:
+            partial.write_bytes(model.SerializeToString())
+
+    def _extractors(self, part: Part) -> dict[str, np.ndarray]:
+        decoder = self._decoder
+        feature, template = indices_of(part, decoder.problem, decoder.rules)
+        about = {"feature": np.array(feature), "template": np.array(template), "box": np.array(part.box or (), "f4")}
+        return {"image": self._pixels(part, decoder.inputs), **{key: about[key] for key in decoder.needed}}
+
+    def _pixels(self, part: Part, spec: Input) -> np.ndarray:
+        """Returns the image as a camera would hand it over."""
+        if not (spec.bits or spec.range):
+            return np.asarray(preprocess.open_image(part.image, spec).convert("RGB"))
+        bands = levels.chosen_bands(image_files.as_values(image_files.read(part.image, spec, whole_depth=True)), spec)
+        if not np.array_equal(bands, bands.astype(np.uint16)):
+            raise refusal(self._name, f"the file takes uint16 pixels, and {part.name} has other values")
+        return np.ascontiguousarray(np.broadcast_to(bands, (*bands.shape[:2], 3)), np.uint16)
+
+
+def refusal(name: str, reason: str) -> InputError:
+    return InputError(f"{name} cannot be exported to ONNX: {reason}. It can still be written as a bundle alone.")

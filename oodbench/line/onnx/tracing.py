@@ -1,0 +1,124 @@
+"""Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input of a fixed size."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from oodbench.contract.batch import Batch, Meta, Scores
+from oodbench.engine.batches.providers import BatchValues
+from oodbench.engine.fit_data import modules_of
+from oodbench.engine.fitted import Fitted
+from oodbench.errors import InputError, describe
+from oodbench.line.onnx.graph import OPSET
+
+
+class _Unrandom(Batch):
+    def uniform(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
+        raise InputError("it draws random numbers from a hash of each image")
+
+    normal = uniform
+
+
+class _ForOnnx(TorchFunctionMode):
+    """Spells out what ONNX has no operator for, and refuses what cannot be spelt out."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.autograd.grad, torch.Tensor.backward):
+            raise InputError("it takes gradients")
+        if function is torch.cdist and args[2:] == () and (kwargs or {}).get("p", 2) == 2:
+            rows, others = args
+            squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
+            return (squares - 2 * rows @ others.mT).clamp(min=0).sqrt()
+        if function is nn.functional.batch_norm and not (kwargs or {}).get("training"):
+            return _batch_norm(*args, **(kwargs or {}))
+        return function(*args, **(kwargs or {}))
+
+
+def _batch_norm(
+    values: Tensor, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, **_: Any
+) -> Tensor:
+    """Batch norm as a scale and a shift, since torch 2.6 fails to export the operator itself."""
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+    shift = (0 if bias is None else bias) - mean * scale
+    per_channel = (-1, *[1] * (values.ndim - 2))
+    return values * scale.reshape(per_channel) + shift.reshape(per_channel)
+
+
+class _Scoring(nn.Module):
+    """Gives the score of a batch of one, and its 1×1×H×W heat map if the detector has one."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__()
+        self.fitted = fitted
+
+    def forward(self, inputs: Tensor, scenes: Tensor, feature: Tensor, template: Tensor, box: Tensor) -> Any:
+        batch_builder = self.fitted.batch_builder
+        given = BatchValues(batch_builder, None)  # type: ignore[arg-type]
+        given.inputs, given.scenes, given.meta = inputs, scenes, Meta(feature, template, box)
+        with _ForOnnx():
+            scores = self.fitted.detector.score(_Unrandom(feature, batch_builder.values(given)))
+        if not isinstance(scores, Scores):
+            return (scores.double().reshape(1),)
+        heat = nn.functional.interpolate(scores.maps[:, None].float(), batch_builder.shape[1:], mode="bilinear")
+        return scores.values.double().reshape(1), heat
+
+
+def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
+    """Returns a graph with the inputs and outputs of `_Scoring`. The fit must be on the CPU, in float32."""
+    index = torch.zeros(1, dtype=torch.long)
+    examples: Mapping[str, Tensor] = {
+        "inputs": torch.rand(1, *fitted.batch_builder.shape),
+        "scenes": torch.rand(1, *scene_shape),
+        "feature": index,
+        "template": index.clone(),
+        "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
+    }
+    module, arguments = _Scoring(fitted).eval(), tuple(examples.values())
+    for own in modules_of(fitted.detector):
+        own.requires_grad_(False)
+    try:
+        with torch.no_grad(), _quietly():
+            module(*arguments)  # whatever is worked out on first use must not be part of the graph
+            program = torch.export.export(module, arguments, strict=False)
+            written = torch.onnx.export(
+                program, input_names=list(examples), opset_version=OPSET, dynamo=True, verbose=False
+            )
+    except Exception as error:
+        raise InputError(_reason(error)) from error
+    assert written is not None
+    written.optimize()
+    graph = written.model_proto.graph
+    for node in graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    return graph
+
+
+def _reason(error: BaseException) -> str:
+    """Returns the first cause of a failed export in a line."""
+    while error.__cause__ and not isinstance(error, InputError):
+        error = error.__cause__
+    if isinstance(error, InputError):
+        return str(error)
+    if "DataDependent" in type(error).__name__:
+        return "its steps depend on the image's values, and a graph's are fixed"
+    return f"its code has a step that ONNX lacks ({describe(error)[:200]})"
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silences the exporter's remarks on its own workings."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)

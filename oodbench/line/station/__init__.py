@@ -1,0 +1,1 @@
+"""Runs a bundle at an inspection station: on files, on a watched folder, or over HTTP."""

@@ -1,0 +1,15 @@
+"""Writes a table of plain text and numbers as CSV."""
+
+import csv
+import io
+
+from oodbench.report.content.document import Table
+from oodbench.run_directory.store import as_text
+
+
+def write(table: Table) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
+    for row in [table.header, *table.rows]:
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in row)
+    return file.getvalue()

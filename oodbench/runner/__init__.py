@@ -1,1 +1,0 @@
-"""Plans the cells of a protocol and executes those that are missing."""

@@ -1,0 +1,1 @@
+"""Computes one cell: a detector with its parameters, one seed and one fold."""

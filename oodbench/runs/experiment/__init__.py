@@ -1,0 +1,1 @@
+"""Builds a protocol's rows and backbones from plugins."""

@@ -1,0 +1,113 @@
+"""Fills in what a protocol leaves open, where that depends on its detectors or its images."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from oodbench.contract.dataset import Records
+from oodbench.contract.detector import Detector
+from oodbench.data.images import depth, framing, preprocess
+from oodbench.data.images.image_files import upright_size
+from oodbench.data.labels.rows import find_labels
+from oodbench.data.sources.finding import Sources
+from oodbench.errors import InputError, describe
+from oodbench.protocol.schema import BACKBONE, LONGEST_SIDE, BackboneEntry, DetectorEntry, Input, Protocol
+from oodbench.registry import Registry
+
+
+def with_defaults(
+    protocol: Protocol,
+    registry: Registry,
+    sources: Sources,
+    given: Mapping[str, Detector],
+    models: Collection[str] = (),
+) -> Protocol:
+    """Returns the protocol as it is run and recorded.
+
+    From Python come `given`, detectors by their `use`, and `models`, the names of backbones.
+    """
+    protocol = depth.with_scale(protocol, sources)
+    if protocol.input.tile and "size" not in protocol.input.model_fields_set:
+        inputs = protocol.input.model_copy(update={"size": _own_size(protocol, sources)})
+        protocol = protocol.model_copy(update={"input": inputs})
+    height, width = protocol.input.sides
+    if protocol.input.tile or height != width:  # a backbone's own default, a square, would squeeze such images
+        backbones = {name: _at_the_input_size(entry, registry) for name, entry in protocol.backbones.items()}
+        protocol = protocol.model_copy(update={"backbones": backbones})
+    return _with_default_backbones(protocol, registry, given, models)
+
+
+def _at_the_input_size(entry: BackboneEntry, registry: Registry) -> BackboneEntry:
+    with suppress(InputError):  # reported when the backbone is built
+        if registry.load("backbones", entry.use).size:
+            return BackboneEntry.model_validate({"size": None, **dict(entry)})
+    return entry
+
+
+def _own_size(protocol: Protocol, sources: Sources) -> tuple[int, int]:
+    """Returns the height and width that all the images have, or their region."""
+    try:
+        items = _training_items(protocol, sources)
+        sizes = {_size_of(item, protocol.input): item for item in reversed(items)}
+        boxes = {framing.region_in(size, protocol.input): item for size, item in sizes.items()}
+    except (InputError, OSError, ValueError) as error:
+        raise InputError(f"input.size is left to the images, which cannot be read: {describe(error)}") from error
+    if len(boxes) > 1:
+        found = " and ".join(f"{item} is {box[2]}×{box[3]}" for box, item in list(boxes.items())[:2])
+        raise InputError(f"input.tile needs an input.size, since the images differ: {found}.")
+    left, top, right, bottom = next(iter(boxes))
+    if max(right - left, bottom - top) > LONGEST_SIDE:
+        raise InputError(
+            f"input.tile needs an input.size of at most {LONGEST_SIDE}: the images are {right - left}×{bottom - top}."
+        )
+    return bottom - top, right - left
+
+
+def _training_items(protocol: Protocol, sources: Sources) -> list[Any]:
+    """Returns a table's or folder's files, or else the first training image."""
+    if protocol.data.table:
+        return list(dict.fromkeys(find_labels(protocol.data.table, sources.data).files))
+    source = protocol.data.train or protocol.data.test
+    assert source
+    records = sources.find(source)
+    if not isinstance(records, Records):
+        raise InputError("they are not downloaded yet")
+    return list(records.items) if isinstance(records.items[0], Path) else [records.items[0]]
+
+
+def _size_of(item: Any, spec: Input) -> tuple[int, int]:
+    try:
+        return upright_size(item) if isinstance(item, Path) else preprocess.open_image(item, spec).size
+    except ValueError as error:
+        raise ValueError(f"{item if isinstance(item, Path) else 'the first'}: {error}") from error
+
+
+def _with_default_backbones(
+    protocol: Protocol, registry: Registry, given: Mapping[str, Detector], models: Collection[str]
+) -> Protocol:
+    """A detector that was made for one kind of backbone gets the protocol's of that kind, or else its own."""
+    backbones, entries = dict(protocol.backbones), []
+    users_own = {*protocol.backbones, *models}
+    for entry in protocol.detectors:
+        wanted = _default_backbone(entry, registry, given)
+        names_layers = "layers" in {*entry.params, *entry.sweep, *entry.tune}
+        names_backbone = entry.backbone or BACKBONE in entry.sweep
+        if wanted and not names_backbone and not (names_layers and users_own):
+            names = [name for name, backbone in backbones.items() if backbone.use == wanted["use"]]
+            if not names:
+                names = [wanted["use"] if wanted["use"] not in backbones else f"{wanted['use']} (default)"]
+                backbones[names[0]] = BackboneEntry(**wanted)
+            if len(names) == 1:
+                entry = entry.model_copy(update={"backbone": names})
+        entries.append(entry)
+    default = protocol.default_backbone
+    if len(users_own) == 1 and len(backbones) > len(protocol.backbones):
+        (default,) = users_own
+    return protocol.model_copy(update={"backbones": backbones, "detectors": entries, "default_backbone": default})
+
+
+def _default_backbone(entry: DetectorEntry, registry: Registry, given: Mapping[str, Detector]) -> dict[str, Any]:
+    with suppress(InputError):  # reported when the row is built
+        return dict((given.get(entry.use) or registry.load("detectors", entry.use)).default_backbone)
+    return {}

@@ -1,0 +1,67 @@
+"""What `export` would make of a finished row: the scores that would set its threshold, or why there would be none."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oodbench.data.assembly import LoadedData
+from oodbench.errors import InputError
+from oodbench.runs.executors.inline import LEFT_OUT, InlineExecutor
+from oodbench.runs.final import final_fold
+from oodbench.runs.final.final_fold import Demand
+from oodbench.runs.planning.plan import Cell, Plan, final_cell
+from oodbench.set_names import ID_SET
+from oodbench.stats.thresholds.conformal import least_samples
+
+
+def obstacle(executor: InlineExecutor, prepared: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
+    """Returns why `export` would refuse the row of a finished cell at the protocol's rate, or "" if it would not."""
+    plan = executor.plan
+    exposure = executor.exposure(cell, info)
+    row = cell.row
+    if row.entry.use.startswith("python:") or not set(row.backbones) <= set(plan.protocol.backbones):
+        return "it was built from Python objects, and a bundle holds no code."
+    if unstorable := info.get("unstorable"):
+        return f"its fit cannot be stored without a pickle: {unstorable}."
+    demand = Demand(least_samples(plan.protocol.false_alarm))
+    try:
+        if prepared.parts and final_fold.cross_validates(plan.protocol):
+            division, leaves_one_out = final_fold.divide_table(prepared.parts, row, exposure, demand)
+            final = final_fold.from_table(prepared.parts, division, leaves_one_out)
+        else:
+            final = final_fold.from_fixed_split(plan.folds[cell.fold], row, exposure, demand)
+        if final.refitted:
+            final_cell(row, cell.seed, final.fold, final.leaves_one_out, plan.protocol, executor.backbones)
+    except InputError as error:
+        return str(error)
+    planned = [final for final in plan.finals if final.row.name == row.name and executor.applies(final)]
+    if not all(executor.store.read_cell(final.key) for final in planned):
+        return "the fit that it would write has failed or has not been made. Run the protocol again."
+    return ""
+
+
+def plugin_file(plugin: Path, run: Path) -> dict[str, object]:
+    """Returns how a command in the run directory reaches a plugin, naming no folder that the user did not type.
+
+    `path` starts `up` folders above the run directory. `up` is None if the plugin lies elsewhere.
+    """
+    path = Path(plugin.name) if plugin.is_absolute() or ".." in plugin.parts else plugin
+    folders = [run.resolve(), *run.resolve().parents]
+    found = [up for up, folder in enumerate(folders) if (folder / path).resolve() == plugin.expanduser().resolve()]
+    return {"path": path.as_posix(), "up": found[0] if found else None}
+
+
+def scores_of_final(plan: Plan, cell: Cell, arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Returns the good and the really bad scores of a final cell, as rows of final_fit.parquet."""
+    fold = plan.fold_of(cell)
+    test = fold.tests[ID_SET]
+    table = pd.DataFrame({"is_ood": test.is_ood, "score": arrays[f"scores/{ID_SET}"], "group": test.samples.groups})
+    if plan.protocol.data.table and plan.protocol.data.table.made_up_defects:
+        table = table[~test.is_ood]
+    if len(arrays.get(LEFT_OUT, ())):
+        left_out = pd.DataFrame({"is_ood": False, "score": arrays[LEFT_OUT], "group": fold.train.groups})
+        table = pd.concat([table, left_out])
+    return table.assign(detector=cell.row.name, seed=cell.seed)

@@ -1,0 +1,1 @@
+"""Lists the cells of a run, and decides which of them must be computed."""

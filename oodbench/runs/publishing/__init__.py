@@ -1,0 +1,1 @@
+"""Turns finished cells into the tables and the record of a run directory."""

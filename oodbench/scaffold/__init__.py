@@ -1,0 +1,1 @@
+"""`oodbench new-plugin`: the package that a plugin starts from."""

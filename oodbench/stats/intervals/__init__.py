@@ -1,0 +1,1 @@
+"""Sampling errors, intervals and tests."""

@@ -1,0 +1,1 @@
+"""Thresholds from held-out scores, and the mistakes to expect from them."""

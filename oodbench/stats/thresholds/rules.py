@@ -1,0 +1,167 @@
+"""The rule that turns held-out scores into a threshold, and the mistakes to expect from it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oodbench.errors import InputError
+from oodbench.stats.thresholds.conformal import (
+    Rate,
+    conformal_threshold,
+    least_samples,
+    part_weights,
+    recall_threshold,
+    supported_rate,
+    youden_threshold,
+)
+
+
+@dataclass(frozen=True)
+class PartScores:
+    """The scores of some samples, and the part that each belongs to."""
+
+    scores: np.ndarray
+    groups: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def parts(self) -> int:
+        return len(np.unique(self.groups))
+
+    def with_rejected(self, groups: np.ndarray) -> "PartScores":
+        """Adds samples of these parts that are rejected at any threshold, as those are that a locator misses."""
+        scores = np.concatenate([self.scores, np.full(len(groups), np.inf)])
+        return PartScores(scores, np.concatenate([self.groups, groups]))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a threshold is set for."""
+
+    name: str  # false_alarm, recall or youden
+    target: float | None
+    per: str = "image"  # or part: what the target is a share of
+    review: float | None = None  # the share of the good that a band below the threshold may hold
+
+    @classmethod
+    def of(
+        cls,
+        false_alarm: float | None,
+        recall: float | None,
+        youden: bool,
+        default: float,
+        per: str = "image",
+        review: float | None = None,
+    ) -> "Rule":
+        if review is not None and not 0 < review < 1:
+            raise InputError(f"--review is a fraction between 0 and 1, not {review:g}.")
+        if per not in ("image", "part"):
+            raise InputError(f"--per is image or part, not '{per}'.")
+        if (false_alarm is not None) + (recall is not None) + youden > 1:
+            raise InputError("Give only one of --false-alarm, --recall and --youden.")
+        if youden:
+            return cls("youden", None, per, review)
+        name, target = ("false_alarm", false_alarm) if recall is None else ("recall", recall)
+        if target is not None and not 0 < target < 1:
+            raise InputError(f"--{name.replace('_', '-')} is a fraction between 0 and 1, not {target:g}.")
+        return cls(name, default if target is None else target, per, review)
+
+    @property
+    def least_good(self) -> int:
+        """The number of good parts that it needs."""
+        return least_samples(self.target) if self.name == "false_alarm" and self.target else 2
+
+    def supported_by(self, good: PartScores) -> "Rule":
+        """Returns the rule with its false-alarm rate raised, if these samples are too few for it."""
+        if self.name != "false_alarm" or self.target is None or not len(good):
+            return self
+        return dataclasses.replace(self, target=supported_rate(good.parts, self.target))
+
+    def apply(self, good: PartScores, bad: PartScores) -> dict[str, Any]:
+        """Returns the manifest's `threshold`."""
+        if self.name != "false_alarm" and not (len(bad) and len(good)):
+            raise InputError(f"--{self.name} needs held-out good and bad samples, and this run has none of one kind.")
+        value = self._threshold(by_part(good), by_part(bad)) if self.per == "part" else self._threshold(good, bad)
+        rates = self.mistakes(value, good, bad)
+        if self.review:
+            rates["review"] = self._band(value, self.review, good, bad)
+        return {"value": value, "rule": self.name, "target": self.target, "per": self.per, **rates}
+
+    def mistakes(self, threshold: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
+        """Returns the rates to expect from a threshold that this rule has set on these scores."""
+        promised = {"false_alarm": "false_alarm", "recall": "miss"}.get(self.name)
+        return mistakes(threshold, good, bad, promised, tuned=self.name == "youden")
+
+    def _band(self, threshold: float, share: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
+        """Returns the manifest's `review`. The band reaches down by as many good samples as make up `share`."""
+        if self.per == "part":
+            good, bad = by_part(good), by_part(bad)
+        passed = np.sort(good.scores[good.scores <= threshold])
+        count = int(round(share * (len(good) + 1), 9))
+        if count < 1:
+            raise InputError(
+                f"{len(good)} held-out good samples cannot set a band for --review {share:g}: "
+                f"{least_samples(share)} is the least that can support it."
+            )
+        if count >= len(passed):
+            raise InputError(f"--review {share:g} would leave no part to be called good. Lower it.")
+        lower = float(passed[-1 - count])
+
+        def inside(held: PartScores) -> dict[str, Any] | None:
+            return rate_of((held.scores > lower) & (held.scores <= threshold), held.groups)
+
+        below = rate_of(bad.scores <= lower, bad.groups)
+        return {"value": lower, "target": share, "good": inside(good), "bad": inside(bad), "passed": below}
+
+    def _threshold(self, good: PartScores, bad: PartScores) -> float:
+        if self.target is None:
+            return youden_threshold(good.scores, bad.scores)
+        if self.name == "recall":
+            return recall_threshold(bad.scores, self.target, bad.groups)
+        return conformal_threshold(good.scores, self.target, good.groups)
+
+
+def by_part(held: PartScores) -> PartScores:
+    """Returns each part's highest score, since a part is rejected if any of its images is."""
+    parts, membership = np.unique(held.groups, return_inverse=True)
+    highest = np.full(len(parts), -np.inf)
+    np.maximum.at(highest, membership, held.scores)
+    return PartScores(highest.astype(held.scores.dtype), parts)
+
+
+def mistakes(
+    threshold: float, good: PartScores, bad: PartScores, promised: str | None = None, tuned: bool = False
+) -> dict[str, Any]:
+    """Returns the false-alarm and miss rates of images, and under `per_part` those of whole parts.
+
+    The `promised` rate is the one whose own samples set the threshold, and follows from its rank among them.
+    """
+    per_part = _rates(threshold, by_part(good), by_part(bad), promised, tuned)
+    return _rates(threshold, good, bad, promised, tuned) | {"per_part": per_part}
+
+
+def _rates(threshold: float, good: PartScores, bad: PartScores, promised: str | None, tuned: bool) -> dict[str, Any]:
+    return {
+        "false_alarm": rate_of(good.scores > threshold, good.groups, promised == "false_alarm", tuned),
+        "miss": rate_of(bad.scores <= threshold, bad.groups, promised == "miss", tuned),
+    }
+
+
+def rate_of(
+    events: np.ndarray, groups: np.ndarray, promised: bool = False, tuned: bool = False
+) -> dict[str, Any] | None:
+    """Returns the share of true values as a `RateRecord` holds it, or None if there are no samples."""
+    if not len(events):
+        return None
+    rate = Rate.of(events, groups)
+    if promised:  # the threshold is one of these scores, and a new part is as likely as any of them to lie beyond it
+        value = float(part_weights(groups)[events].sum() + 1) / (rate.parts + 1)
+        low, high = rate.two_sided()
+    else:
+        value = rate.value
+        low, high = rate.interval(tuned)
+    return {"value": value, "low": low, "high": high, **vars(rate)}

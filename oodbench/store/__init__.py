@@ -1,1 +1,0 @@
-"""Keys, atomic files, the cache and the run directory."""

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torchvision import transforms
+
+from oodbench.data.images import preprocess
+from oodbench.data.images.preprocess import prepare
+from oodbench.data.sources import files
+from oodbench.errors import InputError
+from oodbench.protocol.schema import Input
+
+GREY = np.random.default_rng(0).integers(0, 256, (16, 16), dtype=np.uint8)
+
+
+def test_folders_skip_what_is_no_image(tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    for name in ("a.JPG", "b.png", "c.TIFF"):
+        Image.fromarray(GREY).save(folder / name)
+    for name in ("Thumbs.db", "._a.JPG"):
+        (folder / name).write_bytes(b"junk")
+    records = files.read_folder(folder)
+    assert (records.ids, records.skipped) == (["a.JPG", "b.png", "c.TIFF"], ["._a.JPG", "Thumbs.db"])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_one_picture_in_every_mode(tmp_path, channels):
+    grey = Image.fromarray(GREY)
+    deep = Image.fromarray(GREY.astype(np.uint16) * 257)
+    forms = {"l.png": grey, "i.png": deep, "i.tiff": deep, "p.png": grey.convert("P"), "a.png": grey.convert("RGBA")}
+    for name, image in forms.items():
+        image.save(tmp_path / name)
+    for item in [*(tmp_path / name for name in forms), GREY, GREY / 255, GREY[None], GREY.astype(int)]:
+        assert (prepare(item, Input(size=16, channels=channels)) == GREY).all()
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(GREY).save(tmp_path / "tagged.jpg", exif=exif)
+    stored = np.asarray(Image.open(tmp_path / "tagged.jpg"))
+    assert (prepare(tmp_path / "tagged.jpg", Input(size=16, channels=1))[0] == np.rot90(stored, -1)).all()
+
+
+@given(st.integers(5, 70), st.integers(5, 70), st.integers(4, 33))
+def test_resizing_is_torchvisions(height, width, size):
+    image = Image.fromarray(np.random.default_rng(height).integers(0, 256, (height, width, 3), dtype=np.uint8))
+    theirs = transforms.Compose([transforms.Resize(size), transforms.CenterCrop(size), transforms.PILToTensor()])
+    assert (prepare(image, Input(size=size)) == theirs(image).numpy()).all()
+
+
+def test_limits(tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="must lie in 0 to 1"):
+        prepare(GREY.astype(float), Input())
+    Image.fromarray(GREY).save(tmp_path / "big.png")
+    monkeypatch.setattr(preprocess, "MAX_PIXELS", 255)
+    with pytest.raises(ValueError, match="above the limit"):
+        prepare(tmp_path / "big.png", Input())
+
+
+def test_image_tables(tmp_path):
+    (tmp_path / "img").mkdir()
+    for name in "ab":
+        Image.fromarray(GREY).save(tmp_path / "img" / f"{name}.png")
+    table = tmp_path / "t.csv"
+    table.write_text("Line 4\nFile;Label\nimg\\a.png;OK\n\nimg/b.png;ok \n", "utf-8-sig")
+    records = files.read_image_table(table, tmp_path)
+    assert (records.ids, records.classes) == (["img/a.png", "img/b.png"], ["ok"])
+    table.write_text("file\nimg/a.png\nimg/c.png\n")
+    with pytest.raises(InputError, match="row 3: there is no file"):
+        files.read_image_table(table, tmp_path)

@@ -1,0 +1,108 @@
+"""Samples are decoded once each, shard by shard, at any height and width."""
+
+import pickle
+import shutil
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torchvision.transforms import v2
+
+import oodbench
+from oodbench.data import decoding, pixels
+from oodbench.data.images import preprocess
+from oodbench.data.sources import files
+from oodbench.protocol.schema import Input, Source
+from tests.conftest import scores_of
+
+SPEC = Input(size=(96, 128))
+
+
+def write_images(numbers, folder="images", shape=(96, 128, 3)):
+    Path(folder).mkdir(exist_ok=True)
+    images = [np.random.default_rng(number).integers(0, 256, shape, dtype=np.uint8) for number in numbers]
+    for number, image in zip(numbers, images, strict=True):
+        Image.fromarray(image).save(f"{folder}/{number:04}.bmp")
+    return np.array(images).transpose(0, 3, 1, 2)
+
+
+def load(folder="images"):
+    return decoding.load(files.read_folder(Path(folder)), Source(path=folder), SPEC, 0)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the files that have been decoded. A shard holds five images."""
+    names, prepare = [], preprocess.prepare
+    monkeypatch.setattr(pixels, "SHARD_BYTES", 5 * 3 * 96 * 128)
+    monkeypatch.setattr(preprocess, "prepare", lambda item, spec: names.append(item.name) or prepare(item, spec))
+    return names
+
+
+def test_a_new_image_is_the_only_one_decoded(decoded):
+    expected = write_images(range(1, 24))
+    assert (load().read() == expected).all()
+    assert len(list(Path("cache/samples").rglob("*.npy"))) == 5
+    decoded.clear()
+    expected = np.concatenate([write_images([0]), expected])
+    order = np.random.default_rng(0).permutation(24)
+    assert (load()[order].read() == expected[order]).all()
+    assert decoded == ["0000.bmp"]
+
+
+def test_a_set_too_large_to_keep_is_decoded_when_read(decoded, monkeypatch):
+    expected = write_images(range(12))
+    kept = load()
+    shutil.rmtree("cache")
+    monkeypatch.setattr(pixels, "KEPT_BYTES", 1000)
+    load()
+    assert sum(file.stat().st_size for file in Path("cache/samples").rglob("*.npy")) < 2000
+    decoded.clear()
+    samples = pickle.loads(pickle.dumps(load()))
+    assert (decoded, samples.hashes.tolist()) == ([], kept.hashes.tolist())
+    batches = [samples.next_batch(slice(start, start + 4)).read() for start in (0, 4, 8)]
+    assert (np.concatenate(batches) == expected).all()
+    assert len(decoded) == 12
+    shutil.copy("images/0000.bmp", "images/0003.bmp")
+    with pytest.raises(oodbench.InputError, match="0003.bmp has changed"):
+        samples.read()
+
+
+def test_memory_does_not_grow_with_the_images(decoded):
+    peaks = []
+    for count in (20, 200):
+        write_images(range(count), folder := f"images{count}")
+        tracemalloc.start()
+        load(folder)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 0.15 * 180 * 3 * 96 * 128
+
+
+@given(st.integers(8, 40), st.integers(8, 40), st.integers(4, 24), st.integers(4, 24))
+def test_any_height_and_width(rows, columns, height, width):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (rows, columns, 3), dtype=np.uint8))
+    stretched = preprocess.prepare(image, Input(size=(height, width), resize="stretch"))
+    assert (stretched == v2.PILToTensor()(v2.Resize((height, width))(image)).numpy()).all()
+    assert preprocess.prepare(image, Input(size=(height, width))).shape == (3, height, width)
+    cropped = preprocess.prepare(image, Input(size=(min(height, rows), columns)))
+    assert (cropped == v2.PILToTensor()(v2.CenterCrop((min(height, rows), columns))(image)).numpy()).all()
+
+
+def test_a_wide_input_from_run_to_verdict(run, toy):
+    toy["input"]["size"], toy["detectors"] = [8, 16], ["knn"]
+    result = run()
+    oodbench.export("out", "knn", "b.ood", quiet=True)
+    verdicts = list(oodbench.load("b.ood").stream(np.load("odd.npz")["images"]))
+    assert verdicts[0].pixels.shape == (1, 8, 16)
+    assert [verdict.score for verdict in verdicts] == pytest.approx(scores_of(result, "knn", "odd"), abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [[8], [8, 8, 3], [8, 0], "wide"])
+def test_a_size_that_is_none(run, size):
+    with pytest.raises(oodbench.InputError, match="input.size: expected"):
+        run("knn", overrides={"input.size": size})

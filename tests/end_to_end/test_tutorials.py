@@ -1,0 +1,119 @@
+"""Every command of the tutorials, on small generated data."""
+
+import io
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+import oodbench
+from oodbench_backbones.resnets import CifarResNet
+from tests.end_to_end.test_docs import blocks
+from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
+
+
+def with_a_tiny_backbone(protocol):
+    """Keeps what `init` chose, but for the pretrained backbones, which would need a download."""
+    detectors = "[{use: patch_neighbours, backbone: net, params: {layers: [layer1], bank: 1000}}]"
+    kept = protocol.read_text().partition("backbones:")[0]
+    protocol.write_text(f"{kept}backbones: {{net: {{use: frozen}}}}\ndetectors: {detectors}\n")
+
+
+def through_the_server(serve, curl):
+    """Returns the answer to the curl command, with both commands moved to a free port."""
+    command = [sys.executable, "-m", *serve[:-1], "0", *PLUGIN_OPTION]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+/score", server.stdout.readline())[0]
+            assert curl[-1] == f"http://127.0.0.1:{serve[-1]}/score"
+            return json.loads(subprocess.check_output([*curl[:-1], "--noproxy", "*", "--silent", address]))
+        finally:
+            server.terminate()
+
+
+def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
+    Path("plates.py").write_text(PLUGIN)
+    save_plates("parts/good", range(130))
+    save_plates("parts/bad", range(200, 210), SPOT)
+    save_plates("next-week/good", range(300, 310))
+    save_plates("false-alarms", [400], (4, 40, 30, 60))
+    for folder in ("tomorrow", "incoming", "next-week/bad"):
+        save_plates(folder, [500, 501], SPOT)
+    plate(502, SPOT).save("part.png")
+    monkeypatch.setattr("oodbench.line.station.watching.SETTLE", 0)
+    monkeypatch.setattr("watchfiles.watch", lambda *_, **__: [set()])  # one look, in place of Ctrl-C
+    commands = [shlex.split(line) for block in blocks("verdicts.md", "sh") for line in block.splitlines()]
+    for command, following in zip(commands, [*commands[1:], None], strict=True):
+        if command[1] == "init":
+            assert cli(*command[1:])[0] == 0
+            with_a_tiny_backbone(Path("parts.yaml"))
+        elif command[1] == "serve":
+            assert not shutil.which("curl") or through_the_server(command, following)["verdict"] == "bad"
+        elif command[0] == "oodbench":
+            inline = ["--executor", "inline", "--set", "data.folds=2"] if command[1] == "run" else []
+            status, _, error = cli(*command[1:], *PLUGIN_OPTION, *inline)
+            assert status == 0, error
+    assert [pd.read_csv(name)["verdict"].tolist() for name in ("scores.csv", "line.csv")] == [["bad", "bad"]] * 2
+    for name, verdict in (("parts.ood", "bad"), ("parts-2.ood", "good")):
+        assert oodbench.load(name, plugins=["plates.py"]).score("false-alarms")["verdict"].tolist() == [verdict]
+    exec(blocks("verdicts.md", "python")[0], {})
+    assert capsys.readouterr().out == "reject\n"
+    exec(blocks("bundles.md", "python")[0].replace('.ood")', '.ood", plugins=["plates.py"])'), scope := {})
+    assert len(scope["table"]) == 2
+
+
+def install(package, monkeypatch):
+    """In place of pip, puts the package on the path with the entry point that its pyproject.toml declares."""
+    project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
+    (info := package / "src" / "package-0.1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {project['name']}")
+    ((name, module),) = project["entry-points"]["oodbench"].items()
+    (info / "entry_points.txt").write_text(f"[oodbench]\n{name} = {module}")
+    monkeypatch.syspath_prepend(info.parent.resolve())
+
+
+def save_small_cifar(folder):
+    """Noise in the place of the sets that `cifar10_ood` cannot do without."""
+    random = np.random.default_rng(0)
+    sets = {"cifar10/train": (250, 10), "cifar10/test": (30, 10), "cifar100/test": (30, 100), "svhn/test": (30, 10)}
+    for name, (count, classes) in sets.items():
+        images = []
+        for pixels in random.integers(0, 256, (count, 32, 32, 3), dtype=np.uint8):
+            Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+            images.append({"bytes": file.getvalue()})
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        table = pd.DataFrame({"image": images, "label": np.arange(count) % classes})
+        table.to_parquet(folder / f"{name}-00000-of-00001.parquet")
+
+
+@pytest.mark.figures
+def test_from_a_checkpoint_to_a_papers_table(cli, monkeypatch):
+    save_small_cifar(Path("data"))
+    Path("checkpoints").mkdir()
+    for seed in range(3):
+        torch.manual_seed(seed)
+        torch.save(CifarResNet().build((3, 32, 32), 10).state_dict(), f"checkpoints/seed{seed}.pth")
+    Path("paper.yaml").write_text(blocks("paper.md", "yaml")[0])
+    for command in (shlex.split(line) for block in blocks("paper.md", "sh") for line in block.splitlines()):
+        if command[0] == "pip":
+            install(Path(command[-1]), monkeypatch)
+            Path("my_idea/src/oodbench_my_idea/detector.py").write_text(blocks("paper.md", "python")[0])
+        else:
+            inline = ["--executor", "inline"] if command[1] == "run" else []
+            status, _, error = cli(*command[1:], *inline)
+            assert status == 0, error
+    scores = oodbench.load_run("runs/paper").scores
+    assert scores[scores["detector"] == "my_idea[power=1]"].groupby("seed")["score"].mean().nunique() == 3
+    assert re.search(r"my\\_idea.*\\pm", Path("table.tex").read_text())
+    for included in re.findall(r"\\(?:input|includegraphics){(.+)}", blocks("paper.md", "latex")[0]):
+        assert Path(included).stat().st_size > 500

@@ -1,0 +1,93 @@
+"""The export commands on report.html: each works, and its card says what the page said."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oodbench
+from false_alarms import PLUGINS, Factory, fixed_roles
+from tests.report.page.test_in_browser import browser, numbers, visit  # noqa: F401
+
+
+@pytest.fixture
+def factory():
+    shutil.copy(PLUGINS[0], "mine.py")
+    return Factory(np.random.default_rng(1))
+
+
+def run(data, *detectors):
+    protocol = {"version": 1, "input": {"size": 8, "channels": 1}, "data": data, "detectors": list(detectors)}
+    return oodbench.run(protocol, plugins=["mine.py"], out="runs/a", quiet=True, device="cpu")
+
+
+def exported(page, box, cli, monkeypatch):
+    """Runs the command in a box of the page, as it says: in the run's directory. Returns the bundle's manifest."""
+    with monkeypatch.context() as patch:
+        patch.chdir("runs/a")
+        status, _, error = cli(*shlex.split(page.inner_text(box))[1:])
+    assert status == 0, error
+    return oodbench.load("runs/a/model.ood", plugins=["mine.py"]).manifest
+
+
+def assert_as_promised(page, box, cli, monkeypatch):
+    manifest = exported(page, box, cli, monkeypatch)
+    said = page.inner_text(f"{box}-gives")
+    threshold = manifest["threshold"]
+    miss = (manifest["tested"] or threshold)["miss"]
+    assert numbers(said)[0] == pytest.approx(threshold["value"], rel=1e-5)
+    assert re.search(r"False alarms: ([\d.]+)%", said)[1] == f"{100 * threshold['false_alarm']['value']:.2f}"
+    assert re.search(r"Misses: ([\d.]+)%", said)[1] == f"{100 * miss['value']:.2f}"
+    return manifest
+
+
+@pytest.mark.parametrize("design", ["fixed split", "cross-validation", "views", "leave-one-out"])
+def test_the_commands_give_what_the_page_says(design, factory, visit, cli, monkeypatch):  # noqa: F811
+    data = {
+        "fixed split": lambda: fixed_roles({"images": factory.parts(300)}, {"images": factory.parts(90)}, factory),
+        "cross-validation": lambda: factory.table(good=60),
+        "views": lambda: factory.table(good=45, views=3),
+        "leave-one-out": lambda: factory.table(good=10) | {"leave_one_out": True, "holdout": 0},
+    }[design]()
+    page = visit(run(data, "greedy" if design == "cross-validation" else "nearest").out / "report.html")
+    manifest = assert_as_promised(page, "#export-false-alarm", cli, monkeypatch)
+    assert manifest["threshold"]["target"] == (0.1 if design == "leave-one-out" else 0.05)
+    if design == "fixed split":
+        assert float(page.inner_text("#threshold-value")) == pytest.approx(manifest["threshold"]["value"], rel=1e-4)
+        assert numbers(page.inner_text("#false-alarms .count"))[0] == manifest["tested"]["false_alarm"]["events"]
+        assert page.is_hidden("#export-recall")
+    else:
+        assert_as_promised(page, "#export-recall", cli, monkeypatch)
+    for key in ("End", "Home"):
+        page.press("#slider", key)
+        target = assert_as_promised(page, "#export-false-alarm", cli, monkeypatch)["threshold"]["target"]
+    assert target >= 0.4
+
+
+def test_the_printed_threshold_gives_the_printed_counts(factory, visit):  # noqa: F811
+    result = run(fixed_roles({"images": factory.parts(300)}, {"images": factory.parts(90)}, factory), "nearest")
+    page = visit(result.out / "report.html")
+    is_ood, scores = result.scores["is_ood"], result.scores["score"]
+    page.press("#slider", "Home")
+    for _ in range(25):
+        is_flagged = scores > float(page.inner_text("#threshold-value"))
+        assert numbers(page.inner_text("#false-alarms .count"))[0] == (is_flagged & ~is_ood).sum()
+        assert numbers(page.inner_text("#misses .count"))[0] == (~is_flagged & is_ood).sum()
+        page.press("#slider", "ArrowRight")
+
+
+def test_no_figures_where_export_fits_again_and_no_command_where_it_refuses(factory, visit, cli, monkeypatch):  # noqa: F811
+    page = visit(run(factory.table(good=12), "nearest").out / "report.html")
+    assert page.inner_text("#export-false-alarm-gives") == ""
+    assert exported(page, "#export-false-alarm", cli, monkeypatch)["threshold"]["leave_one_out"]
+    Path("runs/a/model.ood").unlink()
+    data = fixed_roles({}, {"images": factory.parts(30)}, factory)
+    del data["train"]
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("data.train.map(flat).sum(0)", "torch.zeros(64)"))
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("= len(data.train)", "= 1"))
+    page = visit(run(data, "centre").out / "report.html")
+    assert page.is_hidden("#commands")
+    assert "Give data.validation" in page.inner_text("#about-export")

@@ -57,7 +57,7 @@ class Broken(oodbench.Detector):
 @pytest.mark.parametrize(
     ("fault", "name", "advice"),
     [
-        ("raises", "fits", "ZeroDivisionError: oh in fit (test_check.py"),
+        ("raises", "fits", "ZeroDivisionError: oh in fit (test_checks.py"),
         ("nan", "finite scores", "NaN"),
         ("shape", "finite scores", "shape (len(batch),)"),
         ("random", "repeats", "batch.normal"),

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from oodbench.data.samples import Samples
 from oodbench.stats.thresholds.rules import PartScores
 
@@ -12,3 +14,8 @@ class CalibrationScores(PartScores):
     """The scores of held-out samples, with the samples themselves."""
 
     sets: Sequence[Samples] = ()  # that the first scores belong to; any further ones come from leaving one out
+
+
+def median_and_peak(maps: np.ndarray) -> np.ndarray:
+    """Returns a row for each of N×H×W heat maps."""
+    return np.quantile(maps, [0.5, 1], axis=(1, 2)).T

@@ -74,8 +74,3 @@ def heat_range(medians_and_peaks: Sequence[np.ndarray]) -> list[float] | None:
         return None
     medians, peaks = np.concatenate(medians_and_peaks).T
     return [float(np.median(medians)), float(np.quantile(peaks, 0.95))]
-
-
-def median_and_peak(maps: np.ndarray) -> np.ndarray:
-    """Returns a row for each of N×H×W heat maps."""
-    return np.quantile(maps, [0.5, 1], axis=(1, 2)).T

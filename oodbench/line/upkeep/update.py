@@ -13,7 +13,7 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.data.decoding import in_memory
-from oodbench.data.folds.calibration_scores import CalibrationScores
+from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
 from oodbench.data.folds.splits import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import FitTask, Fitted
@@ -213,7 +213,7 @@ def _extended(old: Bundle, good: Samples, bad: Samples) -> Fitted:
 def _scored(fitted: Fitted, samples: Samples) -> tuple[CalibrationScores, list[float] | None]:
     """Returns the scores of held-out samples, and the range of their heat maps."""
     scored = fitted.score(samples, "held out")
-    heat = calibration.heat_range([calibration.median_and_peak(maps) for maps in scored.maps])
+    heat = calibration.heat_range([median_and_peak(maps) for maps in scored.maps])
     return CalibrationScores(scored.scores, samples.groups, [samples]), heat
 
 

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from oodbench.data.assembly import LoadedData
-from oodbench.data.folds.calibration_scores import CalibrationScores
+from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
 from oodbench.data.folds.splits import ROLES, Fold
 from oodbench.data.parts.samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
-from oodbench.line.bundle.calibration import median_and_peak
 from oodbench.run_directory.records import CellRecord
 from oodbench.runs.cells import leave_one_out
 from oodbench.runs.cells.fit_cache import FitCache

@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -20,6 +20,10 @@ from oodbench.cli.options import (
     listed,
 )
 from oodbench.errors import InputError
+from oodbench.files.outputs import OutputType, check_output
+
+# Even a protocol that `init` wrote may have been edited since, so no file counts as its own.
+_NOTHING = OutputType("to be replaced without --force", is_ours=lambda _: False)
 
 
 def init(
@@ -40,18 +44,37 @@ def init(
     page: Annotated[int | None, Option(help="The page to read, if the files have several.")] = None,
 ) -> None:
     """Look at your images and write a protocol that compares detectors on them."""
-    from oodbench.draft.api import init as draft
+    from oodbench.draft import api
+    from oodbench.draft.options import LabelOptions
 
-    name = path.resolve().parent.name if path.stem.lower() in ("labels", "metadata") else path.resolve().stem
-    out = out or Path(re.sub(r"[^\w-]+", "_", name or "parts") + ".yaml")
-    if out.exists() and not force:
-        raise InputError(f"{out} exists. Choose another --out, or replace it with --force.")
+    out = out or _default_out(path)
+    if not force:
+        check_output(out, replaces=_NOTHING)
+    options = LabelOptions(
+        good=listed(good),
+        bad=listed(bad),
+        unlabelled=listed(unlabelled),
+        file_column=file_column,
+        label_column=label_column,
+        group_column=group_column,
+        group_pattern=group_pattern,
+        encoding=encoding,
+        header=not no_header,
+    )
+    api.init(path, out, options, {"bands": _band_numbers(bands), "page": page}, minutes, say=print)
+    print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
+
+
+def _default_out(path: Path) -> Path:
+    """Names the protocol after the folder or table; or after a table's folder, if it is just called labels."""
+    from oodbench.data.labels.words import LABEL_TABLES
+
+    name = path.resolve().parent.name if path.stem.lower() in LABEL_TABLES else path.resolve().stem
+    name = re.sub(r"[^\w-]+", "_", name or "parts")
+    return Path(f"{name}.yaml")
+
+
+def _band_numbers(bands: str) -> list[int] | None:
     if not all(band.isdecimal() for band in listed(bands)):
         raise InputError(f"--bands takes numbers, such as 1,2,3, not '{bands}'.")
-    reading = {"bands": [int(band) for band in listed(bands)] or None, "page": page}
-    columns = {"file": file_column, "label": label_column, "group": group_column}
-    of_tables = {"encoding": encoding, "header": not no_header}
-    options: dict[str, Any] = {"minutes": minutes, "unlabelled": listed(unlabelled), "reading": reading, **of_tables}
-    for line in draft(path, out, listed(good), listed(bad), columns, group_pattern, **options):
-        print(line)
-    print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
+    return [int(band) for band in listed(bands)] or None

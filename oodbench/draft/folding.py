@@ -1,36 +1,82 @@
-"""Chooses the folds and the holdout, so that every row of a run gets a threshold in every fold."""
+"""Chooses the folds and the holdout so that every detector gets a threshold, and says what few parts can tell."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from oodbench.data.folds import crossvalidation
+from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.folds.splits import is_held_out
 from oodbench.data.parts.samples import Parts
 from oodbench.protocol.schema import Data
 from oodbench.runs.final.threshold_samples import FEWEST_TO_STOP_ON
-from oodbench.stats.thresholds.conformal import least_samples
+from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 
-FOLDS = 5
-HOLDOUTS = [percent / 100 for percent in range(15, 51)]  # the first that holds enough good parts is used
+FALSE_ALARM = 0.05  # the rate that a drafted protocol asks for
+MOST_FOLDS = 5
+HOLDOUTS = [percent / 100 for percent in range(15, 51)]
+LEAST_BAD_PARTS = 2  # to test on real defects: there are at least two folds, and each needs one
+FEW_BAD_PARTS = 30  # below this, a perfect result still allows a miss rate of 10%
+SIGNIFICANCE = 0.05  # of that bound on the miss rate
 
 
-def choose(parts: Parts, false_alarm: float) -> Data:
-    """Returns the smallest holdout that has enough good parts in every fold, or else leave-one-out."""
-    groups = parts.whole.groups
-    good = len(np.unique(groups[~parts.labels.is_bad]))
-    bad = len(np.unique(groups[parts.labels.is_bad]))
-    folds = max(2, min(FOLDS, good // 2, bad // 2 if bad >= 2 else FOLDS))
-    data = Data(table=parts.spec, folds=folds, holdout=0, keep_folds=True)
-    training_sides = [division.kept for division in crossvalidation.divide(parts, data)]
+def choose(parts: Parts) -> Data:
+    """Returns the `data` with the smallest holdout that has enough good parts in every fold, or else leave-one-out."""
+    data = Data(table=parts.spec, folds=_fold_count(parts), holdout=0, keep_folds=True)
+    training_sides = [fold.kept for fold in crossvalidation.divide(parts, data)]
+    needed = least_samples(FALSE_ALARM) + FEWEST_TO_STOP_ON
     for share in HOLDOUTS:
         holdouts = [rows[is_held_out(parts.whole[rows], share, data.seed)] for rows in training_sides]
-        if good_parts(parts, holdouts) >= least_samples(false_alarm) + FEWEST_TO_STOP_ON:
+        if _fewest_good_parts(parts, holdouts) >= needed:
             return data.model_copy(update={"holdout": share})
     return data.model_copy(update={"leave_one_out": True})
 
 
-def good_parts(parts: Parts, sides: Iterable[np.ndarray]) -> int:
-    """Returns the number of parts with a good row, in that of these sets of rows which has fewest."""
-    is_bad = parts.labels.is_bad
-    return min(len(np.unique(parts.whole.groups[rows[~is_bad[rows]]])) for rows in sides)
+def advice(parts: Parts, data: Data, folds: Sequence[FoldIndices]) -> Iterator[str]:
+    """Yields what cannot be learnt from so few bad parts, or so few good ones."""
+    bad = count_bad_parts(parts)
+    if bad < LEAST_BAD_PARTS:
+        yield (
+            f"With fewer than {LEAST_BAD_PARTS} bad parts, detectors are compared on made-up defects. "
+            "The miss rate stays unknown."
+        )
+    elif bad < FEW_BAD_PARTS:
+        most_misses = 1 - SIGNIFICANCE ** (1 / bad)
+        yield (
+            f"Warning: {bad} bad parts can tell little. A detector that catches them all may still miss up to "
+            f"{most_misses:.0%} of such defects, and each part moves AUROC by up to {100 / bad:.0f} points, so only "
+            "large differences between detectors will show."
+        )
+    if data.leave_one_out:
+        good = _fewest_good_parts(parts, [fold.kept for fold in folds])
+        line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
+        rate = supported_rate(good, FALSE_ALARM)
+        if rate > FALSE_ALARM:
+            line += (
+                f" They support {rate:.0%} false alarms at best; {FALSE_ALARM:.0%} needs {least_samples(FALSE_ALARM)}."
+            )
+        yield f"Warning: {line}"
+
+
+def count_bad_parts(parts: Parts) -> int:
+    """Returns the number of parts that have a bad row."""
+    return _count_parts(parts, parts.labels.is_bad)
+
+
+def _fold_count(parts: Parts) -> int:
+    """Returns as many folds as can each test two good parts and, if real defects are tested, two bad ones."""
+    count = min(MOST_FOLDS, _count_parts(parts, ~parts.labels.is_bad) // 2)
+    bad = count_bad_parts(parts)
+    if bad >= LEAST_BAD_PARTS:
+        count = min(count, bad // 2)
+    return max(count, 2)
+
+
+def _fewest_good_parts(parts: Parts, sets_of_rows: Iterable[np.ndarray]) -> int:
+    """Returns the number of parts with a good row, in the set that has fewest."""
+    is_good = ~parts.labels.is_bad
+    return min(_count_parts(parts, rows[is_good[rows]]) for rows in sets_of_rows)
+
+
+def _count_parts(parts: Parts, rows: np.ndarray) -> int:
+    return len(np.unique(parts.whole.groups[rows]))

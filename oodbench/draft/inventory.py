@@ -1,4 +1,4 @@
-"""Says what became of every file."""
+"""Tells the user what became of every file and column."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,55 +8,84 @@ from typing import Any
 import numpy as np
 
 from oodbench.data.labels.rows import Labels
+from oodbench.data.labels.words import LOOSE
 from oodbench.data.sources.files import find_images, readable
 from oodbench.data.sources.tables import normalise
 
 
 def lines(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
-    """`keys` are those of the drafted `data.table`."""
-    is_table = labels.table.path.is_file()
-    found = f"the layout of {labels.layout}" if labels.layout else "a folder of images"
-    yield f"Found {'a label table' if is_table else found}: {readable(keys['path'])}"
+    """Yields the lines that `init` prints first. `keys` are those of the drafted `data.table`."""
+    yield f"Found {_what_it_is(labels)}: {readable(keys['path'])}"
+    yield from _files(labels, keys)
+    yield from _columns(labels, keys)
+
+
+def _what_it_is(labels: Labels) -> str:
+    if labels.table.path.is_file():
+        return "a label table"
+    return f"the layout of {labels.layout}" if labels.layout else "a folder of images"
+
+
+def _files(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
+    """Counts every file as good, bad, a mask, unlabelled or skipped."""
     for side, rows in (("good", ~labels.is_bad), ("bad", labels.is_bad)):
-        names = ", ".join(keys.get(side, ())).strip(".")
-        yield _count(side if names in ("", side) else f"{side} ({names})", labels.ids[rows].tolist())
-    masks = list(dict.fromkeys(file for row in range(len(labels.ids)) for file in labels.mask_files(row)))
-    unlabelled, skipped = list(labels.unlabelled), list(labels.skipped)
-    if is_table:
-        images, others = _beside_the_table(labels, masks)
-        unlabelled, skipped = list(dict.fromkeys(unlabelled + images)), skipped + others
-    yield _count("masks", [_name(file, labels.root) for file in masks])
-    yield _count("unlabelled, and left out", unlabelled)
-    yield _count("skipped", skipped)
+        names = ", ".join(keys.get(side, ())).strip(LOOSE)
+        title = side if names in ("", side) else f"{side} ({names})"
+        yield _count(title, labels.ids[rows].tolist())
+    yield _count("masks", [_name(file, labels.root) for file in labels.mask_files()])
+    images, others = _unlisted_files(labels)
+    yield _count("unlabelled, and left out", list(dict.fromkeys(labels.unlabelled + images)))
+    yield _count("skipped", labels.skipped + others)
+
+
+def _unlisted_files(labels: Labels) -> tuple[list[str], list[str]]:
+    """Returns the images and the other files that a table does not list, in the folders of those that it does."""
+    if labels.table.path.is_dir():
+        return [], []
+    listed = {*labels.files, *labels.mask_files(), labels.table.path}
+    unlisted_images = []
+    unlisted_others = []
+    for folder in sorted({file.parent for file in labels.files}):
+        images, others = find_images(folder, deep=False)
+        unlisted_images += [_name(file, labels.root) for file in images if file not in listed]
+        unlisted_others += [_name(file, labels.root) for file in others if file not in listed]
+    return unlisted_images, unlisted_others
+
+
+def _columns(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
     for key in ("group", "feature", "template", "category"):
-        if count := len(labels.names(key)):
-            yield f"  {key} names: {count:,}"
+        if key in labels.columns:
+            yield f"  {key} names: {len(labels.names(key)):,}"
     if "view_marks" in keys:
-        parts = labels.columns["group"]
-        largest = Counter(parts).most_common(1)[0][0]
-        views = list(dict.fromkeys(np.array(labels.file_names())[parts == largest]))
+        views = _views_of_largest_part(labels)
         yield f"  the files' names show views or copies of one part, such as {' and '.join(views[:2])}"
-    if extras := [key for key in ("split", "defect", "box") if key in keys]:
+    extras = [key for key in ("split", "defect", "box") if key in keys]
+    if extras:
         yield f"  with {', '.join(extras)}"
-    named = {normalise(str(keys[key])) for key in keys if key not in ("good", "bad")} | set(keys.get("box", ()))
-    if is_table and (unused := [name for name in labels.table.header if name and name not in named]):
+    unused = _unused_columns(labels, keys)
+    if unused:
         yield f"  columns not used: {', '.join(unused)}. The key `by` breaks the results down by such columns."
 
 
-def _beside_the_table(labels: Labels, masks: Sequence[Path]) -> tuple[list[str], list[str]]:
-    """Returns the images and the other files that the table does not list, in the folders of those that it does."""
-    listed = {*labels.files, *masks, labels.table.path}
-    folders = {file.parent for file in labels.files}
-    images: list[str] = []
-    others: list[str] = []
-    for folder in sorted(folders):
-        for found, paths in zip((images, others), find_images(folder, deep=False), strict=True):
-            found += [_name(path, labels.root) for path in paths if path not in listed]
-    return images, others
+def _views_of_largest_part(labels: Labels) -> list[str]:
+    parts = labels.columns["group"]
+    largest, _ = Counter(parts).most_common(1)[0]
+    files = np.array(labels.file_names())[parts == largest]
+    return list(dict.fromkeys(files))
+
+
+def _unused_columns(labels: Labels, keys: Mapping[str, Any]) -> list[str]:
+    if labels.table.path.is_dir():
+        return []
+    used = {normalise(value) for value in keys.values() if isinstance(value, str)}
+    used.update(keys.get("box", ()))
+    return [name for name in labels.table.header if name and name not in used]
 
 
 def _name(file: Path, root: Path) -> str:
-    return readable((file.relative_to(root) if file.is_relative_to(root) else file).as_posix())
+    if file.is_relative_to(root):
+        file = file.relative_to(root)
+    return readable(file.as_posix())
 
 
 def _count(what: str, names: Sequence[str]) -> str:

@@ -1,107 +1,88 @@
-"""Chooses the size and the tiling from the images, their smallest defect and the time that a run may take."""
+"""Chooses the input's size and tiles from the images, their smallest defect and the time that a run may take."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-import numpy as np
-import torch
-from scipy import ndimage
-
-from oodbench.data.images.image_files import upright_size
-from oodbench.data.labels.rows import Labels
-from oodbench.errors import InputError, describe
+from oodbench.draft.originals import Originals
+from oodbench.draft.starters import nearest_multiple
+from oodbench.draft.workload import Workload
 from oodbench.protocol.schema import LONGEST_SIDE, Input
 
 USUAL_PIXELS = 336 * 504  # of the input, unless small defects ask for more or the time allows less
 LEAST_PIXELS = 224 * 224  # the time limit shrinks images no further
-WHOLE_UP_TO = 672 * 672  # pixels; attention costs the square of these, so larger inputs are tiled
+WHOLE_UP_TO = 672 * 672  # pixels. A detector's time may grow with their square, so larger inputs are tiled
 TILE = 448
-STEP = 14  # sides are multiples of DINOv2's patch
-DEFECT_PIXELS = 7  # that the smallest defect should span in the input: half a patch
+DEFECT_PIXELS = 7  # that the smallest defect should span in the input
 MOST_SHRINKING = 3  # of a side, where there are no masks to say how small defects are
-MIXED = 1.1  # proportions that differ by this factor get a warning
-_GFLOP_A_SECOND = {"gpu": 5000, "AVX512": 85, "other": 45}  # for the GPU, or for each thread
+SHRINKING_STEP = 0.95  # of a side, until the run fits into the time
+
+# A box is scored as a square, whose side is a multiple of the least.
+LEAST_BOX_SIDE = 32
+BOX_SIDE_ON_CPU = 64
+BOX_SIDE_ON_GPU = 224
 
 
-@dataclass(frozen=True)
-class Images:
-    """What the size is chosen from. Sides are medians, in the originals' pixels."""
-
-    height: int
-    width: int
-    smallest_defect: float | None
-    odd_one: str  # an image of other proportions, with its size; empty if there is none
+def for_boxes(images: Originals, gpu: bool) -> Input:
+    """Returns the input for crops, which is no larger than the images."""
+    longest = max(images.height, images.width, LEAST_BOX_SIDE)
+    usual = BOX_SIDE_ON_GPU if gpu else BOX_SIDE_ON_CPU
+    return Input(size=min(usual, longest - longest % LEAST_BOX_SIDE), resize="stretch")
 
 
-def measure(labels: Labels) -> Images:
-    files = list(dict.fromkeys(labels.files))
-    sizes = []
-    for file in files:
-        try:
-            sizes.append(upright_size(file))
-        except (OSError, ValueError) as error:
-            raise InputError(f"{file} cannot be read: {describe(error)}") from error
-    widths, heights = np.array(sizes).T
-    height, width = int(np.median(heights)), int(np.median(widths))
-    distortion = np.abs(np.log(widths / heights * height / width))
-    odd = int(distortion.argmax())
-    odd_one = f"{files[odd]} is {widths[odd]}×{heights[odd]}" if distortion[odd] > math.log(MIXED) else ""
-    return Images(height, width, min(_defect_sides(labels, height * width), default=None), odd_one)
-
-
-def _defect_sides(labels: Labels, pixels: int) -> Iterator[float]:
-    """Yields the root of the area of each mask's largest defect, which is the one that an image is caught by."""
-    for row in np.flatnonzero(labels.is_bad).tolist():
-        if (mask := labels.mask(row)) is not None and mask.any():
-            areas = np.bincount(ndimage.label(mask, np.ones((3, 3)))[0].ravel())[1:]
-            yield math.sqrt(areas.max() / mask.size * pixels)
-
-
-def speed(on_gpu: bool) -> float:
-    """Returns a nominal speed in GFLOP a second, so that one machine always drafts the same protocol."""
-    if on_gpu:
-        return _GFLOP_A_SECOND["gpu"]
-    each = _GFLOP_A_SECOND.get(torch.backends.cpu.get_cpu_capability(), _GFLOP_A_SECOND["other"])
-    return each * min(torch.get_num_threads(), 8)
-
-
-def choose(images: Images, minutes_for: Callable[[Input], float], minutes: float) -> tuple[Input, str]:
+def for_whole_images(images: Originals, workload: Workload, minutes: float) -> tuple[Input, str]:
     """Returns the input, and the reason for its size. Images keep their proportions, and are never enlarged."""
-    pixels = images.height * images.width
-    scale, reason = math.sqrt(USUAL_PIXELS / pixels), "the usual number of pixels"
-    if images.smallest_defect and DEFECT_PIXELS / images.smallest_defect > scale:
-        scale, reason = DEFECT_PIXELS / images.smallest_defect, "so that the smallest defect stays visible"
-    elif not images.smallest_defect and scale < 1 / MOST_SHRINKING:
-        scale, reason = 1 / MOST_SHRINKING, f"at most {MOST_SHRINKING} times smaller"
-    if scale >= 1:
-        reason = "the images' own size"
-    scale = min(scale, 1, LONGEST_SIDE / max(images.height, images.width))
-    while minutes_for(_scaled(images, scale)) > minutes and pixels * scale**2 > LEAST_PIXELS:
-        scale = max(0.95 * scale, math.sqrt(LEAST_PIXELS / pixels) - 1e-9)
+    scale, reason = _scale_for_detail(images)
+    scale = min(scale, LONGEST_SIDE / max(images.height, images.width))
+    multiple = workload.starters(_scaled(images, scale, multiple=1)).size_multiple
+    least_scale = math.sqrt(LEAST_PIXELS / images.pixels)
+    while scale > least_scale and workload.minutes(_scaled(images, scale, multiple)) > minutes:
+        scale = max(SHRINKING_STEP * scale, least_scale)
         reason = f"reduced to save time, for --minutes {minutes:g}"
-    return _scaled(images, scale), reason
+    return _scaled(images, scale, multiple), reason
 
 
-def _scaled(images: Images, scale: float) -> Input:
-    height, width = images.height, images.width
+def _scale_for_detail(images: Originals) -> tuple[float, str]:
+    """Returns the factor by which the sides would shrink if time did not matter, and the reason."""
+    if images.smallest_defect:
+        least = DEFECT_PIXELS / images.smallest_defect
+        reason = "so that the smallest defect stays visible"
+    else:
+        least = 1 / MOST_SHRINKING
+        reason = f"at most {MOST_SHRINKING} times smaller"
+    usual = math.sqrt(USUAL_PIXELS / images.pixels)
+    if max(usual, least) >= 1:
+        return 1, "the images' own size"
+    if usual >= least:
+        return usual, "the usual number of pixels"
+    return least, reason
+
+
+def _scaled(images: Originals, scale: float, multiple: int) -> Input:
+    """Returns the input at a scale. Tiles, and images that must be resized anyway, get sides that are multiples."""
+    height = images.height
+    width = images.width
     if scale < 1:
-        longest = LONGEST_SIDE // STEP * STEP
-        height, width = (min(longest, STEP * max(1, round(scale * side / STEP))) for side in (height, width))
+        longest = LONGEST_SIDE - LONGEST_SIDE % multiple
+        height = min(longest, nearest_multiple(scale * height, multiple))
+        width = min(longest, nearest_multiple(scale * width, multiple))
     size = height if height == width else (height, width)
-    return Input(size=size, resize="stretch", tile=TILE if height * width > WHOLE_UP_TO else None)
+    tile = nearest_multiple(TILE, multiple) if height * width > WHOLE_UP_TO else None
+    return Input(size=size, resize="stretch", tile=tile)
 
 
-def advice(images: Images, inputs: Input, reason: str) -> Iterator[str]:
+def advice(images: Originals, inputs: Input, reason: str) -> Iterator[str]:
+    """Yields the size that was chosen for whole images, and what may be lost at it."""
     height, width = inputs.sides
     tiles = f", in tiles of {inputs.tile} (input.tile)" if inputs.tile else ""
     yield f"Images of {images.width}×{images.height} are scored at {width}×{height}{tiles}: {reason}."
-    scale = math.sqrt(height * width / (images.height * images.width))
+    scale = math.sqrt(height * width / images.pixels)
     if images.smallest_defect:
-        left = images.smallest_defect * scale
-        line = f"The smallest defect is about {images.smallest_defect:.0f} px across, and {left:.0f} px at that size."
-        too_small = left < DEFECT_PIXELS - 1 and height < images.height
-        yield f"Warning: {line} It may be missed: raise input.size, or --minutes." if too_small else line
+        shrunk = images.smallest_defect * scale
+        line = f"The smallest defect is about {images.smallest_defect:.0f} px across, and {shrunk:.0f} px at that size."
+        is_too_small = shrunk < DEFECT_PIXELS - 1  # rounding the sides may cost a pixel
+        if is_too_small and height < images.height:
+            line = f"Warning: {line} It may be missed: raise input.size, or --minutes."
+        yield line
     elif scale < 1:
         yield (
             f"No masks say how small the defects are. One under {DEFECT_PIXELS / scale:.0f} px across may be lost "

@@ -1,88 +1,82 @@
-"""What a run on the drafted protocol has to compute, and how long that takes."""
+"""What a run on the drafted protocol has to compute at a given input size, and how long that takes."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import torch
 
 from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.images.tiles import Tiling
-from oodbench.draft.sizing import Images, speed
+from oodbench.draft.starters import Facts, Starters, ask_plugins
 from oodbench.protocol.schema import Data, Input
 from oodbench.registry import Registry
 from oodbench.runs.cells.leave_one_out import MOST_FITS
 
-BASELINE_PIXELS = 256 * 256
 START_SECONDS = 25  # for the worker, the statistics and the figures
 SECONDS_A_MEGAPIXEL = 0.02  # of decoding
 
-
-@dataclass(frozen=True)
-class Facts:
-    """What a plugin's `oodbench_starters` hook is told. With tiles, each tile counts as an image."""
-
-    bad_parts: int  # that can be trained on
-    gpu: bool
-    boxes: bool
-    features: bool
-    shape: tuple[int, int] = (224, 224)  # the height and width that a detector sees
-    images: int = 0  # in all
-    fits: int = 0  # over all folds
-    trained: int = 0  # good images in one fit
-    scored: int = 0  # over all fits
-
-    @property
-    def baseline_shape(self) -> tuple[int, int]:
-        """The height and width for convolutional baselines, whose memory grows quickly with the size."""
-        height, width = self.shape
-        if height * width <= BASELINE_PIXELS:
-            return height, width
-        scale = math.sqrt(BASELINE_PIXELS / (height * width))
-        return 16 * max(1, round(scale * height / 16)), 16 * max(1, round(scale * width / 16))
+# Speeds in GFLOP a second. They are nominal and not measured, so that one machine always drafts the same protocol.
+GPU_SPEED = 5000
+AVX512_THREAD_SPEED = 85
+THREAD_SPEED = 45
+MOST_THREADS = 8  # that count towards the speed
 
 
 @dataclass(frozen=True)
 class Workload:
+    """All that decides a run's time, but for the input."""
+
     data: Data
-    divisions: Sequence[FoldIndices]
-    is_bad: np.ndarray
+    folds: Sequence[FoldIndices]
+    is_bad: np.ndarray  # for each row
     bad_parts: int
+    original_pixels: int  # of a typical image
     gpu: bool
-    originals: Images
     registry: Registry
 
-    def facts(self, inputs: Input) -> Facts:
+    def starters(self, inputs: Input) -> Starters:
+        """Returns the backbones and detectors that the plugins propose for this input."""
+        return ask_plugins(self.registry, self._facts(inputs))
+
+    def minutes(self, inputs: Input) -> float:
+        """Estimates the run's time from the arithmetic that the plugins declare."""
+        computing = self.starters(inputs).gflop / self._speed()
+        megapixels = len(self.is_bad) * self.original_pixels / 1e6
+        return (computing + SECONDS_A_MEGAPIXEL * megapixels + START_SECONDS) / 60
+
+    def _facts(self, inputs: Input) -> Facts:
         table = self.data.table
         assert table
-        tiles = len(Tiling(inputs.sides, inputs.tile_shape[1:]).windows)
-        trained = max(int(np.sum(~self.is_bad[division.kept])) for division in self.divisions)
+        _, height, width = inputs.tile_shape
+        tiles = len(Tiling(inputs.sides, (height, width)).windows)
         copies = 2 if table.made_up_defects else 1
-        scored = sum(copies * len(one.tested) + int(np.sum(~self.is_bad[one.held])) for one in self.divisions)
-        fits = len(self.divisions) + (not table.split)  # a cross-validation also makes the fit that export writes
+        trained = max(self._count_good(fold.kept) for fold in self.folds)
+        scored = sum(copies * len(fold.tested) + self._count_good(fold.held) for fold in self.folds)
+        fits = len(self.folds)
+        if not table.split:
+            fits += 1  # a cross-validation also makes the fit that `export` writes
         if self.data.leave_one_out:
-            fits, scored = fits * (1 + min(trained, MOST_FITS)), scored + fits * trained
+            scored += fits * trained
+            fits *= 1 + min(trained, MOST_FITS)
         return Facts(
-            bad_parts=0 if table.split or tiles > 1 else self.bad_parts,
-            gpu=self.gpu,
-            boxes=table.crops,
-            features=bool(table.feature),
-            shape=(inputs.tile_shape[1], inputs.tile_shape[2]),
+            shape=(height, width),
             images=tiles * copies * len(self.is_bad),
             fits=fits,
             trained=tiles * trained,
             scored=tiles * scored,
+            bad_parts=0 if table.split or tiles > 1 else self.bad_parts,
+            boxes=table.crops,
+            features=bool(table.feature),
+            gpu=self.gpu,
         )
 
-    def starters(self, inputs: Input) -> list[Mapping[str, Any]]:
-        return list(self.registry.starters(self.facts(inputs)))
+    def _count_good(self, rows: np.ndarray) -> int:
+        return int(np.sum(~self.is_bad[rows]))
 
-    def minutes(self, inputs: Input) -> float:
-        """Adds up the `gflop` of the backbones and detectors that the plugins propose."""
-        gflop = 0.0
-        for starter in self.starters(inputs):
-            entries = [*starter.get("backbones", {}).values(), *starter.get("detectors", ())]
-            gflop += sum(entry.get("gflop", 0) for entry in entries if not entry.get("off"))
-        megapixels = len(self.is_bad) * self.originals.height * self.originals.width / 1e6
-        return (gflop / speed(self.gpu) + SECONDS_A_MEGAPIXEL * megapixels + START_SECONDS) / 60
+    def _speed(self) -> float:
+        if self.gpu:
+            return GPU_SPEED
+        has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        thread_speed = AVX512_THREAD_SPEED if has_avx512 else THREAD_SPEED
+        return thread_speed * min(torch.get_num_threads(), MOST_THREADS)

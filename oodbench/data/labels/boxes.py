@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,106 +15,156 @@ from oodbench.protocol import yamlfile
 from oodbench.protocol.schema import LabelTable
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
+MOST_OVERHANG = 0.05  # of the image. Labelling tools let a box run a little over the edge
+
+Scenes = dict[Path, np.ndarray]  # for each image, a line for each of its boxes: the index of the feature, and the box
+
+
+def read(
+    table: Table, spec: LabelTable, files: Sequence[Path], features: np.ndarray | None, label_folder: Path | None
+) -> tuple[np.ndarray | None, Scenes]:
+    """Returns each row's box and all the boxes of each image: from a folder of YOLO files, or else from `spec.box`."""
+    if features is None:
+        features = np.full(len(files), "")
+    if label_folder:
+        return _from_label_files(table, label_folder, files, features.tolist())
+    if not spec.box:
+        return None, {}
+    boxes = from_columns(table, spec, files)
+    _, feature_indices = np.unique(features, return_inverse=True)
+    scenes = defaultdict(list)
+    for file, feature, box in zip(files, feature_indices, boxes, strict=True):
+        scenes[file].append([feature, *box])
+    return boxes, {file: np.array(scene) for file, scene in scenes.items()}
+
+
+def is_valid(boxes: np.ndarray) -> np.ndarray:
+    """Returns for each of N×4 boxes whether it has an area within the image, and hardly leaves it."""
+    clipped = boxes.clip(0, 1)
+    has_area = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    is_inside = (np.abs(boxes - clipped) <= MOST_OVERHANG).all(axis=1)
+    return has_area & is_inside
 
 
 def from_columns(table: Table, spec: LabelTable, files: Sequence[Path], unreadable: Sequence[float] = ()) -> np.ndarray:
     """Returns N×4 boxes. An image that cannot be read is an error, unless `unreadable` is the box to give it."""
     assert spec.box
-    if len(spec.box) == 1:
-        cells = [_split(cell) for cell in table.text(spec.box[0])]
-        if odd := [index for index, cell in enumerate(cells) if len(cell) != 4]:
-            raise table.error(odd[0], f"'{spec.box[0]}' should hold four numbers")
-        names = [f"{normalise(spec.box[0])}[{index}]" for index in range(4)]
-        table, spec = dataclasses.replace(table, header=names, rows=cells), spec.model_copy(update={"box": names})
-    boxes = np.array([table.floats(column) for column in spec.box or ()]).T
+    boxes = _numbers(table, spec.box)
     if spec.box_format == "yolo":
-        boxes = corners(boxes)
+        boxes = _corners(boxes)
     else:
         if boxes.max() <= 1:
             raise InputError(f"{table.path}: the boxes lie within 0 and 1, so they are not pixels. Set `box_format`.")
         if spec.box_format == "xywh":
             boxes[:, 2:] += boxes[:, :2]
-        for index, file in enumerate(files):
-            try:
-                boxes[index] /= np.tile(upright_size(file), 2)
-            except (OSError, ValueError) as error:
-                if not unreadable:
-                    raise table.error(index, f"{file} cannot be read ({describe(error)})") from error
-                boxes[index] = unreadable
-    if len(wrong := np.flatnonzero(~is_valid(boxes))):
-        raise table.error(int(wrong[0]), f"as {spec.box_format}, its box is empty or leaves the image")
+        boxes = _as_shares(table, boxes, files, unreadable)
+    invalid = np.flatnonzero(~is_valid(boxes))
+    if len(invalid):
+        raise table.error(int(invalid[0]), f"as {spec.box_format}, its box is empty or leaves the image")
     return boxes.clip(0, 1)
 
 
-def _split(text: str) -> list[str]:
-    """Commas separate the numbers, unless spaces or semicolons already make four."""
-    spaced = [part.strip(",") for part in re.split(r"[\s;]+", text.strip("[]() "))]
-    return spaced if len(spaced) == 4 else [part.strip() for part in text.strip("[]() ").split(",")]
+def _numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """Returns N×4 numbers from four columns, or from one that holds four in each cell."""
+    if len(columns) == 1:
+        (column,) = columns
+        rows = [_split(cell) for cell in table.text(column)]
+        for row, cells in enumerate(rows):
+            if len(cells) != 4:
+                raise table.error(row, f"'{column}' should hold four numbers")
+        columns = [f"{normalise(column)}[{index}]" for index in range(4)]
+        table = dataclasses.replace(table, header=columns, rows=rows)
+    return np.column_stack([table.floats(column) for column in columns])
 
 
-def corners(centred: np.ndarray) -> np.ndarray:
-    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
+def _split(cell: str) -> list[str]:
+    """Splits a cell at its commas, unless spaces or semicolons already make four numbers."""
+    cell = cell.strip("[]() ")
+    spaced = [number.strip(",") for number in re.split(r"[\s;]+", cell)]
+    if len(spaced) == 4:
+        return spaced
+    return [number.strip() for number in cell.split(",")]
 
 
-def is_valid(boxes: np.ndarray) -> np.ndarray:
-    """Labelling tools let a box run a little over the edge."""
-    clipped = boxes.clip(0, 1)
-    return (clipped[:, 2:] > clipped[:, :2]).all(1) & (np.abs(boxes - clipped) <= 0.05).all(1)
+def _corners(centred: np.ndarray) -> np.ndarray:
+    """Converts N×4 boxes from a centre and a size."""
+    centres = centred[:, :2]
+    sizes = centred[:, 2:]
+    return np.hstack([centres - sizes / 2, centres + sizes / 2])
+
+
+def _as_shares(table: Table, pixels: np.ndarray, files: Sequence[Path], unreadable: Sequence[float]) -> np.ndarray:
+    """Converts N×4 boxes from the pixels of their upright images."""
+    shares = np.empty_like(pixels)
+    for row, file in enumerate(files):
+        try:
+            shares[row] = pixels[row] / np.tile(upright_size(file), 2)
+        except (OSError, ValueError) as error:
+            if not unreadable:
+                raise table.error(row, f"{file} cannot be read ({describe(error)})") from error
+            shares[row] = unreadable
+    return shares
+
+
+def _from_label_files(
+    table: Table, folder: Path, files: Sequence[Path], features: Sequence[str]
+) -> tuple[np.ndarray, Scenes]:
+    """Returns each row's box, which is the one whose class is named as its feature; and all the boxes of each image."""
+    names = sorted(set(features))
+    scenes = _read_scenes(folder, files, names)
+    if len({file.stem for file in scenes}) < len(scenes):
+        raise InputError(f"two images of {table.path} have the same name, so the files in {folder} are ambiguous.")
+    boxes = []
+    for row, (file, feature) in enumerate(zip(files, features, strict=True)):
+        scene = scenes[file]
+        own = scene[scene[:, 0] == names.index(feature)]
+        if len(own) != 1:
+            raise table.error(row, f"{folder / file.stem}.txt should have one box of '{feature}', not {len(own)}")
+        boxes.append(own[0, 1:])
+    return np.array(boxes), scenes
+
+
+def _read_scenes(folder: Path, files: Sequence[Path], features: Sequence[str]) -> Scenes:
+    """Reads the label file of each image. Boxes whose class is not among `features` are left out."""
+    classes = class_names(folder)
+    for feature in features:
+        if feature not in classes:
+            raise InputError(f"the boxes in {folder} have no class '{feature}'. {suggest(feature, classes)}")
+    feature_of_class = np.array([features.index(name) if name in features else -1 for name in classes])
+    scenes = {}
+    for file in dict.fromkeys(files):
+        scene = read_label_file(folder / f"{file.stem}.txt", len(classes))
+        scene[:, 0] = feature_of_class[scene[:, 0].astype(int)]
+        scenes[file] = scene[scene[:, 0] >= 0]
+    return scenes
 
 
 def class_names(folder: Path) -> list[str]:
-    """Reads classes.txt or data.yaml, in the folder of labels or up to two above it. Only `names` is read."""
+    """Reads classes.txt, or `names` in data.yaml, from a folder of YOLO label files or up to two above it."""
     for place in (folder, folder.parent, folder.parent.parent):
         if (place / "classes.txt").is_file():
             return [normalise(line) for line in read_text(place / "classes.txt").splitlines() if line.strip()]
         if (place / "data.yaml").is_file():
             names = yamlfile.read(place / "data.yaml").get("names") or []
-            names = [names[key] for key in sorted(names, key=int)] if isinstance(names, dict) else names
+            if isinstance(names, dict):
+                names = [names[number] for number in sorted(names, key=int)]
             return [normalise(str(name)) for name in names]
     raise InputError(f"there is no classes.txt or data.yaml in or above {folder} to name the classes of its boxes.")
 
 
 def read_label_file(file: Path, classes: int) -> np.ndarray:
-    """Returns a row for each line `class centre_x centre_y width height`: the class and the box.
-
-    No file means no boxes.
-    """
-    rows = []
-    for number, line in enumerate(read_text(file).splitlines() if file.is_file() else (), 1):
+    """Reads YOLO's lines `class centre_x centre_y width height` as N×5: the class and the box. No file has no boxes."""
+    lines = read_text(file).splitlines() if file.is_file() else []
+    found = []
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            kind, x, y, width, height = map(float, line.split())
+            class_number, x, y, width, height = map(float, line.split())
         except ValueError as error:
             raise InputError(f"{file}, line {number}: expected a class and four numbers.") from error
-        box = corners(np.array([[x, y, width, height]]))
-        if kind not in range(classes) or not is_valid(box)[0]:
+        box = _corners(np.array([[x, y, width, height]]))
+        if class_number not in range(classes) or not is_valid(box)[0]:
             raise InputError(f"{file}, line {number}: expected a class below {classes} and a box within 0 and 1.")
-        rows.append([kind, *box[0].clip(0, 1)])
-    return np.array(rows).reshape(-1, 5)
-
-
-def from_labels(
-    table: Table, folder: Path, files: Sequence[Path], features: Sequence[str], names: Sequence[str]
-) -> tuple[np.ndarray, dict[Path, np.ndarray]]:
-    """Returns each row's box, which is the one of its own feature; and all the boxes of each image, by position in
-    `names`.
-    """
-    classes = class_names(folder)
-    if unknown := [name for name in names if name not in classes]:
-        raise InputError(f"the boxes in {folder} have no class '{unknown[0]}'. {suggest(unknown[0], classes)}")
-    position = np.array([names.index(name) if name in names else -1 for name in classes])
-    scenes = {}
-    for file in dict.fromkeys(files):
-        labels = read_label_file(folder / f"{file.stem}.txt", len(classes))
-        labels[:, 0] = position[labels[:, 0].astype(int)]
-        scenes[file] = labels[labels[:, 0] >= 0]
-    if len({file.stem for file in scenes}) < len(scenes):
-        raise InputError(f"two images of {table.path} have the same name, so the files in {folder} are ambiguous.")
-    boxes = []
-    for index, (file, feature) in enumerate(zip(files, features, strict=True)):
-        own = scenes[file][scenes[file][:, 0] == names.index(feature)]
-        if len(own) != 1:
-            raise table.error(index, f"{folder / file.stem}.txt should have one box of '{feature}', not {len(own)}")
-        boxes.append(own[0, 1:])
-    return np.array(boxes), scenes
+        found.append([class_number, *box[0].clip(0, 1)])
+    return np.array(found).reshape(-1, 5)

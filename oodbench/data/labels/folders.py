@@ -1,179 +1,234 @@
-"""A folder of labelled images, read as a table. Every file in it is accounted for."""
+"""Lists a folder of labelled images as a table, by the rules of its layout. Every file in it is accounted for."""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from oodbench.data.images.masks import read_mask
 from oodbench.data.labels import words
-from oodbench.data.labels.layouts import LAYOUTS, PLAIN, Layout, Rule
+from oodbench.data.labels.layouts import LAYOUTS, PLAIN, Layout, PathRule
 from oodbench.data.labels.mask_files import masks_beside, without_ending
 from oodbench.data.sources.files import find_images, no_images, readable, refuse_dangling_links
-from oodbench.data.sources.tables import Table, normalise, read_table
+from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
 from oodbench.errors import InputError, describe
 
 COLUMNS = ["file", "label", "defect", "mask", "split", "category", "part"]
-MASK_SEPARATOR = "|"  # between the masks of one image
 
 
-@dataclass
-class Folder:
-    """In a public set's layout the labels are good and bad; otherwise they are the names of subfolders."""
+@dataclass(frozen=True)
+class Listing:
+    """A table of images. For a folder, also its layout and the files that got no row.
+
+    In a public set's layout the labels are good and bad; otherwise they are the names of subfolders.
+    """
 
     table: Table
-    layout: Layout
+    layout: Layout = PLAIN
     unlabelled: list[Path] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)  # hidden files, other types, and masks of no image
 
 
 @dataclass(frozen=True)
-class _Image:
+class _Match:
+    """An image file, the rule that covers it, and what the groups of that rule's pattern found in its path."""
+
     file: Path
-    rule: Rule
-    groups: Mapping[str, str]  # of the rule's pattern
+    rule: PathRule
+    kind: str
+    name: str
+    part: str
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.groups.get("kind", ""), self.groups.get("name", "")
+    def subfolders(self) -> list[str]:
+        return self.name.split("/")[:-1]
 
 
-def read_parts_folder(folder: Path, good: Sequence[str] = ("good",)) -> Folder:
-    """Reads it in the first of `LAYOUTS` that it or its subfolders are in, and that can give the `good` labels."""
+def find_table(path: Path) -> Path | None:
+    """Returns the label table that `path` is or holds, or None for a folder without one."""
+    if path.is_file():
+        return path
+    candidates = [file for file in sorted(path.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES]
+    tables = [file for file in candidates if normalise(file.stem) in words.LABEL_TABLES]
+    if len(tables) > 1:
+        raise InputError(f"{path} has both {tables[0].name} and {tables[1].name}. Give the one to use in its place.")
+    return tables[0] if tables else None
+
+
+def list_folder(folder: Path, good: Sequence[str]) -> Listing:
+    """Lists a folder in the first layout that it or its subfolders are in, and that can give the `good` labels."""
     images, skipped = find_images(folder)
     refuse_dangling_links([*images, *skipped])
     if not images:
         raise no_images(folder, skipped)
     layout, categories = _recognise(folder, images, _layouts_for(folder, good))
-    result = Folder(Table(folder, COLUMNS, [], []), layout, skipped=skipped)
+    listing = Listing(Table(folder, COLUMNS, [], []), layout, skipped=skipped)
     for category, files in categories.items():
-        _add_category(result, category, files)
-    result.unlabelled += sorted(set(images).difference(*categories.values()))
-    if not result.table.rows:
+        _add_category(listing, category, files)
+    in_no_category = set(images).difference(*categories.values())
+    listing.unlabelled.extend(sorted(in_no_category))
+    if not listing.table.rows:
         raise InputError(f"{folder} holds no labelled images.")
-    return result
+    return listing
 
 
 def _layouts_for(folder: Path, good: Sequence[str]) -> Sequence[Layout]:
-    names = set(map(normalise, good))
+    """Returns the layouts that can give these labels. None can if they are the folder's own subfolders."""
+    names = {normalise(name) for name in good}
     if "good" in names:
         return LAYOUTS
-    if names & {normalise(path.name) for path in folder.iterdir()}:
+    if any(normalise(path.name) in names for path in folder.iterdir()):
         return ()
     return [layout for layout in LAYOUTS if layout.own_labels]
 
 
-def _recognise(
-    folder: Path, images: Sequence[Path], layouts: Sequence[Layout]
-) -> tuple[Layout, dict[Path, Sequence[Path]]]:
-    """Returns the layout, and the images of each category."""
-    places: dict[Path, list[Path]] = {folder: list(images)}
+def _recognise(folder: Path, images: list[Path], layouts: Sequence[Layout]) -> tuple[Layout, dict[Path, list[Path]]]:
+    """Returns the layout and the images of each category, which is the folder itself or one of its subfolders."""
+    candidates = defaultdict(list, {folder: images})
     for image in images:
         if image.parent != folder:
-            places.setdefault(folder / image.relative_to(folder).parts[0], []).append(image)
-    names = {place: [_name(file, place) for file in files] for place, files in places.items()}
+            subfolder = folder / image.relative_to(folder).parts[0]
+            candidates[subfolder].append(image)
+    paths = {}
+    for category, files in candidates.items():
+        paths[category] = [_path_within(category, file) for file in files]
     for layout in layouts:
-        signs = [re.compile(sign, re.IGNORECASE) for sign in layout.signs]
-        found = [place for place in places if all(any(map(sign.match, names[place])) for sign in signs)]
-        if found:
-            return layout, {place: places[place] for place in ([folder] if folder in found else found)}
+        if _has_signs(layout, paths[folder]):
+            return layout, {folder: images}
+        categories = {category: files for category, files in candidates.items() if _has_signs(layout, paths[category])}
+        if categories:
+            return layout, categories
     return PLAIN, {folder: images}
 
 
-def _name(file: Path, category: Path) -> str:
+def _has_signs(layout: Layout, paths: Sequence[str]) -> bool:
+    signs = [re.compile(sign, re.IGNORECASE) for sign in layout.signs]
+    return all(any(map(sign.match, paths)) for sign in signs)
+
+
+def _path_within(category: Path, file: Path) -> str:
+    """Returns what a layout's patterns are matched against."""
     return file.relative_to(category).with_suffix("").as_posix()
 
 
-def _add_category(result: Folder, category: Path, files: Sequence[Path]) -> None:
-    beside = masks_beside(files)
-    photographs: list[_Image] = []
-    masks: list[_Image] = []
-    for file in (file for file in files if file not in beside):
-        image = _matched(file, category, result.layout)
-        if image is None or image.rule.role == "unlabelled":
-            result.unlabelled.append(file)
-        elif image.rule.role == "skipped":
-            result.skipped.append(file)
-        else:
-            (masks if image.rule.role == "mask" else photographs).append(image)
-    owners, masks_of = beside | _owners(masks, photographs), defaultdict(list)
-    for mask, owner in owners.items():
-        masks_of[owner].append(mask)
-    folder, splits = result.table.path, _splits(category, result.layout)
-    for image in photographs:
-        own = masks_of.pop(image.file, [])
-        label = _label(image, own, result.layout)
-        split = image.rule.split if splits is None else splits.get(image.file)
+def _add_category(listing: Listing, category: Path, files: Sequence[Path]) -> None:
+    """Gives each of a category's files a row, or a place among a row's masks, the unlabelled or the skipped."""
+    image_of_mask = masks_beside(files)
+    photographs, masks = _by_role(listing, category, [file for file in files if file not in image_of_mask])
+    image_of_mask |= _images_of_masks(masks, photographs)
+    masks_of_image = defaultdict(list)
+    for mask, image in image_of_mask.items():
+        masks_of_image[image].append(mask)
+
+    listed_splits = _listed_splits(category, listing.layout)
+    category_name = category.resolve().name
+    for photograph in photographs:
+        own_masks = masks_of_image.pop(photograph.file, [])
+        label = _label(photograph, own_masks, listing.layout)
+        split = photograph.rule.split if listed_splits is None else listed_splits.get(photograph.file)
         if label is None or split is None:
-            result.unlabelled.append(image.file)
-            result.skipped += own
-            continue
-        mask_names = MASK_SEPARATOR.join(mask.relative_to(folder).as_posix() for mask in own)
-        label, defect, name = map(readable, (label, _defect(image), category.resolve().name))
-        file_name, part = image.file.relative_to(folder).as_posix(), image.groups.get("group", "")
-        result.table.rows.append([file_name, label, defect, mask_names, split, name, part])
-    result.skipped += [mask.file for mask in masks if mask.file not in owners]
-    result.skipped += [mask for unused in masks_of.values() for mask in unused]
+            listing.unlabelled.append(photograph.file)
+            listing.skipped.extend(own_masks)
+        else:
+            listing.table.rows.append(_row(listing.table.path, photograph, label, own_masks, split, category_name))
+
+    listing.skipped.extend(mask.file for mask in masks if mask.file not in image_of_mask)
+    for unused in masks_of_image.values():
+        listing.skipped.extend(unused)
 
 
-def _matched(file: Path, category: Path, layout: Layout) -> _Image | None:
+def _by_role(listing: Listing, category: Path, files: Sequence[Path]) -> tuple[list[_Match], list[_Match]]:
+    """Returns the photographs and the masks, and enters the other files in the listing."""
+    photographs = []
+    masks = []
+    for file in files:
+        match = _first_match(file, category, listing.layout)
+        if match is None or match.rule.role == "unlabelled":
+            listing.unlabelled.append(file)
+        elif match.rule.role == "skipped":
+            listing.skipped.append(file)
+        elif match.rule.role == "mask":
+            masks.append(match)
+        else:
+            photographs.append(match)
+    return photographs, masks
+
+
+def _first_match(file: Path, category: Path, layout: Layout) -> _Match | None:
+    path = _path_within(category, file)
     for rule in layout.rules:
-        if match := rule.match(_name(file, category)):
-            return _Image(file, rule, {name: text for name, text in match.groupdict().items() if text})
+        match = re.fullmatch(rule.pattern, path, re.IGNORECASE)
+        if match:
+            groups = match.groupdict(default="")
+            return _Match(file, rule, groups.get("kind", ""), groups.get("name", ""), groups.get("part", ""))
     return None
 
 
-def _owners(masks: Sequence[_Image], photographs: Sequence[_Image]) -> dict[Path, Path]:
-    """A mask has its image's name, perhaps with an ending, or lies in a folder of that name."""
-    by_key: dict[tuple[str, str], list[_Image]] = defaultdict(list)
-    for image in photographs:
-        for key in {image.key, ("", image.key[1])}:
-            by_key[key].append(image)
-    owners = {}
+def _images_of_masks(masks: Sequence[_Match], photographs: Sequence[_Match]) -> dict[Path, Path]:
+    """Returns each mask's image. A mask has its name, perhaps with an ending, or lies in a folder of that name."""
+    by_kind_and_name = defaultdict(list)
+    for photograph in photographs:
+        for kind in {photograph.kind, ""}:  # a mask of no kind may belong to an image of any
+            by_kind_and_name[kind, photograph.name].append(photograph)
+    images = {}
     for mask in masks:
-        kind, name = mask.key
-        for candidate in (name, without_ending(name), name.rpartition("/")[0]):
-            images = by_key.get((kind, candidate), []) if candidate else []
-            if len(images) > 1:  # names repeat between folders, and masks are for tested and for bad images
-                images = [one for one in images if one.rule.split != "train"]
-            if len(images) > 1:
-                images = [one for one in images if normalise(one.key[0]) not in words.GOOD]
-            if len(images) == 1:
-                owners[mask.file] = images[0].file
+        folder = mask.name.rpartition("/")[0]
+        for name in filter(None, (mask.name, without_ending(mask.name), folder)):
+            namesakes = _likeliest_to_have_a_mask(by_kind_and_name[mask.kind, name])
+            if len(namesakes) == 1:
+                images[mask.file] = namesakes[0].file
                 break
-    return owners
+    return images
 
 
-def _splits(category: Path, layout: Layout) -> dict[Path, str] | None:
+def _likeliest_to_have_a_mask(namesakes: list[_Match]) -> list[_Match]:
+    """Narrows down images of one name in several folders: masks are for those that are tested, and for bad ones."""
+    if len(namesakes) > 1:
+        namesakes = [image for image in namesakes if image.rule.split != "train"]
+    if len(namesakes) > 1:
+        namesakes = [image for image in namesakes if normalise(image.kind) not in words.GOOD]
+    return namesakes
+
+
+def _listed_splits(category: Path, layout: Layout) -> dict[Path, str] | None:
     """Returns the split of each image that the layout's table lists, or None if there is no such table."""
-    if not layout.split_table or not (file := category.resolve().parent / layout.split_table).is_file():
+    file = category.resolve().parent / layout.split_table
+    if not layout.split_table or not file.is_file():
         return None
-    table, prefix = read_table(file, ["image", "split"]), f"{category.resolve().name}/"
+    table = read_table(file, ["image", "split"])
+    prefix = f"{category.resolve().name}/"
     rows = zip(table.text("image"), table.text("split"), strict=True)
     return {category / name.removeprefix(prefix): split for name, split in rows if name.startswith(prefix)}
 
 
-def _label(image: _Image, masks: Sequence[Path], layout: Layout) -> str | None:
-    """Returns None for an image without a label. A name that may or may not mean good is left as it is."""
-    role, kind = image.rule.role, image.groups.get("kind", words.LOOSE)
-    if role == "by_mask":
+def _label(image: _Match, masks: Sequence[Path], layout: Layout) -> str | None:
+    """Returns a photograph's label, or None if it has none."""
+    if image.rule.role == "by_mask":
         return "bad" if any(map(_marks_anything, masks)) else "good"
-    if role != "named":
-        return role
-    for subfolder in image.groups.get("name", "").split("/")[:-1]:
-        if words.contradicts(normalise(subfolder), normalise(kind)):
-            return f"{kind}/{subfolder}"  # a label of its own, which the user must call good or bad
+    if image.rule.role != "named":
+        return image.rule.role
+    folder = image.kind or words.LOOSE
+    for subfolder in image.subfolders:
+        if words.contradicts(normalise(subfolder), normalise(folder)):
+            return f"{folder}/{subfolder}"  # a label of its own, which the user must call good or bad
     if layout.own_labels:
-        return kind
-    if normalise(kind) in words.UNLABELLED:
+        return folder
+    return _label_in_public_set(folder, image.rule.split)
+
+
+def _label_in_public_set(folder: str, split: str) -> str | None:
+    """Returns good, bad or None; or the folder's name if that may mean either, so that the user must say which."""
+    name = normalise(folder)
+    if name in words.UNLABELLED:
         return None
-    if normalise(kind) in words.GOOD:
+    if name in words.GOOD:
         return "good"
-    if words.means_bad(normalise(kind)):
+    if words.means_bad(name):
         return "bad"
-    is_in_doubt = words.is_undecided(normalise(kind)) or words.may_mean_good(normalise(kind), ["good"])
-    return "bad" if image.rule.split == "test" and not is_in_doubt else kind  # these layouts name defects only there
+    if words.is_undecided(name) or words.may_mean_good(name):
+        return folder
+    return "bad" if split == "test" else folder  # these sets name their defects among the tested only
 
 
 def _marks_anything(mask: Path) -> bool:
@@ -183,9 +238,15 @@ def _marks_anything(mask: Path) -> bool:
         raise InputError(f"the mask {mask} cannot be read ({describe(error)}).") from error
 
 
-def _defect(image: _Image) -> str:
-    """Returns the last folder that is named for the kind of defect."""
+def _row(folder: Path, image: _Match, label: str, masks: Sequence[Path], split: str, category: str) -> list[str]:
+    """Returns the cells of `COLUMNS`."""
+    file = image.file.relative_to(folder).as_posix()
+    mask_names = "|".join(mask.relative_to(folder).as_posix() for mask in masks)
+    return [file, readable(label), readable(_defect(image)), mask_names, split, readable(category), image.part]
+
+
+def _defect(image: _Match) -> str:
+    """Returns the kind of defect, which the innermost folder names."""
     if image.rule.role == "by_mask":
         return ""
-    *subfolders, _ = image.groups.get("name", "").split("/")
-    return subfolders[-1] if subfolders else image.groups.get("kind", "")
+    return image.subfolders[-1] if image.subfolders else image.kind

@@ -1,6 +1,5 @@
-"""The folder layouts of public inspection sets. To read another, add a row to `LAYOUTS`."""
+"""The folder layouts of public inspection sets. To read another, add one to `LAYOUTS`."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,77 +7,87 @@ Role = Literal["good", "bad", "named", "by_mask", "mask", "unlabelled", "skipped
 
 
 @dataclass(frozen=True)
-class Rule:
-    """What the images are whose path within a category matches `pattern`, without the suffix and in any case.
+class PathRule:
+    """Says what the images are whose paths match a pattern.
 
-    The group `kind` names the defect; with the role "named", it also says whether the image is good. With "by_mask",
-    an image is bad if its mask marks anything. A mask belongs to the image that has the same groups `kind` and `name`.
+    Attributes:
+        pattern: Matches a whole path within a category, without its suffix and in any case. Its group `kind` names
+            the defect, and `part` the part. A mask belongs to the image that has the same `kind` and `name`.
+        role: With "named", `kind` also says whether an image is good. With "by_mask", an image is bad if its mask
+            marks anything. The other roles say what the images are.
+        split: The side of the set's own split, if it has one.
     """
 
     pattern: str
     role: Role
     split: str = ""
 
-    def match(self, path: str) -> re.Match[str] | None:
-        return re.fullmatch(self.pattern, path, re.IGNORECASE)
-
 
 @dataclass(frozen=True)
 class Layout:
-    """A category is in this layout if each of `signs` matches the start of some image's path. The first rule wins."""
+    """One way to arrange the images of a category in folders.
+
+    Attributes:
+        name: What `init` calls it.
+        signs: A category is in this layout if each of these patterns matches the start of some image's path.
+        rules: The first that matches an image counts. An image that none matches is unlabelled.
+        split_table: Lies beside the categories. Its columns `image` and `split` replace the rules' splits.
+        own_labels: The folders' names are the labels, and the protocol says which are good and bad.
+    """
 
     name: str
     signs: tuple[str, ...]
-    rules: tuple[Rule, ...]
-    split_table: str = ""  # has the columns `image` and `split`, and lies beside the categories
-    own_labels: bool = False  # the folders' names are the labels, and the protocol says which are good and bad
+    rules: tuple[PathRule, ...]
+    split_table: str = ""
+    own_labels: bool = False
 
 
-_KIND, _NAME = r"(?P<kind>[^/]+)", r"(?P<name>.+)"
+_KIND = r"(?P<kind>[^/]+)"
+_NAME = r"(?P<name>.+)"
 _GOOD = "(good|ok|normal)"
 _BAD = "(bad|nok|ng|defect|defective)"
-_BATCH = f"(?!({_GOOD}|{_BAD})/)[^/]+"
+_BATCH = f"(?!({_GOOD}|{_BAD})/)[^/]+"  # a folder of any other name
 _TRAIN = "(train|training)"
 _VALIDATION = "(val|valid|validation)"
-_TRAINING = Rule(rf"({_TRAIN}|{_VALIDATION})/{_KIND}/{_NAME}", "named", "train")
+_TRAINING_IMAGES = PathRule(rf"({_TRAIN}|{_VALIDATION})/{_KIND}/{_NAME}", "named", "train")
 
 LAYOUTS = (
     Layout(
         "MVTec AD 2",
         ("train/good/", "test_public/"),
         (
-            _TRAINING,
-            Rule(rf"test_public/ground_truth/{_KIND}/{_NAME}", "mask"),
-            Rule(rf"test_public/{_KIND}/{_NAME}", "named", "test"),
-            Rule(r"test_private.*", "unlabelled"),
+            _TRAINING_IMAGES,
+            PathRule(rf"test_public/ground_truth/{_KIND}/{_NAME}", "mask"),
+            PathRule(rf"test_public/{_KIND}/{_NAME}", "named", "test"),
+            PathRule(r"test_private.*", "unlabelled"),
         ),
     ),
     Layout(
         "MVTec 3D-AD",
         ("train/good/rgb/", "train/good/xyz/"),
         (
-            Rule(rf"(train|validation)/{_KIND}/rgb/{_NAME}", "named", "train"),
-            Rule(rf"test/{_KIND}/rgb/{_NAME}", "named", "test"),
-            Rule(rf"test/{_KIND}/gt/{_NAME}", "mask"),
-            Rule(r".*/xyz/.*", "skipped"),
+            PathRule(rf"(train|validation)/{_KIND}/rgb/{_NAME}", "named", "train"),
+            PathRule(rf"test/{_KIND}/rgb/{_NAME}", "named", "test"),
+            PathRule(rf"test/{_KIND}/gt/{_NAME}", "mask"),
+            PathRule(r".*/xyz/.*", "skipped"),
         ),
     ),
     Layout(  # also MVTec LOCO, MPDD, BTAD, and VisA once it is converted
         "MVTec AD",
         (f"train/{_GOOD}/", "test/"),
         (
-            _TRAINING,
-            Rule(rf"(test/)?(ground_truth|masks?)/{_KIND}/{_NAME}", "mask"),
-            Rule(rf"test/{_KIND}/{_NAME}", "named", "test"),
+            _TRAINING_IMAGES,
+            PathRule(rf"(test/)?(ground_truth|masks?)/{_KIND}/{_NAME}", "mask"),
+            PathRule(rf"test/{_KIND}/{_NAME}", "named", "test"),
         ),
     ),
     Layout(
         "VisA",
         ("Data/Images/Normal/",),
         (
-            Rule(rf"Data/Images/(?P<kind>Normal)/{_NAME}", "good"),
-            Rule(rf"Data/Images/(?P<kind>Anomaly)/{_NAME}", "bad"),
-            Rule(rf"Data/Masks/{_KIND}/{_NAME}", "mask"),
+            PathRule(rf"Data/Images/(?P<kind>Normal)/{_NAME}", "good"),
+            PathRule(rf"Data/Images/(?P<kind>Anomaly)/{_NAME}", "bad"),
+            PathRule(rf"Data/Masks/{_KIND}/{_NAME}", "mask"),
         ),
         split_table="split_csv/1cls.csv",
     ),
@@ -86,39 +95,39 @@ LAYOUTS = (
         "AITEX",
         ("Defect_images/", "NODefect_images/"),
         (
-            Rule(r"NODefect_images/.*", "good"),
-            Rule(r"Defect_images/(?P<name>[^/]+)", "bad"),
-            Rule(rf"Mask_images/{_NAME}", "mask"),
+            PathRule(r"NODefect_images/.*", "good"),
+            PathRule(r"Defect_images/(?P<name>[^/]+)", "bad"),
+            PathRule(rf"Mask_images/{_NAME}", "mask"),
         ),
     ),
     Layout(  # each mask lies beside its image
         "magnetic tiles",
         ("MT_Free/Imgs/",),
-        (Rule(r"MT_Free/Imgs/.*", "good"), Rule(rf"MT_{_KIND}/Imgs/{_NAME}", "bad")),
+        (PathRule(r"MT_Free/Imgs/.*", "good"), PathRule(rf"MT_{_KIND}/Imgs/{_NAME}", "bad")),
     ),
     Layout(
         "DAGM",
         ("Train/Label/", "Test/"),
         (
-            Rule(r"(?P<kind>Train|Test)/Label/(?P<name>.+)", "mask"),
-            Rule(rf"(?P<kind>Train)/{_NAME}", "by_mask", "train"),
-            Rule(rf"(?P<kind>Test)/{_NAME}", "by_mask", "test"),
+            PathRule(r"(?P<kind>Train|Test)/Label/(?P<name>.+)", "mask"),
+            PathRule(rf"(?P<kind>Train)/{_NAME}", "by_mask", "train"),
+            PathRule(rf"(?P<kind>Test)/{_NAME}", "by_mask", "test"),
         ),
     ),
     Layout(
         "KolektorSDD2",
         (r"train/\d+_GT$", r"test/\d+_GT$"),
-        (Rule(r"train/\d+", "by_mask", "train"), Rule(r"test/\d+", "by_mask", "test")),
+        (PathRule(r"train/\d+", "by_mask", "train"), PathRule(r"test/\d+", "by_mask", "test")),
     ),
-    Layout("KolektorSDD", (r"kos\d+/Part\d+_label$",), (Rule(r"(?P<group>kos\d+)/Part\d+", "by_mask"),)),
+    Layout("KolektorSDD", (r"kos\d+/Part\d+_label$",), (PathRule(r"(?P<part>kos\d+)/Part\d+", "by_mask"),)),
     Layout(
         "a classifier's data",
         (f"{_TRAIN}/[^/]+/", f"({_VALIDATION}|test|testing)/[^/]+/"),
         (
-            Rule(rf"([^/]+/)?(ground_truth|masks?)/{_KIND}/{_NAME}", "mask"),
-            Rule(rf"{_TRAIN}/{_KIND}/{_NAME}", "named", "train"),
-            Rule(rf"{_VALIDATION}/{_KIND}/{_NAME}", "named", "val"),
-            Rule(rf"(test|testing)/{_KIND}/{_NAME}", "named", "test"),
+            PathRule(rf"([^/]+/)?(ground_truth|masks?)/{_KIND}/{_NAME}", "mask"),
+            PathRule(rf"{_TRAIN}/{_KIND}/{_NAME}", "named", "train"),
+            PathRule(rf"{_VALIDATION}/{_KIND}/{_NAME}", "named", "val"),
+            PathRule(rf"(test|testing)/{_KIND}/{_NAME}", "named", "test"),
         ),
         own_labels=True,
     ),
@@ -126,9 +135,9 @@ LAYOUTS = (
         "batches",  # a folder for each day, lot or product
         (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"),
         (
-            Rule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
-            Rule(rf"{_BATCH}/{_KIND}/{_NAME}", "named"),
-            Rule(rf"{_KIND}/{_NAME}", "named"),
+            PathRule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
+            PathRule(rf"{_BATCH}/{_KIND}/{_NAME}", "named"),
+            PathRule(rf"{_KIND}/{_NAME}", "named"),
         ),
         own_labels=True,
     ),
@@ -139,9 +148,9 @@ PLAIN = Layout(
     "",
     (),
     (
-        Rule(r"(ground_truth|masks?)/((?P<kind>[^/]+)/)?(?P<name>.+)", "mask"),
-        Rule(rf"{_KIND}/{_NAME}", "named"),
-        Rule(_NAME, "named"),
+        PathRule(r"(ground_truth|masks?)/((?P<kind>[^/]+)/)?(?P<name>.+)", "mask"),
+        PathRule(rf"{_KIND}/{_NAME}", "named"),
+        PathRule(_NAME, "named"),
     ),
     own_labels=True,
 )

@@ -23,14 +23,22 @@ def masks_beside(images: Sequence[Path]) -> dict[Path, Path]:
     by_stem = defaultdict(list)
     for image in images:
         by_stem[image.with_suffix("")].append(image)
-    found: dict[Path, Path] = {}
-    for files in by_stem.values():
-        if len(files) > 1:
-            masks = [file for file in files if file.suffix.lower() not in JPEG_SUFFIXES and looks_like_a_mask(file)]
-            if photographs := [file for file in files if file not in masks]:
-                found |= dict.fromkeys(masks, photographs[0])
+    image_of_mask: dict[Path, Path] = {}
+    for namesakes in by_stem.values():
+        image_of_mask |= _masks_among_namesakes(namesakes)
     for stem, files in by_stem.items():
-        base = without_ending(stem.name)
-        if base not in ("", stem.name) and (owners := by_stem.get(stem.with_name(base))):
-            found |= dict.fromkeys(files, found.get(owners[0], owners[0]))
-    return found
+        shorter = without_ending(stem.name)
+        if shorter not in ("", stem.name) and stem.with_name(shorter) in by_stem:
+            image = by_stem[stem.with_name(shorter)][0]
+            image = image_of_mask.get(image, image)  # the first file of that name may be a mask itself
+            image_of_mask |= dict.fromkeys(files, image)
+    return image_of_mask
+
+
+def _masks_among_namesakes(files: Sequence[Path]) -> dict[Path, Path]:
+    """Returns the masks among files that differ only in their suffix, each with the first photograph among them."""
+    if len(files) == 1:
+        return {}
+    masks = [file for file in files if file.suffix.lower() not in JPEG_SUFFIXES and looks_like_a_mask(file)]
+    photographs = [file for file in files if file not in masks]
+    return dict.fromkeys(masks, photographs[0]) if photographs else {}

@@ -129,9 +129,11 @@ def test_every_file_gets_its_role(cli, name):
         named(files, "good"),
         named(files, "bad"),
     )
-    masks = {
-        file.relative_to("set").as_posix() for row in np.flatnonzero(labels.is_bad) for file in labels.mask_files(row)
-    }
+    masks = (
+        set()
+        if not labels.masks
+        else {file.relative_to("set").as_posix() for row in np.flatnonzero(labels.is_bad) for file in labels.masks[row]}
+    )
     assert masks == named(files, "mask")
     counts = {role: int(count) for count, role in re.findall(r"^  (\d+) (\w+)", printed, re.MULTILINE)}
     roles = {role: [role] for role in ("good", "bad", "unlabelled", "skipped")} | {"masks": ["mask", "blank"]}

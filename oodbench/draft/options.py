@@ -1,0 +1,24 @@
+"""What a user may say about labelled data, where it cannot be told from the data itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    """The options of the same names that `init` and `evaluate` share. What is left out is worked out or asked for."""
+
+    good: Sequence[str] = ()
+    bad: Sequence[str] = ()
+    unlabelled: Sequence[str] = ()
+    file_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    group_pattern: str | None = None
+    encoding: str | None = None
+    header: bool = True
+
+    @property
+    def columns(self) -> dict[str, str | None]:
+        """The columns that a user can name, by their keys in `data.table`."""
+        return {"file": self.file_column, "label": self.label_column, "group": self.group_column}

@@ -1,0 +1,77 @@
+"""Measures the user's images: their size, their smallest defect, and the values that they use."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from oodbench.data.images import depth
+from oodbench.data.images.image_files import upright_size
+from oodbench.data.images.levels import Span
+from oodbench.data.labels.rows import Labels
+from oodbench.draft.labelled_data import validated
+from oodbench.errors import InputError, describe
+from oodbench.protocol.schema import Input
+
+MOST_DISTORTION = 1.1  # proportions that differ from the usual ones by a larger factor get a warning
+
+
+@dataclass(frozen=True)
+class Originals:
+    """What the input's size is chosen from, in the pixels of the images as they are stored."""
+
+    height: int  # the median
+    width: int  # the median
+    smallest_defect: float | None  # the side of a square of its area; None without masks
+    odd_one: str  # an image of other proportions, with its size; empty if there is none
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+
+def measure(labels: Labels) -> Originals:
+    """Reads the size of every image, and the masks of the bad ones."""
+    files = list(dict.fromkeys(labels.files))
+    widths, heights = np.array([_size(file) for file in files]).T
+    height = int(np.median(heights))
+    width = int(np.median(widths))
+    distortions = np.abs(np.log(widths / heights * height / width))
+    worst = int(distortions.argmax())
+    odd_one = ""
+    if distortions[worst] > math.log(MOST_DISTORTION):
+        odd_one = f"{files[worst]} is {widths[worst]}×{heights[worst]}"
+    smallest_defect = min(_defect_sides(labels, height * width), default=None)
+    return Originals(height, width, smallest_defect, odd_one)
+
+
+def value_span(labels: Labels, reading: Mapping[str, Any]) -> Span | None:
+    """Returns the values that the images use, or None for 8-bit images. `reading` has `bands` and `page`."""
+    files = list(dict.fromkeys(labels.files))
+    try:
+        return depth.span_of(files, validated(Input, reading), most=None)
+    except InputError as error:
+        raise InputError(re.sub(r"input\.(bands|page)", r"--\1", str(error))) from error
+
+
+def _size(file: Path) -> tuple[int, int]:
+    try:
+        return upright_size(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file} cannot be read: {describe(error)}") from error
+
+
+def _defect_sides(labels: Labels, pixels: int) -> Iterator[float]:
+    """Yields the side of each bad row's largest defect, which is the one that it is caught by."""
+    for row in np.flatnonzero(labels.is_bad).tolist():
+        mask = labels.mask(row)
+        if mask is None or not mask.any():
+            continue
+        defects, _ = ndimage.label(mask, structure=np.ones((3, 3)))
+        areas = np.bincount(defects[mask])
+        yield math.sqrt(areas.max() / mask.size * pixels)

@@ -1,0 +1,88 @@
+"""Asks the plugins' `oodbench_starters` hooks which backbones and detectors a drafted protocol should have."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from oodbench.registry import Registry
+
+BASELINE_PIXELS = 256 * 256
+BASELINE_MULTIPLE = 16
+
+Entry = Mapping[str, Any]  # of a backbone or detector, as in a protocol, and perhaps with keys for `init` alone
+_FOR_INIT_ALONE = ("why", "off", "gflop", "size_multiple")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the hooks are told about the data and the run. With tiles, each tile counts as an image."""
+
+    shape: tuple[int, int]  # the height and width that a detector sees
+    images: int  # in all
+    fits: int  # of one detector, over all folds
+    trained: int  # good images in one fit
+    scored: int  # images, over all fits
+    bad_parts: int  # that can be trained on
+    boxes: bool  # whether images are cropped to boxes
+    features: bool  # whether each row names a feature
+    gpu: bool
+
+    @property
+    def baseline_shape(self) -> tuple[int, int]:
+        """A `shape` of at most about 256×256 pixels, for detectors whose memory grows quickly with the size."""
+        height, width = self.shape
+        if height * width <= BASELINE_PIXELS:
+            return height, width
+        scale = math.sqrt(BASELINE_PIXELS / (height * width))
+        return nearest_multiple(scale * height, BASELINE_MULTIPLE), nearest_multiple(scale * width, BASELINE_MULTIPLE)
+
+
+@dataclass(frozen=True)
+class Starters:
+    """What all the plugins propose together."""
+
+    backbones: dict[str, Entry]
+    detectors: list[Entry]
+    without_backbone: list[Entry]  # detectors that are left out, since no plugin proposes the backbone that they name
+
+    @property
+    def gflop(self) -> float:
+        """The arithmetic of the whole run."""
+        return sum(entry.get("gflop", 0) for entry in self._running())
+
+    @property
+    def size_multiple(self) -> int:
+        """The least number of pixels whose multiples suit all the entries as a height and a width."""
+        return math.lcm(*(entry.get("size_multiple", 1) for entry in self._running()))
+
+    def _running(self) -> list[Entry]:
+        return [entry for entry in [*self.backbones.values(), *self.detectors] if not entry.get("off")]
+
+
+def ask_plugins(registry: Registry, facts: Facts) -> Starters:
+    """Joins the plugins' proposals. One plugin's detector may name another's backbone."""
+    proposals = registry.starters(facts)
+    backbones: dict[str, Entry] = {}
+    detectors: list[Entry] = []
+    for proposal in proposals:
+        backbones |= proposal.get("backbones", {})
+        detectors += proposal.get("detectors", ())
+    without_backbone = [entry for entry in detectors if not _named_backbones(entry) <= backbones.keys()]
+    usable = [entry for entry in detectors if entry not in without_backbone]
+    return Starters(backbones, usable, without_backbone)
+
+
+def _named_backbones(detector: Entry) -> set[str]:
+    named = detector.get("backbone") or ()
+    return {named} if isinstance(named, str) else set(named)
+
+
+def as_in_protocol(entry: Entry) -> dict[str, Any]:
+    """Returns an entry without what it says to `init` alone."""
+    return {key: value for key, value in entry.items() if key not in _FOR_INIT_ALONE}
+
+
+def nearest_multiple(side: float, multiple: int) -> int:
+    """Rounds a side in pixels to a multiple that is above zero."""
+    return multiple * max(1, round(side / multiple))

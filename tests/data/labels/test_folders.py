@@ -1,73 +1,28 @@
-"""What a folder's name says about its images, and which files are no parts at all."""
+"""Listing a folder: nested labels, and files that are no parts at all."""
 
+import os
 import shutil
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
+import oodbench
 from oodbench.data.sources.files import find_images
 from oodbench.errors import InputError
-from oodbench.protocol.loading import load
 from tests.conftest import prepared
-from tests.data.parts.test_leaks import numbered, photograph, written
+from tests.data.labels.support import fill, write
+from tests.support.line import save_plates
 
 
-def fill(*folders):
-    photograph(*numbered("{view}/{n}.png", 6, folders))
-
-
-def counts():
-    """Returns the good and the bad images of the protocol that init wrote."""
-    return np.bincount(prepared("parts.yaml").parts.labels.is_bad).tolist()
-
-
-@pytest.mark.parametrize("name", ["golden_samples", "to_check", "tuesday", "no_scratch", "cracks_to_review"])
-@pytest.mark.parametrize("options", [(), ("--good", "good")])
-def test_an_unknown_subfolder_is_asked_about(cli, name, options):
-    fill("good", "Scratches", name)
-    code, _, error = cli("init", "parts", *options)
-    assert (code, f"Does '{name}' mean good or bad?" in error) == (2, True)
-    assert cli("init", "parts", "--unlabelled", name)[0] == 0
-    assert counts() == [6, 6]
-
-
-def test_a_known_layout_names_its_defects_only_among_the_tested(cli):
-    fill("train/good", "test/good", "test/thread_side")
-    assert cli("init", "parts")[0] == 0
-    assert counts() == [12, 6]
-    fill("train/tuesday", "test/to_check")
-    assert "Does 'to_check' mean good or bad? And tuesday?" in cli("init", "parts", "--force")[2]
-
-
-def test_a_written_protocol_does_not_take_unchecked_images_for_bad():
-    fill("good", "to_check")
-    with pytest.raises(InputError, match="'to_check' is neither good"):
-        prepared(written())
-
-
-def test_repeated_options_add_up(cli):
-    fill("day", "night", "dusk", "a", "b", "x", "y")
-    options = ["--good", "day,dusk", "--good", "night", "--bad", "a", "--bad", "b"]
-    assert cli("init", "parts", *options, "--unlabelled", "x", "--unlabelled", "y")[0] == 0
-    assert counts() == [18, 12]
-
-
-@pytest.mark.parametrize("splits", ["train val", "train validation", "train valid test", "train test"])
-@pytest.mark.parametrize(("good", "bad", "options"), [("normal", "abnormal", ()), ("0", "1", ("--good", "0"))])
-def test_no_side_of_a_split_is_dropped(cli, splits, good, bad, options):
-    sides = splits.split()
-    fill(*(f"{side}/{label}" for side in sides for label in (good, bad)))
-    assert cli("init", "parts", *options)[0] == 0
-    assert counts() == [6 * len(sides)] * 2
-    tested = {name.split("/")[0] for fold in prepared("parts.yaml").folds for name in fold.tests["test"].samples.ids}
-    assert tested == ({"test"} if "test" in sides else set(sides))
-
-
-def test_a_written_split_without_a_test_side_tests_on_validation():
-    fill("train/good", "val/good", "val/bad")
-    (fold,) = prepared(written(split="split")).folds
-    assert {name.split("/")[0] for name in fold.tests["test"].samples.ids} == {"val"}
+@pytest.mark.parametrize("folder", ["good/rejected", "good/NOK", "bad/false_alarm", "bad/ok"])
+def test_a_subfolder_that_says_the_opposite_is_asked_about(cli, folder):
+    save_plates("parts/good", range(10))
+    save_plates("parts/bad", range(20, 24))
+    save_plates(f"parts/{folder}", range(30, 33))
+    status, _, error = cli("init", "parts")
+    assert (status, folder.lower() in error) == (2, True), error
+    assert "7 bad" in cli("init", "parts", "--bad", f"bad,{folder}")[1]
 
 
 @pytest.mark.parametrize("litter", ["@eaDir/0.png", ".thumbnails", "#recycle", "__MACOSX", "$RECYCLE.BIN", "@__thumb"])
@@ -95,7 +50,27 @@ def test_a_video_is_named_for_what_it_is(cli, start):
     assert "it is a video" in cli("init", "parts")[2]
 
 
-def test_parts_are_not_cropped_unless_the_protocol_says_so():
-    inputs = [{}, {"size": 64}, {"resize": "crop"}, {"resize_to": 40}]
-    resizes = [load(written() | {"input": keys}, {}).protocol.input.resize for keys in inputs]
-    assert resizes == ["stretch", "stretch", "crop", "crop"]
+@pytest.mark.parametrize("link", ["set/dent/gone.png", "set/monday"])
+def test_a_link_to_nowhere_is_bad_input(cli, toy, link):
+    write({"good/{n}.png": "good", "dent/{n}.png": "bad"})
+    Path(link).symlink_to("nowhere")
+    code, _, error = cli("init", "set")
+    assert (code, f"{link} is a link to nowhere" in error) == (2, True)
+    with pytest.raises(oodbench.InputError, match=f"{link} is a link"):
+        prepared(toy, **{"data.ood.odd.path": "set"})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow such names")
+def test_a_file_name_that_is_not_utf_8(run, toy, mvtec, cli):
+    bottle = mvtec / "bottle"
+    (bottle / "test/good/0.png").rename(bottle / "test/good" / os.fsdecode(b"gr\xfcn.png"))
+    (bottle / "test/good" / os.fsdecode(b"\xe4.txt")).touch()
+    (bottle / "test/crack").rename(bottle / "test" / os.fsdecode(b"ri\xdf"))
+    fixed = {"train": {"path": str(bottle / "train/good")}, "test": {"path": str(bottle / "test/good")}}
+    fixed["ood"] = {"other": {"path": str(mvtec / "cable/test")}}
+    table = {"path": str(bottle), "good": "good", "split": "split", "defect": "defect"}
+    toy["backbones"], entry = {}, {"use": "autoencoder", "params": {"widths": [4], "training": {"steps": 2}}}
+    for out, data in (("fixed", fixed), ("table", {"table": table})):
+        toy["data"] = data
+        assert run(entry, out=out).scores["sample"].str.endswith(r"gr\xfcn.png").sum() == 1
+    assert cli("init", bottle)[0] == 0

@@ -1,4 +1,13 @@
-"""The names that a run gives its own sets of samples, in cells, tables and reports."""
+"""The names that a run gives its own sets of samples, in cells, tables and reports. They are stored, so they stay."""
 
 ID_SET = "test"  # the in-distribution test set, or all the tested parts of a table
 HOLDOUT = "holdout"  # the good samples that were kept out of training
+
+# Each of these starts the names of one kind of set.
+SHIFTED = "shifted:"  # in-distribution samples under a covariate shift, as in shifted:fog
+DEFECT = "defect:"  # one kind of defect against all good samples, as in defect:crack
+FEATURE = "feature:"  # the good and bad samples of one feature of a part, as in feature:logo
+BY = "by:"  # one value of a table's column, as in by:camera=left. In the scores, that column is by:camera
+MEAN = "mean:"  # the unweighted mean of a tier's sets, as in mean:near
+
+MEAN_OF_ALL = MEAN + "all"

@@ -18,9 +18,8 @@ from oodbench.report.writers import markdown
 from oodbench.run_directory.store import PAGE, TABLES, RunStore, refuse_foreign_page
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import Thresholds, estimate
-from oodbench.stats.metrics.mistakes import mistake_rows
-from oodbench.stats.metrics.separation import METRICS
-from oodbench.stats.results import is_current, pixel_rows, tabulate
+from oodbench.stats.metrics.registry import load_metrics
+from oodbench.stats.results import means_over_cells, mistake_rows, tabulate
 from oodbench.stats.thresholds.conformal import conformal_threshold, least_samples, supported_rate
 from oodbench.stats.thresholds.rules import PartScores
 
@@ -69,7 +68,7 @@ def write_report(folder: Path, registry: Registry, reuse: bool = False, pictures
         _write_leaderboard(store)
         write_text(folder / PAGE, page(store, registry, None, pictures))
         return load_run(folder)
-    if reuse and pictures and complete and is_current(store.read_results()):
+    if reuse and pictures and complete and "p_seeds" in store.read_results():
         _write_leaderboard(store)
         return load_run(folder)
     with next_state(store) as staged:
@@ -92,14 +91,18 @@ def write_results(store: RunStore, registry: Registry, pictures: bool = True) ->
     from oodbench.report.figures.charts import draw
 
     protocol = record.protocol
-    extra = {name: registry.load("metrics", name) for name in protocol["metrics"] if name not in METRICS}
+    metrics = load_metrics(protocol["metrics"], registry)
     calibration = store.read_table("calibration")
     thresholds = _thresholds(calibration, protocol["false_alarm"])
     table = protocol["data"].get("table")
-    estimates = estimate(scores, extra, thresholds, pool_folds=bool(table and not table["split"]))
+    estimates = estimate(scores, metrics, thresholds, pool_folds=bool(table and not table["split"]))
     leagues, sweeps = group_by_access(record.finished), group_by_sweep(record.finished)
     results = tabulate(estimates, record.tiers, list(leagues.values()), list(sweeps.values()))
-    extras = [pixel_rows(record.rows), breakdown_rows(scores, thresholds), mistake_rows(scores)]
+    of_pixels = {
+        row.name: {(cell.seed, cell.fold): cell.pixel_metrics for cell in row.cells if cell.pixel_metrics}
+        for row in record.finished
+    }
+    extras = [means_over_cells(of_pixels), breakdown_rows(scores, thresholds), mistake_rows(scores, metrics)]
     store.write_results(pd.concat([results, *extras]))
     record.figures = draw(RunResults(record, store.read_results()), scores, store)
     store.write_record(record)

@@ -6,42 +6,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodbench.set_names import ID_SET
-from oodbench.stats.estimates import Thresholds, estimate
+from oodbench.set_names import BY, ID_SET
+from oodbench.stats.estimates import CELL, Thresholds, estimate
+from oodbench.stats.metrics.registry import RANKING
 from oodbench.stats.thresholds.conformal import Rate
-
-BY = "by:"  # starts the name of such a column in the scores, and of a set in the results, as in by:camera=left
-_CELL = ["detector", "seed", "fold"]
 
 
 def breakdown_rows(scores: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
     """Returns rows for results.csv. All the values of a column share their fold's threshold, as on a line."""
-    records = []
+    rows = []
     for column in (name for name in scores if name.startswith(BY)):
-        for (detector, value), rows in scores.groupby(["detector", column]):
-            one_seed = rows[rows["seed"] == rows["seed"].iloc[0]]
-            about = {"detector": detector, "set": f"{column}={value}", "seeds": rows["seed"].nunique()}
-            about |= {"n_id": int((~one_seed["is_ood"]).sum()), "n_ood": int(one_seed["is_ood"].sum())}
-            records += [about | result for result in (*_auroc(rows), *_rates(rows, thresholds))]
-    return pd.DataFrame(records)
+        for (detector, value), samples in scores.groupby(["detector", column]):
+            is_ood = samples.loc[samples["seed"] == samples["seed"].iloc[0], "is_ood"]
+            about = {
+                "detector": detector,
+                "set": f"{column}={value}",
+                "seeds": samples["seed"].nunique(),
+                "n_id": int((~is_ood).sum()),
+                "n_ood": int(is_ood.sum()),
+            }
+            rows += [about | result for result in (*_auroc(samples), *_rates(samples, thresholds))]
+    return pd.DataFrame(rows)
 
 
-def _auroc(rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yields the mean over the folds in which this value has both good and bad rows, if there are any."""
-    comparable = rows[rows.groupby(_CELL)["is_ood"].transform("nunique") == 2]
-    columns = [*_CELL, "is_ood", "score", "group"]
+def _auroc(samples: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Yields the mean over the folds in which this value has both good and bad samples, if there are any."""
+    comparable = samples[samples.groupby(CELL)["is_ood"].transform("nunique") == 2]
+    columns = [*CELL, "is_ood", "score", "group"]
     for found in estimate(comparable[columns].assign(set=ID_SET), pool_folds=False).values():
-        low, high = found.interval("auroc")
-        yield {"metric": "auroc", "value": found.auroc, "ci_low": low, "ci_high": high}
+        low, high = found.interval(RANKING)
+        yield {"metric": RANKING, "value": found.auroc, "ci_low": low, "ci_high": high}
 
 
-def _rates(rows: pd.DataFrame, thresholds: Thresholds) -> Iterator[dict[str, Any]]:
-    limits = np.array([thresholds.get(cell, np.nan) for cell in zip(*(rows[key] for key in _CELL), strict=True)])
+def _rates(samples: pd.DataFrame, thresholds: Thresholds) -> Iterator[dict[str, Any]]:
+    """Yields the two error rates over all folds, if each has a threshold."""
+    limits = np.array([thresholds.get(cell, np.nan) for cell in samples[CELL].itertuples(index=False, name=None)])
     if np.isnan(limits).any():
         return
-    is_wrong = (rows["score"] > limits) != rows["is_ood"]
-    for metric, side in (("false_alarm_rate", ~rows["is_ood"]), ("miss_rate", rows["is_ood"])):
+    is_wrong = (samples["score"] > limits) != samples["is_ood"]
+    for metric, side in (("false_alarm_rate", ~samples["is_ood"]), ("miss_rate", samples["is_ood"])):
         if side.any():
-            rate = Rate.of(is_wrong[side].to_numpy(), rows["group"][side].to_numpy())
+            rate = Rate.of(is_wrong[side].to_numpy(), samples["group"][side].to_numpy())
             low, high = rate.interval()
             yield {"metric": metric, "value": rate.value, "ci_low": low, "ci_high": high}

@@ -1,5 +1,6 @@
 """Per-sample scores become one estimate for each detector and set."""
 
+import itertools
 import math
 import statistics
 from collections import defaultdict
@@ -11,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from oodbench.set_names import ID_SET
-from oodbench.stats.intervals import bootstrap, delong, seeds
-from oodbench.stats.intervals.delong import Comparison, Side
-from oodbench.stats.metrics.separation import Metric, compute_metrics
+from oodbench.contract.metrics import Metric
+from oodbench.set_names import DEFECT, FEATURE, ID_SET, SHIFTED
+from oodbench.stats.comparison import Cells, Comparison, Side, labelled
+from oodbench.stats.intervals import bootstrap, delong, fpr, seeds
+from oodbench.stats.metrics.registry import BUILT_IN, RANKING, measure
+from oodbench.stats.metrics.separation import check_scores
 
-SHIFTED = "shifted:"  # starts the name of an in-distribution set under a covariate shift
-DEFECT = "defect:"  # starts the name of a set that is one kind of defect
-FEATURE = "feature:"  # likewise, for the good and bad rows of one feature
-Thresholds = Mapping[tuple[str, int, int], float]  # by detector, seed and fold
-Cells = dict[tuple[int, int], Comparison]  # one detector on one set, by seed and fold
+CELL = ["detector", "seed", "fold"]  # the columns of the scores that tell one fit from another
+Thresholds = Mapping[tuple[str, int, int], float]  # by CELL
+DetectorAndSet = tuple[str, str]
 
 
 class Difference(NamedTuple):
@@ -34,140 +35,177 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over seeds and folds, and perhaps over sets."""
+    """One detector's metrics as means over seeds and folds, and perhaps over sets, with their sampling errors."""
 
-    values: pd.DataFrame  # a row for each seed and fold, a column for each metric
-    influence: np.ndarray
-    replicates: np.ndarray
+    metrics: Mapping[str, Metric]
+    values: pd.DataFrame  # indexed by seed and fold, with a column for each metric that was measured
+    influence: np.ndarray  # each group's term of the AUROC's error
+    replicates: Mapping[str, np.ndarray]  # of each metric whose interval comes from resampling
     id_groups: np.ndarray
     ood_groups: np.ndarray
     n_id: int
     n_ood: int
+    pooled: bool  # whether `fpr.RATES` are those of all folds together, so that they are the same for each fold
+    ties: float  # the share of pairs of an ID and an OOD sample whose scores are equal
     ood_worth: float = math.inf  # in a mean over sets of unequal size, how many OOD groups it is as certain as
-    pooled: bool = False  # the RATES are those of all folds together, so each fold's row holds the same
-    ties: float = 0  # the share of pairs of an ID and an OOD sample whose scores are equal
 
     @cached_property
     def auroc(self) -> float:
-        return float(self.values["auroc"].mean())
+        return float(self.values[RANKING].mean())
 
     @property
-    def least(self) -> float:
+    def groups(self) -> float:
         """The number of groups on the smaller side."""
         return min(len(self.id_groups), len(self.ood_groups), self.ood_worth)
 
     def interval(self, metric: str) -> tuple[float, float]:
         """Returns the 95% interval over the choice of test samples, or NaN for a metric that has none."""
-        if metric == "auroc":
-            return delong.interval(self.auroc, self.influence, self.least)
-        if metric not in bootstrap.RATES:
-            return np.nan, np.nan
-        if self.pooled and np.isnan(self.influence).any():  # as for AUROC: some fold has a single group on one side
+        match self.metrics[metric].interval:
+            case "delong":
+                return delong.interval(self.auroc, self.influence, self.groups)
+            case "quantile":
+                return self._interval_of_rate(metric)
+            case "bootstrap" if metric in self.replicates:
+                return self._interval_by_bootstrap(metric)
+        return np.nan, np.nan
+
+    def _interval_of_rate(self, metric: str) -> tuple[float, float]:
+        if self.pooled and not delong.has_spread(self.influence, self.groups):
             return 0.0, 1.0
         counted = self.id_groups if metric == "fpr95" else self.ood_groups
-        replicates = self.replicates[bootstrap.RATES.index(metric)]
-        return bootstrap.interval(self.values[metric].mean(), replicates, len(counted))
+        return fpr.interval(self.values[metric].mean(), self.replicates[metric], len(counted))
+
+    def _interval_by_bootstrap(self, metric: str) -> tuple[float, float]:
+        if not delong.has_spread(self.influence, self.groups):
+            return np.nan, np.nan
+        value = self.values[metric].mean()
+        low, high = bootstrap.interval(value, self.replicates[metric], self.groups)
+        if self.metrics[metric].percent and 0 <= value <= 1:
+            low, high = np.clip([low, high], 0, 1).tolist()
+        return low, high
 
     def by_fold(self) -> np.ndarray:
-        return self.values["auroc"].groupby(level="fold").mean().to_numpy()
+        """Returns the AUROC of each fold."""
+        return self.values[RANKING].groupby(level="fold").mean().to_numpy()
 
     def by_seed(self) -> pd.Series:
-        return self.values["auroc"].groupby(level="seed").mean()
+        """Returns the AUROC of each seed."""
+        return self.values[RANKING].groupby(level="seed").mean()
 
     def minus(self, other: "Estimate") -> Difference:
         """Returns this AUROC minus the other, which must come from the same test samples."""
         difference = self.auroc - other.auroc
         terms = self.influence - other.influence
-        return Difference(difference, *delong.paired(difference, terms, self.least, _skill(self, other)))
+        return Difference(difference, *delong.paired(difference, terms, self.groups, _unseen_gap(self, other)))
 
     def p_with_seeds(self, other: "Estimate") -> float:
         """Returns the p-value of the difference in AUROC over both the test samples and the seeds."""
         difference = self.minus(other)
-        errors = seeds.over_seeds(self.by_seed(), other.by_seed())
-        if not errors or difference.p == 1:
+        over_seeds = seeds.over_seeds(self.by_seed(), other.by_seed())
+        if not over_seeds or difference.p == 1:
             return difference.p
-        error = delong.paired_error(self.influence - other.influence, self.least, _skill(self, other))
-        return seeds.p_value(difference.value, [seeds.Error(error, self.least - 1), *errors])
+        error = delong.paired_error(self.influence - other.influence, self.groups, _unseen_gap(self, other))
+        return seeds.p_value(difference.value, [seeds.Error(error, self.groups - 1), *over_seeds])
 
 
-def _skill(*estimates: Estimate) -> float:
-    """Returns how much AUROC a rare kind may gain from being seen: the best one's lead over chance, or half a tie."""
-    return max(max(each.auroc - 0.5, each.ties / 2) for each in estimates)
+def _unseen_gap(*estimates: Estimate) -> float:
+    """Returns how far two AUROCs may differ on a kind of defect that the test set lacks.
+
+    One detector may see that kind as well as usual, while the other leaves it at chance or tied.
+    """
+    return max(max(each.auroc - delong.CHANCE, each.ties / 2) for each in estimates)
 
 
-def mean_over_sets(parts: Sequence[Estimate]) -> Estimate:
+def mean_over_sets(estimates: Sequence[Estimate]) -> Estimate:
     """Returns the unweighted mean of one detector's estimates on several sets."""
+    first = estimates[0]
+    replicates = {name: np.mean([each.replicates[name] for each in estimates], axis=0) for name in first.replicates}
     return Estimate(
-        pd.concat([part.values for part in parts]).groupby(level=["seed", "fold"]).mean(),
-        np.mean([part.influence for part in parts], axis=0),
-        np.mean([part.replicates for part in parts], axis=0),
-        parts[0].id_groups,
-        np.unique(np.concatenate([part.ood_groups for part in parts])),
-        parts[0].n_id,
-        sum(part.n_ood for part in parts),
-        ood_worth=len(parts) * float(statistics.harmonic_mean([len(part.ood_groups) for part in parts])),
-        pooled=parts[0].pooled,
-        ties=float(np.mean([part.ties for part in parts])),
+        metrics=first.metrics,
+        values=pd.concat([each.values for each in estimates]).groupby(level=["seed", "fold"]).mean(),
+        influence=np.mean([each.influence for each in estimates], axis=0),
+        replicates=replicates,
+        id_groups=first.id_groups,
+        ood_groups=np.unique(np.concatenate([each.ood_groups for each in estimates])),
+        n_id=first.n_id,
+        n_ood=sum(each.n_ood for each in estimates),
+        pooled=first.pooled,
+        ties=float(np.mean([each.ties for each in estimates])),
+        ood_worth=len(estimates) * float(statistics.harmonic_mean([len(each.ood_groups) for each in estimates])),
     )
 
 
 def estimate(
     scores: pd.DataFrame,
-    extra: Mapping[str, Metric] | None = None,
+    metrics: Mapping[str, Metric] = BUILT_IN,
     thresholds: Thresholds | None = None,
     pool_folds: bool = True,
-) -> dict[tuple[str, str], Estimate]:
-    """Returns an estimate for each detector and set. A set's OOD rows are compared with the ID rows of `test`.
+) -> dict[DetectorAndSet, Estimate]:
+    """Returns an estimate for each detector and OOD set, against the ID samples of `test` and the shifted sets.
 
-    Shifted sets count as part of `test`.
-
-    `pool_folds` is for a cross-validation. Folds that are categories or classes each have their own RATES.
+    Args:
+        scores: A table like scores.parquet.
+        metrics: The built-in ones, and perhaps more. Those of scores and of verdicts are measured.
+        thresholds: What gives the verdicts. A cell without one has no metrics of verdicts.
+        pool_folds: Whether the folds are those of a cross-validation. Categories and classes keep their own rates.
     """
     if scores.empty:
         return {}
     codes, groups = pd.factorize(scores["group"], sort=True)
-    found: dict[tuple[str, str], Cells] = defaultdict(dict)
-    for (detector, seed, fold), rows in scores.assign(group=codes).groupby(["detector", "seed", "fold"], sort=False):
-        for name, comparison in _comparisons(rows):
+    found: dict[DetectorAndSet, Cells] = defaultdict(dict)
+    for (detector, seed, fold), samples in scores.assign(group=codes).groupby(CELL, sort=False):
+        for name, comparison in _comparisons(samples):
             found[detector, name][seed, fold] = comparison
 
-    def measure(comparison: Comparison, detector: str, seed: int, fold: int) -> dict[str, float]:
-        return _values(*comparison, extra, (thresholds or {}).get((detector, seed, fold)))
+    def measure_cell(comparison: Comparison, detector: str, seed: int, fold: int) -> dict[str, float]:
+        is_ood, score = labelled(comparison.inside.scores, comparison.outside.scores)
+        check_scores(is_ood, score)
+        values = measure(metrics, "scores", is_ood, score)
+        if thresholds and (detector, seed, fold) in thresholds:
+            values |= measure(metrics, "verdicts", is_ood, score > thresholds[detector, seed, fold])
+        return values
 
-    return summarise(found, measure, len(groups), pool_folds)
+    return summarise(found, measure_cell, len(groups), pool_folds, metrics)
+
+
+def _comparisons(samples: pd.DataFrame) -> Iterator[tuple[str, Comparison]]:
+    """Yields one fit's comparisons by name: each OOD set, and each kind of defect and each feature in it."""
+    good = samples[~samples["is_ood"]]
+    inside = _side(good[(good["set"] == ID_SET) | good["set"].str.startswith(SHIFTED)])
+    for name, bad in samples[samples["is_ood"]].groupby("set", sort=False):
+        yield name, Comparison(inside, _side(bad))
+        if "defect" in bad:
+            for defect, some in bad.groupby("defect"):
+                yield f"{DEFECT}{defect}", Comparison(inside, _side(some))
+        if "feature" in bad:
+            for feature, some in bad.groupby("feature"):
+                alike = good[good["feature"] == feature]
+                if len(alike):
+                    yield f"{FEATURE}{feature}", Comparison(_side(alike), _side(some))
+
+
+def _side(samples: pd.DataFrame) -> Side:
+    return Side.of(samples["score"].to_numpy(np.float64), samples["group"].to_numpy())
 
 
 def summarise(
-    found: Mapping[tuple[str, str], Cells],
-    measure: Callable[[Comparison, str, int, int], dict[str, float]],
+    found: Mapping[DetectorAndSet, Cells],
+    measure_cell: Callable[[Comparison, str, int, int], dict[str, float]],
     group_count: int,
     pool_folds: bool = True,
-) -> dict[tuple[str, str], Estimate]:
-    """Turns each detector's cells on each set into an estimate. `measure` gives the metrics of one cell."""
-    pooled = {key: _pooled_by_seed(cells) for key, cells in found.items() if pool_folds}
-    resampled = {key: list((pooled.get(key) or cells).values()) for key, cells in found.items()}
-    replicates = iter(bootstrap.replicates([each for some in resampled.values() for each in some], group_count))
+    metrics: Mapping[str, Metric] = BUILT_IN,
+) -> dict[DetectorAndSet, Estimate]:
+    """Turns each detector's cells on each set into an estimate."""
+    pooled = {key: _pooled_by_seed(cells) if pool_folds else {} for key, cells in found.items()}
+    replicates = _replicates(found, pooled, metrics, group_count)
     estimates = {}
-    for (detector, name), cells in found.items():
-        values = {cell: measure(comparison, detector, *cell) for cell, comparison in cells.items()}
-        together = pooled.get((detector, name), {})
-        if together:
-            rates = {seed: _rates(comparison, group_count) for seed, comparison in together.items()}
-            values = {(seed, fold): metrics | rates[seed] for (seed, fold), metrics in values.items()}
-        one_seed = {fold: comparison for (_, fold), comparison in cells.items()}.values()
-        id_groups = np.concatenate([comparison.inside.groups for comparison in one_seed])
-        ood_groups = np.concatenate([comparison.outside.groups for comparison in one_seed])
-        estimates[detector, name] = Estimate(
-            values=pd.DataFrame(list(values.values()), pd.MultiIndex.from_tuples(cells, names=["seed", "fold"])),
-            influence=mean_influence(cells, group_count),
-            replicates=np.mean([next(replicates) for _ in resampled[detector, name]], axis=0),
-            id_groups=np.unique(id_groups),
-            ood_groups=np.unique(ood_groups),
-            n_id=len(id_groups),
-            n_ood=len(ood_groups),
-            pooled=bool(together),
-            ties=float(np.mean([delong.tied_share(*comparison) for comparison in cells.values()])),
-        )
+    for key, cells in found.items():
+        detector, _ = key
+        values = {cell: measure_cell(comparison, detector, *cell) for cell, comparison in cells.items()}
+        if pooled[key]:
+            rates = {seed: _rates(comparison) for seed, comparison in pooled[key].items()}
+            values = {(seed, fold): own | rates[seed] for (seed, fold), own in values.items()}
+        estimates[key] = _estimate(metrics, cells, values, replicates[key], bool(pooled[key]), group_count)
     return estimates
 
 
@@ -181,12 +219,63 @@ def _pooled_by_seed(cells: Cells) -> dict[int, Comparison]:
         folds[seed].append(comparison)
     if len(folds) == len(cells):
         return {}
-    return {seed: bootstrap.pool(comparisons) for seed, comparisons in folds.items()}
+    return {seed: fpr.pool(comparisons) for seed, comparisons in folds.items()}
 
 
-def _rates(comparison: Comparison, group_count: int) -> dict[str, float]:
-    rates = bootstrap.weighted_rates(*comparison, np.ones((1, group_count)))
-    return dict(zip(bootstrap.RATES, rates[:, 0].tolist(), strict=True))
+def _rates(comparison: Comparison) -> dict[str, float]:
+    arrays = labelled(comparison.inside.scores, comparison.outside.scores)
+    return {name: BUILT_IN[name].function(*arrays) for name in fpr.RATES}
+
+
+def _replicates(
+    found: Mapping[DetectorAndSet, Cells],
+    pooled: Mapping[DetectorAndSet, Mapping[int, Comparison]],
+    metrics: Mapping[str, Metric],
+    group_count: int,
+) -> dict[DetectorAndSet, dict[str, np.ndarray]]:
+    """Returns each estimate's replicates by metric. All are resampled at once, since they share their draws."""
+    rated = {key: list((pooled[key] or cells).values()) for key, cells in found.items()}
+    of_rates = iter(fpr.replicates(list(itertools.chain(*rated.values())), group_count))
+    replicates = {}
+    for key, comparisons in rated.items():
+        mean = np.mean([next(of_rates) for _ in comparisons], axis=0)
+        replicates[key] = dict(zip(fpr.RATES, mean, strict=True))
+    for name, metric in metrics.items():
+        if metric.reads == "scores" and metric.interval == "bootstrap" and found:
+            of_metric = bootstrap.replicates(metric.function, list(found.values()), group_count)
+            for key, own in zip(found, of_metric, strict=True):
+                replicates[key][name] = own
+    return replicates
+
+
+def _estimate(
+    metrics: Mapping[str, Metric],
+    cells: Cells,
+    values: Mapping[tuple[int, int], Mapping[str, float]],
+    replicates: Mapping[str, np.ndarray],
+    pooled: bool,
+    group_count: int,
+) -> Estimate:
+    one_seed = {fold: comparison for (_, fold), comparison in cells.items()}.values()
+    id_groups = np.concatenate([comparison.inside.groups for comparison in one_seed])
+    ood_groups = np.concatenate([comparison.outside.groups for comparison in one_seed])
+    return Estimate(
+        metrics=metrics,
+        values=by_cell(values),
+        influence=mean_influence(cells, group_count),
+        replicates=replicates,
+        id_groups=np.unique(id_groups),
+        ood_groups=np.unique(ood_groups),
+        n_id=len(id_groups),
+        n_ood=len(ood_groups),
+        pooled=pooled,
+        ties=float(np.mean([delong.tied_share(comparison) for comparison in cells.values()])),
+    )
+
+
+def by_cell(values: Mapping[tuple[int, int], Mapping[str, float]]) -> pd.DataFrame:
+    """Returns the metrics of each seed and fold as a table with a column for each metric."""
+    return pd.DataFrame(list(values.values()), pd.MultiIndex.from_tuples(values, names=["seed", "fold"]))
 
 
 def mean_influence(cells: Cells, group_count: int) -> np.ndarray:
@@ -198,39 +287,3 @@ def estimate_one(is_ood: Sequence[bool], score: Sequence[float]) -> Estimate:
     """Returns the estimate from one list of independent samples."""
     columns = {"detector": "", "seed": 0, "fold": 0, "set": ID_SET, "is_ood": is_ood, "score": score}
     return estimate(pd.DataFrame({**columns, "group": range(len(score))}))["", ID_SET]
-
-
-def _comparisons(rows: pd.DataFrame) -> Iterator[tuple[str, Comparison]]:
-    """Yields one fit's comparisons by name: each OOD set, and each kind of defect and each feature in it."""
-    good = rows[~rows["is_ood"]]
-    inside = _side(good[(good["set"] == ID_SET) | good["set"].str.startswith(SHIFTED)])
-    for name, bad in rows[rows["is_ood"]].groupby("set", sort=False):
-        yield name, Comparison(inside, _side(bad))
-        if "defect" in bad:
-            for defect, some in bad.groupby("defect"):
-                yield f"{DEFECT}{defect}", Comparison(inside, _side(some))
-        if "feature" in bad:
-            for feature, some in bad.groupby("feature"):
-                alike = good[good["feature"] == feature]
-                if len(alike):
-                    yield f"{FEATURE}{feature}", Comparison(_side(alike), _side(some))
-
-
-def _side(rows: pd.DataFrame) -> Side:
-    return Side.of(rows["score"].to_numpy(), rows["group"].to_numpy())
-
-
-def _values(
-    inside: Side, outside: Side, extra: Mapping[str, Metric] | None, threshold: float | None
-) -> dict[str, float]:
-    is_ood = np.repeat([False, True], [len(inside.scores), len(outside.scores)])
-    values = compute_metrics(is_ood, np.concatenate([inside.scores, outside.scores]), extra)
-    if threshold is not None:
-        values["false_alarm_rate"] = float(np.mean(inside.scores > threshold))
-        values["miss_rate"] = float(np.mean(outside.scores <= threshold))
-        caught, alarms = (int(np.sum(side.scores > threshold)) for side in (outside, inside))
-        values["accuracy"] = float(caught + len(inside.scores) - alarms) / len(is_ood)
-        values["precision"] = float(caught / max(caught + alarms, 1))
-        values["recall"] = 1 - values["miss_rate"]
-        values["f1"] = float(2 * caught / (caught + alarms + len(outside.scores)))
-    return values

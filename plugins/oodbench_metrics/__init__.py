@@ -6,6 +6,6 @@ import oodbench
 @oodbench.hookimpl
 def oodbench_metrics() -> dict[str, str]:
     return {
-        "aupr_out_trapezoid": "oodbench_metrics.trapezoid:aupr_out",
-        "aupr_in_trapezoid": "oodbench_metrics.trapezoid:aupr_in",
+        "aupr_out_trapezoid": "oodbench_metrics.trapezoid:AUPR_OUT",
+        "aupr_in_trapezoid": "oodbench_metrics.trapezoid:AUPR_IN",
     }

@@ -14,8 +14,10 @@ from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.registry import Registry
 from oodbench.report.api import write_report
 from oodbench.report.content.run_results import RunResults
+from oodbench.stats.comparison import labelled
 from oodbench.stats.estimates import estimate, estimate_one
-from oodbench.stats.intervals import bootstrap, seeds
+from oodbench.stats.intervals import fpr as bootstrap
+from oodbench.stats.intervals import seeds
 from oodbench.stats.intervals.delong import Comparison, Side
 from oodbench.stats.results import tabulate
 from oodbench.stats.thresholds.rules import Rule
@@ -59,8 +61,8 @@ def test_places_keep_the_rates_of_tied_scores(seed):
     score = (np.random.default_rng(seed).normal(size=90) + 2 * is_ood).round()
     fold = Comparison(*(Side.of(score[side], np.flatnonzero(side)) for side in (~is_ood, is_ood)))
     expected = oodbench.compute_metrics(is_ood, score)
-    rates = bootstrap.weighted_rates(*bootstrap.pool([fold, fold]), np.ones((1, 90)))
-    assert rates[:, 0] == pytest.approx([expected["fpr95"], expected["fpr95_id"]])
+    pooled = oodbench.compute_metrics(*labelled(*(side.scores for side in bootstrap.pool([fold, fold]))))
+    assert [pooled["fpr95"], pooled["fpr95_id"]] == pytest.approx([expected["fpr95"], expected["fpr95_id"]])
 
 
 def test_folds_are_pooled_and_categories_are_not():

@@ -7,7 +7,8 @@ from oodbench.report.content import document as doc
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import NONE, value_of, with_spread
 from oodbench.set_names import ID_SET
-from oodbench.stats.metrics.mistakes import METRICS
+
+METRICS = ("mistake_auroc", "aurc", "excess_aurc")
 
 
 def by_model(board: RunResults) -> Iterator[doc.Block]:

@@ -14,7 +14,7 @@ from oodbench.stats.breakdown import BY
 from oodbench.stats.estimates import DEFECT, FEATURE
 from oodbench.stats.intervals.selection import allowing_for_choice, beats_guessing
 from oodbench.stats.metrics import mistakes
-from oodbench.stats.results import MEAN, MEAN_OF_ALL, is_current
+from oodbench.stats.results import MEAN, MEAN_OF_ALL
 
 ALPHA = 0.05
 _ACCESS = {
@@ -50,7 +50,7 @@ class RunResults:
         self.local_paths = LocalPaths(self.protocol)
         self.rows = {row.name: row for row in self.record.rows}
         self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
-        self.counts_seeds = is_current(results)
+        self.counts_seeds = "p_seeds" in results
         self.parts = bool(self.protocol["data"].get("table"))
         self.sides = ("good", "bad") if self.parts else ("in-distribution", "OOD")  # the words for the two labels
         self.synthetic = any(source.synthetic for source in self.record.data.values())

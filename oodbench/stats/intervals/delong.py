@@ -2,106 +2,103 @@
 
 An AUROC's error is, to first order, a sum of one term for each group of samples: its influence. Influences add and
 subtract as the AUROCs do, which gives means over seeds, folds and sets, and paired differences, with no further theory.
+
+Throughout, `terms` are such influences, and `groups` is the number of groups on the smaller side.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from oodbench.stats.comparison import Comparison, Side
+
 TAIL = 0.025  # on each side of a 95% interval
-LARGE = 500  # groups on the smaller side
-
-
-@dataclass(frozen=True)
-class Side:
-    """The ID or the OOD scores of one comparison in ascending order, with the group of each."""
-
-    scores: np.ndarray
-    groups: np.ndarray
-    folds: int = 1  # how many were pooled
-
-    @classmethod
-    def of(cls, scores: np.ndarray, groups: np.ndarray, folds: int = 1) -> "Side":
-        order = np.argsort(scores, kind="stable")
-        return cls(scores[order], groups[order], folds)
-
-
-class Comparison(NamedTuple):
-    """The ID and the OOD scores that one fit gave to one test set."""
-
-    inside: Side
-    outside: Side
+CHANCE = 0.5  # the AUROC of guessing
+LARGE = 500  # groups. From here on, the worst case for an unseen kind would only widen the interval
+ROUNDING = 1e-12  # AUROCs that are closer than this are equal
+_NO_ERROR = 1e-15  # a standard error that is only rounding
 
 
 def influence(inside: Side, outside: Side, group_count: int) -> np.ndarray:
     """Returns each group's term of the AUROC's error. Their squares add up to its variance."""
-    total = np.zeros(group_count)
-    for side, other, sign in ((outside, inside, 1), (inside, outside, -1)):
-        below = np.searchsorted(other.scores, side.scores, "left") + np.searchsorted(other.scores, side.scores, "right")
-        placement = below / (2 * len(other.scores))
-        groups = np.count_nonzero(np.bincount(side.groups))
-        scale = np.sqrt(groups / (groups - 1)) if groups > 1 else np.nan
-        total += np.bincount(side.groups, sign * scale * (placement - placement.mean()) / len(placement), group_count)
-    return total
+    return _terms(outside, inside, group_count) - _terms(inside, outside, group_count)
 
 
-def tied_share(inside: Side, outside: Side) -> float:
+def _terms(side: Side, other: Side, group_count: int) -> np.ndarray:
+    """Returns how far each group lies above the mean of its side, by its place among the other side's scores."""
+    below = np.searchsorted(other.scores, side.scores, "left")
+    not_above = np.searchsorted(other.scores, side.scores, "right")
+    placement = (below + not_above) / (2 * len(other.scores))
+    groups = side.group_count
+    bessel = np.sqrt(groups / (groups - 1)) if groups > 1 else np.nan
+    return np.bincount(side.groups, bessel * (placement - placement.mean()) / len(placement), group_count)
+
+
+def tied_share(comparison: Comparison) -> float:
     """Returns the share of pairs of an ID and an OOD score that are equal."""
-    equal = np.searchsorted(inside.scores, outside.scores, "right") - np.searchsorted(inside.scores, outside.scores)
-    return float(equal.mean() / len(inside.scores))
+    inside = comparison.inside.scores
+    outside = comparison.outside.scores
+    equal = np.searchsorted(inside, outside, "right") - np.searchsorted(inside, outside, "left")
+    return float(equal.mean() / len(inside))
 
 
-def effective_count(weights: np.ndarray) -> float:
-    """Returns the number of equal groups that are as informative as groups of these weights (Kish's)."""
-    return float(weights.sum() ** 2 / np.square(weights).sum())
+def has_spread(terms: np.ndarray, groups: float) -> bool:
+    """Tells whether an error can be measured. It cannot if some fold has a single group on one side."""
+    return groups >= 2 and not np.isnan(terms).any()
 
 
-def interval(auroc: float, terms: np.ndarray, least: float) -> tuple[float, float]:
-    """Returns an AUROC's 95% interval. `least` counts the groups of the smaller side.
+def students_t(groups: float) -> float:
+    """Returns how many standard errors a 95% interval reaches to each side."""
+    return float(special.stdtrit(groups - 1, 1 - TAIL))
+
+
+def interval(auroc: float, terms: np.ndarray, groups: float) -> tuple[float, float]:
+    """Returns an AUROC's 95% interval.
 
     A test set that happens to lack a hard kind of defect has a high AUROC and little spread. So the interval also holds
     the one that would follow from one more group at chance level, and any change from a kind too rare to be drawn.
     On large data that kind is taken to be at chance level too, and otherwise to be ranked entirely wrong.
     """
-    if least < 2 or np.isnan(terms).any():  # a fold with a single group on one side has no spread to measure
+    if not has_spread(terms, groups):
         return 0.0, 1.0
-    seen = TAIL ** (1 / least)  # a kind with a share above 1 - seen is rarely absent from `least` groups
+    seen = TAIL ** (1 / groups)  # a kind with a share above 1 - seen is rarely absent from so many groups
     bounds = [auroc * seen, 1 - (1 - auroc) * seen]
-    if 1e-12 < auroc < 1 - 1e-12:
-        if least >= LARGE:
-            bounds = [auroc * seen + 0.5 * (1 - seen)]
+    if ROUNDING < auroc < 1 - ROUNDING:
+        if groups >= LARGE:
+            bounds = [auroc * seen + CHANCE * (1 - seen)]
         error = float(np.linalg.norm(terms))
-        padded = (least * auroc + 0.5) / (least + 1)
-        padded_error = np.hypot(least * error, padded - 0.5) / (least + 1)
-        bounds += [*_on_the_logit_scale(auroc, error, least), *_on_the_logit_scale(padded, padded_error, least)]
+        bounds.extend(_on_the_logit_scale(auroc, error, groups))
+        padded = (groups * auroc + CHANCE) / (groups + 1)
+        padded_error = np.hypot(groups * error, padded - CHANCE) / (groups + 1)
+        bounds.extend(_on_the_logit_scale(padded, padded_error, groups))
     return float(min(bounds)), float(max(bounds))
 
 
-def _on_the_logit_scale(auroc: float, error: float, least: float) -> np.ndarray:
-    half = special.stdtrit(least - 1, 1 - TAIL) * error / (auroc * (1 - auroc))
+def _on_the_logit_scale(auroc: float, error: float, groups: float) -> np.ndarray:
+    half = students_t(groups) * error / (auroc * (1 - auroc))
     return special.expit(special.logit(auroc) + np.array([-half, half]))
 
 
-def paired_error(terms: np.ndarray, least: float, skill: float) -> float:
+def paired_error(terms: np.ndarray, groups: float, unseen_gap: float) -> float:
     """Returns the standard error of a difference, from the difference of the influences.
 
-    Two detectors may agree on every group that was drawn and differ on a rare kind, which one leaves at chance and the
-    other sees as well as usual: `skill` above chance. The error is at least what makes the interval allow for that.
+    Two detectors may agree on every group that was drawn, and differ by `unseen_gap` on a kind too rare to be drawn.
+    The error is at least what makes the interval allow for that.
     """
-    rare = 1 - TAIL ** (1 / least)
-    return float(max(np.linalg.norm(terms), skill * rare / special.stdtrit(least - 1, 1 - TAIL)))
+    rare = 1 - TAIL ** (1 / groups)
+    return float(max(np.linalg.norm(terms), unseen_gap * rare / students_t(groups)))
 
 
-def paired(difference: float, terms: np.ndarray, least: float, skill: float = 0.0) -> tuple[float, float, float]:
+def paired(difference: float, terms: np.ndarray, groups: float, unseen_gap: float) -> tuple[float, float, float]:
     """Returns the interval and the two-sided p-value of a difference, from the difference of the influences."""
-    if least < 2 or np.isnan(terms).any():
+    if not has_spread(terms, groups):
         return -1.0, 1.0, 1.0
-    error = paired_error(terms, least, skill)
-    half = special.stdtrit(least - 1, 1 - TAIL) * error
-    p = 2 * special.stdtr(least - 1, -abs(difference) / error) if error > 1e-15 else float(abs(difference) < 1e-12)
+    error = paired_error(terms, groups, unseen_gap)
+    if error <= _NO_ERROR:  # every group shows the same difference, so it is certain
+        return difference, difference, float(abs(difference) < ROUNDING)
+    half = students_t(groups) * error
+    p = 2 * special.stdtr(groups - 1, -abs(difference) / error)
     return float(difference - half), float(difference + half), float(p)
 
 

@@ -7,7 +7,8 @@ from scipy import stats
 
 import oodbench
 from oodbench.stats.estimates import estimate, estimate_one
-from oodbench.stats.intervals import bootstrap, delong
+from oodbench.stats.intervals import delong
+from oodbench.stats.intervals import fpr as bootstrap
 from oodbench.stats.intervals.delong import Side
 from oodbench.stats.results import tabulate
 
@@ -55,9 +56,9 @@ def test_weights_equal_repeating_samples(seed):
     score, weights = noisy(seed).round(1), random.integers(0, 4, (1, len(IS_OOD))).astype(np.uint8)
     sides = (Side.of(score[mask], np.flatnonzero(mask)) for mask in (~IS_OOD, IS_OOD))
     expected = oodbench.compute_metrics(IS_OOD.repeat(weights[0]), score.repeat(weights[0]))
-    assert bootstrap.weighted_rates(*sides, weights)[:, 0] == pytest.approx(
-        [expected[name] for name in bootstrap.RATES]
-    )
+    good, bad = (bootstrap._Resampled(side, weights.astype(float), np.zeros(1)) for side in sides)
+    assert np.ravel(bootstrap._bounds_of_id_flagged(good, bad)) == pytest.approx(expected["fpr95"])
+    assert np.ravel(bootstrap._bounds_of_ood_accepted(good, bad)) == pytest.approx(expected["fpr95_id"])
 
 
 def test_a_perfect_result_is_not_certain():

@@ -43,7 +43,7 @@ def compare(protocol: str) -> pd.DataFrame:
         for samples in (fold.holdout, *(fold.tests[f"validation_{name}"].samples for name in sets))
     )
     inside, *outside = (
-        torch.cat([extractor.live(part).logits for part in images.split(128)])
+        torch.cat([extractor.compute_outputs(part).logits for part in images.split(128)])
         for images in (held, *others, *(alter(held) for alter in ALTERED.values()))
     )
 

@@ -12,6 +12,7 @@ from oodbench.contract.detector import Context, Detector, scoring
 from oodbench.contract.fitting import FitData, Split, Training
 from oodbench.contract.kinds import SampleKind
 from oodbench.contract.locator import Locator, LocatorData, Scene
+from oodbench.contract.members import CompositeDetector, Member
 from oodbench.contract.metrics import Metric
 from oodbench.contract.patches import PatchDetector, collect_patches, heat_maps, image_scores, join_layers
 from oodbench.contract.precision import precise
@@ -60,6 +61,7 @@ __all__ = [
     "Backbone",
     "Batch",
     "Bundle",
+    "CompositeDetector",
     "Context",
     "Dataset",
     "Detector",
@@ -71,6 +73,7 @@ __all__ = [
     "InputError",
     "Locator",
     "LocatorData",
+    "Member",
     "Meta",
     "Metric",
     "ModuleBackbone",

@@ -7,6 +7,7 @@ backbones: {dino: null}
 detectors: [dfm, dfkde, fre, fastflow, reverse_distillation]
 profiles:
   smoke:
+    trial: true
     input: {size: 32}
     detectors:
       fre: &brief {params: {training: {steps: 4}}}

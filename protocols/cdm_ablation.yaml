@@ -68,6 +68,7 @@ profiles:
       margin_loss: {params: {<<: *lean, span: [20, 150], training: *dearer}}
       classifier: {params: {resolution: 16, widths: [30, 60, 120], training: {steps: 1550, batch_size: 32, lr: 0.002, validations: 2}}}
   smoke:
+    trial: true
     detectors:
       lambda:
         params: &tiny {<<: *small, trials: 4, candidates: 4, training: {steps: 30, batch_size: 32, lr: 0.002, validations: 1}}

@@ -69,6 +69,7 @@ profiles:
       linear_probe: {params: {samples: 2500}}
       feature_cdm: {params: {samples: 2500, training: {steps: 1500}}}
   smoke:
+    trial: true
     data:
       train: {limit: 200}
       outliers: {limit: 200}

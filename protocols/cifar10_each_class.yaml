@@ -15,6 +15,7 @@ published: []
 
 profiles:
   smoke:
+    trial: true
     data:
       for_each: [airplane, automobile]
       ood: {cifar100: null, fashion_mnist: null, dtd: null}

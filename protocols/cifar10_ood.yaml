@@ -94,6 +94,7 @@ profiles:
       cfood: {use: cfood}
       dropout: {use: dropout}
   smoke:
+    trial: true
     backbones: *loaded
     data:
       train: {limit: 2000}

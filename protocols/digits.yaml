@@ -38,6 +38,7 @@ detectors:
 seeds: [0, 1]
 profiles:
   smoke:
+    trial: true
     seeds: [0]
     backbones:
       cnn: {training: {steps: 60}}

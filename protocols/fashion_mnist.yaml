@@ -41,6 +41,7 @@ published:
 profiles:
   quick: {}
   smoke:
+    trial: true
     data:
       train: {limit: 3000}
       test: {limit: 300}

@@ -40,6 +40,7 @@ profiles:
     detectors:
       likelihood_ratio: {params: {width: 64, training: {steps: 2000}}}
   smoke:  # on the validation years, which are all that the benchmark's small sample has
+    trial: true
     data:
       train: {limit: 1000}
       test: {path: $DATA/genomics_ood/between_2011-2016_in_val, limit: 300}

@@ -29,6 +29,7 @@ profiles:
   quick: {}
   paper: {}
   smoke:
+    trial: true
     data:
       validation: {limit: 20}
       test: {limit: 40}

@@ -62,6 +62,7 @@ published:
 profiles:
   quick: {}
   smoke:
+    trial: true
     input: {size: 32}
     data: {folds: 2}
     detectors:

@@ -48,6 +48,7 @@ seeds: [42]
 profiles:
   quick: {}
   smoke:
+    trial: true
     input: {size: 32, scene_size: 32}
     data: {table: {images: 45}, folds: 2}
     detectors:

@@ -51,6 +51,7 @@ seeds: [42]
 profiles:
   quick: {}
   smoke:
+    trial: true
     input: {size: 32}
     data: {folds: 2}
     backbones: {r18: {size: 32}, dino: {size: 28}}

@@ -38,6 +38,7 @@ published:
 profiles:
   quick: {}
   smoke:
+    trial: true
     input: {size: 32}
     detectors:
       stfpm: {params: {training: {steps: 4}}}

@@ -52,6 +52,7 @@ profiles:
     detectors:
       odin: {tune: null}
   smoke:
+    trial: true
     data:
       train: {limit: 500}
       validation: &few {limit: 50}

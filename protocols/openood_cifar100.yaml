@@ -56,6 +56,7 @@ profiles:
       adascale: {params: {low: 0.75}, tune: null}
     seeds: [0]
   smoke:
+    trial: true
     data:
       train: {limit: 2000}
       validation: &few {limit: 50}

@@ -60,6 +60,7 @@ profiles:
         imagenet_c: {path: $DATA/data/benchmark_imglist/imagenet/test_imagenet_c.txt, root: *root, resize_to: 224}
         imagenet_r: {path: $DATA/data/benchmark_imglist/imagenet/test_imagenet_r.txt, root: *root}
   smoke:
+    trial: true
     data:
       train: {limit: 2000}
       validation: &few {limit: 50}

@@ -59,6 +59,7 @@ profiles:
         imagenet_c: {path: $DATA/data/benchmark_imglist/imagenet200/test_imagenet200_c.txt, root: *root, resize_to: 224}
         imagenet_r: {path: $DATA/data/benchmark_imglist/imagenet200/test_imagenet200_r.txt, root: *root}
   smoke:
+    trial: true
     data:
       train: {limit: 2000}
       validation: &few {limit: 50}

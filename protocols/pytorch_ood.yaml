@@ -37,7 +37,8 @@ detectors:
   - pytorch_ood_odin
 published: []
 profiles:
-  smoke: {}
+  smoke:
+    trial: true
   quick:
     data:
       train: {limit: 5000}

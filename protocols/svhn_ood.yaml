@@ -30,6 +30,7 @@ profiles:
     data:
       test: {limit: 10000}
   smoke:
+    trial: true
     backbones:
       resnet: {<<: *small, depth: 8, training: {steps: 30, validations: 1}}
     data:

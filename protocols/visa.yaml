@@ -33,6 +33,7 @@ published:
 profiles:
   quick: {}
   smoke:
+    trial: true
     input: {size: [56, 84]}
   shots:
     data: {shots: [1, 4, 16]}

@@ -21,6 +21,7 @@ import torch
 
 from oodbench.cache.digests import code_digest, digest, file_digest, library_versions
 from oodbench.contract.component import Component
+from oodbench.contract.parameters import plain_values
 from oodbench.errors import InputError
 
 _MODULE_INTERNALS = set(vars(torch.nn.Module()))
@@ -86,9 +87,13 @@ class Identities:
 
     def libraries(self, *components: Component) -> dict[str, str]:
         """Returns the versions of the libraries that these compute with."""
-        for cls in {type(component) for component in components} - self._libraries.keys():
-            self._libraries[cls] = library_versions(cls)
-        return {name: version for one in components for name, version in self._libraries[type(one)].items()}
+        versions: dict[str, str] = {}
+        for cls in _parts(components):
+            if isinstance(cls, type) and issubclass(cls, Component):
+                if cls not in self._libraries:
+                    self._libraries[cls] = library_versions(cls)
+                versions |= self._libraries[cls]
+        return versions
 
     def of(self, component: Component, fit_only: bool = False) -> str:
         """Returns a digest of its code, parameters and files. `fit_only` leaves out the `scoring` parameters."""
@@ -171,15 +176,4 @@ def _source(thing: object) -> str:
 def parameters(component: Any) -> dict[str, Any]:
     """Returns its parameters for run.json: plain values, with files by name alone."""
 
-    def plain(value: Any) -> Any:
-        if dataclasses.is_dataclass(value):
-            return parameters(value)
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        if isinstance(value, Mapping):
-            return {str(key): plain(item) for key, item in value.items()}
-        if value is None or isinstance(value, int | float | str):
-            return value
-        return value.name if isinstance(value, Path) else type(value).__name__
-
-    return {field.name: plain(getattr(component, field.name)) for field in dataclasses.fields(component) if field.init}
+    return plain_values(component, lambda value: value.name if isinstance(value, Path) else type(value).__name__)

@@ -12,6 +12,8 @@ from oodbench.contract.grids import as_grid
 if TYPE_CHECKING:
     from torch import Tensor
 
+Memo = Callable[[Hashable, Callable[[], Any]], Any]  # returns what was computed under a key, or computes it
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -56,9 +58,7 @@ class Meta:
 class Batch:
     """N samples on the scoring device, holding what the detector declared in `needs`."""
 
-    def __init__(
-        self, keys: Tensor, values: Mapping[str, Any], memo: Callable[[Hashable, Callable[[], Any]], Any] | None = None
-    ) -> None:
+    def __init__(self, keys: Tensor, values: Mapping[str, Any], memo: Memo | None = None) -> None:
         self._keys, self._values, self._memo = keys, values, memo
 
     def __len__(self) -> int:
@@ -141,3 +141,11 @@ class Batch:
     def shared(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         """Returns `compute()`, done once for all the variants that share a fit. Each of them is charged its time."""
         return self._memo(key, compute) if self._memo else compute()
+
+    def of_member(self, position: int) -> Batch:
+        """Returns the same samples as a member of the detector needs them. `Member.score` calls it."""
+
+        def memo(key: Hashable, compute: Callable[[], Any]) -> Any:
+            return self.shared(("member", position, key), compute)
+
+        return type(self)(self._keys, self._values["members"][position], memo)

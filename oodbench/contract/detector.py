@@ -89,6 +89,7 @@ class Detector(Component):
     uses: ClassVar[Set[str]] = frozenset()  # "labels", "outliers", "pretrained": shown beside the row, and enforced
     check_params: ClassVar[Mapping[str, Any]] = {}  # settings small enough for `oodbench check`
     default_backbone: ClassVar[Mapping[str, Any]] = {}  # an entry of `backbones`, for rows that name none
+    backbone_parameters: ClassVar[Set[str]] = frozenset()  # if a row sets one, it is not for `default_backbone`
 
     if TYPE_CHECKING:
 

@@ -22,6 +22,7 @@ class PatchDetector(Detector):
     layers: tuple[str, ...] = ()
 
     needs = {"maps"}
+    backbone_parameters = {"layers"}
 
     def __post_init__(self) -> None:
         if not self.layers:

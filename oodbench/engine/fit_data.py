@@ -7,19 +7,14 @@ from pathlib import Path
 
 from torch import nn
 
-from oodbench.contract.detector import Detector
 from oodbench.contract.fitting import Training
 from oodbench.data.folds.splits import Fold
-from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.batches.views import View
 from oodbench.engine.seeding import seeded
 from oodbench.engine.training.ddp import Rank, process_group
 from oodbench.engine.training.loop import History, Loop, Loss
 from oodbench.errors import Skip
-
-
-def modules_of(detector: Detector) -> list[nn.Module]:
-    return [value for value in vars(detector).values() if isinstance(value, nn.Module)]
 
 
 @dataclass

@@ -2,33 +2,40 @@
 
 import copy
 import dataclasses
-import itertools
 import shutil
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import Tensor
 
-from oodbench.contract.detector import Context, Detector, scoring_parameters
+from oodbench.contract.detector import Detector, scoring_parameters
+from oodbench.contract.members import all_access, learns, members_of
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.splits import Fold, Problem
 from oodbench.data.samples import Samples
 from oodbench.engine import state
 from oodbench.engine.accelerator import Accelerator, to_device
-from oodbench.engine.backbones.extractor import FeatureExtractor, as_arrays, is_uint8
-from oodbench.engine.batches.providers import PROVIDERS, BatchBuilder
-from oodbench.engine.fit_data import FoldData, modules_of
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.batches.builder import BatchBuilder
+from oodbench.engine.context import extractors_for, make_context
+from oodbench.engine.fit_data import FoldData
 from oodbench.engine.inference import Scored, score_all, score_in_tiles
-from oodbench.engine.scales import Scale, require_scale
+from oodbench.engine.scales import Scale, as_arrays, is_uint8, require_scale
 from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError, Skip
 
-_ABOUT = "about the fit"  # a key in a saved fit; with its spaces, it cannot be one of the detector's attributes
+# Keys in a saved fit. With their spaces, they cannot be among the detector's attributes.
+_ABOUT = "about the fit"
+_MEMBER = "member {}"
+
+_SAVED_FIELDS = ("seconds", "notes", "logs", "used_holdout", "stamp")
 _SCORING = threading.RLock()  # hooks on a backbone, a detector's attributes and the random generators are all shared
-_SAVED = ("seconds", "notes", "logs", "used_holdout", "stamp")
 
 
 @dataclass(frozen=True)
@@ -42,14 +49,15 @@ class FitTask:
 
 @dataclass(frozen=True)
 class Fitted:
-    """Start with `set_up`, then `fit` or `load`, then `variant`, and `score`."""
+    """A detector that is ready for its next step: `set_up`, then `fit` or `load`, then `variant`, then `score`."""
 
     detector: Detector
     batch_builder: BatchBuilder
     key: str
+    members: tuple["Fitted", ...] = ()  # of the detectors that it holds
     seconds: float = 0  # without the shared backbone's training and passes
     notes: list[str] = field(default_factory=list)
-    logs: list[list[dict[str, float]]] = field(default_factory=list)
+    logs: list[list[dict[str, float]]] = field(default_factory=list)  # one for each training
     used_holdout: bool = False
     stamp: str = ""  # tells fits with one key apart, where training does not repeat exactly
     built: frozenset[str] = frozenset()  # the attributes that `setup` made
@@ -69,43 +77,52 @@ class Fitted:
         accelerator: Accelerator,
         key: str = "",
     ) -> "Fitted":
-        """Gives the detector its context and builds its modules. It is changed in place, so pass a copy."""
-        for need, extractor in itertools.product(sorted(detector.needs), extractors):
-            if reason := extractor.network.found.lacks.get(need):
-                raise Skip(f"it needs the {need} of the backbone {extractor.name}, but {reason}")
-        vars(detector)["context"] = Context(
-            **vars(problem),
-            seed=seed,
-            device=accelerator.device,
-            accelerate=accelerator.accelerate,
-            feature_counts=tuple(extractor.feature_count for extractor in extractors),
-            logit_count=extractors[0].logit_count if extractors else 0,
-            layers=extractors[0].network.layers if extractors else (),
-            modules={need: make(extractors[0]) for need in detector.needs if (make := PROVIDERS[need].module)},
-        )
+        """Gives the detector and its members their contexts, and builds their modules.
+
+        They are changed in place, so pass a deep copy. `extractors` are the backbones of all of them.
+        """
+        members = []
+        for member in members_of(detector):
+            own_extractors = extractors_for(member, extractors)
+            with _naming(member.name):
+                members.append(cls.set_up(member.detector, own_extractors, problem, seed, accelerator))
+        vars(detector)["context"] = make_context(detector, extractors, problem, seed, accelerator)
         with seeded(seed, accelerator.device):
             detector.setup()
-        for module in modules_of(detector):
+        for module in state.modules_of(detector):
             accelerator.place(module).eval()
         layers = tuple(detector.map_layers()) if "maps" in detector.needs else ()
-        remembers = bool(extractors) and extractors[0].shares
+        member_builders = [member.batch_builder for member in members]
         batch_builder = BatchBuilder(
-            accelerator, problem.shape, frozenset(detector.needs), seed, extractors, layers, remembers
+            accelerator, problem.shape, frozenset(detector.needs), seed, extractors, layers, member_builders
         )
-        return cls(detector, batch_builder, key, built=frozenset(vars(detector)))
+        return cls(detector, batch_builder, key, tuple(members), built=frozenset(vars(detector)))
 
     @property
     def problem(self) -> Problem:
         return Problem(**{name: getattr(self.detector.context, name) for name in Problem.__dataclass_fields__})
 
     @property
+    def has_fit(self) -> bool:
+        """Whether `fit` does anything. If not, there is nothing to cache."""
+        learning_members = any(learns(member.detector) for member in self.members)
+        return learning_members or type(self.detector).fit is not Detector.fit
+
+    @property
     def can_extend(self) -> bool:
-        return type(self.detector).extend_fit is not Detector.extend_fit
+        """Whether `extend` can add samples: the detector has an `extend_fit`, and so has each member that learns."""
+        if type(self.detector).extend_fit is Detector.extend_fit:
+            return False
+        return all(member.can_extend for member in self.members if learns(member.detector))
 
     def fit(self, task: FitTask) -> "Fitted":
-        """Runs the detector's `fit`. The task's checkpoints stay, until the caller has saved the result."""
-        stamp = "" if self.batch_builder.accelerator.device.type == "cpu" else uuid.uuid4().hex
-        return dataclasses.replace(self._learn("fit", task), stamp=stamp)
+        """Fits and calibrates the members, and then runs the detector's `fit`.
+
+        The task's checkpoints stay, until the caller has saved the result.
+        """
+        fitted = self._after_members(task, lambda member, its_task: member.fit(its_task)._learn("calibrate", its_task))
+        repeats_exactly = self.batch_builder.accelerator.device.type == "cpu"
+        return dataclasses.replace(fitted._learn("fit", task), stamp="" if repeats_exactly else uuid.uuid4().hex)
 
     def variant(self, prototype: Detector, task: FitTask) -> "Fitted":
         """Returns this fit with the `scoring` parameters of `prototype`, calibrated. It shares all that was fitted."""
@@ -117,18 +134,19 @@ class Fitted:
         return dataclasses.replace(calibrated, calibrated=frozenset(assigned))
 
     def extend(self, task: FitTask) -> "Fitted":
-        """Runs the detector's `extend_fit` on the task's new samples. The detector is changed in place."""
-        extended = self._learn("extend_fit", task)
+        """Runs the members' and the detector's `extend_fit` on the task's new samples. They are changed in place."""
+        extended = self._after_members(task, Fitted._extend_as_member)._learn("extend_fit", task)
         shutil.rmtree(task.checkpoints, ignore_errors=True)
         return extended
 
     def score(self, samples: Samples, title: str = "scoring", whole_maps: bool = False) -> Scored:
-        """The heat maps of tiled images are shrunk to save memory, unless `whole_maps` is set."""
+        """Scores the samples in batches. The heat maps of tiled images are shrunk, unless `whole_maps` is set."""
         return score_variants([self], samples, title, whole_maps=whole_maps)[0]
 
-    def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
+    def __call__(self, inputs: Tensor) -> Tensor:
         """Returns a float64 score for each sample of a batch, on its device. Higher means more anomalous."""
-        arrays, shape = as_arrays(inputs), self.batch_builder.shape
+        arrays = as_arrays(inputs)
+        shape = self.batch_builder.shape
         if arrays.shape[1:] != shape:
             raise InputError(f"it was fitted on batches of shape {('N', *shape)}, and this has {arrays.shape}.")
         if self.scale and len(arrays):
@@ -138,10 +156,31 @@ class Fitted:
             scores = self.score(samples).scores
         return to_device(torch.from_numpy(scores), torch.as_tensor(inputs).device)
 
+    def capture(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Returns the tensors and the JSON values that the detector and its members have learnt.
+
+        Raises `Unstorable` if they hold anything else.
+        """
+        tensors, values = state.capture(self.detector, self.built)
+        for position, member in enumerate(self.members):
+            member_tensors, member_values = member.capture()
+            tensors |= state.prefixed(_MEMBER.format(position), member_tensors)
+            values[_MEMBER.format(position)] = member_values
+        return tensors, values
+
+    def restore(self, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
+        """Puts what `capture` gave, or some of it, onto the detector and its members."""
+        own_values = dict(values)
+        for position, member in enumerate(self.members):
+            key = _MEMBER.format(position)
+            member.restore(state.below(key, tensors), own_values.pop(key, {}))
+        state.restore(self.detector, tensors, own_values)
+
     def save(self, file: Path) -> None:
         """Writes what the detector has learnt as safetensors. Raises `Unstorable` if that would take a pickle."""
-        tensors, values = state.capture(self.detector, self.built)
-        state.write_tensors(file, tensors, values | {_ABOUT: {name: getattr(self, name) for name in _SAVED}})
+        tensors, values = self.capture()
+        values[_ABOUT] = {name: getattr(self, name) for name in _SAVED_FIELDS}
+        state.write_tensors(file, tensors, values)
 
     def load(self, file: Path, accepts: Callable[[str], bool] | None = None) -> "Fitted | None":
         """Takes the place of `fit`. Returns None if the file is missing or damaged, or `accepts` refuses its stamp."""
@@ -152,40 +191,73 @@ class Fitted:
         about = values.pop(_ABOUT, {})
         if accepts and not accepts(about.get("stamp", "")):
             return None
-        state.restore(self.detector, tensors, values)
+        self.restore(tensors, values)
         return dataclasses.replace(self, loaded=True, **about)
 
+    def _after_members(self, task: FitTask, step: Callable[["Fitted", FitTask], "Fitted"]) -> "Fitted":
+        """Takes this step with each member, in place, and returns the holder with their time, notes and logs added."""
+        holder = self
+        for member, fitted in zip(members_of(self.detector), self.members, strict=True):
+            its_task = FitTask(task.fold, task.checkpoints / f"member-{member.position}", member.name)
+            with _naming(member.name):
+                done = step(fitted, its_task)
+            notes = [f"{member.name}: {note}" for note in done.notes]
+            holder = holder._with_work(done.seconds, notes, done.logs, done.used_holdout)
+        return holder
+
+    def _extend_as_member(self, task: FitTask) -> "Fitted":
+        """Leaves a member as it is if it learns nothing, or from none of the new samples."""
+        takes_outliers = "outliers" in all_access(self.detector)
+        has_new_samples = len(task.fold.train) or (takes_outliers and len(task.fold.outliers))
+        return self.extend(task) if learns(self.detector) and has_new_samples else self
+
     def _learn(self, method: str, task: FitTask) -> "Fitted":
-        batch_builder = self.batch_builder
-        data = FoldData(batch_builder, task.fold, self.detector.access(), task.title, task.checkpoints)
+        """Calls the detector's `fit`, `calibrate` or `extend_fit` with the task's data."""
+        builder = self.batch_builder
+        data = FoldData(builder, task.fold, self.detector.access(), task.title, task.checkpoints)
         data.extends = method == "extend_fit"
         start = self._clock()
-        with seeded(batch_builder.seed, batch_builder.accelerator.device), torch.enable_grad():
+        with seeded(builder.seed, builder.accelerator.device), torch.enable_grad():
             getattr(self.detector, method)(data)
-        for module in modules_of(self.detector):
+        for module in state.modules_of(self.detector):
             module.eval()
+        seconds = self._clock() - start + data.resumed_seconds
+        return self._with_work(seconds, data.notes, [history.log for history in data.histories], data.used_holdout)
+
+    def _with_work(self, seconds: float, notes: list[str], logs: list[Any], used_holdout: bool) -> "Fitted":
         return dataclasses.replace(
             self,
-            seconds=self.seconds + self._clock() - start + data.resumed_seconds,
-            notes=[*self.notes, *data.notes],
-            logs=[*self.logs, *(history.log for history in data.histories)],
-            used_holdout=self.used_holdout or data.used_holdout,
+            seconds=self.seconds + seconds,
+            notes=[*self.notes, *notes],
+            logs=[*self.logs, *logs],
+            used_holdout=self.used_holdout or used_holdout,
         )
 
     def _clock(self) -> float:
         """Returns a time in seconds that stands still while a shared backbone is at work."""
-        return self.batch_builder.accelerator.now() - sum(
-            extractor.pass_seconds for extractor in set(self.batch_builder.extractors)
-        )
+        in_backbones = sum(extractor.pass_seconds for extractor in set(self.batch_builder.extractors))
+        return self.batch_builder.accelerator.now() - in_backbones
+
+
+@contextmanager
+def _naming(member: str) -> Iterator[None]:
+    """Says which member it was that skips the protocol or refuses a value."""
+    try:
+        yield
+    except Skip as reason:
+        raise Skip(f"its member {member} is skipped: {reason}") from reason
+    except ValueError as error:
+        raise ValueError(f"its member {member}: {error}") from error
 
 
 def score_variants(
     variants: Sequence[Fitted], samples: Samples, title: str, offset: int = 0, whole_maps: bool = False
 ) -> list[Scored]:
     """Scores with several variants of one fit, which share each batch. `offset` is the samples' place in their set."""
-    batch_builder = variants[0].batch_builder
+    builder = variants[0].batch_builder
     detectors = [variant.detector for variant in variants]
-    with _SCORING, seeded(batch_builder.seed + offset, batch_builder.accelerator.device):
-        if tiling := batch_builder.tiling(samples):
-            return score_in_tiles(detectors, batch_builder, samples, title, tiling, whole_maps)
-        return score_all(detectors, batch_builder, samples, title)
+    tiling = builder.tiling(samples)
+    with _SCORING, seeded(builder.seed + offset, builder.accelerator.device):
+        if tiling:
+            return score_in_tiles(detectors, builder, samples, title, tiling, whole_maps)
+        return score_all(detectors, builder, samples, title)

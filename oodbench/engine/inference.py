@@ -14,7 +14,7 @@ from oodbench.contract.detector import Detector
 from oodbench.data.images.tiles import Tiling, shrink
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator, out_of_memory
-from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.batches.views import View
 
 Seconds = Callable[[], float]
@@ -73,9 +73,9 @@ def score_all(detectors: Sequence[Detector], batch_builder: BatchBuilder, sample
 
     def step(part: Samples) -> dict[int, Scored]:
         shared = _SharedWork(accelerator)
-        before = sum(extractor.spared_seconds for extractor in batch_builder.extractors[:1])
+        before = sum(extractor.spared_seconds for extractor in set(batch_builder.extractors))
         batch, loading = accelerator.timed(lambda: batch_builder.batch(part, memo=shared))
-        spared = sum(extractor.spared_seconds for extractor in batch_builder.extractors[:1]) - before
+        spared = sum(extractor.spared_seconds for extractor in set(batch_builder.extractors)) - before
         done = {}
         for index, detector in enumerate(detectors):
             if results[index].error:
@@ -100,7 +100,9 @@ def score_all(detectors: Sequence[Detector], batch_builder: BatchBuilder, sample
             results[index].add(scored)
     for result in results:
         result.backbone_seconds = sum(
-            float(extractor.stored(samples, "seconds").sum()) for extractor in batch_builder.cached if len(samples)
+            float(extractor.cached_column(samples, "seconds").sum())
+            for extractor in batch_builder.cached
+            if len(samples)
         )
     return results
 

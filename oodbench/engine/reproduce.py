@@ -61,7 +61,7 @@ def _holds_outputs_of(cache: FeatureCache, extractor: FeatureExtractor, samples:
     few = samples[probed_rows(len(samples))]
     if not len(few) or len(cache.missing(few.hashes)):
         return True
-    outputs = extractor.live(to_inputs(few, extractor.shape, extractor.accelerator))
+    outputs = extractor.compute_outputs(to_inputs(few, extractor.shape, extractor.accelerator))
     now = torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()
     then = np.concatenate([cache.read(few.hashes, "features"), cache.read(few.hashes, "logits")], axis=1)
     precision = extractor.accelerator.precision if extractor.accelerator.device.type == "cpu" else "tf32"

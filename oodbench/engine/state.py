@@ -38,6 +38,11 @@ def below(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")}
 
 
+def modules_of(detector: Detector) -> list[nn.Module]:
+    """Returns the torch modules among the detector's own attributes."""
+    return [value for value in vars(detector).values() if isinstance(value, nn.Module)]
+
+
 def capture(detector: Detector, built: Set[str]) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Tensors and plain values. `built` names the attributes that `setup` made, and will make again."""
     tensors: dict[str, Tensor] = {}

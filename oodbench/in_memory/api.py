@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.detector import Detector
+from oodbench.contract.members import all_access, all_needs, with_descendants
 from oodbench.data.folds.splits import Fold, hold_out
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
@@ -25,14 +26,15 @@ from oodbench.engine.backbones.expectations import check_expectations, require_n
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.feature_cache import FeatureCache
 from oodbench.engine.backbones.modules import ModuleBackbone
-from oodbench.engine.batches.providers import PROVIDERS, BatchBuilder, needs_backbone
+from oodbench.engine.batches.builder import BatchBuilder
+from oodbench.engine.batches.needs import NEEDS, declaration_problem, needs_backbone
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip
 from oodbench.in_memory.loaders import UNLABELLED, Inputs, Spool, batches_of
+from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import Input
-from oodbench.protocol.validation import build, problems
+from oodbench.protocol.validation import build, first_problem
 from oodbench.registry import Registry
-from oodbench.runs.experiment.entries import declaration_problem
 
 
 def fit(
@@ -57,7 +59,7 @@ def fit(
     """
     prototype = _detector(detector, params)
     backbone = ModuleBackbone(module=model) if isinstance(model, nn.Module) else model
-    if needs_backbone(prototype.needs) and not isinstance(backbone, Backbone):
+    if needs_backbone(all_needs(prototype)) and not isinstance(backbone, Backbone):
         raise InputError(f"the second argument must be a model for this detector, not a {type(model).__name__}.")
     if device is None and isinstance(backbone, ModuleBackbone):
         device = next((str(parameter.device) for parameter in backbone.module.parameters()), None)
@@ -67,7 +69,7 @@ def fit(
         raise InputError(f"holdout is a share between 0 and 1, or data, not {holdout}.")
     spec = _input(input) if input else None
     given = {"train": data, "holdout": None if isinstance(holdout, int | float) else holdout, "outliers": outliers}
-    needs_labels = "labels" in prototype.access()
+    needs_labels = "labels" in all_access(prototype)
     sources = {
         role: batches_of(source, role, spec, needs_labels) for role, source in given.items() if source is not None
     }
@@ -78,16 +80,19 @@ def _input(keys: Mapping[str, Any]) -> Input:
     try:
         return Input(**keys)
     except ValidationError as error:
-        where, problem = next(problems(error, Input))
-        raise InputError(f"{'.'.join(map(str, ('input', *where)))}: {problem}") from error
+        raise InputError(first_problem(error, Input, "input")) from error
 
 
 def _detector(detector: str | Detector, params: Mapping[str, Any]) -> Detector:
     base = detector if isinstance(detector, Detector) else None
-    cls = type(base) if base else Registry().load("detectors", str(detector))
-    if problem := declaration_problem(cls):
-        raise InputError(problem)
-    return copy.deepcopy(base) if base and not params else build(cls, params, "fit", Path(), base)
+    registry = Registry()
+    cls = type(base) if base else registry.load("detectors", str(detector))
+    built = copy.deepcopy(base) if base and not params else build(cls, params, "fit", Path(), base)
+    built = with_members_built(built, "fit", registry, Path())
+    for one in with_descendants(built):
+        if problem := declaration_problem(type(one)):
+            raise InputError(problem)
+    return built
 
 
 @dataclasses.dataclass
@@ -112,12 +117,12 @@ class _Job:
             if self.backbone and first.were_uint8:
                 require_normalisation(self.backbone, shape)
         extractors = self._extractors(shape, spool.folder)
-        batch_builder = BatchBuilder(self.accelerator, shape, self.detector.needs, self.seed, extractors)
+        batch_builder = BatchBuilder(self.accelerator, shape, all_needs(self.detector), self.seed, extractors)
         read = {role: spool.read(stream, role, batch_builder) for role, stream in streams.items()}
         fold = _fold(read, spool.read([], "", batch_builder), share, self.seed)
         if (
-            "labels" in self.detector.access()
-            and "logits" in self.detector.needs
+            "labels" in all_access(self.detector)
+            and "logits" in all_needs(self.detector)
             and len(fold.classes) > extractors[0].logit_count
         ):
             raise InputError(
@@ -128,31 +133,28 @@ class _Job:
             check_expectations(extractors[0], self.backbone, pixels, spool.examples.labels, len(fold.classes))
         task = FitTask(fold, spool.folder / "checkpoints", type(self.detector).__name__)
         try:
-            if "outliers" in self.detector.access() and not len(fold.outliers):
+            if "outliers" in all_access(self.detector) and not len(fold.outliers):
                 raise Skip("it learns from outliers, and none are given")
             blank = Fitted.set_up(self.detector, extractors, fold.problem(shape), self.seed, self.accelerator)
             fitted = blank.fit(task).variant(self.detector, task)
         except Skip as reason:
             arguments = "A protocol's data.train, data.holdout and data.outliers are `data`, `holdout` and `outliers`."
             raise InputError(f"{task.title} cannot be fitted: {reason}. {arguments}") from reason
-        live = [copy.copy(extractor) for extractor in extractors]
-        for extractor in live:
-            extractor.cache = None  # what is scored from now on is not kept
         notes = [
             note for extractor in extractors for note in (*extractor.network.notes, *extractor.network.found.notes)
         ]
-        batch_builder = dataclasses.replace(fitted.batch_builder, extractors=live)
+        batch_builder = fitted.batch_builder.without_cache()  # what is scored from now on is not kept
         return dataclasses.replace(
             fitted, batch_builder=batch_builder, notes=[*notes, *fitted.notes], scale=spool.scale
         )
 
     def _extractors(self, shape: tuple[int, ...], folder: Path) -> list[FeatureExtractor]:
         backbone = self.backbone
-        if backbone is None or not needs_backbone(self.detector.needs):
+        if backbone is None or not needs_backbone(all_needs(self.detector)):
             return []
         if backbone.trains():
             raise InputError("the backbone has no weights. `oodbench.run` trains one; `fit` takes a trained model.")
-        if not backbone.has_head() and any(PROVIDERS[need].classifier for need in self.detector.needs):
+        if not backbone.has_head() and any(NEEDS[need].classifier for need in all_needs(self.detector)):
             raise InputError("this detector needs a classifier, and the backbone gives only features.")
         if backbone.weights and backbone.has_head() and not backbone.classes:
             raise InputError("a backbone with `weights` needs `classes`, since its network is built before any label.")

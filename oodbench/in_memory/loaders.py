@@ -19,9 +19,8 @@ from oodbench.data.decoding import in_memory
 from oodbench.data.images import preprocess
 from oodbench.data.samples import Samples
 from oodbench.engine.backbones.expectations import SAMPLES
-from oodbench.engine.backbones.extractor import as_arrays, is_uint8
-from oodbench.engine.batches.providers import BatchBuilder
-from oodbench.engine.scales import Scale, require_scale, scale_of_training
+from oodbench.engine.batches.builder import BatchBuilder
+from oodbench.engine.scales import Scale, as_arrays, is_uint8, require_scale, scale_of_training
 from oodbench.errors import InputError, describe
 from oodbench.protocol.schema import Input, Source
 from oodbench.registry import Registry
@@ -178,7 +177,7 @@ class Spool:
             if some.were_uint8 and role == "train":
                 self._keep_examples(some, seen=sum(map(len, hashes)))
             for extractor in batch_builder.cached:
-                extractor.fill(samples, role)
+                extractor.fill_cache(samples, role)
             if batch_builder.reads_pixels and len(new := self._shards.missing(samples.hashes)):
                 self._shards.write(samples.hashes[new], {"inputs": some.arrays[new]})
             hashes.append(samples.hashes)

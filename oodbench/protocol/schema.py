@@ -429,6 +429,7 @@ class Protocol(Strict):
     compile: bool = False
     tensorboard: bool = False
     published: list[Published] = []
+    trial: bool = False  # the run only shows that everything works, so its reports recommend no detector
 
     @model_validator(mode="before")
     @classmethod

@@ -29,6 +29,12 @@ def problems(error: ValidationError, schema: type[BaseModel]) -> Iterator[tuple[
             yield where, "this key is required"
 
 
+def first_problem(error: ValidationError, schema: type[BaseModel], place: str) -> str:
+    """Returns the first mistake, after its dotted key. `place` is the key of the values that were checked."""
+    where, problem = next(problems(error, schema))
+    return f"{'.'.join(map(str, (place, *where)))}: {problem}"
+
+
 def _explain(detail: Mapping[str, Any]) -> str:
     if detail["type"] == "model_type":
         return f"expected keys and values, not {detail['input']!r}"

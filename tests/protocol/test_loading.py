@@ -12,6 +12,7 @@ from oodbench.protocol.loading import load
 from oodbench.protocol.paths import locate
 from oodbench.registry import Registry
 from oodbench.runs.experiment import entries
+from oodbench.runs.experiment.backbone_choice import choose_backbones
 from oodbench.runs.request import check_names
 
 SHIPPED = oodbench_protocols()
@@ -22,9 +23,10 @@ SHIPPED = oodbench_protocols()
 def test_shipped_protocols_are_valid(name, profile):
     loaded, registry = load(name, SHIPPED, profile), Registry()
     check_names(loaded.protocol, registry)
-    backbones = entries.build_backbones(loaded.protocol, registry, Path())
     assert (loaded.protocol.name, loaded.profile) == (name, profile)
-    assert all(row.candidates for row in entries.expand(loaded.protocol, registry, Path(), backbones, {}))
+    protocol, rows = choose_backbones(loaded.protocol, entries.expand(loaded.protocol, registry, Path(), {}), ())
+    entries.build_backbones(protocol, registry, Path())
+    assert all(row.candidates for row in rows)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import oodbench
-from oodbench.engine.batches.providers import PROVIDERS, Provider
+from oodbench.engine.batches.needs import NEEDS, Need
 from oodbench.registry import Registry
 from oodbench.testing import assert_conforms, check
 from tests.conftest import scores_of
@@ -129,15 +129,15 @@ def test_a_fit_that_reads_a_scoring_parameter_is_wrong_in_a_run_and_fails_the_ch
     assert "scoring parameter power, so" in problems["scoring parameters"]
 
 
-def test_a_new_need_is_one_provider(run, monkeypatch):
+def test_a_new_need_is_one_entry(run, monkeypatch):
     class Brightness(oodbench.Detector):
         needs = {"brightness"}
 
         def score(self, batch):
             return batch["brightness"]
 
-    provider = Provider(lambda given: {"brightness": given.inputs.mean((1, 2, 3))}, pixels=True)
-    monkeypatch.setitem(PROVIDERS, "brightness", provider)
+    need = Need(lambda values, reader: {"brightness": values.inputs.mean((1, 2, 3))}, pixels=True)
+    monkeypatch.setitem(NEEDS, "brightness", need)
     expected = np.load("odd.npz")["images"].mean((1, 2)) / 255
     assert scores_of(run(Brightness()), "brightness", "odd") == pytest.approx(expected, abs=1e-6)
     assert_conforms(Brightness)

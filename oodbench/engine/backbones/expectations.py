@@ -72,7 +72,9 @@ def _usual_normalisations(pixels: Tensor) -> Iterator[Tensor]:
 
 def _logits(extractor: FeatureExtractor, inputs: Tensor) -> Tensor:
     batches = inputs.split(extractor.accelerator.batch_size or _BATCH)
-    return torch.cat([extractor.live(batch.to(extractor.accelerator.device)).logits.cpu() for batch in batches])
+    return torch.cat(
+        [extractor.compute_outputs(batch.to(extractor.accelerator.device)).logits.cpu() for batch in batches]
+    )
 
 
 def _accuracy_evidence(extractor: FeatureExtractor, pixels: Tensor, labels: np.ndarray, raw_logits: Tensor) -> str:

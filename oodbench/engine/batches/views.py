@@ -12,7 +12,7 @@ from torch import Tensor
 from oodbench.contract.batch import Batch
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.backbones.extractor import FeatureExtractor
-from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.builder import BatchBuilder
 
 T = TypeVar("T")
 
@@ -79,12 +79,12 @@ class View:
         if any(extractor.cache is None for extractor in extractors):  # as in a bundle
             return self.map(lambda batch: getattr(batch, column))
         for extractor in extractors:
-            extractor.fill(self._samples, self._title)
-        parts = [extractor.stored(self._samples, column) for extractor in extractors]
+            extractor.fill_cache(self._samples, self._title)
+        parts = [extractor.cached_column(self._samples, column) for extractor in extractors]
         return self._batch_builder.accelerator.tensor(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
 
     def _fill(self) -> None:
         if not self._filled:
             for extractor in self._batch_builder.cached:
-                extractor.fill(self._samples, self._title)
+                extractor.fill_cache(self._samples, self._title)
             self._filled = True

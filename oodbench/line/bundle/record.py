@@ -12,6 +12,7 @@ class ComponentRecord(Record):
     provider: str
     params: dict[str, Any]
     state: str | None = None  # a backbone's weights file, unless those are a hub file
+    name: str | None = None  # a backbone's name in the protocol, by which a detector's members ask for it
 
 
 class RateRecord(Record):

@@ -37,7 +37,10 @@ def save_fitted(fitted: Fitted, backbones: Sequence[Backbone], registry: Registr
             own = f"backbone-{number}.safetensors"
             state.write_tensors(folder / own, extractor.network.module.state_dict(), {})
         weights = {"weights": f"{DATA}/{own}" if backbone.weights else None, "checkpoint_key": None, "trained_by": None}
-        described.append(describe_component("backbones", backbone, registry, folder, weights) | {"state": own})
+        described.append(
+            describe_component("backbones", backbone, registry, folder, weights)
+            | {"state": own, "name": extractor.name}
+        )
     detector = describe_component("detectors", fitted.detector, registry, folder)
     fields = {
         "detector": detector,
@@ -58,7 +61,7 @@ def load_fitted(record: FittedRecord, registry: Registry, folder: Path, accelera
                 network = Network(backbone, problem.shape, len(problem.classes))
             if entry.state:
                 network.module.load_state_dict(load_file(folder / entry.state))
-            extractors.append(FeatureExtractor(entry.use, network, problem.shape, accelerator, None))
+            extractors.append(FeatureExtractor(entry.name or entry.use, network, problem.shape, accelerator, None))
         fitted = Fitted.set_up(detector, extractors, problem, record.seed, accelerator).load(folder / DETECTOR_FILE)
     if fitted is None:
         raise InputError(f"its {DETECTOR_FILE} cannot be read.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from oodbench import progress
 from oodbench.cache import entries
+from oodbench.contract.members import most_replicas
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.data.images import preprocess
@@ -147,7 +148,7 @@ def export(
 def _model(experiment: Experiment, final: FinalFit, row: Row, compared: Samples, folder: Path) -> dict[str, Any]:
     """Saves the fit, loads it again and compares, so that a detector which does not survive shows now."""
     fitted, backbones = final.fitted, experiment.backbones
-    members = backbones.members(list(row.backbones), fitted.detector.replicas(), fitted.batch_builder.seed)
+    members = backbones.members(list(row.backbones), most_replicas(fitted.detector), fitted.batch_builder.seed)
     try:
         record = save_fitted(fitted, [backbones.of(member) for member in members], experiment.registry, folder)
         loaded = load_fitted(record, experiment.registry, folder, experiment.accelerator)

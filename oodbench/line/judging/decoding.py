@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oodbench.contract.kinds import SampleKind
+from oodbench.contract.members import all_needs
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.splits import Problem
 from oodbench.data.images import preprocess
@@ -84,7 +85,7 @@ class PartDecoder:
         """Returns the decoder of a bundle in this folder, without its locator."""
         inputs, problem = located_input(Input(**record.input), folder), fitted.problem
         check = FrameCheck.of(record.frame_check, inputs, problem.boxed) if record.frame_check else None
-        return cls(inputs, problem, record.table, "meta" in fitted.detector.needs, frame_check=check)
+        return cls(inputs, problem, record.table, "meta" in all_needs(fitted.detector), frame_check=check)
 
     @functools.cached_property
     def rules(self) -> FeatureRules:

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from oodbench.contract.batch import Batch, Meta, Scores
-from oodbench.engine.batches.providers import BatchValues
-from oodbench.engine.fit_data import modules_of
+from oodbench.contract.members import with_descendants
+from oodbench.engine.batches.values import BatchValues
 from oodbench.engine.fitted import Fitted
+from oodbench.engine.state import modules_of
 from oodbench.errors import InputError, describe
 from oodbench.line.onnx.graph import OPSET
 
@@ -64,7 +65,7 @@ class _Scoring(nn.Module):
         given = BatchValues(batch_builder, None)  # type: ignore[arg-type]
         given.inputs, given.scenes, given.meta = inputs, scenes, Meta(feature, template, box)
         with _ForOnnx():
-            scores = self.fitted.detector.score(_Unrandom(feature, batch_builder.values(given)))
+            scores = self.fitted.detector.score(_Unrandom(feature, batch_builder.content(given)))
         if not isinstance(scores, Scores):
             return (scores.double().reshape(1),)
         heat = nn.functional.interpolate(scores.maps[:, None].float(), batch_builder.shape[1:], mode="bilinear")
@@ -82,8 +83,9 @@ def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
         "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
     }
     module, arguments = _Scoring(fitted).eval(), tuple(examples.values())
-    for own in modules_of(fitted.detector):
-        own.requires_grad_(False)
+    for detector in with_descendants(fitted.detector):
+        for own in modules_of(detector):
+            own.requires_grad_(False)
     try:
         with torch.no_grad(), _quietly():
             module(*arguments)  # whatever is worked out on first use must not be part of the graph

@@ -12,6 +12,7 @@ import numpy as np
 
 from oodbench import progress
 from oodbench.cache import entries
+from oodbench.contract.members import all_access
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
 from oodbench.data.folds.splits import Fold
@@ -111,7 +112,7 @@ def _check_method(old: Bundle, has_good: bool, has_bad: bool) -> None:
             f"{name} cannot be updated: its method cannot learn from new images without the original data. Add them to "
             "the data, and run and export again. --calibrate-on alone sets a new --false-alarm threshold."
         )
-    if has_bad and "outliers" not in fitted.detector.access():
+    if has_bad and "outliers" not in all_access(fitted.detector):
         raise InputError(f"--bad: {name} learns from good images alone. `oodbench evaluate` measures it on bad ones.")
 
 

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,11 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.contract.detector import Detector
-from oodbench.contract.patches import PatchDetector
+from oodbench.contract.members import most_replicas, with_backbones
+from oodbench.data.folds.splits import Problem
 from oodbench.engine.backbones.extractor import FeatureExtractor
-from oodbench.engine.batches.providers import PROVIDERS
+from oodbench.engine.batches.needs import needs_outputs
+from oodbench.engine.context import foreseen_layers
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.state import Unstorable
 from oodbench.files.atomic import locked
@@ -42,7 +44,7 @@ class FitCache:
         return self.variant(cell, self.fit(cell), cell.row.detector)
 
     def members(self, cell: Cell, candidate: int = 0) -> list[BackboneReplica]:
-        return self.backbones.members(list(cell.row.backbones), cell.row.detectors[candidate].replicas(), cell.seed)
+        return self.backbones.members(list(cell.row.backbones), most_replicas(cell.row.detectors[candidate]), cell.seed)
 
     def backbones_are_trained(self, cell: Cell) -> bool:
         return all(self.backbones.is_trained(member, self.plan.fold_of(cell)) for member in self.members(cell))
@@ -51,7 +53,7 @@ class FitCache:
         backbones, fold = self.backbones, self.plan.fold_of(cell)
         extractors = [backbones.extractor(member, fold) for member in self.members(cell, candidate)]
         for member, extractor in zip(self.members(cell, candidate), extractors, strict=True):
-            self._share_passes(member.name, extractor)
+            self._share_passes(member.name, extractor, fold.problem(backbones.shape))
         key = stored_key(cell.fit_keys[candidate], extractors)
         detector = copy.deepcopy(cell.row.detectors[candidate])
         return Fitted.set_up(detector, extractors, fold.problem(backbones.shape), cell.seed, backbones.accelerator, key)
@@ -59,12 +61,12 @@ class FitCache:
     def stored(self, cell: Cell, candidate: int = 0) -> Fitted | None:
         """Returns the fit if it can be had without fitting, whichever run made it."""
         blank = self.set_up(cell, candidate)
-        return blank if type(blank.detector).fit is Detector.fit else blank.load(entries.entry("fits", blank.key))
+        return blank.load(entries.entry("fits", blank.key)) if blank.has_fit else blank
 
     def fit(self, cell: Cell, candidate: int = 0) -> Fitted:
         blank = self.set_up(cell, candidate)
         is_users = any(map(self.backbones.is_users, cell.row.detectors))
-        if type(blank.detector).fit is Detector.fit:
+        if not blank.has_fit:
             return dataclasses.replace(blank, stamp=self.backbones.run_id) if is_users else blank
         file, task = entries.entry("fits", blank.key), self._task(cell, blank.key)
         with locked(file):
@@ -107,7 +109,7 @@ class FitCache:
     def _task(self, cell: Cell, key: str) -> FitTask:
         return FitTask(self.plan.fold_of(cell), entries.checkpoints(key), cell.row.entry.title)
 
-    def _share_passes(self, name: str, extractor: FeatureExtractor) -> None:
+    def _share_passes(self, name: str, extractor: FeatureExtractor, problem: Problem) -> None:
         """Tells a backbone what all its rows read, so that each image passes through it once.
 
         That pays for large images, and on a CPU for the folds of a table, which come back to the same images.
@@ -115,9 +117,18 @@ class FitCache:
         repeats = self.plan.protocol.data.table and self.backbones.accelerator.device.type == "cpu"
         if not repeats and extractor.pixels < SHARED_FROM:
             return
-        rows = [row for row in self.plan.rows if row.status == "ok" and name in row.backbones]
-        readers = [one for row in rows if row.backbones[0] == name for one in row.detectors if "maps" in one.needs]
-        if readers:
-            layers = [one.layers if isinstance(one, PatchDetector) else extractor.network.layers for one in readers]
-            outputs = any(PROVIDERS[need].cached for row in rows for need in row.detector.needs)
-            extractor.share([layer for some in layers for layer in some], outputs)
+        layers: list[str] = []
+        reads_outputs = False
+        for detector, backbones in self._readers():
+            if "maps" in detector.needs and backbones[0] == name:
+                layers += foreseen_layers(detector, extractor, problem)
+            reads_outputs |= name in backbones and needs_outputs(detector.needs)
+        if layers:
+            extractor.share_passes(layers, reads_outputs)
+
+    def _readers(self) -> Iterator[tuple[Detector, Sequence[str]]]:
+        """Yields every detector and member of the plan, with the names of its backbones."""
+        for row in self.plan.rows:
+            if row.status == "ok":
+                for detector in row.detectors:
+                    yield from with_backbones(detector, row.backbones)

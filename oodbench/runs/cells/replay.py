@@ -25,7 +25,7 @@ def file_of(cell: Cell) -> Path:
 
 def record(cell: Cell, fitted: Fitted) -> None:
     """Raises `Unstorable` for a detector that cannot be stored: its cells are then reused by their key alone."""
-    tensors, values = state.capture(fitted.detector, fitted.built)
+    tensors, values = fitted.capture()
     tensors = {name: tensor for name, tensor in tensors.items() if name.partition("/")[0] in fitted.calibrated}
     about: dict[str, object] = {"fit": fitted.key, "candidate": fitted.candidate}
     about["all_fits"] = [stored_key(key, fitted.batch_builder.extractors) for key in cell.fit_keys]
@@ -49,7 +49,7 @@ def still_holds(cell: Cell, fit_cache: FitCache, sets: Mapping[str, Samples], sc
     fitted = fit_cache.stored(cell, about["candidate"])
     if fitted is None or fitted.key != about["fit"]:  # it is gone, or a backbone answers differently
         return False
-    state.restore(fitted.detector, tensors, about["values"])
+    fitted.restore(tensors, about["values"])
     return reproduces(fitted, sets, scores)
 
 

@@ -13,7 +13,8 @@ from typing import Any
 from unittest import mock
 
 from oodbench import pickling, progress
-from oodbench.engine.batches.providers import PROVIDERS
+from oodbench.contract.members import all_needs
+from oodbench.engine.batches.needs import needs_outputs
 from oodbench.errors import InputError, describe, is_full_disk
 from oodbench.runs.cells import chunks
 from oodbench.runs.executors import remote
@@ -157,8 +158,8 @@ class _Submission:
     def _backbones(self, group: Group) -> list[Any]:
         """Returns the tasks that train the group's backbones and pass its test sets through them. Each runs once."""
         executor, cell, position = self.executor, group[0], self.work.positions(group)[0]
-        fold, needs, tasks = executor.plan.fold_of(cell), cell.row.detector.needs, []
-        reads_cache = any(PROVIDERS[need].cached for need in needs) and "maps" not in needs
+        fold, needs, tasks = executor.plan.fold_of(cell), all_needs(cell.row.detector), []
+        reads_cache = needs_outputs(needs) and "maps" not in needs
         reads_cache = reads_cache and not executor.plan.protocol.input.tile  # tiles pass while they are scored
         for index, member in enumerate(executor.members(cell)):
             key = executor.backbones.key(member, fold)

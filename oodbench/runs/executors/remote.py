@@ -62,7 +62,7 @@ class WorkerState:
             extractor = executor.backbones.extractor(executor.members(cell)[member], fold)
             if chunk:
                 name, start = chunk
-                extractor.fill(sets_of(fold)[name][start : start + chunks.SAMPLES], name)
+                extractor.fill_cache(sets_of(fold)[name][start : start + chunks.SAMPLES], name)
         except Exception as error:
             if is_full_disk(error):
                 raise

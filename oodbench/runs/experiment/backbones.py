@@ -27,7 +27,7 @@ from oodbench.engine.backbones import expectations, network
 from oodbench.engine.backbones.building import build_network
 from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
 from oodbench.engine.backbones.modules import ModuleBackbone
-from oodbench.engine.batches.providers import BatchBuilder
+from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.fit_data import FoldData
 from oodbench.engine.reproduce import feature_cache
 from oodbench.engine.state import read_tensors, write_tensors
@@ -223,8 +223,11 @@ class Backbones:
         if any((samples.labels < 0).any() or self._tiled(samples) for samples in sets.values()):
             return {}
         for name, samples in sets.items():
-            extractor.fill(samples, name)
-        return {name: extractor.stored(samples, "logits").argmax(1) != samples.labels for name, samples in sets.items()}
+            extractor.fill_cache(samples, name)
+        return {
+            name: extractor.cached_column(samples, "logits").argmax(1) != samples.labels
+            for name, samples in sets.items()
+        }
 
     def facts(self, member: BackboneReplica, fold: Fold) -> dict[str, Any]:
         """Returns what the leaderboard says of it: its training, and its accuracy if it knows the test's classes."""

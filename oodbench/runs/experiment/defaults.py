@@ -1,32 +1,21 @@
-"""Fills in what a protocol leaves open, where that depends on its detectors or its images."""
+"""Fills in what a protocol leaves open, where that depends on its images."""
 
-from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from oodbench.contract.dataset import Records
-from oodbench.contract.detector import Detector
 from oodbench.data.images import depth, framing, preprocess
 from oodbench.data.images.image_files import upright_size
 from oodbench.data.labels.rows import find_labels
 from oodbench.data.sources.finding import Sources
 from oodbench.errors import InputError, describe
-from oodbench.protocol.schema import BACKBONE, LONGEST_SIDE, BackboneEntry, DetectorEntry, Input, Protocol
+from oodbench.protocol.schema import LONGEST_SIDE, BackboneEntry, Input, Protocol
 from oodbench.registry import Registry
 
 
-def with_defaults(
-    protocol: Protocol,
-    registry: Registry,
-    sources: Sources,
-    given: Mapping[str, Detector],
-    models: Collection[str] = (),
-) -> Protocol:
-    """Returns the protocol as it is run and recorded.
-
-    From Python come `given`, detectors by their `use`, and `models`, the names of backbones.
-    """
+def with_defaults(protocol: Protocol, registry: Registry, sources: Sources) -> Protocol:
+    """Returns the protocol with the scale and the sizes that its images call for."""
     protocol = depth.with_scale(protocol, sources)
     if protocol.input.tile and "size" not in protocol.input.model_fields_set:
         inputs = protocol.input.model_copy(update={"size": _own_size(protocol, sources)})
@@ -35,7 +24,7 @@ def with_defaults(
     if protocol.input.tile or height != width:  # a backbone's own default, a square, would squeeze such images
         backbones = {name: _at_the_input_size(entry, registry) for name, entry in protocol.backbones.items()}
         protocol = protocol.model_copy(update={"backbones": backbones})
-    return _with_default_backbones(protocol, registry, given, models)
+    return protocol
 
 
 def _at_the_input_size(entry: BackboneEntry, registry: Registry) -> BackboneEntry:
@@ -81,33 +70,3 @@ def _size_of(item: Any, spec: Input) -> tuple[int, int]:
         return upright_size(item) if isinstance(item, Path) else preprocess.open_image(item, spec).size
     except ValueError as error:
         raise ValueError(f"{item if isinstance(item, Path) else 'the first'}: {error}") from error
-
-
-def _with_default_backbones(
-    protocol: Protocol, registry: Registry, given: Mapping[str, Detector], models: Collection[str]
-) -> Protocol:
-    """A detector that was made for one kind of backbone gets the protocol's of that kind, or else its own."""
-    backbones, entries = dict(protocol.backbones), []
-    users_own = {*protocol.backbones, *models}
-    for entry in protocol.detectors:
-        wanted = _default_backbone(entry, registry, given)
-        names_layers = "layers" in {*entry.params, *entry.sweep, *entry.tune}
-        names_backbone = entry.backbone or BACKBONE in entry.sweep
-        if wanted and not names_backbone and not (names_layers and users_own):
-            names = [name for name, backbone in backbones.items() if backbone.use == wanted["use"]]
-            if not names:
-                names = [wanted["use"] if wanted["use"] not in backbones else f"{wanted['use']} (default)"]
-                backbones[names[0]] = BackboneEntry(**wanted)
-            if len(names) == 1:
-                entry = entry.model_copy(update={"backbone": names})
-        entries.append(entry)
-    default = protocol.default_backbone
-    if len(users_own) == 1 and len(backbones) > len(protocol.backbones):
-        (default,) = users_own
-    return protocol.model_copy(update={"backbones": backbones, "detectors": entries, "default_backbone": default})
-
-
-def _default_backbone(entry: DetectorEntry, registry: Registry, given: Mapping[str, Detector]) -> dict[str, Any]:
-    with suppress(InputError):  # reported when the row is built
-        return dict((given.get(entry.use) or registry.load("detectors", entry.use)).default_backbone)
-    return {}

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.detector import ACCESS, Detector
+from oodbench.contract.detector import Detector
 from oodbench.contract.locator import Locator
+from oodbench.contract.members import with_descendants
 from oodbench.contract.trainer import Trainer
-from oodbench.engine.batches.providers import PROVIDERS, needs_backbone
+from oodbench.engine.batches.needs import declaration_problem
 from oodbench.errors import InputError, describe, suggest
 from oodbench.files.local_paths import LocalPaths
 from oodbench.protocol import layers
+from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import BACKBONE, SHOTS, BackboneEntry, DetectorEntry, Protocol
 from oodbench.protocol.validation import build, keys_of
 from oodbench.registry import BrokenPlugin, Registry
@@ -96,9 +98,7 @@ def build_locator(entry: BackboneEntry, registry: Registry, data: Path) -> Locat
     return build(cls, entry.model_extra or {}, "locator", data)
 
 
-def expand(
-    protocol: Protocol, registry: Registry, data: Path, backbones: Mapping[str, Backbone], given: Mapping[str, Detector]
-) -> list[Row]:
+def expand(protocol: Protocol, registry: Registry, data: Path, given: Mapping[str, Detector]) -> list[Row]:
     """Returns a row for each entry and point of its sweep. `given` holds instances from Python, by their `use`."""
     if not protocol.detectors:
         raise InputError("detectors: the protocol lists none.")
@@ -117,8 +117,6 @@ def expand(
             row = dataclasses.replace(row, name=f"{entry.title}[{suffix}]" if swept else entry.title, swept=swept)
             if row.name in rows:
                 raise InputError(f"detectors: two rows are called '{row.name}'. Give one a `name`.")
-            if row.candidates:
-                row = dataclasses.replace(row, backbones=_backbones_of(row, backbones, protocol.default_backbone))
             rows[row.name] = row
     return list(rows.values())
 
@@ -134,16 +132,6 @@ def select(rows: list[Row], only: Sequence[str] | None) -> list[Row]:
 
 def show(value: Any) -> str:
     return str(value) if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
-def declaration_problem(cls: type[Detector]) -> str:
-    for attribute, known in (("needs", set(PROVIDERS)), ("uses", set(ACCESS))):
-        declared = getattr(cls, attribute)
-        if unknown := {declared} if isinstance(declared, str) else set(declared) - known:
-            return (
-                f"`{attribute}` must be a set of known names, and has '{min(unknown)}'. {suggest(min(unknown), known)}"
-            )
-    return ""
 
 
 def _grid(axes: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
@@ -176,26 +164,15 @@ def _with_candidates(row: Row, registry: Registry, data: Path, instance: Detecto
             params = layers.merge(params, layers.nest(key, value))
         try:
             detector = instance if instance and not params else build(cls, params, f"{where}.params", data, instance)
+            detector = with_members_built(detector, f"{where}.params", registry, data)
             candidates.append(Candidate(tuned, detector))
+        except BrokenPlugin as error:
+            return dataclasses.replace(row, failure=str(error))
         except InputError:
             raise
         except Exception as error:
             return dataclasses.replace(row, failure=describe(error))
+        for member in with_descendants(detector):
+            if problem := declaration_problem(type(member)):
+                return dataclasses.replace(row, failure=problem)
     return dataclasses.replace(row, candidates=tuple(candidates))
-
-
-def _backbones_of(row: Row, backbones: Mapping[str, Backbone], default: str | None) -> Sequence[str]:
-    where, names = f"detectors.{row.entry.title}.backbone", row.entry.backbone
-    if not needs_backbone(row.detector.needs):
-        if names:
-            raise InputError(f"{where}: {row.entry.use} uses no backbone.")
-        return ()
-    if not backbones:
-        raise InputError(f"{where}: {row.entry.use} needs a backbone, and the protocol has no `backbones`.")
-    names = names or ([default] if default and len(backbones) > 1 else None)
-    if names is None and len(backbones) > 1:
-        raise InputError(f"{where}: say which one it uses: {', '.join(backbones)}.")
-    for name in names or ():
-        if name not in backbones:
-            raise InputError(f"{where}: there is no backbone '{name}'. {suggest(name, backbones)}")
-    return names or list(backbones)

@@ -18,6 +18,7 @@ from oodbench.files.atomic import cache_dir
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.runs.experiment import entries
+from oodbench.runs.experiment.backbone_choice import choose_backbones
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.defaults import with_defaults
 from oodbench.runs.request import check_names
@@ -52,11 +53,11 @@ class Experiment:
         registry, data = self.registry, self.sources.data
         check_names(self.protocol, registry)
         self.protocol = self.protocol.model_copy(update={"input": self.protocol.input.with_plugins(registry)})
-        self.protocol = spec = with_defaults(
-            self.protocol, registry, self.sources, self.instances, self.given_backbones
-        )
+        spec = with_defaults(self.protocol, registry, self.sources)
+        rows = entries.expand(spec, registry, data, self.instances)
+        spec, self.rows = choose_backbones(spec, rows, self.given_backbones)
+        self.protocol = spec
         declared = entries.build_backbones(spec, registry, data) | dict(self.given_backbones)
-        self.rows = entries.expand(spec, registry, data, declared, self.instances)
         detectors = [detector for row in self.rows for detector in row.detectors]
         identities = Identities([*detectors, *declared.values()])
         self.backbones = Backbones(declared, spec.input.tile_shape, self.accelerator, identities, self.sources.offline)

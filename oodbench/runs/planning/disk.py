@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from oodbench.contract.members import all_needs
 from oodbench.data.folds.splits import ROLES
-from oodbench.engine.batches.providers import PROVIDERS
+from oodbench.engine.batches.needs import needs_outputs
 from oodbench.runs.cells.fit_cache import FitCache
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.planning.plan import Cell, Plan
@@ -18,7 +19,7 @@ def bytes_needed(plan: Plan, cells: Sequence[Cell], backbones: Backbones) -> int
         fold = plan.fold_of(cell)
         tested = sum(len(test.samples) for test in fold.tests.values())
         scores += SCORE_BYTES * (tested + len(fold.holdout))
-        if any(PROVIDERS[need].cached for need in cell.row.detector.needs):
+        if needs_outputs(all_needs(cell.row.detector)):
             samples = tested + sum(len(getattr(fold, role)) for role in ROLES)
             for member in FitCache(plan, backbones).members(cell):
                 outputs[backbones.key(member, fold)] = 4 * backbones.widths[member.name] * samples

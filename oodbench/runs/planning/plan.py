@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from oodbench.cache import keys
 from oodbench.contract.detector import ACCESS, Detector
+from oodbench.contract.members import all_access, most_replicas, with_backbones, with_descendants
 from oodbench.data.folds.splits import Fold
-from oodbench.engine.batches.providers import PROVIDERS
+from oodbench.engine.batches.needs import NEEDS
 from oodbench.errors import InputError, describe
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.backbones import Backbones, access_of
@@ -90,7 +91,8 @@ def sharing_fits(cells: Sequence[Cell]) -> list[Group]:
 
 def missing_weights(row: Row, backbones: Backbones) -> list[str]:
     """Returns the weights that the row needs and this machine lacks."""
-    components = [*row.detectors, *(backbones.declared[name] for name in row.backbones)]
+    detectors = [one for detector in row.detectors for one in with_descendants(detector)]
+    components = [*detectors, *(backbones.declared[name] for name in row.backbones)]
     files = [file for component in components for file in component.hub_files() if not file.cached()]
     urls = filter(None, map(backbones.download_needed, row.backbones))
     return [*(f"{file.repo}/{file.name} from the Hugging Face hub" for file in files), *urls]
@@ -130,10 +132,10 @@ def _cell(row: Row, seed: int, whole: Fold, diagram: bool, leaves_one_out: bool,
 
 
 def fit_key(row: Row, detector: Detector, seed: int, fold: Fold, backbones: Backbones) -> str:
-    members = backbones.members(list(row.backbones), detector.replicas(), seed)
+    members = backbones.members(list(row.backbones), most_replicas(detector), seed)
     backbone_keys = [backbones.key(member, fold) for member in members]
     identity, setting = backbones.identities.of(detector, fit_only=True), backbones.setting(detector)
-    return keys.fit(identity, backbone_keys, seed, fold, "outliers" in detector.access(), setting)
+    return keys.fit(identity, backbone_keys, seed, fold, "outliers" in all_access(detector), setting)
 
 
 def row_identity(row: Row, backbones: Backbones) -> str:
@@ -155,7 +157,7 @@ def _libraries(row: Row, backbones: Backbones) -> dict[str, str]:
 
 def row_access(row: Row, folds: Sequence[Fold], backbones: Backbones) -> tuple[str, ...]:
     """Returns what the row has had beyond unlabelled training samples."""
-    used = {item for detector in row.detectors for item in detector.access()}
+    used = {item for detector in row.detectors for item in all_access(detector)}
     if all(len(fold.classes) == 1 for fold in folds):
         used.discard("labels")
     if row.entry.tune and "outliers" not in used:
@@ -173,21 +175,22 @@ def _check_tuning(row: Row, folds: Sequence[Fold]) -> None:
 
 
 def _reason_to_skip(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backbones) -> str:
-    headless = [name for name in row.backbones if not backbones.declared[name].has_head()]
-    for provider in (PROVIDERS[need] for need in sorted(row.detector.needs)):
-        if provider.kind not in (None, protocol.input.kind):
-            return f"it works on {provider.kind}s, and this protocol has {protocol.input.kind}s"
-        if provider.classifier and headless:
-            return f"it needs a classifier, and the backbone {headless[0]} gives only features"
+    for detector, names in with_backbones(row.detector, row.backbones):
+        headless = [name for name in names if not backbones.declared[name].has_head()]
+        for need in (NEEDS[name] for name in sorted(detector.needs)):
+            if need.kind not in (None, protocol.input.kind):
+                return f"it works on {need.kind}s, and this protocol has {protocol.input.kind}s"
+            if need.classifier and headless:
+                return f"it needs a classifier, and the backbone {headless[0]} gives only features"
     for name in row.backbones:
         if backbones.declared[name].trains() and not all(len(fold.train) for fold in folds):
             return f"the backbone {name} has no weights, and the protocol has no data.train"
         if backbones.declared[name].trains_on_outliers() and not all(len(fold.outliers) for fold in folds):
             return f"the backbone {name} is trained with outliers, and the protocol has no data.outliers"
-    if "outliers" in row.detector.access() and not all(len(fold.outliers) for fold in folds):
+    if "outliers" in all_access(row.detector) and not all(len(fold.outliers) for fold in folds):
         lack = "no bad parts to train on" if protocol.data.table else "no data.outliers"
         return f"it learns from outliers, and the protocol has {lack}"
-    if "outliers" in row.detector.access() and protocol.input.tile_shape != protocol.input.shape:
+    if "outliers" in all_access(row.detector) and protocol.input.tile_shape != protocol.input.shape:
         return "it learns from bad images, and with input.tile most tiles of a bad image are good"
     return ""
 

@@ -1,0 +1,123 @@
+"""Decides which backbones each row, and each member of a composite detector, reads.
+
+1. An entry's own `backbone` comes first. A member without one gets that of its holder.
+2. A detector with a `default_backbone` gets the protocol's backbone of that `use`, which is added if there is none.
+   That is unless its `backbone_parameters` are set for a backbone of the user's.
+3. Any other gets the protocol's `default_backbone`, or its only one.
+"""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+
+from oodbench.contract.detector import Detector
+from oodbench.contract.members import all_needs, holding, members_of
+from oodbench.engine.batches.needs import needs_backbone
+from oodbench.errors import InputError, suggest
+from oodbench.protocol.schema import BACKBONE, BackboneEntry, Protocol
+from oodbench.runs.experiment.entries import Candidate, Row
+
+
+def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[str]) -> tuple[Protocol, list[Row]]:
+    """Returns the protocol with the backbones that were added and chosen, and the rows with their `backbones`.
+
+    `given` are the names of the backbones that come from Python.
+    """
+    choice = _Choice(protocol, given)
+    rows = [choice.with_made_for(row) for row in rows]  # all of them first, since this step adds backbones
+    chosen = {row.entry.title: row.entry for row in rows if BACKBONE not in row.entry.sweep}
+    changes = {"backbones": choice.entries, "detectors": [chosen.get(one.title, one) for one in protocol.detectors]}
+    if choice.default and len(choice.entries) > len(protocol.backbones):
+        changes["default_backbone"] = choice.default
+    return protocol.model_copy(update=changes), [choice.with_backbones(row) for row in rows]
+
+
+class _Choice:
+    def __init__(self, protocol: Protocol, given: Collection[str]) -> None:
+        self.entries = dict(protocol.backbones)
+        self.given = given
+        self.users_own = self.names
+        self.default = self.users_own[0] if len(self.users_own) == 1 else protocol.default_backbone
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.entries, *self.given]))
+
+    def with_made_for(self, row: Row) -> Row:
+        """Applies the second rule to a row and to the members of its detectors."""
+        entry = row.entry
+        if entry.backbone or not row.candidates:
+            return row
+        set_keys = {*entry.params, *entry.sweep, *entry.tune}
+        is_for_users_backbone = self.users_own and set_keys & row.detector.backbone_parameters
+        names = [] if is_for_users_backbone else self._made_for(row.detector)
+        if names:
+            return dataclasses.replace(row, entry=entry.model_copy(update={BACKBONE: names}))
+        candidates = [Candidate(settings, self._members_made_for(detector)) for settings, detector in row.candidates]
+        return dataclasses.replace(row, candidates=tuple(candidates))
+
+    def _members_made_for(self, detector: Detector) -> Detector:
+        members = []
+        for member in members_of(detector):
+            is_for_users_backbone = self.default and _changes_backbone_parameters(member.detector)
+            if not member.backbones and not is_for_users_backbone:
+                member = dataclasses.replace(member, backbones=tuple(self._made_for(member.detector)))
+            if not member.backbones:
+                member = dataclasses.replace(member, detector=self._members_made_for(member.detector))
+            members.append(member)
+        return holding(detector, members)
+
+    def _made_for(self, detector: Detector) -> list[str]:
+        """Returns the one backbone that the detector was made for. Nothing, if there is no such one or several."""
+        if not detector.default_backbone:
+            return []
+        use = detector.default_backbone["use"]
+        names = [name for name, entry in self.entries.items() if entry.use == use]
+        if not names:
+            names = [f"{use} (default)" if use in self.names else use]
+            self.entries[names[0]] = BackboneEntry(**detector.default_backbone)
+        return names if len(names) == 1 else []
+
+    def with_backbones(self, row: Row) -> Row:
+        """Applies the first and the third rule."""
+        candidates = []
+        names: list[str] = []
+        for settings, detector in row.candidates:
+            where = f"detectors.{row.entry.title}"
+            detector, read = self._settle(detector, row.entry.use, row.entry.backbone or (), where)
+            candidates.append(Candidate(settings, detector))
+            names += read
+        return dataclasses.replace(row, candidates=tuple(candidates), backbones=list(dict.fromkeys(names)))
+
+    def _settle(self, detector: Detector, use: str, named: Sequence[str], where: str) -> tuple[Detector, list[str]]:
+        """Returns the detector with each member's backbones named, and the backbones that it and its members read."""
+        if named and not needs_backbone(all_needs(detector)):
+            raise InputError(f"{where}.backbone: {use} uses no backbone.")
+        for name in named:
+            if name not in self.names:
+                raise InputError(f"{where}.backbone: there is no backbone '{name}'. {suggest(name, self.names)}")
+        names = list(named or self._usual(use, where)) if needs_backbone(detector.needs) else []
+        members = []
+        for member in members_of(detector):
+            inherited = named if needs_backbone(all_needs(member.detector)) else ()
+            place = f"{where}.params.members.{member.position}"
+            held, read = self._settle(member.detector, member.name, member.backbones or inherited, place)
+            members.append(dataclasses.replace(member, detector=held, backbones=tuple(read)))
+            names += read
+        return holding(detector, members), list(dict.fromkeys(names))
+
+    def _usual(self, use: str, where: str) -> list[str]:
+        if not self.names:
+            raise InputError(f"{where}.backbone: {use} needs a backbone, and the protocol has no `backbones`.")
+        if len(self.names) == 1:
+            return self.names
+        if not self.default:
+            raise InputError(f"{where}.backbone: say which one it uses: {', '.join(self.names)}.")
+        if self.default not in self.names:
+            raise InputError(
+                f"default_backbone: there is no backbone '{self.default}'. {suggest(self.default, self.names)}"
+            )
+        return [self.default]
+
+
+def _changes_backbone_parameters(detector: Detector) -> bool:
+    return any(getattr(detector, name) != getattr(type(detector), name, None) for name in detector.backbone_parameters)

@@ -24,7 +24,7 @@ from oodbench.testing import promises
 from oodbench.testing.trial import Trial
 
 SHORT_TRAINING = {"steps": 60, "batch_size": 16, "validations": 2}
-ADVICE_ON_ERRORS = {
+ADVICE_ON_ERRORS: dict[Callable[[Trial], str], str] = {
     promises.batch_sizes: " A batch may hold a single sample: give squeeze a dimension.",
     promises.finite_scores: " Return one finite number for each sample, as a tensor of shape (len(batch),).",
     promises.save_and_load: " Build modules in setup, with shapes that do not depend on the fit.",

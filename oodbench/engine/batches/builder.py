@@ -47,7 +47,7 @@ class BatchBuilder:
 
     def layers_of(self, extractor: FeatureExtractor) -> list[str]:
         """Returns the layers of this backbone whose maps the detector or any member reads."""
-        layers = []
+        layers: list[str] = []
         for reader in self._map_readers(extractor):
             layers += reader.layers
         return list(dict.fromkeys(layers))

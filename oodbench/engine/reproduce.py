@@ -1,68 +1,49 @@
-"""Tells whether code still computes what it did. A key lists what a result depends on, and can miss something."""
+"""The one check that a detector is still the same: it must give its stored scores again.
 
-import itertools
-from collections.abc import Sequence
-from pathlib import Path
+A key (see `cache/keys.py`) lists what a result depends on, and can miss something, such as a file that a plugin reads.
+So whatever is reused, exported or loaded is also run on a few samples.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
-import torch
 
 from oodbench.data.samples import Samples
-from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
-from oodbench.engine.backbones.feature_cache import FeatureCache
-from oodbench.files.atomic import locked, read_arrays, write_arrays
-
-PROBES = 4  # fixed inputs for a backbone, and stored samples of each set
+from oodbench.engine.fitted import Fitted
+from oodbench.engine.tolerance import differs, probed_rows
 
 
-def agrees(now: np.ndarray, then: np.ndarray, spread: float, precision: str) -> bool:
-    """Returns whether two results differ by no more than another batch or machine would make them.
+def changed_scores(
+    fitted: Fitted,
+    samples: Samples,
+    stored: np.ndarray,
+    spread: float | np.ndarray | None = None,
+    precision: str | None = None,
+) -> np.ndarray:
+    """Scores the samples, and returns for each whether it has lost its stored score. If scoring fails, all have.
 
-    `spread` is their scale.
+    Args:
+        spread: The scale of the scores, or one for each. By default, the median deviation of `stored`.
+        precision: A key of `tolerance.SLACK`. By default, the precision in which `fitted` computes.
     """
-    slack = 1e-3 if precision == "float32" else 5e-2
-    return now.shape == then.shape and np.allclose(now, then, rtol=slack / 10, atol=slack * spread, equal_nan=True)
+    scored = fitted.score(samples, "checking")
+    if scored.error:
+        return np.ones(len(samples), bool)
+    spread = _median_deviation(stored) if spread is None else spread
+    return differs(scored.scores, stored, spread, precision or fitted.batch_builder.accelerator.precision)
 
 
-def probed_rows(count: int) -> np.ndarray:
-    """Returns the positions of the few samples of a set that are computed again."""
-    return np.linspace(0, count - 1, min(count, PROBES)).astype(np.int64)
+def reproduces(fitted: Fitted, sets: Mapping[str, Samples], stored: Mapping[str, np.ndarray]) -> bool:
+    """Returns whether a few samples of each set get their stored scores again. `stored` has all of a set's scores."""
+    if {name: len(samples) for name, samples in sets.items()} != {name: len(scores) for name, scores in stored.items()}:
+        return False
+    probed = {name: probed_rows(len(samples)) for name, samples in sets.items()}
+    spread = _median_deviation(np.concatenate([stored[name][rows] for name, rows in probed.items()]))
+    for name, rows in probed.items():
+        if changed_scores(fitted, sets[name][rows], stored[name][rows], spread).any():
+            return False
+    return True
 
 
-def feature_cache(first_choice: Path, extractor: FeatureExtractor, witnesses: Sequence[Samples] = ()) -> FeatureCache:
-    """Returns cached outputs that come from a network which answers as this one does.
-
-    That is the folder `first_choice`, unless the network has changed in a way that its key does not show. It is tried
-    on fixed inputs, and on a few samples of each of the `witnesses`.
-    """
-    inputs = torch.rand(PROBES, *extractor.shape, generator=torch.Generator().manual_seed(0))
-    inputs *= torch.linspace(0.25, 1, PROBES).view(-1, *[1] * len(extractor.shape))
-    with torch.no_grad():
-        outputs = extractor.network.outputs(inputs.to(extractor.accelerator.device))
-    answers = torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()
-    with locked(first_choice):
-        for number in itertools.count():
-            folder = first_choice.with_name(f"{first_choice.name}-{number}")
-            stored = read_arrays(folder / "answers")
-            if not stored and not any(folder.glob("*.npy")):
-                write_arrays(folder / "answers", {"answers": answers}, {})
-                break
-            if not stored or not agrees(
-                answers, stored[0]["answers"], answers.std() / 10, extractor.accelerator.precision
-            ):
-                continue
-            if all(_holds_outputs_of(FeatureCache(folder), extractor, samples) for samples in witnesses):
-                break
-    return FeatureCache(folder)
-
-
-def _holds_outputs_of(cache: FeatureCache, extractor: FeatureExtractor, samples: Samples) -> bool:
-    """Returns whether the network gives a few of these samples the outputs that the cache has for them, if any."""
-    few = samples[probed_rows(len(samples))]
-    if not len(few) or len(cache.missing(few.hashes)):
-        return True
-    outputs = extractor.compute_outputs(to_inputs(few, extractor.shape, extractor.accelerator))
-    now = torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()
-    then = np.concatenate([cache.read(few.hashes, "features"), cache.read(few.hashes, "logits")], axis=1)
-    precision = extractor.accelerator.precision if extractor.accelerator.device.type == "cpu" else "tf32"
-    return agrees(now, then, then.std(), precision)
+def _median_deviation(scores: np.ndarray) -> float:
+    return float(np.median(np.abs(scores - np.median(scores))))

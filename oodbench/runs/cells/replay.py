@@ -12,7 +12,7 @@ from oodbench.cache import entries
 from oodbench.data.samples import Samples
 from oodbench.engine import state
 from oodbench.engine.fitted import Fitted
-from oodbench.engine.reproduce import agrees, probed_rows
+from oodbench.engine.tolerance import agrees, probed_rows
 from oodbench.runs.cells.fit_cache import FitCache, stored_key
 from oodbench.runs.planning.plan import Cell
 

@@ -25,11 +25,11 @@ from oodbench.data.sources.downloading import download
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones import expectations, network
 from oodbench.engine.backbones.building import build_network
+from oodbench.engine.backbones.cache_choice import feature_cache
 from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.fit_data import FoldData
-from oodbench.engine.reproduce import feature_cache
 from oodbench.engine.state import read_tensors, write_tensors
 from oodbench.engine.training import classifier
 from oodbench.errors import InputError, describe

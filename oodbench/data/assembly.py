@@ -177,7 +177,8 @@ def _cross_validation(
         divisions = crossvalidation.divide(parts, protocol.data)
     except InputError as error:  # images that keep few grey levels can come out identical
         raise InputError(" Also, ".join([str(error), *parts.about_joining(), *warnings])) from error
-    prepared = LoadedData(notes=parts.notes(), parts=parts, divisions=divisions)
+    notes = [f"data.table: {note}" for note in [*parts.notes(), *labels.left_out_notes()]]
+    prepared = LoadedData(notes=notes, parts=parts, divisions=divisions)
     prepared.warnings = [f"data.table: {text}" for text in warnings]
     if locating and not dry_run:
         for fold, facts in (locating.fold(parts, division) for division in prepared.divisions):

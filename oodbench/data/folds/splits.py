@@ -10,8 +10,7 @@ import numpy as np
 from oodbench.data.samples import Samples, spread
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
-from oodbench.set_names import ID_SET
-from oodbench.stats.estimates import SHIFTED
+from oodbench.set_names import ID_SET, SHIFTED
 
 ROLES = ("train", "holdout", "outliers", "holdout_outliers")  # the fields of a Fold that fitting may see
 WHOLESALE_SHARE = 0.05  # of the smaller set

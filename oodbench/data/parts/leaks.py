@@ -5,8 +5,9 @@ import json
 import numpy as np
 
 from oodbench.data.images import similar
-from oodbench.data.parts import part_names
+from oodbench.data.parts.part_names import PART_COLUMNS
 from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.view_marks import LEAST_PARTS, find_view_marks, without_marks
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 
@@ -51,12 +52,12 @@ def _refuse_unused_column(parts: Parts) -> None:
     spec = parts.spec
     table = parts.labels.table
     used = {normalise(name) for name in (spec.label, spec.feature, spec.template, spec.category) if name}
-    for column in part_names.PART_COLUMNS:
+    for column in PART_COLUMNS:
         if column not in table or column in used:
             continue
         cells = table.text(column, required=False)
         named_files = {(name, file) for name, file in zip(cells, parts.labels.files, strict=True) if name}
-        if part_names.LEAST_PARTS <= len({name for name, _ in named_files}) < len(named_files):
+        if LEAST_PARTS <= len({name for name, _ in named_files}) < len(named_files):
             raise InputError(
                 f"the column '{column}' gives several images to one part, which must stay in one fold. Add the key "
                 f"`group: {column}`; {_OR_NO_VIEWS}"
@@ -64,9 +65,9 @@ def _refuse_unused_column(parts: Parts) -> None:
 
 
 def _refuse_named_views(files: list[str]) -> None:
-    if marks := part_names.find_view_marks(files):
+    if marks := find_view_marks(files):
         first_file: dict[str, str] = {}
-        names = part_names.without_marks(files, marks)
+        names = without_marks(files, marks)
         pairs = ((first_file.setdefault(name, file), file) for name, file in zip(names, files, strict=True))
         one, other = next(pair for pair in pairs if pair[0] != pair[1])
         raise InputError(
@@ -79,7 +80,7 @@ def _refuse_many_near_duplicates(parts: Parts) -> None:
     groups = parts.whole.groups
     is_good = ~parts.labels.is_bad
     leaks = [pair for pair in parts.alike if is_good[pair].all() and groups[pair[0]] != groups[pair[1]]]
-    if len(leaks) > max(part_names.LEAST_PARTS, MOST_ALIKE * len(np.unique(groups[is_good]))):
+    if len(leaks) > max(LEAST_PARTS, MOST_ALIKE * len(np.unique(groups[is_good]))):
         one, other = parts.labels.ids[leaks[0]]
         raise InputError(
             f"{len(leaks):,} good images look like another photograph of the same part, such as {one} and {other}. "

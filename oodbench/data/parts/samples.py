@@ -17,8 +17,8 @@ from oodbench.data.images.image_files import upright_size
 from oodbench.data.images.preprocess import Region
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.labels.rows import Labels
-from oodbench.data.parts import part_names
 from oodbench.data.parts.feature_rules import FeatureRules
+from oodbench.data.parts.spelling import placeholder_notes
 from oodbench.data.pixels import Pixels, content_hash
 from oodbench.data.samples import Details, Samples, joined_groups
 from oodbench.protocol.schema import READING_KEYS, Input, LabelTable
@@ -98,21 +98,16 @@ class Parts:
 
     def notes(self) -> list[str]:
         notes = self.about_joining()
-        skipped = self.labels.skipped
         if self.spec.group:
-            notes += part_names.placeholder_notes(self.labels.table.text(self.spec.group))
+            notes += placeholder_notes(self.labels.table.text(self.spec.group))
         if len(across := self.labels.ids[self.across_split]):
             notes.append(f"left out {len(across):,} rows whose part is on both sides of the split, as {across[0]} is.")
-        if unlabelled := self.labels.unlabelled:
-            notes.append(f"left out {len(unlabelled):,} images that have no label, such as {unlabelled[0]}.")
         if len(bare := self.labels.without_mask()):
             notes.append(
                 f"no mask is found for {len(bare):,} of the bad rows, such as {self.labels.ids[bare[0]]}. "
                 "Those are left out of the pixel metrics."
             )
-        if skipped:
-            notes.append(f"skipped {len(skipped):,} that are not samples ({', '.join(skipped[:5])}).")
-        return [f"data.table: {note}" for note in notes]
+        return notes
 
     def as_labelled(self) -> TestSet:
         """Returns the rows cropped to the table's own boxes, if it asks for crops."""

@@ -10,7 +10,7 @@ import numpy as np
 from oodbench.contract.dataset import Records
 from oodbench.data.folds.splits import WHOLESALE_SHARE
 from oodbench.data.images import similar
-from oodbench.data.parts.part_names import find_view_marks, without_marks
+from oodbench.data.parts.view_marks import find_view_marks, without_marks
 from oodbench.data.pixels import Pixels
 from oodbench.data.samples import Samples, joined_groups
 from oodbench.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oodbench.data.parts import part_names
+from oodbench.data.parts.part_names import UnmatchedFile, name_parts
 from oodbench.data.samples import Samples
 from oodbench.data.sources.tables import TABLE_SUFFIXES, read_table
 from oodbench.errors import InputError
@@ -21,41 +21,42 @@ def grouped_by_part(bundle: Bundle, given: Sequence[object], samples: Samples) -
     """
     if not len(samples):
         return samples
-    about = bundle.record.table or {}
+    keys = bundle.record.table or {}
     files = samples.ids.tolist()
-    calibrated_on = bundle.record.threshold.false_alarm
-    had_several_images = calibrated_on.parts < calibrated_on.samples
-    if about.get("group") and (listed := _from_tables(bundle, given, about["group"])).keys() >= set(files):
-        names = [listed[file] for file in files]
-    elif about.get("group") and had_several_images:
+    typed = _typed_names(bundle, given, files) if keys.get("group") else None
+    pattern = keys.get("group_pattern")
+    try:
+        names = name_parts(files, typed=typed, pattern=pattern, marks=keys.get("view_marks"))
+    except UnmatchedFile as error:
         raise InputError(
-            "--calibrate-on: the bundle's parts have several images each, which count once. Give a table with the "
-            f"columns '{about['file']}' and '{about['group']}'."
-        )
-    elif about.get("group_pattern"):
-        names = [_by_pattern(file, about["group_pattern"]) for file in files]
-    elif about.get("view_marks") is not None:
-        names = part_names.without_marks(files, about["view_marks"])
-    else:
-        names = part_names.parts_of_files(files)
+            f"--calibrate-on: {files[error.index]} does not match '{pattern}', which names the bundle's parts."
+        ) from error
     return dataclasses.replace(samples, groups=np.unique(names, return_inverse=True)[1])
 
 
-def _from_tables(bundle: Bundle, given: Sequence[object], column: str) -> dict[str, str]:
-    """Returns the part of each file that one of the given tables lists."""
-    about = bundle.record.table or {}
+def _typed_names(bundle: Bundle, given: Sequence[object], files: Sequence[str]) -> list[str] | None:
+    """Returns each file's cell in the bundle's `group` column of the given tables.
+
+    If some file has none, returns None where the bundle's own parts had one image each, and otherwise refuses.
+    """
+    keys = bundle.record.table or {}
+    cells: dict[str, str] = {}
+    for path in _tables_among(given):
+        table = read_table(path, [keys["file"]], keys.get("encoding"), keys.get("header", True))
+        if keys["group"] in table:
+            listed = [str(image.name) for image in bundle.parts([path])]
+            cells.update(zip(listed, table.text(keys["group"]), strict=True))
+    if all(file in cells for file in files):
+        return [cells[file] for file in files]
+    calibrated_on = bundle.record.threshold.false_alarm
+    if calibrated_on.parts < calibrated_on.samples:
+        raise InputError(
+            "--calibrate-on: the bundle's parts have several images each, which count once. Give a table with the "
+            f"columns '{keys['file']}' and '{keys['group']}'."
+        )
+    return None
+
+
+def _tables_among(given: Sequence[object]) -> list[Path]:
     paths = [Path(item).expanduser() for item in given if isinstance(item, str | os.PathLike)]
-    listed: dict[str, str] = {}
-    for path in (path for path in paths if path.suffix.lower() in TABLE_SUFFIXES):
-        table = read_table(path, [about["file"]], about.get("encoding"), about.get("header", True))
-        if column in table:
-            files = [str(part.name) for part in bundle.parts([path])]
-            listed |= dict(zip(files, part_names.one_spelling(table.text(column)), strict=True))
-    return listed
-
-
-def _by_pattern(file: str, pattern: str) -> str:
-    name = part_names.by_pattern(file, pattern)
-    if name is None:
-        raise InputError(f"--calibrate-on: {file} does not match '{pattern}', which names the bundle's parts.")
-    return name
+    return [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]

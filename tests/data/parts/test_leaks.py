@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oodbench.data.parts.part_names import one_spelling, parts_of_files
+from oodbench.data.parts.part_names import name_parts
+from oodbench.data.parts.spelling import one_spelling
 from oodbench.errors import InputError
 from oodbench.protocol.loading import load
 from tests.conftest import prepared
@@ -57,7 +58,7 @@ def written(**table):
     ],
 )
 def test_views_are_known_by_their_names(pattern, views):
-    parts = np.array(parts_of_files(numbered(pattern, 20, views))).reshape(20, len(views))
+    parts = np.array(name_parts(numbered(pattern, 20, views))).reshape(20, len(views))
     assert (parts == parts[:, :1]).all()
     assert len(set(parts[:, 0])) == 20
 
@@ -83,12 +84,12 @@ def test_views_are_known_by_their_names(pattern, views):
     ],
 )
 def test_running_numbers_are_no_views(files):
-    assert len(set(parts_of_files(files))) == len(files)
+    assert len(set(name_parts(files))) == len(files)
 
 
 def test_a_name_is_one_part_in_all_folders_unless_each_counts_anew():
-    assert len(set(parts_of_files(numbered("{view}/p{n}_view1.png", 6, "ab") + numbered("a/p{n}_view2.png", 6)))) == 12
-    assert len(set(parts_of_files(numbered("good/p{n}_view1.png", 6) + numbered("bad/p{n}_view2.png", 6)))) == 6
+    assert len(set(name_parts(numbered("{view}/p{n}_view1.png", 6, "ab") + numbered("a/p{n}_view2.png", 6)))) == 12
+    assert len(set(name_parts(numbered("good/p{n}_view1.png", 6) + numbered("bad/p{n}_view2.png", 6)))) == 6
 
 
 def test_one_part_typed_in_several_ways():

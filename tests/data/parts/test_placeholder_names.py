@@ -2,7 +2,7 @@
 
 import pytest
 
-from oodbench.data.parts.part_names import placeholder_notes
+from oodbench.data.parts.spelling import placeholder_notes
 
 
 @pytest.mark.parametrize("name", ["None", "NA", "n/a", "null", "-", "#N/A"])

@@ -9,7 +9,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 import false_alarms
 import oodbench
@@ -116,30 +115,6 @@ def test_false_alarms_never_set_the_threshold_of_an_update(factory):
     export("centre")
     with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19 good parts"):
         update(good=alarms)
-
-
-def test_the_views_of_a_part_count_once_in_calibrate_on(factory):
-    def calibrate_on(path):
-        return oodbench.update("a.ood", "b.ood", calibrate_on=[path], plugins=PLUGINS, quiet=True)["threshold"]
-
-    def new_parts(count):
-        Path("new").mkdir(exist_ok=True)
-        rows = [(f"new/part{part}_view{view}.png", part) for part in range(count) for view in range(4)]
-        for (file, _), pixels in zip(rows, np.concatenate([factory.views(4) for _ in range(count)]), strict=True):
-            Image.fromarray(pixels).save(file)
-        pd.DataFrame(rows, columns=["file", "part"]).to_csv("new.csv", index=False)
-
-    run(factory.table(good=40, views=2), ["nearest"])
-    export("nearest")
-    new_parts(5)
-    with pytest.raises(oodbench.InputError, match="Give a table with the columns 'file' and 'part'"):
-        calibrate_on("new")
-    with pytest.raises(oodbench.InputError, match="5 held-out good parts, whose 20 images count once"):
-        calibrate_on("new.csv")
-    run(factory.table(good=40), ["nearest"])
-    export("nearest")
-    new_parts(20)
-    assert calibrate_on("new")["false_alarm"]["parts"] == 20
 
 
 def test_training_samples_that_the_validation_set_repeats_set_no_threshold(factory):

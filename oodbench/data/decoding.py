@@ -1,6 +1,6 @@
-"""Selects from a source and decodes the selection once."""
+"""Turns a source's records into `Samples`: selects by class, slice and limit, and decodes the selection."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,23 +16,49 @@ from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import EACH, Input, Source
 
-NO_CLASS = "all"
+NO_CLASS = "all"  # the one class of a source without labels
 
 
 def load(
     records: Records, source: Source, spec: Input, seed: int, each: str | None = None, keep_folds: bool = False
 ) -> Samples:
+    """Returns the samples that a source selects. `each` is the class that `for_each` has reached.
+
+    With `keep_folds`, groups follow from the files' bytes, so that another `input` gives the same folds.
+    """
     labels, classes = _labels(records)
     chosen = select(records, source, seed, each)
     if source.limit:
-        chosen = np.sort(chosen[spread(labels[chosen], seed)[: source.limit]])
-    ids = np.array([readable(f"{source.label}/{records.ids[i] if records.ids else i}") for i in chosen], dtype=object)
-    pixels = Pixels(records, chosen, ids, spec, source.label)
-    groups = pixels.file_hashes() if keep_folds else pixels.hashes
-    groups = with_views_joined(groups, records, chosen, source)
-    return Samples(
-        pixels, np.arange(len(chosen)), ids, pixels.hashes, labels[chosen], classes, groups, kind=pixels.kind
-    )
+        order = spread(labels[chosen], seed)
+        chosen = np.sort(chosen[order[: source.limit]])
+    names = records.ids or range(len(labels))
+    ids = np.array([readable(f"{source.label}/{names[position]}") for position in chosen], dtype=object)
+    store = Pixels(records, chosen, ids, spec, source.label)
+    contents = store.file_hashes() if keep_folds else store.hashes
+    groups = with_views_joined(contents, records, chosen, source)
+    return Samples(store, np.arange(len(chosen)), ids, store.hashes, labels[chosen], classes, groups, kind=store.kind)
+
+
+def select(records: Records, source: Source, seed: int, each: str | None) -> np.ndarray:
+    """Returns the positions of the samples that are in the source's classes and its slice, before any `limit`."""
+    chosen = _in_classes(records, source, each)
+    labels, _ = _labels(records)
+    is_in_slice = in_slice(records, labels, source, seed)
+    sliced = chosen[is_in_slice[chosen]]
+    if not len(sliced):
+        raise InputError(f"{source.title} holds none of the {len(chosen):,} samples. Widen its `slice`.")
+    return sliced
+
+
+def in_memory(
+    arrays: np.ndarray, names: Sequence[str], details: Details | None = None, kind: SampleKind | None = None
+) -> Samples:
+    """Returns arrays that are already decoded as samples, by default images. They are not cached."""
+    hashes = content_hashes(arrays)
+    positions = np.arange(len(arrays))
+    ids = np.array(names, dtype=object)
+    labels = np.zeros_like(positions)
+    return Samples(arrays, positions, ids, hashes, labels, (), groups=hashes, details=details, kind=kind or Images())
 
 
 def _labels(records: Records) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -43,43 +69,38 @@ def _labels(records: Records) -> tuple[np.ndarray, tuple[str, ...]]:
     return labels, tuple(records.classes or map(str, range(labels.max(initial=0) + 1)))
 
 
-def select(records: Records, source: Source, seed: int, each: str | None) -> np.ndarray:
-    """Returns the positions of the samples that are in the source's classes and its slice, before any `limit`."""
+def _in_classes(records: Records, source: Source, each: str | None) -> np.ndarray:
+    """Returns the positions of the samples that `classes` and `exclude` leave."""
     if (source.classes or source.exclude) and records.labels is None:
         raise InputError(f"{source.label} has no labels to select classes by.")
     labels, classes = _labels(records)
 
-    def find(name: str) -> int:
-        """Returns the label of a class, given its name or else its number."""
-        name = each if each and name == EACH else name
-        name = {normalise(alias): known for alias, known in records.aliases.items()}.get(normalise(name), name)
-        normalised = [normalise(known) for known in classes]
-        if normalise(name) in normalised:
-            return classes.index(name) if name in classes else normalised.index(normalise(name))
-        if name.isdecimal() and int(name) < len(classes) and not any(known.isdecimal() for known in classes):
-            return int(name)
-        raise InputError(f"{source.label} has no class '{name}'. {suggest(name, classes)}")
+    def labels_of(names: Sequence[str] | None) -> list[int]:
+        filled_in = [each if each and name == EACH else name for name in names or ()]
+        return [_label_of(name, classes, records.aliases, source) for name in filled_in]
 
-    wanted = [find(name) for name in source.classes or ()]
-    keep = ~np.isin(labels, [find(name) for name in source.exclude or ()])
+    wanted = labels_of(source.classes)
+    is_kept = ~np.isin(labels, labels_of(source.exclude))
     if wanted:
-        keep &= np.isin(labels, wanted)
-    chosen = np.flatnonzero(keep)
-    if empty := sorted(set(wanted) - set(labels[chosen])):
-        raise InputError(f"{source.label} has no samples of class '{classes[empty[0]]}'.")
-    if not len(chosen):
+        is_kept &= np.isin(labels, wanted)
+    empty = set(wanted) - set(labels[is_kept])
+    if empty:
+        raise InputError(f"{source.label} has no samples of class '{classes[min(empty)]}'.")
+    if not is_kept.any():
         raise InputError(f"nothing is left of {source.label} after selecting classes.")
-    sliced = chosen[in_slice(records, labels, source, seed)[chosen]]
-    if not len(sliced):
-        raise InputError(f"{source.title} holds none of the {len(chosen):,} samples. Widen its `slice`.")
-    return sliced
+    return np.flatnonzero(is_kept)
 
 
-def in_memory(
-    arrays: np.ndarray, names: Sequence[str], details: Details | None = None, kind: SampleKind | None = None
-) -> Samples:
-    """Returns arrays that are already decoded as samples, by default images. They are not cached."""
-    hashes, rows = content_hashes(arrays), np.arange(len(arrays))
-    return Samples(
-        arrays, rows, np.array(names, dtype=object), hashes, np.zeros_like(rows), (), hashes, details, kind or Images()
-    )
+def _label_of(name: str, classes: tuple[str, ...], aliases: Mapping[str, str], source: Source) -> int:
+    """Returns the label of a class, given its name in any spelling, or else its number."""
+    official_names = {normalise(alias): official for alias, official in aliases.items()}
+    name = official_names.get(normalise(name), name)
+    if name in classes:
+        return classes.index(name)
+    normalised = [normalise(known) for known in classes]
+    if normalise(name) in normalised:
+        return normalised.index(normalise(name))
+    names_are_numbers = any(known.isdecimal() for known in classes)
+    if name.isdecimal() and int(name) < len(classes) and not names_are_numbers:
+        return int(name)
+    raise InputError(f"{source.label} has no class '{name}'. {suggest(name, classes)}")

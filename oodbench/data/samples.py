@@ -1,4 +1,4 @@
-"""Samples: their names, labels and groups in memory, and their pixels on demand."""
+"""Samples: their names, labels and groups in memory, and their decoded arrays on demand."""
 
 import dataclasses
 import hashlib
@@ -12,27 +12,27 @@ from oodbench.cache.digests import digest
 from oodbench.contract.kinds import SampleKind
 from oodbench.data.images.kind import Images
 from oodbench.data.labels.boxes import WHOLE
-from oodbench.data.pixels import Pixels
+from oodbench.data.pixels import Pixels, least_of_each_group
 
 
 class OnDemand(Protocol):
-    """Gives the uint8 arrays of some rows when they are asked for."""
+    """A store that gives the decoded samples at some positions when they are asked for."""
 
-    shape: tuple[int, ...]  # of one row
+    shape: tuple[int, ...]  # of one sample
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray: ...
+    def __getitem__(self, positions: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class Details:
-    """What a table of parts says about each row, beyond its pixels."""
+    """What a table of parts says about each sample, beyond its image."""
 
     features: tuple[str, ...]
     templates: tuple[str, ...]
     feature: np.ndarray  # into `features`
-    template: np.ndarray
+    template: np.ndarray  # into `templates`
     box: np.ndarray  # N×4
-    scenes: "Samples | None"  # the whole images, if the rows are crops
+    scenes: "Samples | None"  # the whole images, if the samples are crops
 
     @classmethod
     def blank(cls, count: int) -> "Details":
@@ -42,17 +42,22 @@ class Details:
 
     def __getitem__(self, which: np.ndarray | slice) -> "Details":
         columns = {name: getattr(self, name)[which] for name in ("feature", "template", "box")}
-        return dataclasses.replace(self, scenes=None if self.scenes is None else self.scenes[which], **columns)
+        scenes = None if self.scenes is None else self.scenes[which]
+        return dataclasses.replace(self, scenes=scenes, **columns)
 
     def digest(self) -> str:
+        """Returns a digest of all that a detector can learn from these details."""
         columns = [column.tolist() for column in (self.feature, self.template, self.box.round(6))]
-        return digest(self.features, self.templates, columns, None if self.scenes is None else self.scenes.digest())
+        scenes = None if self.scenes is None else self.scenes.digest()
+        return digest(self.features, self.templates, columns, scenes)
 
 
 @dataclass(frozen=True)
 class Samples:
+    """An ordered selection of samples. Indexing gives a smaller selection, and only `read` touches their content."""
+
     file: OnDemand | np.ndarray  # the stored arrays: decoded on demand, or in memory
-    rows: np.ndarray  # in that file
+    rows: np.ndarray  # the position of each sample among those arrays
     ids: np.ndarray
     hashes: np.ndarray  # int64, of each decoded sample
     labels: np.ndarray  # into `classes`
@@ -77,19 +82,21 @@ class Samples:
         """Returns the decoded samples as one array, as their kind stores them."""
         return np.asarray(self.file[self.rows])
 
-    def next_batch(self, part: slice) -> "Samples":
-        """Returns these samples, while threads decode as many of those that follow them."""
+    def next_batch(self, batch: slice) -> "Samples":
+        """Returns the samples of this batch, and starts decoding the batch after it."""
         if isinstance(self.file, Pixels):
-            self.file.read_ahead(self.rows[part.stop : 2 * part.stop - part.start])
-        return self[part]
+            size = batch.stop - batch.start
+            self.file.read_ahead(self.rows[batch.stop : batch.stop + size])
+        return self[batch]
 
     def digest(self) -> str:
+        """Returns a digest of the samples' content, labels and details, in their order."""
         content = hashlib.sha256(self.hashes.tobytes() + self.labels.astype(np.int64).tobytes()).hexdigest()
         return digest(content, self.details.digest()) if self.details else digest(content)
 
 
 def spread(labels: np.ndarray, seed: int) -> np.ndarray:
-    """Returns a seeded order in which every beginning has the classes in proportion."""
+    """Returns a seeded order of the samples, whose first n have the classes in proportion for any n."""
     order = np.random.default_rng(seed).permutation(len(labels))
     position = np.empty(len(labels))
     for label in np.unique(labels):
@@ -99,11 +106,15 @@ def spread(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def joined_groups(named: np.ndarray, hashes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Rows that share a group, an image or a pair, even through others, get one number, whatever their order."""
-    images = np.unique(hashes, return_inverse=True)[1] + len(named)
-    ends = np.vstack([np.column_stack([named, images]), images[pairs]])
-    links = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(2 * len(named),) * 2)
-    components = csgraph.connected_components(links, directed=False)[1][named]
-    least = np.full(components.max() + 1, np.iinfo(np.int64).max)
-    np.minimum.at(least, components, hashes)
-    return least[components]
+    """Returns a group for each sample, given its named group (from 0), its hash, and pairs of samples that are copies.
+
+    Samples that share a name, a hash or a pair, even through others, get one group.
+    """
+    count = len(named)
+    # A graph has a node for each name, and after those one for each distinct content.
+    _, content_of = np.unique(hashes, return_inverse=True)
+    content_nodes = count + content_of
+    edges = np.vstack([np.column_stack([named, content_nodes]), content_nodes[pairs]])
+    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(2 * count, 2 * count))
+    _, component_of = csgraph.connected_components(graph, directed=False)
+    return least_of_each_group(hashes, component_of[named])

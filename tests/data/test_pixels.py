@@ -1,4 +1,4 @@
-"""Samples are decoded once each, shard by shard, at any height and width."""
+"""Samples are decoded once each, shard by shard."""
 
 import pickle
 import shutil
@@ -7,17 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
-from torchvision.transforms import v2
 
 import oodbench
 from oodbench.data import decoding, pixels
 from oodbench.data.images import preprocess
 from oodbench.data.sources import files
 from oodbench.protocol.schema import Input, Source
-from tests.conftest import scores_of
 
 SPEC = Input(size=(96, 128))
 
@@ -81,28 +77,3 @@ def test_memory_does_not_grow_with_the_images(decoded):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 0.15 * 180 * 3 * 96 * 128
-
-
-@given(st.integers(8, 40), st.integers(8, 40), st.integers(4, 24), st.integers(4, 24))
-def test_any_height_and_width(rows, columns, height, width):
-    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (rows, columns, 3), dtype=np.uint8))
-    stretched = preprocess.prepare(image, Input(size=(height, width), resize="stretch"))
-    assert (stretched == v2.PILToTensor()(v2.Resize((height, width))(image)).numpy()).all()
-    assert preprocess.prepare(image, Input(size=(height, width))).shape == (3, height, width)
-    cropped = preprocess.prepare(image, Input(size=(min(height, rows), columns)))
-    assert (cropped == v2.PILToTensor()(v2.CenterCrop((min(height, rows), columns))(image)).numpy()).all()
-
-
-def test_a_wide_input_from_run_to_verdict(run, toy):
-    toy["input"]["size"], toy["detectors"] = [8, 16], ["knn"]
-    result = run()
-    oodbench.export("out", "knn", "b.ood", quiet=True)
-    verdicts = list(oodbench.load("b.ood").stream(np.load("odd.npz")["images"]))
-    assert verdicts[0].pixels.shape == (1, 8, 16)
-    assert [verdict.score for verdict in verdicts] == pytest.approx(scores_of(result, "knn", "odd"), abs=1e-4)
-
-
-@pytest.mark.parametrize("size", [[8], [8, 8, 3], [8, 0], "wide"])
-def test_a_size_that_is_none(run, size):
-    with pytest.raises(oodbench.InputError, match="input.size: expected"):
-        run("knn", overrides={"input.size": size})

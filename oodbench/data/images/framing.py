@@ -1,4 +1,4 @@
-"""Which part of an original image counts: `input.region`, `input.ignore` and the centre crop."""
+"""Which area of an original image counts: `input.region`, `input.ignore` and the centre crop."""
 
 import functools
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ def located_input(spec: Input, data: Path) -> Input:
     """Returns the input with the whole path of its `ignore` file."""
     if not spec.ignore:
         return spec
-    if not (file := locate(spec.ignore, data)).is_file():
+    file = locate(spec.ignore, data)
+    if not file.is_file():
         raise InputError(f"input.ignore: there is no file {file}.")
     return spec.model_copy(update={"ignore": str(file.resolve())})
 
@@ -29,7 +30,8 @@ def painted(image: Image.Image, spec: Input) -> Image.Image:
     """Returns the image with what `input.ignore` marks painted over, so that no detector can react to it."""
     if not spec.ignore:
         return image
-    return Image.composite(Image.new("L", image.size, IGNORED).convert(image.mode), image, ignored(image.size, spec))
+    grey = Image.new("L", image.size, IGNORED).convert(image.mode)
+    return Image.composite(grey, image, ignored(image.size, spec))
 
 
 def ignored(size: tuple[int, int], spec: Input) -> Image.Image:
@@ -40,6 +42,7 @@ def ignored(size: tuple[int, int], spec: Input) -> Image.Image:
 
 @functools.lru_cache(maxsize=2)
 def _ignored(file: Path, _changed: int, size: tuple[int, int]) -> Image.Image:
+    """The time at which the file was changed is an argument, so that an edited file is read again."""
     try:
         mask = masks.read_mask(file, black_background=True)
     except (OSError, ValueError) as error:
@@ -65,7 +68,9 @@ def region_in(size: tuple[int, int], spec: Input) -> tuple[int, int, int, int]:
 def padded_box(size: tuple[int, int], box: Sequence[float], pad: float) -> tuple[float, float, float, float]:
     """Returns in pixels a box that is given in shares, widened by `pad`, as far as it lies within the image."""
     low, high = np.reshape(box, (2, 2))
-    left, top, right, bottom = (np.array([low - pad * (high - low), high + pad * (high - low)]).clip(0, 1) * size).flat
+    margin = pad * (high - low)
+    corners = np.array([low - margin, high + margin]).clip(0, 1)
+    left, top, right, bottom = (corners * size).flat
     return left, top, right, bottom
 
 
@@ -80,13 +85,15 @@ class Frame:
     def of(cls, size: tuple[int, int], spec: Input) -> "Frame":
         """Returns the frame of a whole image: its region, less what a centre crop cuts off."""
         left, top, right, bottom = region_in(size, spec)
-        across = down = 0.0
-        if spec.resize == "crop":
-            height, width = spec.sides
+        if spec.resize != "crop":
+            return cls(size, (float(left), float(top), float(right), float(bottom)))
+        height, width = spec.sides
+        if spec.resize_to:
+            scale = min(right - left, bottom - top) / spec.resize_to
+        else:
             scale = min((right - left) / width, (bottom - top) / height)
-            if spec.resize_to:
-                scale = min(right - left, bottom - top) / spec.resize_to
-            across, down = (right - left - scale * width) / 2, (bottom - top - scale * height) / 2
+        across = (right - left - scale * width) / 2
+        down = (bottom - top - scale * height) / 2
         return cls(size, (left + across, top + down, right - across, bottom - down))
 
     def place(self, heat: np.ndarray, spec: Input) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The one way in which an image becomes an array."""
+"""Turns an image into the array that detectors get. Runs and bundles both do it here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image
 
 from oodbench.data.images import framing, image_files, levels
-from oodbench.data.images.image_files import MAX_PIXELS
 from oodbench.protocol.schema import Input
 
-EVEN_MEDIAN = 110  # of 255
+EVEN_MEDIAN = 110  # of 255: the median that `exposure: even` gives each image
 _AS_STORED = Input()
 
 
@@ -25,37 +24,15 @@ class Region:
 
 
 def prepare(item: Any, spec: Input) -> np.ndarray:
-    """Returns the image as uint8 channels×height×width, framed and resized as `spec` says."""
-    image = open_image(item.item if isinstance(item, Region) else item, spec)
-    image = framing.painted(image.convert("L" if spec.channels == 1 else "RGB"), spec)
-    if spec.region:
-        image = image.crop(framing.region_in(image.size, spec))
-    pixels = np.asarray(_cut(image, item, spec) if isinstance(item, Region) else fit(image, spec))
+    """Returns an image, or a `Region` of one, as uint8 channels×height×width, framed and resized as `spec` says."""
+    is_region = isinstance(item, Region)
+    image = _framed(item.item if is_region else item, spec)
+    image = _cut(image, item, spec) if is_region else fit(image, spec)
+    pixels = np.asarray(image)
     if spec.exposure == "even":
-        pixels = np.rint(pixels * (EVEN_MEDIAN / max(np.median(pixels), 1))).clip(0, 255).astype(np.uint8)
+        gain = EVEN_MEDIAN / max(np.median(pixels), 1)
+        pixels = levels.to_uint8(pixels * gain)
     return pixels.reshape(*spec.sides, spec.channels).transpose(2, 0, 1)
-
-
-def _cut(image: Image.Image, region: Region, spec: Input) -> Image.Image:
-    """Returns the padded box, as far as it lies within the image, stretched to the input's size."""
-    box = framing.padded_box(image.size, region.box, region.pad)
-    return image.resize(spec.sides[::-1], Image.Resampling[spec.interpolation.upper()], box)
-
-
-def fit(image: Image.Image, spec: Input) -> Image.Image:
-    """Stretches to the input's size; or covers it and keeps the centre, as torchvision's Resize and CenterCrop do."""
-    (height, width), method = spec.sides, Image.Resampling[spec.interpolation.upper()]
-    if spec.resize == "stretch":
-        return image.resize((width, height), method)
-    least_height, least_width = (spec.resize_to, spec.resize_to) if spec.resize_to else spec.sides
-    if least_width * image.height >= least_height * image.width:
-        covering = least_width, int(least_width * image.height / image.width)
-    else:
-        covering = int(least_height * image.width / image.height), least_height
-    if covering[0] * covering[1] > MAX_PIXELS:
-        raise ValueError(f"at {image.width}×{image.height} it is too narrow to crop; use `resize: stretch`")
-    left, top = round((covering[0] - width) / 2), round((covering[1] - height) / 2)
-    return image.resize(covering, method).crop((left, top, left + width, top + height))
 
 
 def open_image(item: Any, spec: Input | None = None) -> Image.Image:
@@ -65,14 +42,59 @@ def open_image(item: Any, spec: Input | None = None) -> Image.Image:
     """
     spec = spec or _AS_STORED
     rescales = bool(spec.bits or spec.range)
-    image = image_files.read(item, spec, MAX_PIXELS, whole_depth=rescales)
+    image = image_files.read(item, spec, whole_depth=rescales)
     if isinstance(image, levels.Values) or rescales or spec.bands:
-        values = image_files.as_values(image)
-        pixels = levels.eight_bits(values, spec)
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        if values.alpha is not None:
-            image = image.convert("RGBA")
-            image.putalpha(Image.fromarray(values.alpha))
+        image = _as_picture(image_files.as_values(image), spec)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def fit(image: Image.Image, spec: Input) -> Image.Image:
+    """Stretches to the input's size; or covers it and keeps the centre, as torchvision's Resize and CenterCrop do."""
+    height, width = spec.sides
+    if spec.resize == "stretch":
+        return image.resize((width, height), _resampling(spec))
+    resized = image.resize(_covering_size(image, spec), _resampling(spec))
+    left = round((resized.width - width) / 2)
+    top = round((resized.height - height) / 2)
+    return resized.crop((left, top, left + width, top + height))
+
+
+def _as_picture(values: levels.Values, spec: Input) -> Image.Image:
+    pixels = levels.eight_bits(values, spec)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if values.alpha is not None:
+        image = image.convert("RGBA")
+        image.putalpha(Image.fromarray(values.alpha))
+    return image
+
+
+def _framed(item: Any, spec: Input) -> Image.Image:
+    """Returns the image in the input's channels, with `input.ignore` painted over and cut to `input.region`."""
+    image = open_image(item, spec).convert("L" if spec.channels == 1 else "RGB")
+    image = framing.painted(image, spec)
+    return image.crop(framing.region_in(image.size, spec)) if spec.region else image
+
+
+def _cut(image: Image.Image, region: Region, spec: Input) -> Image.Image:
+    """Returns the padded box, as far as it lies within the image, stretched to the input's size."""
+    height, width = spec.sides
+    box = framing.padded_box(image.size, region.box, region.pad)
+    return image.resize((width, height), _resampling(spec), box)
+
+
+def _covering_size(image: Image.Image, spec: Input) -> tuple[int, int]:
+    """Returns the smallest width and height, in the image's proportions, that cover `resize_to` or else `size`."""
+    height, width = (spec.resize_to, spec.resize_to) if spec.resize_to else spec.sides
+    if width * image.height >= height * image.width:
+        height = int(width * image.height / image.width)
+    else:
+        width = int(height * image.width / image.height)
+    if width * height > image_files.MAX_PIXELS:
+        raise ValueError(f"at {image.width}×{image.height} it is too narrow to crop; use `resize: stretch`")
+    return width, height
+
+
+def _resampling(spec: Input) -> Image.Resampling:
+    return Image.Resampling[spec.interpolation.upper()]

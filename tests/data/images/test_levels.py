@@ -1,7 +1,6 @@
-"""Images as cameras write them: deep values, bands and pages."""
+"""Deep values become 8-bit levels by one scale."""
 
 import io
-from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -9,25 +8,10 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
 
-import oodbench
-from oodbench.data.images import preprocess
-from oodbench.data.images.image_files import upright_size
-from oodbench.protocol.loading import load
+from oodbench.data.images.levels import Span, Values, eight_bits
 from oodbench.protocol.schema import Input
-from tests.data.images.test_framing import BRIGHT
-
-SEEDS = st.integers(0, 1000)
-
-
-def picture(seed, bands=3):
-    return np.random.default_rng(seed).integers(0, 256, (20, 24, bands), dtype=np.uint8)
-
-
-def tiff(values, **options):
-    tifffile.imwrite(file := io.BytesIO(), values, **options)
-    return file.getvalue()
+from tests.data.images.support import SEEDS, picture, seen, tiff
 
 
 def packed_tiff(values):
@@ -39,10 +23,6 @@ def packed_tiff(values):
         opened.pages[0].tags["ImageWidth"].overwrite(values.shape[1])
         opened.pages[0].tags["BitsPerSample"].overwrite(12)
     return file.getvalue()
-
-
-def seen(file, **settings):
-    return preprocess.prepare(file, Input(size=(20, 24), **settings)).transpose(1, 2, 0)
 
 
 @given(SEEDS, st.sampled_from([10, 12, 14, 16]), st.sampled_from([1, 3]), st.sampled_from(["png", "tiff", "array"]))
@@ -74,104 +54,21 @@ def test_no_image_is_scaled_by_its_own_maximum_or_clipped_in_silence():
         seen(tiff(dim * np.nan), range=(0, 1))
 
 
-def pages(values):
-    first, *others = (Image.fromarray(band) for band in values.transpose(2, 0, 1))
-    first.save(file := io.BytesIO(), "tiff", save_all=True, append_images=others)
-    return file.getvalue()
+@pytest.mark.parametrize("bits", [10, 12])
+def test_a_hot_pixel_does_not_hide_the_cameras_depth(bits):
+    images = np.random.default_rng(0).integers(0, 2**bits, (3, 40, 40, 1), np.uint16)
+    images[1, 5, 5] = 65535
+    setting = Span.joined([Span.of(Values(image, 65535), Input()) for image in images]).setting()
+    assert setting == {"range": (0, 2**bits - 1)}
+    assert len(np.unique(eight_bits(Values(images[1], 65535), Input(**setting)))) > 250
 
 
-GREY = {"photometric": "minisblack"}
-BANDED = {
-    "interleaved": lambda values: tiff(values, planarconfig="contig", **GREY),
-    "planes": lambda values: tiff(values.transpose(2, 0, 1), planarconfig="separate", **GREY),
-    "a stack": lambda values: tiff(values.transpose(2, 0, 1), **GREY),
-    "bands last, unsaid": lambda values: tiff(values, **GREY),
-    "pages": pages,
-    "ImageJ": lambda values: tiff(values.transpose(2, 0, 1), imagej=True, metadata={"axes": "CYX"}),
-    "an array": lambda values: values,
-}
+def test_a_bright_area_is_no_hot_pixel():
+    image = np.random.default_rng(0).integers(0, 4096, (40, 40, 1), np.uint16)
+    image[5:9, 5:9] = 60000
+    assert Span.of(Values(image, 65535), Input()).setting() == {}
 
 
-@pytest.mark.parametrize("form", BANDED)
-@given(seed=SEEDS, count=st.sampled_from([2, 3, 5, 7]))
-def test_bands_are_all_used_or_chosen(form, seed, count):
-    pixels = picture(seed, count)
-    file = BANDED[form](pixels)
-    assert (seen(file, bands=[count, 1, 2]) == pixels[..., [count - 1, 0, 1]]).all()
-    assert (seen(file, bands=2) == pixels[..., 1:2]).all()
-    if count == 3:
-        assert (seen(file) == pixels).all()
-    else:
-        with pytest.raises(ValueError, match=f"{count} bands or pages of 24×20.*input.bands"):
-            seen(file)
-
-
-@pytest.mark.parametrize("kind", ["tiff", "png", "webp"])
-def test_a_page_is_chosen(kind):
-    first, second = (Image.fromarray(picture(seed)) for seed in range(2))
-    first.save(file := Path(f"two.{kind}"), save_all=True, append_images=[second], lossless=True)
-    assert (seen(file, page=2) == picture(1)).all()
-    for settings, message in (({}, "pages"), ({"page": 3}, "input.page is 3, and it has 2")):
-        with pytest.raises(ValueError, match=message):
-            seen(file, **settings)
-
-
-def test_a_thumbnail_is_no_page():
-    with tifffile.TiffWriter("a.tif") as file:
-        file.write(picture(0), metadata=None)
-        file.write(picture(0)[::4, ::4], subfiletype=1, metadata=None)
-    assert (seen(Path("a.tif")) == picture(0)).all()
-
-
-@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK"])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_ordinary_tiffs_are_what_pillow_reads(mode, orientation):
-    Image.fromarray(picture(0, 4)).convert(mode).save("a.tif", tiffinfo={274: orientation}, compression="tiff_lzw")
-    expected = preprocess.open_image(ImageOps.exif_transpose(Image.open("a.tif")))
-    assert np.array_equal(preprocess.open_image(Path("a.tif")).convert("RGB"), expected.convert("RGB"))
-    assert upright_size(Path("a.tif")) == expected.size
-
-
-def test_pages_and_bands_count_towards_the_limit_before_decoding(monkeypatch):
-    monkeypatch.setattr(preprocess, "MAX_PIXELS", 1000)
-    monkeypatch.setattr(tifffile.TiffPageSeries, "asarray", lambda *_, **__: pytest.fail("it was decoded"))
-    for form in ("pages", "interleaved"):
-        with pytest.raises(ValueError, match="in pages and bands, is above the limit"):
-            seen(BANDED[form](picture(0, 9)), bands=1)
-
-
-def test_a_damaged_tiff_is_called_so():
-    with pytest.raises(ValueError, match="damaged"):
-        seen(tiff(picture(0))[:9])
-
-
-@pytest.mark.parametrize(
-    ("kind", "low", "high", "setting"),
-    [
-        ("u2", 300, 3000, {"bits": 12}),
-        ("u2", 30000, 30400, {"range": (29900, 30500)}),
-        ("f4", -4, 4, {"range": (-6, 6)}),
-    ],
-)
-def test_init_notices_the_scale_and_a_bundle_carries_it(cli, kind, low, high, setting):
-    random = np.random.default_rng(0)
-    for name, count in (("good", 45), ("bad", 6)):
-        Path("parts", name).mkdir(parents=True)
-        for number in range(count):
-            values = random.uniform(low, (low + high) / 2, (20, 24))
-            values[0, :2] = low, high if name == "bad" else low
-            tifffile.imwrite(f"parts/{name}/{number}.tif", values.astype(kind))
-    code, printed, _ = cli("init", "parts")
-    assert (code, f"input.{next(iter(setting))} is" in printed) == (0, True)
-    assert load("parts.yaml", {}).protocol.input.model_dump(include={"bits", "range"}, exclude_none=True) == setting
-    Path("bright.py").write_text(BRIGHT)
-    options = {"plugins": ["bright.py"], "quiet": True}
-    result = oodbench.run("parts.yaml", overrides={"detectors": ["bright"]}, **options)
-    assert "warnings" not in result.record
-    oodbench.export(result.out, "bright", "b", **options)
-    black, white = setting.get("range", (0, 4095))
-    score = oodbench.load("b", plugins=["bright.py"]).score("parts/bad/0.tif")["score"][0]
-    assert score == pytest.approx((high - black) / (white - black), abs=0.5 / 255)
-    written = {"version": 1, "data": {"table": {"path": "parts", "good": "good"}}, "detectors": ["bright"]}
-    recorded = oodbench.run(written, out="written", **options).record["protocol"]["input"]
-    assert Input(**recorded).model_dump(include={"bits", "range"}, exclude_none=True) == setting
+def test_an_infinite_pixel_does_not_count_towards_the_range():
+    image = np.array([[[-4.0], [4.0], [np.inf], [np.nan]]])
+    assert Span.of(Values(image, 1), Input()).setting() == {"range": (-6, 6)}

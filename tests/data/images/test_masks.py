@@ -15,7 +15,7 @@ from scipy import ndimage
 import oodbench
 from oodbench.data.images.masks import read_mask
 from tests.conftest import prepared
-from tests.data.images.test_framing import camera as camera
+from tests.data.images.support import camera as camera
 
 COLOURS = np.array([(0, 0, 0), (40, 110, 60), (250, 60, 80), (0, 0, 128)], np.uint8)
 

@@ -1,15 +1,20 @@
+"""An image becomes an array of the input's size, as torchvision would make it."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms
+from torchvision.transforms import v2
 
-from oodbench.data.images import preprocess
+import oodbench
+from oodbench.data.images import image_files, preprocess
 from oodbench.data.images.preprocess import prepare
 from oodbench.data.sources import files
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Input
+from tests.conftest import scores_of
 
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), dtype=np.uint8)
 
@@ -54,7 +59,7 @@ def test_limits(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="must lie in 0 to 1"):
         prepare(GREY.astype(float), Input())
     Image.fromarray(GREY).save(tmp_path / "big.png")
-    monkeypatch.setattr(preprocess, "MAX_PIXELS", 255)
+    monkeypatch.setattr(image_files, "MAX_PIXELS", 255)
     with pytest.raises(ValueError, match="above the limit"):
         prepare(tmp_path / "big.png", Input())
 
@@ -70,3 +75,28 @@ def test_image_tables(tmp_path):
     table.write_text("file\nimg/a.png\nimg/c.png\n")
     with pytest.raises(InputError, match="row 3: there is no file"):
         files.read_image_table(table, tmp_path)
+
+
+@given(st.integers(8, 40), st.integers(8, 40), st.integers(4, 24), st.integers(4, 24))
+def test_any_height_and_width(rows, columns, height, width):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (rows, columns, 3), dtype=np.uint8))
+    stretched = preprocess.prepare(image, Input(size=(height, width), resize="stretch"))
+    assert (stretched == v2.PILToTensor()(v2.Resize((height, width))(image)).numpy()).all()
+    assert preprocess.prepare(image, Input(size=(height, width))).shape == (3, height, width)
+    cropped = preprocess.prepare(image, Input(size=(min(height, rows), columns)))
+    assert (cropped == v2.PILToTensor()(v2.CenterCrop((min(height, rows), columns))(image)).numpy()).all()
+
+
+def test_a_wide_input_from_run_to_verdict(run, toy):
+    toy["input"]["size"], toy["detectors"] = [8, 16], ["knn"]
+    result = run()
+    oodbench.export("out", "knn", "b.ood", quiet=True)
+    verdicts = list(oodbench.load("b.ood").stream(np.load("odd.npz")["images"]))
+    assert verdicts[0].pixels.shape == (1, 8, 16)
+    assert [verdict.score for verdict in verdicts] == pytest.approx(scores_of(result, "knn", "odd"), abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [[8], [8, 8, 3], [8, 0], "wide"])
+def test_a_size_that_is_none(run, size):
+    with pytest.raises(oodbench.InputError, match="input.size: expected"):
+        run("knn", overrides={"input.size": size})

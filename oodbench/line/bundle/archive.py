@@ -9,64 +9,97 @@ from typing import Any
 from oodbench.cache.digests import file_digest
 from oodbench.errors import InputError, describe, is_full_disk
 from oodbench.files.atomic import atomic
+from oodbench.files.outputs import OutputType, check_output
+from oodbench.line.bundle.upgrade import upgrade_manifest
 
 FORMAT_VERSION = 1
-MANIFEST, CARD, CHECKSUMS = "bundle.json", "README.md", "SHA256SUMS"
+MANIFEST = "bundle.json"
+CARD = "README.md"
+CHECKSUMS = "SHA256SUMS"
+
+_MOST_EXPANSION = 20  # unpacked size over the file's. A bundle is uncompressed, though someone may have zipped it anew
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, RuntimeError)
+
+
+def _is_bundle(file: Path) -> bool:
+    if not zipfile.is_zipfile(file):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        return MANIFEST in archive.namelist()
+
+
+BUNDLE = OutputType("a bundle", _is_bundle)
 
 
 def check_target(target: Path) -> None:
     """An earlier bundle may be replaced, and nothing else."""
-    if target.is_file() and zipfile.is_zipfile(target):
-        with zipfile.ZipFile(target) as archive:
-            if MANIFEST in archive.namelist():
-                return
-    if target.exists():
-        raise InputError(f"{target} exists and is not a bundle. Choose another --out; a bundle is a single file.")
+    check_output(target, BUNDLE)
 
 
 def pack(folder: Path, manifest: dict[str, Any], card: str, target: Path) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=1, ensure_ascii=False)
-    (folder / MANIFEST).write_bytes(text.encode())
+    """Writes the files in `folder` as a bundle, together with the manifest, the card and the checksums."""
+    manifest_text = json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=1, ensure_ascii=False)
+    (folder / MANIFEST).write_bytes(manifest_text.encode())
     (folder / CARD).write_bytes(card.encode())
-    (folder / CHECKSUMS).write_bytes("".join(f"{sha}  {name}\n" for name, sha in _digests(folder).items()).encode())
+    digests = _digests(folder)
+    checksums = "".join(f"{digest}  {name}\n" for name, digest in digests.items())
+    (folder / CHECKSUMS).write_bytes(checksums.encode())
     with atomic(target) as partial, zipfile.ZipFile(partial, "w", strict_timestamps=False) as archive:
-        for name in (*_digests(folder), CHECKSUMS):
+        for name in (*digests, CHECKSUMS):
             archive.write(folder / name, name)
 
 
 def unpack(source: Path, folder: Path) -> dict[str, Any]:
-    """Unpacks into an empty folder. Returns the manifest, once every file has been checked."""
-    if not source.is_file():
-        raise InputError(
-            f"{source} is {'a folder' if source.exists() else 'missing'}; a bundle is the file that `oodbench "
-            "export` writes."
-        )
-    if source.suffix.lower() == ".onnx" and not zipfile.is_zipfile(source):
-        raise InputError(
-            f"{source} is for ONNX Runtime. This takes a bundle: export again, to a name such as parts.ood."
-        )
+    """Unpacks a bundle into an empty folder, checks every file, and returns the manifest in today's form."""
+    _refuse_other_files(source)
     try:
-        with zipfile.ZipFile(source) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 20 * source.stat().st_size:
-                raise ValueError("it would unpack to far more than its size")
-            archive.extractall(folder)
+        _extract(source, folder)
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{source} has format version {manifest['format_version']}, and this oodbench reads up to "
-                f"{FORMAT_VERSION}. Upgrade oodbench."
-            )
-        listed = {line[66:]: line[:64] for line in (folder / CHECKSUMS).read_text("utf-8").splitlines()}
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        _check_version(source, manifest["format_version"])
+        _check_digests(source, folder)
+        return upgrade_manifest(manifest)
+    except _DAMAGE as error:
         if is_full_disk(error):
             raise
         cause = f"it has no {Path(error.filename).name}" if isinstance(error, FileNotFoundError) else describe(error)
         raise InputError(
             f"{source} is truncated, damaged or not a bundle ({cause}). Copy or export it again."
         ) from error
-    if changed := sorted(set(listed.items()) ^ set(_digests(folder).items())):
-        raise InputError(f"{source} was altered after export: {changed[0][0]} does not match its checksum.")
-    return manifest
+
+
+def _refuse_other_files(source: Path) -> None:
+    if not source.is_file():
+        state = "a folder" if source.exists() else "missing"
+        raise InputError(f"{source} is {state}; a bundle is the file that `oodbench export` writes.")
+    if source.suffix.lower() == ".onnx" and not zipfile.is_zipfile(source):
+        raise InputError(
+            f"{source} is for ONNX Runtime. This takes a bundle: export again, to a name such as parts.ood."
+        )
+
+
+def _extract(source: Path, folder: Path) -> None:
+    with zipfile.ZipFile(source) as archive:
+        unpacked_size = sum(member.file_size for member in archive.infolist())
+        if unpacked_size > _MOST_EXPANSION * source.stat().st_size:
+            raise ValueError("it would unpack to far more than its size")
+        archive.extractall(folder)
+
+
+def _check_version(source: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {version}, and this oodbench reads up to {FORMAT_VERSION}. Upgrade oodbench."
+        )
+
+
+def _check_digests(source: Path, folder: Path) -> None:
+    listed = set()
+    for line in (folder / CHECKSUMS).read_text("utf-8").splitlines():
+        digest, _, name = line.partition("  ")
+        listed.add((name, digest))
+    if mismatches := listed ^ set(_digests(folder).items()):
+        name, _ = min(mismatches)
+        raise InputError(f"{source} was altered after export: {name} does not match its checksum.")
 
 
 def _digests(folder: Path) -> dict[str, str]:

@@ -8,11 +8,14 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from oodbench.data.folds.calibration_scores import CalibrationScores
+from oodbench.data.samples import Samples
 from oodbench.files.atomic import write_arrays
 
-SCORES_FILE, IMAGES_FILE = "calibration.safetensors", "held-out.safetensors"
+SCORES_FILE = "calibration.safetensors"
+IMAGES_FILE = "held-out.safetensors"
 KEPT_BYTES = {"good": 150_000_000, "bad": 50_000_000}  # of held-out pixels in a bundle that can be updated
-KEPT_IMAGES = 1000  # of either kind
+KEPT_IMAGES = 1000  # good ones, and as many bad ones
+_SELDOM_PASSED = 0.95  # the quantile of good images' hottest pixels at which a heat map counts as hot
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class KeptImages:
 
 
 def write_scores(folder: Path, good: CalibrationScores, bad: CalibrationScores, seen: np.ndarray | None) -> None:
-    """`seen` are the hashes of all images that the fit or its threshold depend on, if those are known."""
+    """Stores the held-out scores. `seen` has the hashes of the images that the fit or threshold depend on, if known."""
     arrays = {"good": np.sort(good.scores), "bad": np.sort(bad.scores)}
     if seen is not None:
         arrays["seen"] = np.unique(seen)
@@ -45,27 +48,37 @@ def read_scores(folder: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def keep_images(folder: Path, good: CalibrationScores, bad: CalibrationScores) -> int:
-    """Stores as many whole groups of each kind as the limits allow, and returns the number of images."""
-    arrays, count = {}, 0
-    for kind, held in (("good", good), ("bad", bad)):
-        if not (sets := [samples for samples in held.sets if len(samples)]):
-            continue
-        most = min(KEPT_IMAGES, KEPT_BYTES[kind] // int(np.prod(sets[0].shape)))
-        groups, sizes = np.unique(np.concatenate([samples.groups for samples in sets]), return_counts=True)
-        kept = groups[np.cumsum(sizes) <= most]  # groups are numbered by a hash, so the first are a random choice
-        if chosen := [some for samples in sets if len(some := samples[np.isin(samples.groups, kept)])]:
-            arrays[f"{kind}_pixels"] = np.concatenate([samples.read() for samples in chosen])
-            arrays[f"{kind}_groups"] = np.concatenate([samples.groups for samples in chosen])
-            count += len(arrays[f"{kind}_groups"])
+    """Stores as many whole good and bad parts as the limits allow, and returns the number of images."""
+    arrays = {}
+    count = 0
+    for label, held_out in (("good", good), ("bad", bad)):
+        chosen = _within_limits(held_out.sets, KEPT_BYTES[label])
+        if chosen:
+            arrays[f"{label}_pixels"] = np.concatenate([samples.read() for samples in chosen])
+            arrays[f"{label}_groups"] = np.concatenate([samples.groups for samples in chosen])
+            count += sum(map(len, chosen))
     write_arrays(folder / IMAGES_FILE, arrays, {})
     return count
 
 
+def _within_limits(sets: Sequence[Samples], most_bytes: int) -> list[Samples]:
+    """Returns as many whole parts of the sets as fit, and no empty set."""
+    sets = [samples for samples in sets if len(samples)]
+    if not sets:
+        return []
+    bytes_each = sets[0][:1].read().nbytes
+    most_images = min(KEPT_IMAGES, most_bytes // bytes_each)
+    groups, sizes = np.unique(np.concatenate([samples.groups for samples in sets]), return_counts=True)
+    kept = groups[np.cumsum(sizes) <= most_images]  # groups are numbered by a hash, so the first are a random choice
+    chosen = [samples[np.isin(samples.groups, kept)] for samples in sets]
+    return [samples for samples in chosen if len(samples)]
+
+
 def kept_images(folder: Path) -> dict[str, KeptImages]:
-    """Returns the stored images under `good` and `bad`, if there are any of that kind."""
+    """Returns the stored images under `good` and `bad`. A label without images is left out."""
     arrays = load_file(folder / IMAGES_FILE) if (folder / IMAGES_FILE).exists() else {}
-    kinds = [kind for kind in KEPT_BYTES if f"{kind}_pixels" in arrays]
-    return {kind: KeptImages(arrays[f"{kind}_pixels"], arrays[f"{kind}_groups"]) for kind in kinds}
+    labels = [label for label in KEPT_BYTES if f"{label}_pixels" in arrays]
+    return {label: KeptImages(arrays[f"{label}_pixels"], arrays[f"{label}_groups"]) for label in labels}
 
 
 def heat_range(medians_and_peaks: Sequence[np.ndarray]) -> list[float] | None:
@@ -73,4 +86,4 @@ def heat_range(medians_and_peaks: Sequence[np.ndarray]) -> list[float] | None:
     if not medians_and_peaks:
         return None
     medians, peaks = np.concatenate(medians_and_peaks).T
-    return [float(np.median(medians)), float(np.quantile(peaks, 0.95))]
+    return [float(np.median(medians)), float(np.quantile(peaks, _SELDOM_PASSED))]

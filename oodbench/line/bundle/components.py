@@ -11,32 +11,54 @@ from oodbench.contract.detector import Detector
 from oodbench.contract.members import with_descendants
 from oodbench.contract.parameters import plain_values
 from oodbench.errors import InputError
+from oodbench.line.bundle.record import ComponentRecord
 from oodbench.protocol.members import with_members_built
 from oodbench.protocol.paths import DATA
 from oodbench.protocol.validation import build
 from oodbench.registry import Registry
 
+HUB_FOLDER = "hub"  # in a bundle: its copies of pretrained files
 
-def describe_component(
+
+def save_component(
     kind: str, component: Component, registry: Registry, folder: Path, instead: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Returns its registered name and its parameters. The files that it reads are copied into `folder`."""
+) -> ComponentRecord:
+    """Copies the files that a component reads into a bundle's folder, and returns its record.
+
+    `kind` is one of the registry's, such as "detectors". `instead` has values that replace those of its fields.
+    """
     name = _registered_name(kind, component, registry)
-    for one in with_descendants(component) if isinstance(component, Detector) else [component]:
-        _registered_name(kind, one, registry)
+    with_members = list(with_descendants(component)) if isinstance(component, Detector) else [component]
+    for one in with_members:
         _copy_hub_files(one, folder)
 
-    def copy_file(value: Any) -> str:
-        if not isinstance(value, Path):
-            raise InputError(f"a parameter of {name} is a {type(value).__name__}, which a bundle cannot hold.")
-        place = folder / "files" / str(len(list(folder.glob("files/*"))))
-        place.mkdir(parents=True)
-        (shutil.copytree if value.is_dir() else shutil.copyfile)(value, place / value.name)
-        return f"{DATA}/files/{place.name}/{value.name}"
-
     fields = {field.name: getattr(component, field.name) for field in dataclasses.fields(component) if field.init}
-    params = plain_values(fields | dict(instead or {}), copy_file)
-    return {"use": name, "provider": registry.offers[kind][name].provider, "params": params}
+    params = plain_values(fields | dict(instead or {}), lambda value: _copy_file(value, name, folder))
+    offers = registry.offers[kind]
+    record = ComponentRecord(use=name, provider=offers[name].provider, params=params)
+    member_names = [_registered_name(kind, member, registry) for member in with_members[1:]]
+    if member_names:
+        record.member_providers = {member: offers[member].provider for member in member_names}
+    return record
+
+
+def build_component(kind: str, record: ComponentRecord, registry: Registry, folder: Path) -> Any:
+    """Builds a component from its record, with the installed plugin's code and the files in a bundle's folder."""
+    for name, provider in {record.use: record.provider, **record.member_providers}.items():
+        require_plugin(kind, name, provider, registry)
+    component = build(registry.load(kind, record.use), record.params, record.use, folder)
+    if isinstance(component, Detector):
+        return with_members_built(component, record.use, registry, folder)
+    return component
+
+
+def require_plugin(kind: str, name: str, provider: str, registry: Registry) -> None:
+    """Raises an error that names the plugin, unless the registry offers what a bundle needs of it."""
+    if name in registry.offers[kind]:
+        return
+    remedy = "Pass that file with --plugin" if provider.endswith(".py") else "Install that package"
+    problems = "".join(f" {problem}" for problem in registry.problems)
+    raise InputError(f"it needs the {kind.removesuffix('s')} '{name}' from {provider}. {remedy}.{problems}")
 
 
 def _registered_name(kind: str, component: Component, registry: Registry) -> str:
@@ -51,18 +73,20 @@ def _registered_name(kind: str, component: Component, registry: Registry) -> str
 
 def _copy_hub_files(component: Component, folder: Path) -> None:
     for file in component.hub_files():
-        target = folder / "hub" / file.repo / file.name
+        target = folder / HUB_FOLDER / file.repo / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file.fetch(), target)
 
 
-def build_component(kind: str, entry: Mapping[str, Any], registry: Registry, folder: Path) -> Any:
-    """A bundle only names plugins. Their code is the installed one."""
-    if entry["use"] not in registry.offers[kind]:
-        remedy = "Pass that file with --plugin" if entry["provider"].endswith(".py") else "Install that package"
-        problems = "".join(f" {problem}" for problem in registry.problems)
-        raise InputError(f"it needs the {kind[:-1]} '{entry['use']}' from {entry['provider']}. {remedy}.{problems}")
-    component = build(registry.load(kind, entry["use"]), entry["params"], entry["use"], folder)
-    if isinstance(component, Detector):
-        return with_members_built(component, entry["use"], registry, folder)
-    return component
+def _copy_file(value: Any, owner: str, folder: Path) -> str:
+    """Copies the file or folder that a parameter names into the bundle, and returns the parameter's value there."""
+    if not isinstance(value, Path):
+        raise InputError(f"a parameter of {owner} is a {type(value).__name__}, which a bundle cannot hold.")
+    number = len(list(folder.glob("files/*")))
+    place = f"files/{number}/{value.name}"
+    (folder / place).parent.mkdir(parents=True)
+    if value.is_dir():
+        shutil.copytree(value, folder / place)
+    else:
+        shutil.copyfile(value, folder / place)
+    return f"{DATA}/{place}"

@@ -1,7 +1,9 @@
-"""What bundle.json holds, as pydantic models."""
+"""What bundle.json holds, in today's form. `upgrade.py` brings the bundles of earlier releases to it."""
 
 from typing import Any, Literal
 
+from oodbench.data.folds.splits import Problem
+from oodbench.protocol.schema import Input
 from oodbench.run_directory.records import Record
 
 
@@ -9,13 +11,44 @@ class ComponentRecord(Record):
     """A detector, backbone or locator. A bundle only names it: the code is the installed plugin's."""
 
     use: str
-    provider: str
-    params: dict[str, Any]
-    state: str | None = None  # a backbone's weights file, unless those are a hub file
-    name: str | None = None  # a backbone's name in the protocol, by which a detector's members ask for it
+    provider: str  # the package or plugin file that offers it
+    params: dict[str, Any]  # by the names of its fields
+    member_providers: dict[str, str] = {}  # the provider of each detector that it holds
+
+
+class BackboneRecord(ComponentRecord):
+    """A backbone, with the file of its weights."""
+
+    name: str  # in the protocol. A detector's members ask for it by this name
+    state: str | None  # None if the weights are a hub file
+
+
+class TableSettings(Record):
+    """The keys of the protocol's `data.table` with which a bundle reads new tables and finds features."""
+
+    file: str = "file"
+    encoding: str | None = None
+    header: bool = True
+    label: str = "label"
+    good: list[str] = []
+    bad: list[str] | None = None
+    group: str | None = None
+    group_pattern: str | None = None
+    view_marks: list[str] | None = None
+    feature: str | None = None
+    template: str | None = None
+    box: list[str] | None = None
+    box_format: Literal["xyxy", "xywh", "yolo"] = "xyxy"
+    pad: float = 0.0
+    rename: dict[str, str] = {}
+    templates: dict[str, list[str]] = {}
+    feature_pad: dict[str, float] = {}
+    template_features: list[list[int]] = []  # no key of the protocol: for each template, the positions of its features
 
 
 class RateRecord(Record):
+    """A share of held-out samples, with its 95% interval and the counts behind it."""
+
     value: float
     low: float
     high: float
@@ -24,9 +57,19 @@ class RateRecord(Record):
     parts: int
 
 
-class MistakesRecord(Record):
+class PartMistakesRecord(Record):
+    """The rates of whole parts, each of which is flagged if any of its images is. None if it was not measured."""
+
     false_alarm: RateRecord | None
     miss: RateRecord | None
+
+
+class MistakesRecord(Record):
+    """The rates of single images. None if there were no samples to measure one on."""
+
+    false_alarm: RateRecord | None
+    miss: RateRecord | None
+    per_part: PartMistakesRecord
 
 
 class ReviewRecord(Record):
@@ -40,12 +83,22 @@ class ReviewRecord(Record):
 
 
 class ThresholdRecord(MistakesRecord):
+    """The threshold, the rule that set it, and its mistakes on the samples that set it."""
+
     false_alarm: RateRecord
     value: float
     rule: Literal["false_alarm", "recall", "youden"]
     target: float | None
     per: Literal["image", "part"] = "image"
     review: ReviewRecord | None = None
+    leave_one_out: bool = False  # training samples set it too, each scored by a fit without it
+
+
+class PatternsRecord(Record):
+    """The scores of the test patterns at export. None where the detector gave none."""
+
+    device: str | None  # such as cpu or cuda. None if it is not known
+    scores: list[float | None]
 
 
 class FrameLimits(Record):
@@ -62,6 +115,24 @@ class FrameLimits(Record):
     detail_down: float
     refused: int = 0  # of the held-out good frames
     tried: int = 0
+
+
+class AurocRecord(Record):
+    """An AUROC with its 95% interval."""
+
+    value: float
+    ci_low: float
+    ci_high: float
+
+
+class SourceRunRecord(Record):
+    """The run that a bundle was exported from, and the detector's result there."""
+
+    name: str
+    profile: str | None
+    fingerprint: str
+    auroc: AurocRecord
+    measured_on: str  # in words, such as "the test folds"
 
 
 class UpdateRecord(Record):
@@ -85,29 +156,49 @@ class FittedRecord(Record):
     """All that rebuilds the `Fitted`, beside the files."""
 
     detector: ComponentRecord
-    backbones: list[ComponentRecord]
-    problem: dict[str, Any]  # the fields of `Problem`
+    backbones: list[BackboneRecord]
+    problem: Problem
     seed: int
 
 
+class _SubscriptableInput(Input):
+    """An `Input` for callers that still read it as a dictionary."""
+
+    def keys(self) -> list[str]:
+        return list(self.model_fields_set)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+
 class BundleRecord(FittedRecord):
+    """The whole of bundle.json."""
+
     name: str
     oodbench: str  # the version that exported it
-    probe: float | None  # the score of the first test pattern
-    patterns: dict[str, Any] | None = None  # the scores of all the test patterns, and the device that gave them
-    table: dict[str, Any] | None  # the keys of the protocol's table that scoring needs
+    input: _SubscriptableInput
+    kind_provider: str = "oodbench"  # the package or plugin file that offers `input.kind`
+    grey: bool | None = None  # whether it was fitted on grey images, whatever `input.channels` is. None if not known
+    table: TableSettings | None
     locator: ComponentRecord | None
-    input: dict[str, Any]  # the protocol's
-    grey: bool | None = None  # whether it was fitted on grey images, whatever `input.channels` is
     precision: str
+    patterns: PatternsRecord
+    probe: float | None  # the score of the first test pattern, which is the one that earlier releases check
     threshold: ThresholdRecord
-    tested: MistakesRecord | None  # on the run's test set, unless it was fitted again
+    tested: MistakesRecord | None  # on the run's test set, if it had a fixed one
     heat: list[float] | None  # a good image's typical pixel, and the peak that good images seldom pass
     refitted: bool
     trained_on: int
-    run: dict[str, Any]  # where it comes from, and its AUROC there
+    run: SourceRunRecord
     warnings: list[str] = []
     frame_check: FrameLimits | None = None
     kept_images: int = 0  # held-out images in the bundle
     updates: list[UpdateRecord] = []
     onnx: OnnxRecord | None = None  # only in an ONNX file's metadata
+
+    @property
+    def source_of_misses(self) -> MistakesRecord:
+        """The rates whose misses the card states: the test set's, unless bad samples set the threshold."""
+        if self.tested is None or self.threshold.rule == "recall":
+            return self.threshold
+        return self.tested

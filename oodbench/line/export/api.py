@@ -22,10 +22,10 @@ from oodbench.data.samples import Samples
 from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.line.bundle import archive, card
 from oodbench.line.bundle.calibration import heat_range, keep_images, write_scores
-from oodbench.line.bundle.components import describe_component
+from oodbench.line.bundle.components import save_component
 from oodbench.line.bundle.patterns import record_patterns
 from oodbench.line.bundle.record import BundleRecord, MistakesRecord, ThresholdRecord
-from oodbench.line.bundle.saving import load_fitted, save_fitted
+from oodbench.line.bundle.saving import load_fitted, read_record, save_fitted
 from oodbench.line.export.originals import evenly, originals
 from oodbench.line.judging.frame_check import fit_frame_check
 from oodbench.line.onnx import file as onnx_file
@@ -121,7 +121,7 @@ def export(
             | {"auroc": {key: board.as_chosen(detector)[key] for key in ("value", "ci_low", "ci_high")}}
             | {"measured_on": board.title(board.headline)},
         }
-        record = BundleRecord.model_validate(manifest)
+        record = read_record(manifest, registry)
         file = onnx_file.OnnxFile(record, registry, folder) if as_onnx else None
         if file:
             good, bad = _with_own_scores(file, record, final, good, bad)
@@ -171,7 +171,7 @@ def _parts(experiment: Experiment, prepared: LoadedData, final: FinalFit, folder
         shutil.copytree(final.locator, folder / "locator")
         given = experiment.locating.locator
         files = [field.name for field in dataclasses.fields(given) if isinstance(getattr(given, field.name), Path)]
-        locator = describe_component("locators", given, experiment.registry, folder, dict.fromkeys(files))
+        locator = save_component("locators", given, experiment.registry, folder, dict.fromkeys(files))
     features, templates = labels.indices("feature"), labels.indices("template")
     holds = [np.unique(features[templates == index]).tolist() for index in range(len(labels.names("template")))]
     kept = {"file", "feature", "template", "box", "box_format", "pad", "encoding", "header", *feature_rules.KEYS}

@@ -15,6 +15,7 @@ from oodbench.data.images import image_files, levels, preprocess
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import atomic
+from oodbench.files.outputs import OutputType, check_output
 from oodbench.line.bundle import card
 from oodbench.line.bundle.record import BundleRecord, OnnxRecord
 from oodbench.line.bundle.saving import load_fitted
@@ -29,16 +30,19 @@ MOST_BYTES = 2_000_000_000  # protobuf's limit for one file
 SLACK = 0.5  # standard deviations of the scores, by which the file's may differ from the bundle's in root mean square
 
 
+def _was_exported_here(file: Path) -> bool:
+    try:
+        return onnx.load(file, load_external_data=False).producer_name == "oodbench"
+    except Exception:
+        return False
+
+
+ONNX_FILE = OutputType("an ONNX file from oodbench", _was_exported_here)
+
+
 def check_target(target: Path) -> None:
     """An ONNX file of ours may be replaced, and nothing else."""
-    if not target.exists():
-        return
-    try:
-        ours = onnx.load(target, load_external_data=False).producer_name == "oodbench"
-    except Exception:
-        ours = False
-    if not ours:
-        raise InputError(f"{target} exists and was not exported by oodbench. Choose another name.")
+    check_output(target, ONNX_FILE)
 
 
 def check_kind(name: str, kind: str, locates: bool) -> None:
@@ -54,7 +58,7 @@ class OnnxFile:
 
     def __init__(self, record: BundleRecord, registry: Registry, folder: Path) -> None:
         self._name = name = record.name
-        check_kind(name, record.input["kind"], record.locator is not None)
+        check_kind(name, record.input.kind, record.locator is not None)
         fitted = load_fitted(record, registry, folder, Accelerator("cpu", "float32"))
         self._decoder = PartDecoder.of(record, fitted, folder)
         progress.say(f"Converting {name}")

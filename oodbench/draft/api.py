@@ -1,7 +1,6 @@
 """The steps of `oodbench init`: draft a protocol that suits the data and this machine, and say why."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -102,8 +101,7 @@ def _find_parts(
         keys["join_similar"] = True
         parts = parts_with(keys)
     for note in parts.notes():
-        if not re.match(r"data.table: (skipped|left out \S+ images)", note):
-            say(f"Note: {note.removeprefix('data.table: ')}")
+        say(f"Note: {note}")
 
     testing_keys = {}
     if parts.across_split.any():

@@ -21,10 +21,7 @@ def label_keys(table: Table, column: str, options: LabelOptions) -> dict[str, li
     named_bad = labels.checked(options.bad)
     unlabelled = labels.checked(options.unlabelled)
 
-    good = named_good or [name for name in labels.counts if name in words.GOOD]
-    if not good:
-        raise labels.ask_for_good()
-
+    good = named_good or labels.plainly_good()
     left_out = unlabelled if words.LOOSE in named_bad else [*unlabelled, words.LOOSE]
     bad = [name for name in labels.counts if name not in good + left_out]
     bad_is_implied = named_good and not named_bad and labels.is_one_opposite(bad)
@@ -63,10 +60,14 @@ class _FoundLabels:
         is_class_number = others[0].lstrip("-").isdecimal() and len(others[0]) <= 2
         return self._is_table or is_class_number
 
-    def ask_for_good(self) -> InputError:
-        return InputError(
-            f"Which of these {self._noun} mean good? {self._shown}. Say so with --good.{self._encoding_hint}"
-        )
+    def plainly_good(self) -> list[str]:
+        """Returns the labels whose own words say good, and asks the user if there are none."""
+        good = [name for name in self.counts if name in words.GOOD]
+        if not good:
+            raise InputError(
+                f"Which of these {self._noun} mean good? {self._shown}. Say so with --good.{self._encoding_hint}"
+            )
+        return good
 
     def ask_about_unclear(self, others: Sequence[str], named_bad: Sequence[str]) -> None:
         """Refuses the labels that neither the user nor their own words call bad."""

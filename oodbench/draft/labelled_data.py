@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from oodbench.data.labels.folders import find_table
 from oodbench.data.labels.rows import Labels, read_labels
-from oodbench.data.parts.part_names import find_view_marks
+from oodbench.data.parts.view_marks import find_view_marks
 from oodbench.data.sources.files import refuse_dangling_links
 from oodbench.draft.folder_keys import folder_keys
 from oodbench.draft.options import LabelOptions

@@ -186,7 +186,7 @@ def _without_unlabelled(table: Table, spec: LabelTable) -> tuple[Table, list[str
     return dataclasses.replace(table, rows=rows, numbers=numbers), left_out
 
 
-def _text_columns(table: Table, spec: LabelTable, names: Sequence[str], files: list[Path]) -> dict[str, np.ndarray]:
+def _text_columns(table: Table, spec: LabelTable, names: Sequence[str], files: Sequence[Path]) -> dict[str, np.ndarray]:
     """Returns `Labels.columns`. `names` are the files as the table names them."""
     text = {}
     rules = FeatureRules(spec.model_dump())
@@ -196,12 +196,8 @@ def _text_columns(table: Table, spec: LabelTable, names: Sequence[str], files: l
         text["template"] = columns.normalised(table, spec.template)
     elif spec.templates:
         text["template"] = columns.templates(table, text["feature"], rules)
-    if spec.group:
-        text["group"] = part_names.one_spelling(table.text(spec.group))
-    elif spec.group_pattern:
-        text["group"] = groups_by_pattern(table, spec.group_pattern, files).tolist()
-    elif spec.view_marks:
-        text["group"] = part_names.without_marks(names, spec.view_marks)
+    if spec.group or spec.group_pattern or spec.view_marks:
+        text["group"] = _part_names(table, spec, names, files)
     if spec.defect:
         text["defect"] = columns.normalised(table, spec.defect, required=False)
     if spec.split:
@@ -211,12 +207,18 @@ def _text_columns(table: Table, spec: LabelTable, names: Sequence[str], files: l
     return {key: np.array(cells) for key, cells in text.items()}
 
 
+def _part_names(table: Table, spec: LabelTable, names: Sequence[str], files: Sequence[Path]) -> list[str]:
+    typed = table.text(spec.group) if spec.group else None
+    paths = files if spec.group_pattern else names  # marks apply to the whole path, so it must not have the root
+    try:
+        return part_names.name_parts(paths, typed=typed, pattern=spec.group_pattern, marks=spec.view_marks)
+    except part_names.UnmatchedFile as error:
+        raise table.error(error.index, str(error)) from error
+
+
 def groups_by_pattern(table: Table, pattern: str, files: list[Path]) -> np.ndarray:
-    """Returns each row's part, as the regular expression finds it in its file's name."""
-    found = [part_names.by_pattern(file, pattern) for file in files]
-    if None in found:
-        raise table.error(found.index(None), f"the file's name does not match the group_pattern '{pattern}'")
-    return np.array(part_names.one_spelling([name for name in found if name is not None]))
+    """The old way, until `evaluate` calls `part_names.name_parts`."""
+    return np.array(part_names.name_parts(files, pattern=pattern))
 
 
 def _relative_names(files: Sequence[Path], folder: Path) -> list[str]:

@@ -62,9 +62,3 @@ def _matches(files: Sequence[str | PurePath], pattern: str) -> list[str]:
             raise UnmatchedFile(index, pattern)
         names.append(found[found.lastindex or 0])
     return names
-
-
-def by_pattern(file: str | PurePath, pattern: str) -> str | None:
-    """The old way, until `labels.rows` calls `name_parts`."""
-    found = re.search(pattern, PurePath(file).stem)
-    return found[found.lastindex or 0] if found else None

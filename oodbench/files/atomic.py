@@ -15,10 +15,12 @@ from filelock import FileLock, Timeout
 
 from oodbench import progress
 
-PARTIAL = ".partial-"
+PARTIAL = ".partial-"  # starts the name of a file that is still being written
+_SILENT_WAIT = 3  # seconds for which a lock is waited for without a message
 
 
 def cache_dir() -> Path:
+    """Returns the folder that OODBENCH_CACHE names, or else the user's cache folder."""
     return Path(os.environ.get("OODBENCH_CACHE") or platformdirs.user_cache_dir("oodbench")).expanduser()
 
 
@@ -39,11 +41,11 @@ def atomic(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
-    """One process at a time makes `target`. The system lets go of the lock when its holder dies."""
+    """Holds a lock, so that one process at a time makes `target`. The system releases it if its holder dies."""
     target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
-        lock.acquire(timeout=3)
+        lock.acquire(timeout=_SILENT_WAIT)
     except Timeout:
         progress.say(f"  waiting for another process that is working on {target}")
         lock.acquire()
@@ -54,19 +56,20 @@ def locked(target: Path) -> Iterator[None]:
 
 
 def write_text(target: Path, text: str) -> None:
+    """Writes UTF-8 with Unix line ends."""
     with atomic(target) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def write_arrays(target: Path, arrays: Mapping[str, Any], info: Mapping[str, Any]) -> None:
-    """NumPy arrays with a JSON header, as safetensors."""
+    """Writes NumPy arrays and a JSON header as a safetensors file."""
     from safetensors.numpy import save
 
     write_safetensors(target, save, {name: array.copy(order="C") for name, array in arrays.items()}, info)
 
 
 def write_safetensors(target: Path, save: Callable[..., bytes], arrays: Mapping[str, Any], info: Any) -> None:
-    """The header gets a checksum, which safetensors itself lacks."""
+    """Writes arrays with safetensors' `save` for their library, and adds the checksum that the format lacks."""
     text = json.dumps(info)
     content = save(arrays, {"info": text, "crc32": _checksum(arrays, text)})
     with atomic(target) as partial:
@@ -91,11 +94,12 @@ def read_arrays(source: Path, framework: str = "numpy") -> tuple[dict[str, Any],
 
     try:
         with safe_open(source, framework) as file:
-            names, header = file.keys(), file.metadata() or {}
+            header = file.metadata() or {}
+            names = file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
         if framework == "pt":  # these are views of the mapped file, which Windows could then not replace or delete
             arrays = {name: tensor.clone() for name, tensor in arrays.items()}
-        if "crc32" in header and header["crc32"] != _checksum(arrays, header["info"]):
+        if header["crc32"] != _checksum(arrays, header["info"]):
             return None
         return arrays, json.loads(header["info"])
     except (FileNotFoundError, SafetensorError, ValueError, KeyError):

@@ -1,7 +1,6 @@
 """Writes an output under the name that was asked for, and keeps the file that had that name."""
 
 import filecmp
-import itertools
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,14 +30,14 @@ def keeping_earlier(target: Path, quiet: bool = False) -> Iterator[Path]:
 
 
 def _reserve_name(target: Path) -> Path:
-    """Makes an empty file, so that two commands cannot take the same name."""
+    """Returns the first free name in `earlier/`, and makes an empty file there so that no other command takes it."""
     folder = target.parent / EARLIER
     folder.mkdir(exist_ok=True)
-    for number in itertools.count(1):
+    number = 1
+    while True:
         kept = folder / f"{target.stem}-{number}{target.suffix}"
         try:
             kept.touch(exist_ok=False)
+            return kept
         except FileExistsError:
-            continue
-        break
-    return kept
+            number += 1

@@ -21,11 +21,13 @@ _START = r"(?:file://)?(?:[A-Za-z]:|~[\w.-]*|\.\.)?[/\\]+"
 _NOT_INSIDE_A_WORD = r"(?<![\w.~/\\<*)\]}%-])(?!(?<=:)//)"  # nor inside a web address
 _NAME = r"""[^\s/\\'"`,;:<>|*?()\[\]]+"""
 _LOCAL = re.compile(rf"{_START}[^\s/\\]")
+# These two match the folders of a local path, without its last name. Only between quotes may a name have spaces.
 _IN_QUOTES = re.compile(rf"""(?<=(['"])){_START}(?:[^/\\'"\n]+[/\\]+)+(?=[^/\\'"\n]+[/\\]*\1)""")
 _IN_TEXT = re.compile(rf"{_NOT_INSIDE_A_WORD}(?:{_START}(?:{_NAME}[/\\]+)+|~[/\\])(?={_NAME})")
 
 
 def is_local(path: str) -> bool:
+    """Returns whether a path names folders of this machine."""
     return bool(_LOCAL.match(path))
 
 
@@ -99,7 +101,7 @@ class LocalPaths:
 
     def hide_in_record(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the content of run.json without local folders. Rows keep the names that their scores are under."""
-        hidden = self.hide(dict(record))
+        hidden = self.hide(record)
         for row, original in zip(hidden["rows"], record["rows"], strict=True):
             row["name"] = original["name"]
         return hidden
@@ -117,12 +119,15 @@ class LocalPaths:
 
     def hide_in_tables(self, tables: Mapping[str, "pd.DataFrame"]) -> dict[str, "pd.DataFrame"]:
         """Returns the tables of a run with the same short sample names in all of them."""
-        with_samples = {kind: table for kind, table in tables.items() if "sample" in table}
-        short = self.sample_names(name for table in with_samples.values() for name in table["sample"].unique())
+        with_samples = {name: table for name, table in tables.items() if "sample" in table}
+        samples: set[str] = set()
+        for table in with_samples.values():
+            samples.update(table["sample"].unique())
+        short = self.sample_names(samples)
         hidden = dict(tables)
         if short:
-            for kind, table in with_samples.items():
-                hidden[kind] = table.assign(sample=table["sample"].map(lambda name: short.get(name, name)))
+            for name, table in with_samples.items():
+                hidden[name] = table.assign(sample=table["sample"].map(lambda sample: short.get(sample, sample)))
         return hidden
 
 

@@ -14,13 +14,21 @@ class OutputType:
     name: str  # as it reads after "is not", such as "a bundle"
     is_ours: Callable[[Path], bool]  # asked only of a file that exists
 
+    def matches(self, path: Path) -> bool:
+        """Returns whether there is a file of this type at the path."""
+        return path.is_file() and self.is_ours(path)
+
+    def may_replace(self, path: Path) -> bool:
+        """Returns whether the path is free, or holds a file of this type."""
+        return not path.exists() or self.matches(path)
+
 
 def starts_with(text: str) -> Callable[[Path], bool]:
-    """Returns an `is_ours` for the files that begin with this text."""
-    mark = text.encode()
+    """Returns an `is_ours` for the files that begin with this text, whichever line ends they have."""
+    mark = text.replace("\r\n", "\n")
 
     def has_mark(file: Path) -> bool:
-        with file.open("rb") as content:
+        with file.open(encoding="utf-8", errors="replace") as content:
             return content.read(len(mark)) == mark
 
     return has_mark
@@ -42,5 +50,5 @@ def check_output(
     for given in filter(None, inputs):
         if Path(given).exists() and target.samefile(given):
             raise InputError(f"{option} {target} is also an input of this command. Choose another name.")
-    if replaces and not (target.is_file() and replaces.is_ours(target)):
+    if replaces and not replaces.matches(target):
         raise InputError(f"{target} exists and is not {replaces.name}. Move it, or choose another {option}.")

@@ -8,14 +8,15 @@ from typing import Any
 import pandas as pd
 
 from oodbench.files.atomic import write_text
+from oodbench.files.outputs import check_output
 from oodbench.registry import Registry
 from oodbench.report.content.leaderboard import leaderboard
 from oodbench.report.content.run_results import RunResults, group_by_access, group_by_sweep
-from oodbench.report.page.assembly import page
-from oodbench.report.page.explorer import Measured
+from oodbench.report.page.assembly import render_page
+from oodbench.report.page.measured import Measured
 from oodbench.report.publishing import next_state
 from oodbench.report.writers import markdown
-from oodbench.run_directory.store import PAGE, TABLES, RunStore, refuse_foreign_page
+from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import Thresholds, estimate
 from oodbench.stats.metrics.registry import load_metrics
@@ -55,28 +56,26 @@ def load_run(folder: str | Path) -> Result:
     return Result(store.folder, record.to_dict(), store.read_results(), scores, cells)
 
 
-def write_report(folder: Path, registry: Registry, reuse: bool = False, pictures: bool = True) -> Result:
+def write_report(folder: Path, registry: Registry, reuse: bool = False) -> Result:
     """Writes results.csv and the figures from the stored scores, and from those the leaderboard and its page.
 
     The first two are kept if there are no scores, as in a published run, or with `reuse` if they are complete.
-    Without `pictures`, the page shows no sample's pixels.
     """
     store = RunStore(folder)
     complete = store.read_run().figures is not None and (folder / PAGE).is_file()
     if not (folder / "scores.parquet").is_file():
-        refuse_foreign_page(folder / PAGE)
+        check_output(folder / PAGE, PAGE_TYPE)
         _write_leaderboard(store)
-        write_text(folder / PAGE, page(store, registry, None, pictures))
+        run = RunResults(store.read_run(), store.read_results())
+        write_text(folder / PAGE, render_page(run, store, registry, None))
         return load_run(folder)
-    if reuse and pictures and complete and "p_seeds" in store.read_results():
+    if reuse and complete and "p_seeds" in store.read_results():
         _write_leaderboard(store)
         return load_run(folder)
     with next_state(store) as staged:
         staged.write_record(store.read_run())
-        for name in TABLES:
-            if (table := store.read_table(name)) is not None:
-                staged.write_table(name, table)
-        write_results(staged, registry, pictures)
+        staged.write_tables(store.read_tables())
+        write_results(staged, registry)
     return load_run(folder)
 
 
@@ -85,7 +84,7 @@ def _write_leaderboard(store: RunStore) -> None:
     write_text(store.folder / "leaderboard.md", markdown.write(leaderboard(board)))
 
 
-def write_results(store: RunStore, registry: Registry, pictures: bool = True) -> None:
+def write_results(store: RunStore, registry: Registry) -> None:
     """Adds results.csv, the figures, the leaderboard and its page to a directory that has run.json and the tables."""
     record, scores = store.read_run(), store.read_table("scores")
     from oodbench.report.figures.charts import draw
@@ -108,7 +107,7 @@ def write_results(store: RunStore, registry: Registry, pictures: bool = True) ->
     store.write_record(record)
     _write_leaderboard(store)
     measured = Measured(scores, estimates, thresholds, calibration, store.read_table("final_fit"))
-    write_text(store.folder / PAGE, page(store, registry, measured, pictures))
+    write_text(store.folder / PAGE, render_page(RunResults(record, store.read_results()), store, registry, measured))
 
 
 def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:

@@ -1,4 +1,4 @@
-"""Another tool's scores as a row, matched by sample id."""
+"""Makes a row of another tool's scores, which are matched to the tested samples by name."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,30 +17,18 @@ UNDECLARED = "undeclared"
 
 def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFrame) -> tuple[RowRecord, pd.DataFrame]:
     """Returns the row, and its scores in the layout of the run's `scores`. The file must cover every tested sample."""
-    if unknown := set(access) - {*ACCESS, "none"}:
-        raise InputError(f"--access {min(unknown)}: unknown. {suggest(min(unknown), [*ACCESS, 'none'])}")
+    declared = _declared_access(access)
     if scores.empty:
         raise InputError("the run has no finished row to take the samples from.")
-    given = _read(file)
-    tested = set(scores["sample"].unique())
-    given["sample"] = [_name_in_run(sample, tested) for sample in given["sample"]]
-    first = scores[(scores["detector"] == scores["detector"].iloc[0]) & (scores["seed"] == scores["seed"].iloc[0])]
-    wanted = first.drop(columns=["seed", "score"]).merge(given[["seed"]].drop_duplicates(), how="cross")
-    matched = wanted.merge(given, how="left", on=list(given.columns.drop("score"))).assign(detector=name)[list(scores)]
-    matched = matched.drop(columns=WRONG, errors="ignore")  # another tool's classifier makes other mistakes
-    if len(lacking := matched[matched["score"].isna()]):
-        raise InputError(
-            f"{file} has no score for {len(lacking):,} of the {len(matched):,} tested samples, such as "
-            f"'{lacking['sample'].iloc[0]}'. The ids are in the run's scores.parquet."
-        )
+    tested = _first_row_and_seed(scores)
+    given = _read(file, set(tested["sample"]))
+    matched = _match(given, tested, file).assign(detector=name)
     cells = [
-        CellRecord(seed=int(seed), fold=int(fold), key="", scored=len(rows))
-        for (seed, fold), rows in matched.groupby(["seed", "fold"])
+        CellRecord(seed=int(seed), fold=int(fold), key="", scored=len(own))
+        for (seed, fold), own in matched.groupby(["seed", "fold"])
     ]
     notes = [f"scores from {file.name}, made outside oodbench, which cannot verify what they had access to."]
-    if given.drop(columns="score").duplicated().any():
-        raise InputError(f"{file} has paths that end alike. Name the samples as the run's scores.parquet does.")
-    if unused := (~given["sample"].isin(first["sample"])).sum():
+    if unused := (~given["sample"].isin(tested["sample"])).sum():
         notes.append(f"{unused:,} of its samples are not tested here, and are left out.")
     row = RowRecord(
         name=name,
@@ -48,7 +36,7 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
         use=EXTERNAL,
         status="ok",
         reason="",
-        access=[item for item in ACCESS if item in access] if access else [UNDECLARED],
+        access=declared,
         backbones=[],
         params={},
         citation="",
@@ -60,6 +48,34 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
     return row, matched
 
 
+def _declared_access(access: Sequence[str]) -> list[str]:
+    choices = [*ACCESS, "none"]
+    for item in access:
+        if item not in choices:
+            raise InputError(f"--access {item}: unknown. {suggest(item, choices)}")
+    if not access:
+        return [UNDECLARED]
+    return [item for item in ACCESS if item in access]
+
+
+def _first_row_and_seed(scores: pd.DataFrame) -> pd.DataFrame:
+    first = scores.iloc[0]
+    return scores[(scores["detector"] == first["detector"]) & (scores["seed"] == first["seed"])]
+
+
+def _match(given: pd.DataFrame, tested: pd.DataFrame, file: Path) -> pd.DataFrame:
+    """Returns the tested samples with the given score, once for each given seed."""
+    wanted = tested.drop(columns=["seed", "score"]).merge(given[["seed"]].drop_duplicates(), how="cross")
+    matched = wanted.merge(given, how="left", on=list(given.columns.drop("score")))
+    lacking = matched[matched["score"].isna()]
+    if len(lacking):
+        raise InputError(
+            f"{file} has no score for {len(lacking):,} of the {len(matched):,} tested samples, such as "
+            f"'{lacking['sample'].iloc[0]}'. The ids are in the run's scores.parquet."
+        )
+    return matched[list(tested)].drop(columns=WRONG, errors="ignore")  # another classifier makes other mistakes
+
+
 def _name_in_run(sample: str, tested: set[str]) -> str:
     """A run stores only the end of a local path. Returns the longest end of this one that the run has."""
     if not is_local(sample):
@@ -69,8 +85,8 @@ def _name_in_run(sample: str, tested: set[str]) -> str:
     return next((end for end in ends if end in tested), sample)
 
 
-def _read(file: Path) -> pd.DataFrame:
-    """Reads the columns `sample` and `score`, and any of `seed`, `set` and `fold`."""
+def _read(file: Path, tested: set[str]) -> pd.DataFrame:
+    """Reads the columns `sample` and `score`, and any of `seed`, `set` and `fold`. Samples get the run's names."""
     table = read_table(file, ["sample", "score"])
     samples = [sample.replace("\\", "/") for sample in table.text("sample")]
     given = pd.DataFrame({"sample": samples, "score": table.floats("score"), "seed": 0})
@@ -79,6 +95,11 @@ def _read(file: Path) -> pd.DataFrame:
             given[column] = [int(number) for number in table.floats(column)]
     if "set" in table:
         given["set"] = table.text("set")
-    if (twice := given.drop(columns="score").duplicated()).any():
-        raise table.error(int(twice.argmax()), f"'{samples[twice.argmax()]}' is listed twice")
+    repeats = given.drop(columns="score").duplicated()
+    if repeats.any():
+        line = int(repeats.argmax())
+        raise table.error(line, f"'{samples[line]}' is listed twice")
+    given["sample"] = [_name_in_run(sample, tested) for sample in samples]
+    if given.drop(columns="score").duplicated().any():
+        raise InputError(f"{file} has paths that end alike. Name the samples as the run's scores.parquet does.")
     return given

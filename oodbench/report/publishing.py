@@ -9,6 +9,7 @@ import pandas as pd
 from oodbench import progress
 from oodbench.errors import InputError
 from oodbench.files.atomic import write_text
+from oodbench.files.earlier import EARLIER
 from oodbench.report.page.picture_choice import shows_pictures
 from oodbench.report.writers import html
 from oodbench.run_directory import commit
@@ -24,12 +25,12 @@ def next_state(store: RunStore) -> Iterator[RunStore]:
     A page from which the pictures were taken stays without them.
     """
     with commit.staging(store.folder) as folder:
-        yield RunStore(folder)
+        staged = RunStore(folder)
+        yield staged
         if not shows_pictures(store.folder) and (folder / PAGE).is_file():
             write_text(folder / PAGE, html.without_pictures((folder / PAGE).read_text("utf-8")))
-        lost, keep_in = _lost_rows(store, RunStore(folder)), None
-        if lost:
-            keep_in = next(f"earlier/{n}" for n in itertools.count(1) if not (store.folder / f"earlier/{n}").exists())
+        lost = _lost_rows(store, staged)
+        keep_in = _free_folder_for_earlier(store) if lost else None
         commit.commit(store.folder, store.own_files(), keep_in)
     if keep_in:
         progress.warn(
@@ -38,14 +39,26 @@ def next_state(store: RunStore) -> Iterator[RunStore]:
         )
 
 
+def _free_folder_for_earlier(store: RunStore) -> str:
+    names = (f"{EARLIER}/{number}" for number in itertools.count(1))
+    return next(name for name in names if not (store.folder / name).exists())
+
+
 def _lost_rows(old: RunStore, new: RunStore) -> list[str]:
     """Returns the finished rows that have a score in the old state which the new one lacks."""
-    names = [row.name for row in old.earlier_rows()]
-    try:
-        before, after = old.read_table("scores"), new.read_table("scores")
-    except InputError:
-        return names
+    before = _score_hashes(old)
+    after = _score_hashes(new)
     if before is None or after is None:
-        return names
-    hashes = [pd.util.hash_pandas_object(table[_IDENTIFYING], index=False) for table in (before, after)]
-    return list(before.loc[~hashes[0].isin(hashes[1]), "detector"].unique())
+        return [row.name for row in old.earlier_rows()]
+    return list(before.index[~before.isin(after)].unique())
+
+
+def _score_hashes(store: RunStore) -> pd.Series | None:
+    """Returns a hash of each score, indexed by its detector. None if the scores are missing or damaged."""
+    try:
+        scores = store.read_table("scores")
+    except InputError:
+        return None
+    if scores is None:
+        return None
+    return pd.util.hash_pandas_object(scores[_IDENTIFYING], index=False).set_axis(scores["detector"])

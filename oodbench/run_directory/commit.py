@@ -13,8 +13,11 @@ from pathlib import Path
 from oodbench.cache.digests import digest
 from oodbench.errors import InputError
 from oodbench.files.atomic import cache_dir, locked, write_text
+from oodbench.files.outputs import OutputType, check_output
 
-_STAGING, _READY, _LEAVING = ".staging", ".ready", ".leaving.json"
+_STAGING = ".staging"  # the folder in which the new files are written
+_READY = ".ready"  # its name once it is complete
+_LEAVING = ".leaving.json"  # in that folder: the old files, for as long as any may be left
 
 
 def _lock(folder: Path) -> AbstractContextManager[None]:
@@ -39,11 +42,9 @@ def staging(folder: Path) -> Iterator[Path]:
 
 def commit(folder: Path, old_files: Sequence[str], keep_in: str | None) -> None:
     """Inside `staging`: puts the staged files in place of the old ones, which go to `keep_in` or are deleted."""
+    of_the_run = OutputType("a file of this run", lambda file: file.relative_to(folder).as_posix() in old_files)
     for name in _files_in(folder / _STAGING):
-        if name not in old_files and (folder / name).exists():
-            raise InputError(
-                f"{folder / name} was not written by oodbench, and would be replaced. Move it, and repeat."
-            )
+        check_output(folder / name, of_the_run)
     write_text(folder / _STAGING / _LEAVING, json.dumps({"files": list(old_files), "keep_in": keep_in}))
     (folder / _STAGING).replace(folder / _READY)
     _move(folder)
@@ -57,6 +58,7 @@ def finish_commit(folder: Path) -> None:
 
 
 def _move(folder: Path) -> None:
+    """Moves a complete next state into place, if there is one. It may be repeated after a kill at any step."""
     ready = folder / _READY
     if not ready.is_dir():
         return
@@ -78,7 +80,7 @@ def _rename(source: Path, target: Path, folder: Path) -> None:
 
 
 def _inside(path: Path, folder: Path) -> Path:
-    """The list of leaving files is read from disk, and a run directory may come from someone else."""
+    """Returns the path, and refuses one outside the folder: the list of old files may come from someone else."""
     if not path.is_relative_to(folder) or ".." in path.relative_to(folder).parts:
         raise InputError(f"{folder / _READY} is damaged. Delete it, and run the protocol again.")
     return path

@@ -1,36 +1,87 @@
-"""What run.json holds, as pydantic models."""
+"""What run.json holds, in today's form. `upgrade.py` brings the files of earlier releases to it."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from oodbench.files.record import Record
+from oodbench.protocol.schema import Published
 
 FORMAT_VERSION = 1
 EXTERNAL = "outside"  # the `use` of a row whose scores another tool made
 
 
-class Record(BaseModel, Mapping[str, Any]):
-    """A JSON object with typed fields. It is written as it was given: unknown keys stay, and no default is added.
+class InputRecord(Record):
+    """The protocol's `input`."""
 
-    `record.key` is the typed value. As a mapping, `record["key"]` is the plain value that the file holds.
-    """
+    kind: str
+
+
+class LabelTableRecord(Record):
+    """The protocol's `data.table`."""
+
+    boxes: str = "labelled"
+    split: str | None = None
+    category: str | None = None
+    made_up_defects: bool = False
+
+
+class OodSetRecord(Record):
+    """An entry of the protocol's `data.ood`."""
+
+    tier: str | None
+
+
+class DataRecord(Record):
+    """The protocol's `data`."""
+
+    table: LabelTableRecord | None = None
+    ood: dict[str, OodSetRecord]
+    shifted: dict[str, Any] = {}
+    shots: list[int] | None = None
+
+
+class PublishedRecord(Published):
+    """An entry of the protocol's `published`."""
 
     model_config = ConfigDict(extra="allow")
 
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
 
-    def __getitem__(self, key: str) -> Any:
-        return self.model_dump(include={key}, exclude_unset=True)[key]
+class ProtocolRecord(Record):
+    """The resolved protocol of a run.
 
-    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
-        return iter(self.to_dict())
+    Only the keys that reports read are typed and checked, so that a report does not depend on today's schema.
+    `to_dict()` has all the keys.
+    """
 
-    def __len__(self) -> int:
-        return len(self.model_fields_set)
+    version: int
+    name: str
+    description: str
+    input: InputRecord
+    data: DataRecord
+    backbones: dict[str, dict[str, Any]]
+    headline: str
+    metrics: list[str]
+    false_alarm: float
+    published: list[PublishedRecord]
+    trial: bool = False
+
+    @property
+    def cross_validates(self) -> bool:
+        """Whether the folds divide one table, so that their test sets are read together."""
+        return self.data.table is not None and not self.data.table.split
+
+
+class PluginFileRecord(Record):
+    """A file that was given with --plugin."""
+
+    path: str
+    up: int | None  # `path` starts this many folders above the run directory. None if the file lies elsewhere
 
 
 class SourceRecord(Record):
+    """Where the samples of one role came from, and how many were used."""
+
     source: str
     credit: str
     used: int
@@ -45,6 +96,8 @@ class SourceRecord(Record):
 
 
 class FoldRecord(Record):
+    """The number of samples in each role of a fold."""
+
     name: str
     train: int
     holdout: int
@@ -53,6 +106,8 @@ class FoldRecord(Record):
 
 
 class LocatorRecord(Record):
+    """How well the locator found the features in one fold."""
+
     map50: float | None
     missed_training: int
     good: int
@@ -62,6 +117,8 @@ class LocatorRecord(Record):
 
 
 class BackboneRecord(Record):
+    """A backbone as it was loaded or trained for one seed and fold."""
+
     name: str
     key: str
     accuracy: float | None
@@ -71,9 +128,20 @@ class BackboneRecord(Record):
 
 
 class DiagramRecord(Record):
+    """How to draw a row's points in diagrams.parquet."""
+
     kind: str
     x_label: str
     y_label: str
+
+
+class MetricRecord(Record):
+    """How a plugin's metric is shown, so that a report needs no plugin."""
+
+    title: str
+    reads: str
+    higher_is_better: bool | None
+    percent: bool
 
 
 class CellRecord(Record):
@@ -94,6 +162,8 @@ class CellRecord(Record):
 
 
 class RowRecord(Record):
+    """A row of the leaderboard: one detector with its parameters."""
+
     name: str
     entry: str  # the protocol's entry, which has several rows if it is a sweep
     use: str
@@ -113,43 +183,51 @@ class RowRecord(Record):
 
 
 class OriginRecord(Record):
+    """How one of the runs in a merged directory was made."""
+
     command: str
     versions: dict[str, str]
 
 
 class RunRecord(Record):
+    """The whole of run.json."""
+
     format_version: int = FORMAT_VERSION
     name: str
     profile: str | None
     command: str  # empty if the run was started from Python
-    plugin_files: list[dict[str, Any]] = []  # of --plugin: each one's `path`, from `up` folders above the run directory
+    plugin_files: list[PluginFileRecord] = []
     notes: list[str]
     warnings: list[str] = []  # about the data
     seconds: float = 0
     cells_run: int = 0
     fingerprint: str
-    protocol: dict[str, Any]  # left as it was written, so that a report does not depend on today's schema
+    protocol: ProtocolRecord
     data: dict[str, SourceRecord]
     not_run: list[str]
     folds: list[FoldRecord]
     locator: list[LocatorRecord] = []  # one for each fold
-    counts_missed_rows: bool = False  # whether the scores have the rows in which the locator found nothing
+    counts_missed_rows: bool = False  # whether the scores include the samples in which the locator found nothing
     backbones: list[BackboneRecord]
     rows: list[RowRecord]
     versions: dict[str, str]
     merged: list[OriginRecord] = []
+    metrics: dict[str, MetricRecord] = {}  # those of plugins, by name
     figures: dict[str, str] | None = None  # captions by path, once the figures and results.csv are written
 
     @property
     def finished(self) -> list[RowRecord]:
+        """The rows that have scores."""
         return [row for row in self.rows if row.status == "ok"]
 
     @property
     def tiers(self) -> dict[str, str | None]:
-        return {name: source["tier"] for name, source in self.protocol["data"]["ood"].items()}
+        """The tier of each OOD set."""
+        return {name: source.tier for name, source in self.protocol.data.ood.items()}
 
     @property
     def partial_sets(self) -> list[str]:
+        """The sets of which this run had less than the published whole."""
         return [role.removeprefix("ood.") for role, source in self.data.items() if source.is_partial]
 
     @property

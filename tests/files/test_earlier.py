@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from made_up_run import made_up_run
 from tests.support.line import PLUGIN_OPTION, SPOT, export, run_plates, save_plates
 
 
@@ -36,14 +35,3 @@ def test_yesterdays_verdicts_and_overlays_are_kept(cli):
     assert cli(*score)[0] == 0
     assert Path("scores.csv").read_text() == "label,score"
     assert pd.read_csv("scores-2.csv")["verdict"].tolist() == ["bad"]
-
-
-def test_a_file_in_the_place_of_a_reports_table_is_kept(cli):
-    made_up_run(Path("run"), {"a": []}, {"test": 20, "near": 20})
-    for name in ("paper.tex", "table.csv", "README.md"):
-        Path(name).write_text("mine")
-    for _ in range(2):
-        assert cli("report", "run", "--latex", "paper.tex", "--csv", "table.csv", "--index", "README.md")[0] == 0
-    kept = {file.name: file.read_text() for file in Path("earlier").iterdir()}
-    assert kept == {"paper-1.tex": "mine", "table-1.csv": "mine", "README-1.md": "mine"}
-    assert "booktabs" in Path("paper.tex").read_text()

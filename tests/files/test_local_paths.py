@@ -92,7 +92,7 @@ def test_the_reports_on_a_stored_run_name_no_folder(cli):
     store = made_up_run(Path("run"), {"a": [], "b": []}, {"test": 20, "near": 20})
     scores = store.read_table("scores")
     store.write_table("scores", scores.assign(sample="/mnt/acme/" + scores["sample"]))
-    record = store.read_record()
+    record = store.read_run().to_dict()
     record["rows"][0] |= {"notes": ["read /mnt/acme/a.pt"], "params": {"bank": "/mnt/acme/bank.npy"}}
     record["rows"].append(
         record["rows"][1] | {"name": "c", "status": "failed", "reason": "no '/mnt/acme/c'", "cells": []}

@@ -1,14 +1,15 @@
-"""Merging runs, external scores, comparisons and tables for papers."""
+"""Merging runs on the same data, and refusing others."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import oodbench
+from made_up_run import made_up_run
+from oodbench.run_directory.store import RunStore
 from tests.conftest import stripes
+from tests.report.support import SMALL, plain_record
 
 
 def test_merged_runs_equal_one_run(run, cli):
@@ -44,34 +45,14 @@ def test_what_differs_is_named(run, cli):
     assert not Path("m").exists()
 
 
-@pytest.mark.figures
-def test_external_scores_and_exports(run, cli):
-    result, name = run("msp", {"use": "knn", "name": "=k_1 & <b>|50%"}), "=k_1 & <b>|50%"
-    theirs = result.scores.query("detector == 'msp'")[["sample", "score"]].sample(frac=1, random_state=0)
-    theirs.to_csv("theirs.csv", sep=";", decimal=",", index=False)
-    assert cli("report", "out", "--out", "m", "--add", "tool=theirs.csv", "--latex", "t.tex", "--csv", "t.csv")[0] == 0
-    table = oodbench.load_run("m").table()
-    assert table.loc["tool", "odd"] == table.loc["msp", "odd"]
-    assert "With access that was not declared" in Path("m/leaderboard.md").read_text("utf-8")
-    assert r"=k\_1 \& \textless{}b\textgreater{}\textbar{}50\% & " in Path("t.tex").read_text()
-    wide = pd.read_csv("t.csv", index_col="detector")
-    assert wide.loc[f"'{name}", "odd auroc"] == pytest.approx(table.loc[name, "odd"])
-    theirs[1:].to_csv("theirs.csv", index=False)
-    assert "no score for 1 of the 100" in cli("report", "out", "--out", "m", "--add", "tool=theirs.csv")[2]
-
-
-def test_compare_is_delongs_test(run, cli):
-    result = run("msp", "maxlogit", overrides={"backbones.cnn.training.steps": 8})
-    placements = []
-    for name in ("msp", "maxlogit"):
-        good, bad = (
-            rows["score"].to_numpy() for _, rows in result.scores[result.scores["detector"] == name].groupby("is_ood")
-        )
-        placements.append((np.sign(bad[:, None] - good) + 1) / 2)
-    wins = placements[0] - placements[1]
-    error = np.sqrt(wins.mean(0).var(ddof=1) / 60 + wins.mean(1).var(ddof=1) / 40)
-    row = json.loads(cli("compare", "out", "msp", "maxlogit", "--json")[1])[0]
-    assert row["difference"] == pytest.approx(wins.mean())
-    assert error > 0
-    assert (row["ci_high"] - row["ci_low"]) / 2 == pytest.approx(1.96 * error, rel=0.05)
-    assert "Did you mean 'msp'" in cli("compare", "out", "mps", "maxlogit")[2]
+def test_a_failed_row_gives_way_to_a_finished_one_in_either_order(cli):
+    made_up_run(Path("finished"), {"a": []}, SMALL)
+    store = made_up_run(Path("failed"), {"a": [], "b": []}, SMALL)
+    record = plain_record(store)
+    record["rows"][0] |= {"status": "failed", "reason": "it broke", "cells": []}
+    store.write_record(record)
+    store.write_tables({name: table[table["detector"] == "b"] for name, table in store.read_tables().items()})
+    for runs in (["finished", "failed"], ["failed", "finished"]):
+        assert cli("report", *runs, "--out", f"{runs[0]}-first")[0] == 0
+        rows = RunStore(Path(f"{runs[0]}-first")).read_run().rows
+        assert sorted((row.name, row.status) for row in rows) == [("a", "ok"), ("b", "ok")]

@@ -8,17 +8,17 @@ from oodbench.report.content.run_results import RunResults
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
-def leaders(board: RunResults) -> list[str]:
+def leaders(run: RunResults) -> list[str]:
     """Returns a row for each colour, from the top of each league. A sweep counts as its best row."""
-    best = {board.rows[name].entry: name for name in reversed(board.ranked)}.values()
-    shown = best if len(best) > 1 else board.ranked
-    return board.leading(len(PALETTE), shown)
+    best = {run.rows[name].entry: name for name in reversed(run.ranked)}.values()
+    shown = best if len(best) > 1 else run.ranked
+    return run.leading(len(PALETTE), shown)
 
 
-def colours(board: RunResults) -> dict[str, str]:
-    """The leaders all differ. A sweep's rows share a colour, unless the run has nothing else."""
-    is_one_sweep = len({row.entry for row in board.record.finished}) == 1
-    owner = {name: name if is_one_sweep else board.rows[name].entry for name in board.ranked}
-    owners = dict.fromkeys(owner[name] for name in [*leaders(board), *board.ranked])
+def colours(run: RunResults) -> dict[str, str]:
+    """Returns each row's colour. The leaders all differ, and a sweep's rows share one unless the run has no others."""
+    is_one_sweep = len({row.entry for row in run.record.finished}) == 1
+    owner = {name: name if is_one_sweep else run.rows[name].entry for name in run.ranked}
+    owners = dict.fromkeys(owner[name] for name in [*leaders(run), *run.ranked])
     given = dict(zip(owners, itertools.cycle(PALETTE)))
-    return {name: given[owner[name]] for name in board.ranked}
+    return {name: given[owner[name]] for name in run.ranked}

@@ -3,53 +3,64 @@
 import base64
 import json
 import zlib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import defaultdict
 from typing import Any
 
-from oodbench.errors import InputError
-from oodbench.files.local_paths import LocalPaths
 from oodbench.registry import Registry
 from oodbench.report.content.leaderboard import leaderboard
 from oodbench.report.content.run_results import RunResults
-from oodbench.report.page.explorer import Measured, explore
-from oodbench.report.page.page_pictures import page_pictures
+from oodbench.report.page.explorer import Explorer
+from oodbench.report.page.measured import Measured
+from oodbench.report.page.picture_choice import shows_pictures
 from oodbench.report.writers import html
 from oodbench.run_directory.store import RunStore
+from oodbench.run_directory.upgrade import add_citations
+from oodbench.stats.score_matrix import SAMPLE_KEY
 
-MAX_BYTES = 9_500_000  # pictures fill the page up to this size
-
-
-def page(store: RunStore, registry: Registry, measured: Measured | None, pictures: bool = True) -> str:
-    """Without `measured` the page has tables and figures alone. Without `pictures` it shows no sample's pixels."""
-    board = RunResults(store.read_run(), store.read_results())
-    _complete_citations(board, registry)
-    if not pictures and board.record.figures:
-        board.record.figures.pop(html.FIGURE_OF_SAMPLES, None)
-    document, files = leaderboard(board), store.read_figures(board.record.figures or ())
-    if measured is None or not board.ranked:
-        return html.write(document, files)
-    explorer = explore(board, measured)
-    facts = _without_local_folders(explorer.facts, board.local_paths)
-    data = {"facts": _packed(_json(facts).encode()), "levels": _packed(explorer.levels.tobytes())}
-    text = html.write(document, files, data)
-    if pictures and (chosen := page_pictures(store, explorer, room=MAX_BYTES - len(text))):
-        return html.write(document, files, data | {"pictures": _json(chosen)})
-    return text
+MAX_BYTES = 9_500_000  # pictures fill the page up to this size, which still passes as an attachment of 10 MB
+_JSON_BYTES = 30  # around each picture
 
 
-def _without_local_folders(facts: Mapping[str, Any], local_paths: LocalPaths) -> dict[str, Any]:
-    short = local_paths.sample_names(facts["names"])
-    names = [short.get(name, name) for name in facts["names"]]
-    return local_paths.hide({**facts, "names": []}) | {"names": names}
+def render_page(run: RunResults, store: RunStore, registry: Registry, measured: Measured | None) -> str:
+    """Returns the text of report.html. `store` has the figures and the pictures.
+
+    Without `measured` the page has tables and figures alone. It shows no sample's pixels if the run is set not to.
+    """
+    add_citations(run.record, registry)
+    document = leaderboard(run)
+    figures = store.read_figures(run.record.figures or ())
+    if measured is None or not run.ranked:
+        text = html.write(document, figures)
+    else:
+        explorer = Explorer(run, measured)
+        data = {"facts": _packed(_json(explorer.facts()).encode()), "levels": _packed(explorer.levels.tobytes())}
+        text = html.write(document, figures, data)
+        if pictures := _pictures_that_fit(store, explorer, room=MAX_BYTES - len(text)):
+            text = html.write(document, figures, data | {"pictures": _json(pictures)})
+    return text if shows_pictures(store.folder) else html.without_pictures(text)
 
 
-def _complete_citations(board: RunResults, registry: Registry) -> None:
-    """Older runs did not record citations. Theirs come from the plugins, where those can be imported."""
-    for row in board.record.finished:
-        if row.citation is None:
-            with suppress(InputError):
-                row.citation = registry.load("detectors", row.use).citation
+def _pictures_that_fit(store: RunStore, explorer: Explorer, room: int) -> dict[int, dict[str, Any]]:
+    """Returns the image, mask and heat maps of each sample by its position, the worst first, within `room` bytes."""
+    pictures = store.read_table("pictures")
+    if pictures is None:
+        return {}
+    positions = explorer.samples[SAMPLE_KEY].reset_index(names="position")
+    heat: dict[int, dict[int, bytes]] = defaultdict(dict)  # by the sample's position, and by the detector's
+    heat_maps = store.read_table("heat_maps")
+    if heat_maps is not None:
+        for one in heat_maps[heat_maps["detector"].isin(explorer.detectors)].merge(positions).itertuples():
+            heat[one.position][explorer.detectors.index(one.detector)] = one.heat
+    chosen = {}
+    for one in pictures.merge(positions).itertuples():
+        image = html.data_url(one.image, "webp")
+        mask = html.data_url(one.mask, "png") if one.mask else ""
+        maps = {detector: html.data_url(content, "webp") for detector, content in heat[one.position].items()}
+        room -= sum(len(url) + _JSON_BYTES for url in [image, mask, *maps.values()])
+        if room < 0:
+            break
+        chosen[one.position] = {"image": image, "mask": mask, "heat": maps}
+    return chosen
 
 
 def _json(value: object) -> str:

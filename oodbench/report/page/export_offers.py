@@ -3,7 +3,7 @@
 They come from the scores that export itself will use, through the same `Rule`.
 """
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,11 @@ import numpy as np
 import pandas as pd
 
 from oodbench.errors import InputError
+from oodbench.report.page.measured import Measured
+from oodbench.report.page.views import FoldView
+from oodbench.run_directory.records import EXTERNAL, ProtocolRecord, RowRecord
+from oodbench.set_names import HOLDOUT
+from oodbench.stats import levels
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
 
@@ -18,52 +23,101 @@ FALSE_ALARM_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.1
 RECALLS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 
 
+def export_obstacle(row: RowRecord, view: FoldView) -> str:
+    """Returns why the page offers no command for this row, or "" if it offers one."""
+    if row.use == EXTERNAL:
+        return "These scores come from another tool, so there is nothing to export."
+    if row.export_obstacles is None:
+        return "This run does not record what `oodbench export` would give. Run the protocol again to see it here."
+    obstacle = row.export_obstacles[view.first_fold]
+    return obstacle and f"{row.name} cannot be exported: {obstacle}"
+
+
+def export_offers(
+    protocol: ProtocolRecord, measured: Measured, row: RowRecord, seed: int, view: FoldView
+) -> list[dict[str, Any]]:
+    """Returns the commands for a row, the protocol's own rate first. There are none if export has to fit again.
+
+    Each has the `position` of its threshold among the view's scores.
+    """
+    card = _card_scores(protocol, measured, row, view) if seed == row.cells[0].seed else None
+    if card is None:
+        return []
+    offers = card.offers(protocol.false_alarm)
+    positions = np.array([offer["threshold"] for offer in offers])
+    if offers and view.is_pooled:
+        positions = _on_the_folds_scale(positions, card.good.scores)
+    return [offer | {"position": position} for offer, position in zip(offers, positions.tolist(), strict=True)]
+
+
 @dataclass(frozen=True)
-class Calibration:
+class _CardScores:
     """The scores behind a bundle's card."""
 
     good: PartScores
     bad: PartScores
-    tested: tuple[PartScores, PartScores] | None = None  # a fixed split's good and bad test samples
-    accepts_few_parts: bool = False  # export then raises the protocol's rate to what they support
+    tested: tuple[PartScores, PartScores] | None  # a fixed split's good and bad test samples
+    accepts_few_parts: bool  # export then raises the protocol's rate to what they support
 
     def offers(self, false_alarm: float) -> list[dict[str, Any]]:
-        """Returns a command's facts for each rate that these scores support, the protocol's own rate first."""
-        if not len(self.good) or (self.good.parts < least_samples(false_alarm) and not self.accepts_few_parts):
+        """Returns an offer for each rate that these scores support."""
+        has_too_few = self.good.parts < least_samples(false_alarm) and not self.accepts_few_parts
+        if not len(self.good) or has_too_few:
             return []
         first = supported_rate(self.good.parts, false_alarm)
         rules = [Rule("false_alarm", rate) for rate in dict.fromkeys([first, *FALSE_ALARM_RATES])]
         rules += [Rule("recall", recall) for recall in RECALLS]
-        return [offer for rule in rules for offer in self._offer(rule)]
+        offers = []
+        for rule in rules:
+            with suppress(InputError):  # too few parts for this rate
+                offers.append(self._offer(rule))
+        return offers
 
-    def _offer(self, rule: Rule) -> Iterator[dict[str, Any]]:
-        try:
-            threshold = rule.apply(self.good, self.bad)
-        except InputError:  # too few parts for this rate
-            return
-        offer = {"rule": rule.name, "target": rule.target, "threshold": threshold["value"]}
-        offer |= {"falseAlarm": threshold["false_alarm"], "miss": threshold["miss"], "testedFalseAlarm": None}
+    def _offer(self, rule: Rule) -> dict[str, Any]:
+        threshold = rule.apply(self.good, self.bad)
+        offer = {
+            "rule": rule.name,
+            "target": rule.target,
+            "threshold": threshold["value"],
+            "falseAlarm": threshold["false_alarm"],
+            "miss": threshold["miss"],
+            "testedFalseAlarm": None,
+        }
         if self.tested:
             tested = mistakes(threshold["value"], *self.tested)
             offer |= {"miss": tested["miss"], "testedFalseAlarm": tested["false_alarm"]}
-        yield offer
+        return offer
 
 
-def after_cross_validation(final_fit: pd.DataFrame) -> Calibration:
-    """`final_fit` holds one row's part of final_fit.parquet."""
-    return Calibration(*_sides(final_fit), accepts_few_parts=True)  # a run makes it only with a threshold
+def _card_scores(protocol: ProtocolRecord, measured: Measured, row: RowRecord, view: FoldView) -> _CardScores | None:
+    """Returns the scores of the fit that export would write, or None if the run has not stored them."""
+    table = measured.final_fit if view.is_pooled else measured.calibration
+    if table is None:
+        return None
+    calibration = _of_first_seed(table, row)
+    if view.is_pooled:  # a run makes the final fit only if that gets a threshold
+        return _CardScores(*_good_and_bad(calibration), tested=None, accepts_few_parts=True)
+    calibration = calibration[calibration["fold"] == view.first_fold]
+    tested = _of_first_seed(measured.scores, row)
+    tested = tested[tested["fold"] == view.first_fold]
+    if protocol.data.table and protocol.data.table.made_up_defects:
+        tested = tested[~tested["is_ood"]]
+    leaves_one_out = bool((calibration["set"] != HOLDOUT).any())
+    return _CardScores(*_good_and_bad(calibration), tested=_good_and_bad(tested), accepts_few_parts=leaves_one_out)
 
 
-def after_fixed_split(calibration: pd.DataFrame, scores: pd.DataFrame, made_up_defects: bool) -> Calibration:
-    """The tables hold one cell's part of calibration.parquet and of scores.parquet."""
-    if made_up_defects:
-        scores = scores[~scores["is_ood"]]
-    leaves_one_out = bool((calibration["set"] != "holdout").any())
-    return Calibration(*_sides(calibration), _sides(scores), leaves_one_out)
+def _of_first_seed(table: pd.DataFrame, row: RowRecord) -> pd.DataFrame:
+    return table[(table["detector"] == row.name) & (table["seed"] == row.cells[0].seed)]
 
 
-def _sides(table: pd.DataFrame) -> tuple[PartScores, PartScores]:
+def _good_and_bad(table: pd.DataFrame) -> tuple[PartScores, PartScores]:
     is_ood = table["is_ood"].to_numpy(bool)
     scores = table["score"].to_numpy(np.float64)
     groups = table["group"].to_numpy()
     return PartScores(scores[~is_ood], groups[~is_ood]), PartScores(scores[is_ood], groups[is_ood])
+
+
+def _on_the_folds_scale(thresholds: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Returns the final fit's thresholds on the folds' common scale, given its good scores."""
+    is_threshold = np.repeat([False, True], [len(good), len(thresholds)])
+    return levels.on_a_common_scale(np.concatenate([good, thresholds]), is_threshold)[is_threshold]

@@ -8,6 +8,7 @@ _MARKER = "no-pictures.txt"
 
 
 def shows_pictures(run: Path) -> bool:
+    """Returns whether the page of this run directory may show its samples."""
     return not (run / _MARKER).exists()
 
 

@@ -8,54 +8,60 @@ from urllib.parse import quote
 from oodbench import progress
 from oodbench.errors import InputError
 from oodbench.files.atomic import write_text
+from oodbench.files.outputs import check_output
 from oodbench.report.content import document as doc
 from oodbench.report.content import tables
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.writers import html
-from oodbench.run_directory.store import PAGE, PAGE_START, refuse_foreign_page
+from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
 
 INDEX = "index.html"
-_PICTURE_FILES = ("pictures.parquet", "gallery.parquet", html.FIGURE_OF_SAMPLES)
 
 
 def check_site(runs: Sequence[Path], folder: Path, pictures: bool) -> None:
     """Refuses a folder in which the site would replace the user's pages, or publish a run's picture files."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--site {folder} is a file. Name a folder.")
-    refuse_foreign_page(folder / INDEX)
+    check_output(folder / INDEX, PAGE_TYPE, option="--site")
     for run in runs:
         place = folder / run.resolve().name
         if (place / "run.json").exists() and place.resolve() != run.resolve():
             raise InputError(f"--site {folder}: {place} is another run, whose page would be replaced.")
-        refuse_foreign_page(place / PAGE)
-        has_pictures = any((run / name).exists() for name in _PICTURE_FILES)
-        if has_pictures and not pictures and run.resolve().is_relative_to(folder.resolve()):
+        check_output(place / PAGE, PAGE_TYPE, option="--site")
+        is_inside = run.resolve().is_relative_to(folder.resolve())
+        if is_inside and not pictures and RunStore(run).picture_files():
             raise InputError(
                 f"--site {folder} holds the run {run}, whose picture files would be published with it. "
                 "Name a folder of its own, or add --pictures."
             )
 
 
-def write_site(boards: Mapping[Path, RunResults], folder: Path, pictures: bool) -> None:
-    """Adds a page for each run. Pages of other runs stay, and the index links to them too."""
-    copies: dict[Path, RunResults] = {}
-    for run, board in boards.items():
+def write_site(runs: Mapping[Path, RunResults], folder: Path, pictures: bool) -> Path:
+    """Adds a page for each run, and returns the index. Pages of other runs stay, and the index links to them too."""
+    published: dict[Path, RunResults] = {}
+    for run, results in runs.items():
         page = (run / PAGE).read_text("utf-8")
         if not pictures:
             page = html.without_pictures(page)
-        place = _place(folder, run.resolve().name, page, taken=list(copies))
+        place = _place(folder, run.resolve().name, page, taken=list(published))
         write_text(place / PAGE, page)
-        copies[place] = board
-    others = [file for file in sorted(folder.glob(f"*/{PAGE}")) if file.parent not in copies and _is_ours(file)]
-    index = list(tables.index_page(copies, folder / INDEX, PAGE))
-    if others:
-        links = [doc.Link(file.parent.name, quote(f"{file.parent.name}/{PAGE}")) for file in others]
+        published[place] = results
+    pages = filter(PAGE_TYPE.matches, sorted(folder.glob(f"*/{PAGE}")))
+    earlier = [file for file in pages if file.parent not in published]
+    _write_index(folder, published, earlier)
+    for file in earlier:
+        if not pictures and html.holds_pictures(file.read_text("utf-8")):
+            progress.warn(f"{file} was published earlier, and still holds pictures of its samples.")
+    return folder / INDEX
+
+
+def _write_index(folder: Path, published: Mapping[Path, RunResults], earlier: Sequence[Path]) -> None:
+    index = list(tables.index_page(published, folder / INDEX, PAGE))
+    if earlier:
+        links = [doc.Link(file.parent.name, quote(f"{file.parent.name}/{PAGE}")) for file in earlier]
         index += [doc.Heading("Published earlier"), doc.Bullets(links)]
     write_text(folder / INDEX, html.write(index))
     write_text(folder / ".nojekyll", "")  # GitHub Pages would otherwise hide names that start with an underscore
-    for file in others:
-        if not pictures and html.holds_pictures(file.read_text("utf-8")):
-            progress.warn(f"{file} was published earlier, and still holds pictures of its samples.")
 
 
 def _place(folder: Path, run_name: str, page: str, taken: Sequence[Path]) -> Path:
@@ -70,8 +76,4 @@ def _may_replace(file: Path, page: str) -> bool:
     """A page may be replaced by one on the same data that has all of its rows."""
     if not file.exists():
         return True
-    return _is_ours(file) and html.subjects(file.read_text("utf-8")) <= html.subjects(page)
-
-
-def _is_ours(file: Path) -> bool:
-    return file.read_text("utf-8", errors="replace").startswith(PAGE_START)
+    return PAGE_TYPE.matches(file) and html.subjects(file.read_text("utf-8")) <= html.subjects(page)

@@ -1,4 +1,4 @@
-"""Keeps small pictures of the test samples in a run directory, for the gallery of report.html."""
+"""Builds pictures.parquet and heat_maps.parquet: the small pictures that the page and the gallery figure show."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,69 +6,99 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.splits import Fold, TestSet
 from oodbench.data.images.framing import IGNORED
-from oodbench.report.page import thumbnails
+from oodbench.report.worst_parts import worst_parts
+from oodbench.run_directory import thumbnails
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.planning.plan import Cell, Plan
-from oodbench.runs.publishing.gallery import heat_range
 from oodbench.set_names import ID_SET
 from oodbench.stats.score_matrix import SAMPLE_KEY, ScoreMatrix, worst_first
 
 MAX_PICTURES = 2000
 MAX_BYTES = 4_000_000
-FEW = 400  # samples, up to which the pictures are larger
-SIDE, LARGER_SIDE = 224, 384
-_BATCH, _BATCH_BYTES = 128, 32_000_000  # how many decoded samples are held at once
+SIDE = 224
+LARGER_SIDE = 384
+FEW_SAMPLES = 400  # up to which the pictures have the larger side
+_BATCH = 128  # decoded samples that are held at once,
+_BATCH_BYTES = 32_000_000  # unless they take more memory than this
+_HOTTEST_SHARE = 0.03  # of a fold's heat maps reach the top of the colour scale
 
 
-def write_pictures(
-    store: RunStore, plan: Plan, scores: pd.DataFrame, with_maps: Sequence[Cell], target: RunStore
-) -> None:
-    """Writes pictures.parquet and heat_maps.parquet into `target`.
+def picture_tables(
+    store: RunStore, plan: Plan, scores: pd.DataFrame, with_heat_maps: Sequence[Cell]
+) -> dict[str, pd.DataFrame]:
+    """Returns the table `pictures`, and `heat_maps` if any cell has some.
 
     The choice of samples needs every row's scores, so the cells with heat maps are then read again, one at a time.
     """
-    pictures, heat_maps = _choose_pictures(scores, plan.folds), []
-    for cell in with_maps:
+    samples = _most_telling_first(scores, are_parts=plan.protocol.data.table is not None)
+    side = LARGER_SIDE if len(samples) <= FEW_SAMPLES else SIDE
+    pictures = _pictures(samples.head(MAX_PICTURES), plan.folds, side)
+    heat_maps = []
+    for cell in with_heat_maps:
         of_its_fold = pictures[pictures["fold"] == cell.fold]
-        if len(of_its_fold) and (content := store.read_cell(cell.key)):
-            heat_maps.append(_heat_maps(of_its_fold, content[0]).assign(detector=cell.row.name))
-    target.write_table("pictures", pictures.drop(columns="row"))
+        if len(of_its_fold) and (stored := store.read_cell(cell.key)):
+            arrays, _ = stored
+            heat_maps.append(_heat_maps(of_its_fold, arrays).assign(detector=cell.row.name))
+    tables = {"pictures": pictures.drop(columns="position")}
     if heat_maps:
-        target.write_table("heat_maps", pd.concat(heat_maps, ignore_index=True))
+        tables["heat_maps"] = pd.concat(heat_maps, ignore_index=True)
+    return tables
 
 
-def _choose_pictures(scores: pd.DataFrame, folds: Sequence[Fold]) -> pd.DataFrame:
-    """Returns the image and the mask's outline of as many samples as there is room for, the worst mistakes first.
+def _most_telling_first(scores: pd.DataFrame, are_parts: bool) -> pd.DataFrame:
+    """Returns each sample's key and its `position` in its fold's set, the worst mistakes first.
 
-    `row` is a sample's position in its fold's set.
+    The parts that the gallery figure may show come before all others, so that there is room for them.
     """
-    matrix = ScoreMatrix.of(scores, list(scores["detector"].unique()))
-    samples = matrix.samples[SAMPLE_KEY].assign(row=matrix.samples.groupby(["fold", "set"]).cumcount())
-    wanted = samples.iloc[worst_first(matrix)[:MAX_PICTURES]].reset_index(drop=True)
-    side = LARGER_SIDE if len(samples) <= FEW else SIDE
-    step = min(_BATCH, math.ceil(_BATCH_BYTES / math.prod(folds[0].tests[ID_SET].samples.shape)))
-    images: dict[int, bytes] = {}
-    masks: dict[int, bytes] = {}
-    for start in range(0, len(wanted), step):
-        for (fold, name), some in wanted[start : start + step].groupby(["fold", "set"]):
-            test, rows = folds[fold].tests[name], some["row"].to_numpy()
-            for place, pixels in zip(some.index, test.samples[rows].read(), strict=True):
-                images[place] = thumbnails.image(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0), side)
-            if test.masks:
-                for place, levels in zip(some.index, test.masks[rows].read(), strict=True):
-                    masks[place] = thumbnails.outline(levels[0] > IGNORED, side)
-        if sum(map(len, [*images.values(), *masks.values()])) > MAX_BYTES:
+    detectors = list(scores["detector"].unique())
+    matrix = ScoreMatrix.of(scores, detectors)
+    samples = matrix.samples[SAMPLE_KEY].assign(position=matrix.samples.groupby(["fold", "set"]).cumcount())
+    ordered = samples.iloc[worst_first(matrix)]
+    if are_parts:
+        in_galleries = pd.concat(worst_parts(scores, name)[SAMPLE_KEY] for name in detectors)
+        ordered = pd.concat([ordered.merge(in_galleries), ordered]).drop_duplicates(SAMPLE_KEY)
+    return ordered.reset_index(drop=True)
+
+
+def _pictures(samples: pd.DataFrame, folds: Sequence[Fold], side: int) -> pd.DataFrame:
+    """Returns the first of these samples with their `image` and `mask`, until `MAX_BYTES` are filled."""
+    sample_bytes = math.prod(folds[0].tests[ID_SET].samples.shape)
+    step = min(_BATCH, math.ceil(_BATCH_BYTES / sample_bytes))
+    done = []
+    size = 0
+    for start in range(0, len(samples), step):
+        for (fold, name), batch in samples[start : start + step].groupby(["fold", "set"]):
+            images, masks = _encode(folds[fold].tests[name], batch["position"].to_numpy(), side)
+            done.append(batch.assign(image=images, mask=masks))
+            size += sum(map(len, images + masks))
+        if size > MAX_BYTES:
             break
-    places = range(len(images))
-    return wanted.head(len(images)).assign(image=[images[p] for p in places], mask=[masks.get(p, b"") for p in places])
+    return pd.concat(done).sort_index()
+
+
+def _encode(test: TestSet, positions: np.ndarray, side: int) -> tuple[list[bytes], list[bytes]]:
+    """Returns the images at these positions, and the outlines of their masks."""
+    images = []
+    for pixels in test.samples[positions].read():
+        is_grey = len(pixels) == 1
+        images.append(thumbnails.image(pixels[0] if is_grey else pixels.transpose(1, 2, 0), side))
+    if not test.masks:
+        return images, [b""] * len(images)
+    return images, [thumbnails.outline(levels[0] > IGNORED, side) for levels in test.masks[positions].read()]
 
 
 def _heat_maps(pictures: pd.DataFrame, arrays: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Returns one cell's heat maps for these pictures of its fold. All its sets share one range of colours."""
+    """Returns one cell's heat maps for these pictures of its fold.
+
+    In all sets, the colours run from the median pixel of the test set's maps to the peak that few of those exceed.
+    """
     maps = {name.removeprefix("maps/"): values for name, values in arrays.items() if name.startswith("maps/")}
-    limits = heat_range(maps[ID_SET])
+    coldest = float(np.median(maps[ID_SET]))
+    hottest = float(np.quantile(maps[ID_SET].max((1, 2)), 1 - _HOTTEST_SHARE))
     shown = pictures[pictures["set"].isin(list(maps))]
-    heat = [thumbnails.heat(np.interp(maps[one.set][one.row], limits, (0, 255))) for one in shown.itertuples()]
+    heat = []
+    for sample in shown.itertuples():
+        heat.append(thumbnails.heat(np.interp(maps[sample.set][sample.position], (coldest, hottest), (0, 255))))
     return shown[SAMPLE_KEY].assign(heat=heat)

@@ -10,7 +10,7 @@ import pytest
 
 import oodbench
 from false_alarms import PLUGINS, Factory, fixed_roles
-from tests.report.page.test_in_browser import browser, numbers, visit  # noqa: F401
+from tests.report.support import numbers
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def assert_as_promised(page, box, cli, monkeypatch):
 
 
 @pytest.mark.parametrize("design", ["fixed split", "cross-validation", "views", "leave-one-out"])
-def test_the_commands_give_what_the_page_says(design, factory, visit, cli, monkeypatch):  # noqa: F811
+def test_the_commands_give_what_the_page_says(design, factory, visit, cli, monkeypatch):
     data = {
         "fixed split": lambda: fixed_roles({"images": factory.parts(300)}, {"images": factory.parts(90)}, factory),
         "cross-validation": lambda: factory.table(good=60),
@@ -67,7 +67,7 @@ def test_the_commands_give_what_the_page_says(design, factory, visit, cli, monke
     assert target >= 0.4
 
 
-def test_the_printed_threshold_gives_the_printed_counts(factory, visit):  # noqa: F811
+def test_the_printed_threshold_gives_the_printed_counts(factory, visit):
     result = run(fixed_roles({"images": factory.parts(300)}, {"images": factory.parts(90)}, factory), "nearest")
     page = visit(result.out / "report.html")
     is_ood, scores = result.scores["is_ood"], result.scores["score"]
@@ -79,7 +79,7 @@ def test_the_printed_threshold_gives_the_printed_counts(factory, visit):  # noqa
         page.press("#slider", "ArrowRight")
 
 
-def test_no_figures_where_export_fits_again_and_no_command_where_it_refuses(factory, visit, cli, monkeypatch):  # noqa: F811
+def test_no_figures_where_export_fits_again_and_no_command_where_it_refuses(factory, visit, cli, monkeypatch):
     page = visit(run(factory.table(good=12), "nearest").out / "report.html")
     assert page.inner_text("#export-false-alarm-gives") == ""
     assert exported(page, "#export-false-alarm", cli, monkeypatch)["threshold"]["leave_one_out"]

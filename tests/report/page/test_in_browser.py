@@ -1,8 +1,7 @@
-"""report.html in Chromium: each part is driven as a reader would, and its numbers are compared with Python's."""
+"""report.html in Chromium: each panel is driven as a reader would, and its numbers are compared with Python's."""
 
 import csv
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -12,46 +11,15 @@ import pytest
 from scipy import stats
 
 import oodbench
-from chromium import find_chromium, launched
 from made_up_run import made_up_run
 from oodbench.registry import Registry
 from oodbench.report.api import write_report
 from oodbench.stats.thresholds.conformal import Rate
 from page_speed import SWEEP, wrong_counts
+from tests.report.support import ROOT, numbers, plain_record
 
-ROOT = Path(__file__).parents[3]
 AWKWARD = "</script><img src=x onerror=alert(1)>\"'&amp;<!--{{ 7*7 }}"
 DETECTORS = {"weak": [], "fair": [], "good": [], "tutored": ["labels"]}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """It ends with this module, because Playwright keeps an event loop running in the thread."""
-    if not (program := find_chromium()):
-        pytest.skip("Chromium is not installed")
-    with launched(program) as started:
-        yield started.new_context(viewport={"width": 1280, "height": 900})
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. The test fails on any message in the console, error, dialog, or request beyond the pages."""
-    page, faults, opened = browser.new_page(), [], set()
-    page.set_default_timeout(20_000)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url in opened or faults.append(request.url))
-
-    def call(file):
-        opened.add(url := Path(file).resolve().as_uri())
-        page.goto(url)
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield call
-    page.close()
-    assert not faults
 
 
 def reported(store):
@@ -76,10 +44,6 @@ def scores_on(run, detector, *sets):
 
 def threshold(page):
     return float(page.get_attribute("#threshold-value", "title"))
-
-
-def numbers(text):
-    return [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", text.replace(",", ""))]
 
 
 def names_in(page, selector):
@@ -300,7 +264,7 @@ def test_the_keyboard_reaches_everything_and_a_narrow_dark_window_holds_it(visit
 def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
     names = [f"=SUM(A1){AWKWARD}", '@a,"b"\nc', "-1+不良.png"]
     store = made_up_run(Path("run"), {"a": [], "b": [], f"-{AWKWARD}": []}, {"test": 40, "near": 30, "@far": 20})
-    scores, record = store.read_table("scores"), store.read_record()
+    scores, record = store.read_table("scores"), plain_record(store)
     for group, name, score in zip((0, 40, 70), names, (50, -50, -40), strict=True):
         scores.loc[scores["group"] == group, ["sample", "score"]] = name, score
     store.write_table("scores", scores)
@@ -332,9 +296,7 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
     assert page.locator("main img").count() == 0
 
 
-@pytest.mark.figures
-def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages, monkeypatch):
-    monkeypatch.setattr("oodbench.report.figures.charts.draw", lambda *_: {})
+def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages):
     table = pd.read_csv("labels.csv", dtype=str)
     table.assign(camera=np.resize(["left", "<b>right"], len(table))).to_csv("labels.csv", index=False)
     toy["data"]["table"]["by"], toy["backbones"] = ["camera"], {"net": {"use": "frozen"}}
@@ -377,7 +339,7 @@ def test_a_line_scan_cameras_strips_stay_legible(visit, run, toy, rows, stages):
 def test_runs_that_lack_something(visit, cli):
     shutil.copytree(ROOT / "tests/stored/run-v1", "old")
     store = made_up_run(Path("failed"), {"a": []}, {"test": 5, "near": 5})
-    record = store.read_record()
+    record = plain_record(store)
     record["rows"][0] |= {"status": "failed", "reason": "it broke", "cells": []}
     store.write_record(record)
     store.write_table("scores", store.read_table("scores")[:0])

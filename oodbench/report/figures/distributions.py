@@ -1,0 +1,61 @@
+"""The figures that are drawn from per-sample scores: ROC curves and histograms."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Patch
+from sklearn.metrics import roc_curve
+
+from oodbench.report.content.run_results import RunResults
+from oodbench.report.figures.colours import colours
+from oodbench.report.figures.layout import GREY, Chart, add_legend, panel_title, panels, side_labels
+from oodbench.set_names import ID_SET
+from oodbench.stats.levels import histogram_edges
+
+
+def roc_curves(run: RunResults, scores_by_row: Mapping[str, pd.DataFrame], paper: bool = False) -> Chart:
+    """Draws a panel for each set, with a curve for each of these rows."""
+    figure, all_axes = panels(len(run.sets), 2.7 if len(run.sets) > 1 else 4.2, paper)
+    colour_of = colours(run)
+    folds = len(run.record.folds)
+    good_word, bad_word = side_labels(run)
+    for axes, set_name in zip(all_axes, run.sets, strict=True):
+        for name, scores in scores_by_row.items():
+            good, bad = _good_and_bad(scores, [set_name])
+            fpr, tpr, _ = roc_curve(np.repeat([0, 1], [len(good), len(bad)]), np.concatenate([good, bad]))
+            axes.plot(fpr, tpr, linewidth=0.9 if paper else 1.2, color=colour_of[name])
+        axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=0.8)
+        title = f"{set_name}, first of {folds} folds" if folds > 1 else set_name
+        axes.set(title=panel_title(title, paper), xlabel=f"{good_word} flagged", ylabel=f"{bad_word} caught")
+    add_legend(figure, all_axes[0].lines[:-1], list(scores_by_row))
+    return Chart("roc", "ROC curves of the leading rows", figure)
+
+
+def histograms(run: RunResults, scores_by_row: Mapping[str, pd.DataFrame], paper: bool = False) -> Chart:
+    """Draws a panel for each of these rows, with its scores on the sets that rows are ranked by."""
+    figure, all_axes = panels(len(scores_by_row), 2.1, paper)
+    sets = run.members(run.headline)
+    colour_of = colours(run)
+    for axes, (name, scores) in zip(all_axes, scores_by_row.items(), strict=True):
+        good, bad = _good_and_bad(scores, sets)
+        edges = histogram_edges(good, bad)
+        axes.stairs(_shares(good, edges), edges, color="black", linewidth=0.8, zorder=3)
+        axes.stairs(_shares(bad, edges), edges, color=colour_of[name], fill=True)
+        axes.set(title=panel_title(name, paper), xlabel="score (end bins hold the tails)", yticks=[])
+        axes.locator_params(axis="x", nbins=3 if paper else 4)
+    labels = ["good", "bad (filled)"] if run.headline == ID_SET else ["in-distribution", f"{', '.join(sets)} (filled)"]
+    add_legend(figure, [all_axes[0].patches[0], Patch(color=GREY)], labels)
+    return Chart("histograms", "Score histograms of the leading rows", figure)
+
+
+def _good_and_bad(scores: pd.DataFrame, sets: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns all the in-distribution scores, and the other scores of these sets."""
+    good = scores.loc[~scores["is_ood"], "score"]
+    bad = scores.loc[scores["is_ood"] & scores["set"].isin(sets), "score"]
+    return good.to_numpy(), bad.to_numpy()
+
+
+def _shares(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    counts, _ = np.histogram(scores.clip(edges[0], edges[-1]), edges)
+    return counts / len(scores)

@@ -1,0 +1,52 @@
+"""The figures that a run writes, for a screen and for a paper."""
+
+import base64
+import re
+from pathlib import Path
+
+import pytest
+from matplotlib.colors import to_hex
+
+import oodbench
+from made_up_run import made_up_run
+from oodbench.report.content.run_results import RunResults
+from oodbench.report.figures import charts
+from oodbench.report.figures.colours import colours
+from tests.report.support import SMALL, plain_record
+
+
+@pytest.mark.figures
+def test_figures_for_papers(cli, monkeypatch):
+    store = made_up_run(Path("run"), dict.fromkeys(["a", "b[k=1]", "b[k=2]", "c"], ()), SMALL | {"far": 30})
+    record = plain_record(store)
+    drawn = {}
+    save = charts._save
+    for k in (1, 2):
+        record["rows"][k] |= {"entry": "b", "swept": {"k": k}}
+    store.write_record(record)
+
+    def keep(run, some, store, suffix):
+        drawn.update({f"{one.name}.{suffix}": one.figure for one in some})
+        return save(run, some, store, suffix)
+
+    monkeypatch.setattr(charts, "_save", keep)
+    assert cli("report", "run")[0] == 0
+    run = oodbench.load_run("run")
+    colour_of = colours(RunResults(run.record, run.results))
+    assert len(set(colour_of.values())) == 3
+    for name in ("roc", "histograms", "sweep-1"):
+        content = Path(f"run/figures/{name}.pdf").read_bytes()
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1]) == 3.25 * 72
+        assert b"/Type3" not in content and b"/Subtype /Image" not in content  # publishers refuse both
+        assert (
+            min(text.get_fontsize() for text in drawn[f"{name}.pdf"].findobj(lambda x: hasattr(x, "get_fontsize"))) >= 7
+        )
+        assert base64.b64encode(content).decode() in Path("run/report.html").read_text("utf-8")
+    for suffix in ("png", "pdf"):
+        legend = drawn[f"roc.{suffix}"].legends[0]
+        lines = {text.get_text(): line.get_color() for text, line in zip(legend.texts, legend.get_lines(), strict=True)}
+        fills = {
+            axes.get_title(): to_hex(axes.patches[1].get_facecolor()) for axes in drawn[f"histograms.{suffix}"].axes
+        }
+        assert lines == fills == {name: colour_of[name] for name in lines}
+        assert drawn[f"sweep-1.{suffix}"].axes[1].lines[0].get_color() == colour_of["b[k=1]"]

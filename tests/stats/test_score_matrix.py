@@ -1,0 +1,16 @@
+"""Several detectors' scores side by side."""
+
+import pandas as pd
+
+from oodbench.stats.score_matrix import ScoreMatrix
+
+
+def test_scores_are_lined_up_by_sample():
+    def rows(detector, seed, names, scores):
+        columns = {"detector": detector, "seed": seed, "fold": 0, "set": "test", "is_ood": False}
+        return pd.DataFrame({"sample": list(names), "score": scores, **columns})
+
+    scores = pd.concat([rows("a", 7, "xyyz", [1, 2, 3, 4]), rows("a", 0, "xyyz", 0), rows("b", 0, "yyx", [6, 7, 5])])
+    matrix = ScoreMatrix.of(scores, ["a", "b"])
+    assert (matrix.samples["sample"].tolist(), matrix.seeds) == (["x", "y", "y"], [7, 0])
+    assert matrix.scores.tolist() == [[1, 2, 3], [5, 6, 7]]

@@ -115,6 +115,15 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    """Imports what needs torch or pandas when it is first used."""
+    if name == "testing":
+        return import_module("oodbench.testing")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("oodbench")
     if name not in _LAZY:
         raise AttributeError(f"module 'oodbench' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "testing"]

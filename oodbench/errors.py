@@ -6,21 +6,42 @@ from collections.abc import Iterable
 
 
 class InputError(Exception):
-    """A protocol, option or file is wrong. The command line prints the message and exits with status 2."""
+    """A protocol, option or file is wrong. The command line prints the message and exits with status 2.
+
+    Example:
+        >>> try:
+        ...     oodbench.run("digits", profile="smoek")
+        ... except oodbench.InputError as error:
+        ...     print(str(error).partition(": ")[2])
+        there is no profile 'smoek'. Did you mean 'smoke'?
+    """
 
 
 class Skip(Exception):
-    """A detector does not apply to this protocol. Its row shows the reason and the run still succeeds."""
+    """A detector does not apply to this protocol. Its row shows the reason, and the run still succeeds.
+
+    Example:
+        >>> def setup(self):
+        ...     if len(self.context.classes) < 2:
+        ...         raise oodbench.Skip("it compares classes, and there is only one")
+    """
 
 
 class Diverged(Exception):
-    """Training went out of bounds. The training loop stops and goes back to its best checkpoint."""
+    """Training went out of bounds. The training loop stops, and goes back to its best checkpoint.
+
+    Example:
+        >>> def watch(means):
+        ...     if means["loss"] > 1000:
+        ...         raise oodbench.Diverged("the loss has exploded")
+    """
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
     """Returns a sentence that offers the nearest valid name, or lists them when none is near."""
     known = sorted(known)
-    if nearest := difflib.get_close_matches(str(name).lower(), known, n=1):
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
+    if nearest:
         return f"Did you mean '{nearest[0]}'?"
     if not known:
         return "There are none to choose from."

@@ -1,6 +1,7 @@
 """The hooks that a plugin may implement.
 
-Each returns a mapping from a name to an object, or to a "module:attribute" string that is imported on first use.
+Each but the last returns a mapping from a name to an object, or to a "module:attribute" string that is imported
+on first use.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,13 @@ import pluggy
 
 hookspec = pluggy.HookspecMarker("oodbench")
 hookimpl = pluggy.HookimplMarker("oodbench")
+hookimpl.__doc__ = """Marks a function of a plugin as one of the hooks, by the function's name.
+
+Example:
+    >>> @oodbench.hookimpl
+    ... def oodbench_detectors():
+    ...     return {"centroid": "my_package.centroid:Centroid"}
+"""
 
 
 @hookspec
@@ -49,7 +57,7 @@ def oodbench_formats() -> Mapping[str, object] | None:
 
 @hookspec
 def oodbench_metrics() -> Mapping[str, object] | None:
-    """Functions from the arrays `(is_ood, score)` to a number."""
+    """Instances of `oodbench.Metric`, or bare functions from the arrays `(is_ood, score)` to a number."""
 
 
 @hookspec
@@ -61,6 +69,24 @@ def oodbench_protocols() -> Mapping[str, object] | None:
 def oodbench_starters(facts: Any) -> Mapping[str, Any] | None:
     """What `oodbench init` should propose: `backbones` and `detectors`, as in a protocol.
 
-    `facts` is an `oodbench.draft.workload.Facts`. A detector's entry may add `why`, which becomes its comment, and
-    `off: True`, which comments it out. Any entry may add `gflop`, its arithmetic in the whole run, for the time limit.
+    It is called for each input size that `init` considers. With tiles, each tile counts as an image.
+
+    Args:
+        facts: An object with these attributes:
+            shape: The height and width that a detector sees.
+            baseline_shape: The same within about 256×256 pixels, for detectors whose memory grows quickly.
+            images: The number of images in all.
+            fits: How often each detector is fitted.
+            trained: The good images in one fit.
+            scored: The images that are scored, over all fits.
+            bad_parts: The bad parts that can be trained on.
+            boxes: Whether images are cropped to boxes.
+            features: Whether each row names a feature.
+            gpu: Whether there is a CUDA GPU.
+
+    Returns:
+        `backbones` by name and a list of `detectors`. A detector may name a backbone that another plugin proposes, as
+        the built-in `r18` and `dino` are; it is left out if none does. Entries may add keys for `init` alone:
+        `gflop`, their arithmetic in the whole run, for the time limit; and `size_multiple`, of which tiles and resized
+        images should be multiples. A detector's `why` becomes its comment, and `off: True` comments it out.
     """

@@ -30,11 +30,15 @@ class BrokenPlugin(InputError):
 
 @dataclass(frozen=True)
 class Offer:
+    """Something that a plugin has registered."""
+
     target: object  # the thing itself, or "module:name"
     provider: str  # the package or file that offers it
 
 
 class Registry:
+    """All that the installed plugins and these plugin files offer, by kind, such as "detectors", and by name."""
+
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
@@ -69,14 +73,17 @@ class Registry:
                 if not isinstance(offers, Mapping):
                     raise TypeError(f"oodbench_{kind} must return a dict, not a {type(offers).__name__}")
                 for name, target in offers.items():
-                    if owner := self.offers[kind].get(name):
-                        self.problems.append(
-                            f"The {kind[:-1]} '{name}' of {provider} is ignored: {owner.provider} has that name."
-                        )
-                    else:
-                        self.offers[kind][name] = Offer(target, provider)
+                    self._offer(kind, name, Offer(target, provider))
+
+    def _offer(self, kind: str, name: str, offer: Offer) -> None:
+        taken = self.offers[kind].setdefault(name, offer)
+        if taken is not offer:
+            self.problems.append(
+                f"The {kind[:-1]} '{name}' of {offer.provider} is ignored: {taken.provider} has that name."
+            )
 
     def starters(self, facts: object) -> list[Mapping[str, Any]]:
+        """Returns what each plugin proposes for `oodbench init`."""
         return [starter for hook in self._starter_hooks for starter in hook(facts=facts)]
 
     def name_of(self, kind: str, cls: type) -> str | None:
@@ -88,6 +95,7 @@ class Registry:
         return None
 
     def load(self, kind: str, name: str) -> Any:
+        """Returns what is offered under this name, and imports it if need be."""
         offer = self.offers[kind].get(name)
         if offer is None:
             raise InputError(f"unknown {kind[:-1]} '{name}'. {suggest(name, self.offers[kind])}")

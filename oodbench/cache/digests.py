@@ -77,6 +77,7 @@ def _source_files(cls: type) -> set[Path]:
 
 
 def _follow(file: Path, seen: set[Path]) -> None:
+    """Adds the file to `seen`, and all that it imports from its own package."""
     seen.add(file)
     top = file
     while (top.parent / "__init__.py").is_file():
@@ -95,6 +96,7 @@ def _follow(file: Path, seen: set[Path]) -> None:
 
 @functools.cache
 def _parsed(source: bytes) -> tuple[str, list[tuple[int, str]]]:
+    """Returns a digest of the source without its docstrings, and each import with its relative level."""
     tree = ast.parse(source)
     imports: list[tuple[int, str]] = []
     for node in ast.walk(tree):

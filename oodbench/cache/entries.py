@@ -19,7 +19,7 @@ from oodbench.files.atomic import PARTIAL, atomic, cache_dir, locked
 
 _CHECKSUMS = ".checksums.json"
 KINDS = {
-    "samples": "decoded images and sequences",
+    "samples": "decoded samples",
     "features": "backbone outputs",
     "fits": "fitted detectors and trained backbones",
     "checkpoints": "unfinished training",
@@ -32,6 +32,8 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Entry:
+    """One file or folder of the cache, of one of the `KINDS`."""
+
     kind: str
     path: Path
     size: int
@@ -39,10 +41,12 @@ class Entry:
 
 
 def entry(kind: str, key: str) -> Path:
+    """Returns the path of the file that this key names."""
     return cache_dir() / kind / f"{key}.safetensors"
 
 
 def checkpoints(key: str) -> Path:
+    """Returns the folder for the unfinished training of the fit with this key."""
     return cache_dir() / "checkpoints" / key
 
 
@@ -66,8 +70,10 @@ def _checksums(target: Path) -> bytes:
 @contextmanager
 def in_use() -> Iterator[None]:
     """Keeps `prune` away for as long as this process is inside."""
+    file = cache_dir() / "users" / uuid.uuid4().hex
+    lock = FileLock(file)
     with locked(cache_dir() / "users" / "all"):
-        (lock := FileLock(file := cache_dir() / "users" / uuid.uuid4().hex)).acquire()
+        lock.acquire()
     try:
         yield
     finally:
@@ -76,6 +82,7 @@ def in_use() -> Iterator[None]:
 
 
 def entries() -> list[Entry]:
+    """Returns all that the cache holds."""
     found = []
     for kind in KINDS:
         for path in sorted((cache_dir() / kind).glob("*")):
@@ -89,25 +96,27 @@ def entries() -> list[Entry]:
 def prune(kinds: Sequence[str], days: float) -> list[Entry]:
     """Removes the entries of these kinds that have gone unused this long, and all that were left half-written."""
     with locked(cache_dir() / "users" / "all"):
-        for file in (cache_dir() / "users").glob("[!.]*"):
-            try:
-                with FileLock(file, timeout=0):
-                    pass
-            except Timeout:
-                raise InputError(f"A run is using {cache_dir()}. Prune it when that has ended.") from None
-            file.unlink(missing_ok=True)
-        gone = [e for e in entries() if (e.kind in kinds and e.days >= days) or e.path.name.startswith(PARTIAL)]
-        leftovers = [
-            path
-            for kind in KINDS
-            for pattern in (".*.lock", f"{PARTIAL}*")
-            for path in (cache_dir() / kind).rglob(pattern)
-        ]
-        for path in (*leftovers, *(item.path for item in gone)):
+        _require_unused()
+        half_written = []
+        for kind in KINDS:
+            half_written += [*(cache_dir() / kind).rglob(".*.lock"), *(cache_dir() / kind).rglob(f"{PARTIAL}*")]
+        gone = [one for one in entries() if (one.kind in kinds and one.days >= days) or one.path in half_written]
+        for path in (*half_written, *(one.path for one in gone)):
             if path.is_dir():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
     return gone
+
+
+def _require_unused() -> None:
+    """Raises an error while a process is inside `in_use`, and removes the marks of those that have died there."""
+    for file in (cache_dir() / "users").glob("[!.]*"):
+        try:
+            with FileLock(file, timeout=0):
+                pass
+        except Timeout:
+            raise InputError(f"A run is using {cache_dir()}. Prune it when that has ended.") from None
+        file.unlink(missing_ok=True)
 
 
 def say_disk_needed(size: int, what: str) -> None:

@@ -33,9 +33,9 @@ def is_built_in(component: Component) -> bool:
 
     Only then may a fit of it serve a later run.
     """
-    for part in _parts(component):
-        is_ours = isinstance(part, type) and part.__module__.partition(".")[0] in _built_in_packages()
-        if not is_ours and not isinstance(part, _DATA):
+    for ingredient in _ingredients(component):
+        is_ours = isinstance(ingredient, type) and ingredient.__module__.partition(".")[0] in _built_in_packages()
+        if not is_ours and not isinstance(ingredient, _DATA):
             return False
     return True
 
@@ -46,18 +46,18 @@ def _built_in_packages() -> set[str]:
     return {"oodbench", *(plugin.module for plugin in plugins)}
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _ingredients(value: Any) -> Iterator[Any]:
     """Yields the classes, data and other objects that a value is made of."""
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            yield from _parts(item)
+            yield from _ingredients(item)
     elif isinstance(value, torch.nn.Module):
         yield type(value)
     elif _is_dataclass_instance(value):
         yield type(value)
-        yield from _parts(_settings(value))
+        yield from _ingredients(_settings(value))
     else:
         yield value
 
@@ -74,21 +74,21 @@ def _settings(instance: Any) -> dict[str, Any]:
 
 
 class Identities:
-    """Each file and class is hashed once in a run."""
+    """Gives components their identities: digests of their code, parameters and files, each hashed once in a run."""
 
     def __init__(self, components: Iterable[Component] = ()) -> None:
         """`components` are all of the protocol's, so that their identities do not depend on which of them are run."""
         self._known: dict[Path | type, str] = {}
         self._libraries: dict[type, dict[str, str]] = {}
         self._namesakes: dict[str, list[object]] = {}
-        for part in _parts(list(components)):
-            if not isinstance(part, _DATA):
-                self._name(part)
+        for ingredient in _ingredients(list(components)):
+            if not isinstance(ingredient, _DATA):
+                self._name(ingredient)
 
     def libraries(self, *components: Component) -> dict[str, str]:
         """Returns the versions of the libraries that these compute with."""
         versions: dict[str, str] = {}
-        for cls in _parts(components):
+        for cls in _ingredients(components):
             if isinstance(cls, type) and issubclass(cls, Component):
                 if cls not in self._libraries:
                     self._libraries[cls] = library_versions(cls)
@@ -116,10 +116,6 @@ class Identities:
         if isinstance(value, torch.nn.Module):
             tensors = value.state_dict() | dict(value.named_buffers())
             return [[self._layer(layer) for layer in value.modules()], self._value(tensors)]
-        if isinstance(value, torch.Tensor):
-            return self._value(value.detach().cpu().double().numpy())
-        if isinstance(value, np.ndarray):
-            return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         if isinstance(value, Component):
             return self.of(value)
         if _is_dataclass_instance(value):
@@ -130,11 +126,9 @@ class Identities:
             return [self._value(item) for item in value]
         if isinstance(value, set | frozenset):
             return sorted(digest(self._value(item)) for item in value)
-        if value is None or isinstance(value, str | bool):
-            return value
-        if isinstance(value, int | float):
-            return int(value) if float(value).is_integer() else value
-        return repr(value) if isinstance(value, _DATA) else [self._name(value), _source(value)]
+        if isinstance(value, _DATA):
+            return _data_value(value)
+        return [self._name(value), _source(value)]
 
     def _file_or_class(self, value: Path | type) -> str:
         if isinstance(value, type):
@@ -150,7 +144,10 @@ class Identities:
         attributes = {}
         for name, value in vars(layer).items():
             if name not in _MODULE_INTERNALS:  # a path here is no parameter, and its file may be gone
-                attributes[name] = [str(part) if isinstance(part, Path) else part for part in _parts(value)]
+                attributes[name] = [
+                    str(ingredient) if isinstance(ingredient, Path) else ingredient
+                    for ingredient in _ingredients(value)
+                ]
         hooks = [*layer._forward_pre_hooks.values(), *layer._forward_hooks.values()]
         return digest(self._value([type(layer), attributes, hooks]))
 
@@ -163,6 +160,19 @@ class Identities:
             namesakes.append(thing)
         number = next(index for index, other in enumerate(namesakes) if other is thing)
         return f"{name} {number}"
+
+
+def _data_value(value: Any) -> Any:
+    """Returns JSON values that stand for one of the `_DATA`. 1 and 1.0 are the same parameter."""
+    if isinstance(value, torch.Tensor):
+        value = value.detach().cpu().double().numpy()
+    if isinstance(value, np.ndarray):
+        return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, int | float):
+        return int(value) if float(value).is_integer() else value
+    return repr(value)
 
 
 def _source(thing: object) -> str:

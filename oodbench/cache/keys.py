@@ -47,43 +47,49 @@ def _item(item: Any) -> str:
 
 
 def generated(dataset: Dataset, count: int, seed: int) -> str:
+    """Returns the key of a folder of synthetic images."""
     return digest(code_digest(type(dataset)), repr(dataset), count, seed)
 
 
 def locator(identity: str, sides: Sequence[dict[Path, np.ndarray]], features: Sequence[str], seed: int) -> str:
-    """Each of `sides` has the labelled boxes of its images."""
+    """Returns the key of a trained locator. Each of `sides` has the labelled boxes of its images."""
     content = [[(file_digest(file), boxes.tolist()) for file, boxes in side.items()] for side in sides]
     return digest(identity, content, features, seed)
 
 
 def detections(fitted_locator: Path, images: Sequence[Path], reading: str) -> str:
+    """Returns the key of the boxes that a locator finds in these images."""
     return digest(file_digest(fitted_locator), [file_digest(image) for image in images], reading)
 
 
 def backbone(identity: str, component: Any, seed: int, fold: Any, setting: object) -> str:
-    """The seed and the data count only for a backbone that is trained here."""
-    parts = [identity, setting, _code("engine/backbones")]
+    """Returns the key of a backbone. The seed and the data count only for one that is trained here."""
+    inputs = [identity, setting, _code("engine/backbones")]
     if component.has_head():
-        parts.append(len(fold.classes))
+        inputs.append(len(fold.classes))
     if component.trains():
-        parts += [seed, fold.train.digest(), fold.readable_holdout.digest()]
-        parts += _code("contract", "engine/training")
+        inputs += [seed, fold.train.digest(), fold.readable_holdout.digest()]
+        inputs += _code("contract", "engine/training")
     if component.trains_on_outliers():
-        parts.append(fold.outliers.digest())
-    return digest(parts)
+        inputs.append(fold.outliers.digest())
+    return digest(inputs)
 
 
 def features(backbone_key: str, trained_weights: str | None) -> str:
-    """Training on a GPU does not repeat exactly, so features are also filed under the digest of the weights."""
+    """Returns the key of a backbone's outputs. It covers the weights, since training on a GPU does not repeat."""
     return digest(backbone_key, trained_weights)
 
 
 def row(identities: Sequence[str], precision: str) -> str:
+    """Returns a digest that is equal for rows that differ in nothing but their seeds."""
     return digest(identities, precision)
 
 
 def fit(identity: str, backbones: Sequence[str], seed: int, fold: Any, outliers: bool, setting: object) -> str:
-    """`identity` leaves out the `scoring` parameters; `setting` has the shape, precision and libraries."""
+    """Returns the key of a detector's fit.
+
+    `identity` leaves out the `scoring` parameters, and `setting` has the shape, the precision and the libraries.
+    """
     data = [fold.train, fold.holdout, fold.readable_holdout]
     if outliers:
         data += [fold.outliers, fold.holdout_outliers]
@@ -102,10 +108,10 @@ def variant(fits: Sequence[str], identities: Sequence[str]) -> str:
 
 
 def cell(variant_key: str, fold: Any, tuned: bool, diagram: bool, leaves_one_out: bool = False) -> str:
-    code = _code("stats/metrics")  # the one metric that is stored in the cell
+    """Returns the key of a calibrated detector's scores on one fold."""
     tuned_on = fold.holdout_outliers.digest() if tuned else None
     parts = fold.train.groups.tolist() if leaves_one_out else None
-    return digest(variant_key, _tests(fold), tuned_on, diagram, parts, code)
+    return digest(variant_key, _tests(fold), tuned_on, diagram, parts, LAYOUT)
 
 
 def _tests(fold: Any) -> dict[str, object]:

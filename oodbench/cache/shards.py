@@ -71,7 +71,8 @@ class Shards:
         self.shards.append(file)
         hashes = np.concatenate([self.hashes, new])
         order = np.argsort(hashes, kind="stable")
-        self.hashes, self.places = hashes[order], np.concatenate([self.places, places])[order]
+        self.hashes = hashes[order]
+        self.places = np.concatenate([self.places, places])[order]
 
 
 def _checksum(file: Path) -> str | None:

@@ -3,9 +3,11 @@
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+import oodbench
 from oodbench.cli import authoring, drafting, exporting, inspecting, line, reporting, running, scoring, storage
 from oodbench.errors import InputError, describe, is_full_disk
 
@@ -31,6 +33,21 @@ app.command()(authoring.check)
 app.command()(authoring.schema)
 app.command()(storage.data)
 app.add_typer(storage.cache, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"oodbench {oodbench.__version__}")
+        raise typer.Exit()
+
+
+@app.callback()
+def _options_before_a_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

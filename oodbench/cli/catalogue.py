@@ -94,9 +94,9 @@ def _evaluate(node: Any, module: str) -> Any:
             return _look_up(package, name)
         case ast.Tuple(items):
             return tuple(_evaluate(item, module) for item in items)
-        case ast.Call(function, arguments, keywords) if (called := _evaluate(function, module)) in _SAFE_TO_CALL:
+        case ast.Call(function, arguments, keywords) if _evaluate(function, module) in _SAFE_TO_CALL:
             named = {str(keyword.arg): _evaluate(keyword.value, module) for keyword in keywords}
-            return called(*(_evaluate(argument, module) for argument in arguments), **named)
+            return _evaluate(function, module)(*(_evaluate(argument, module) for argument in arguments), **named)
     return ast.literal_eval(node)
 
 

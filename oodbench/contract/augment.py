@@ -9,10 +9,24 @@ if TYPE_CHECKING:
 
 
 def augment(images: Tensor, flip: bool = False, shift: int = 0) -> Tensor:
-    """Mirrors half of the images, and moves each by up to `shift` pixels over a reflected border."""
+    """Mirrors and moves training images at random, with torch's global generator.
+
+    Args:
+        images: N×C×H×W.
+        flip: Whether to mirror each image with a chance of one half.
+        shift: The most pixels by which to move each image, over a reflected border.
+
+    Returns:
+        New images of the same shape.
+
+    Example:
+        >>> oodbench.augment(torch.rand(4, 3, 32, 32), flip=True, shift=4).shape
+        torch.Size([4, 3, 32, 32])
+    """
     import torch
 
-    count, device = len(images), images.device
+    count = len(images)
+    device = images.device
     if flip:
         images = torch.where(torch.rand(count, 1, 1, 1, device=device) < 0.5, images.flip(3), images)
     if shift:

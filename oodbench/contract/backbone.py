@@ -26,43 +26,77 @@ def _under_key(key: str, default: Any) -> Any:
 
 @dataclass
 class Backbone(Component):
-    """A network that detectors share: loaded from `weights`, pretrained, or else trained once for each seed."""
+    """A network that detectors share: loaded from `weights`, pretrained, or else trained once for each seed.
 
-    size: int | tuple[int, int] | None = None  # a side, or a height and a width, that images are resized to
+    Subclass it with a `build`, and offer it from the hook `oodbench_backbones`. Its fields are the keys of its entry in
+    a protocol. Four of them have other keys there, so that a subclass can use those names for fields of its own.
+
+    Attributes:
+        size: A side, or a height and a width, that images are resized to.
+        interpolation: How they are resized.
+        mean: What is subtracted from inputs in [0, 1]: one value, or one for each channel.
+        std: What they are then divided by.
+        classes: The number of logits, if that is not the number of in-distribution classes.
+        weights: A checkpoint. `{seed}` in its name gives each seed its own file.
+        url: Where to get `weights` if the file is missing.
+        sha256: The checksum of `weights`, or its first eight or more digits.
+        training: How it is trained, if it has no weights.
+        flip: Whether to mirror images at random in training.
+        shift: The most pixels by which to move images in training.
+        head_choice: The key `head`: the name of the layer that gives the logits, or False if there is none.
+        added_access: The key `access`: what its weights have seen, beyond what `access()` says.
+        trained_by: The key `trainer`: the loss that it is trained with.
+        checkpoint_key: The key `weights_key`: chooses among the sets of weights in a checkpoint.
+        logit_order: The place of each class's logit.
+        takes: A class attribute: the `input.kind` that it works on, or "any".
+
+    Example:
+        >>> class Linear(oodbench.Backbone):
+        ...     def build(self, shape, classes):
+        ...         return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.LazyLinear(classes))
+        >>> Linear(size=32).trains()
+        True
+    """
+
+    size: int | tuple[int, int] | None = None
     interpolation: Literal["bilinear", "bicubic"] = "bicubic"
-    mean: tuple[float, ...] | None = None  # one value, or one for each channel
+    mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
-    classes: int | None = None  # outputs, if not the number of in-distribution classes
+    classes: int | None = None
     weights: Path | None = None
-    url: str | None = None  # where to get `weights` if the file is missing
-    sha256: str | None = None  # of `weights`, or its first eight or more digits
+    url: str | None = None
+    sha256: str | None = None
     training: Training = Training()
-    flip: bool = False  # mirror images at random in training
-    shift: int = 0  # move images by up to this many pixels in training
-    head_choice: bool | str | None = _under_key("head", None)  # the layer that gives the logits; False if there is none
-    added_access: tuple[str, ...] = _under_key("access", ())  # what its weights have seen, beyond `access()`
+    flip: bool = False
+    shift: int = 0
+    head_choice: bool | str | None = _under_key("head", None)
+    added_access: tuple[str, ...] = _under_key("access", ())
     trained_by: Trainer | None = _under_key("trainer", None)
-    checkpoint_key: str | None = _under_key("weights_key", None)  # chooses among the sets of weights in a checkpoint
-    logit_order: tuple[int, ...] | None = _under_key("logit_order", None)  # the place of each class's logit
+    checkpoint_key: str | None = _under_key("weights_key", None)
+    logit_order: tuple[int, ...] | None = field(default=None, kw_only=True)
 
-    takes: ClassVar[str] = "image"  # the `input.kind` that it works on, or "any"
+    takes: ClassVar[str] = "image"
 
     def __post_init__(self) -> None:
         self.require_positive("classes")
+        self._check_weights()
         if self.sides and min(self.sides) <= 0:
             raise ValueError(f"size must be above 0, not {self.size}")
         if self.std and min(self.std) <= 0:
             raise ValueError(f"std must be above 0, not {list(self.std)}")
+        unknown_access = set(self.added_access) - set(ACCESS)
+        if unknown_access:
+            raise ValueError(f"access may hold {', '.join(ACCESS)}, not {min(unknown_access)}")
+        if self.logit_order and sorted(self.logit_order) != list(range(len(self.logit_order))):
+            raise ValueError(f"logit_order must hold each number from 0 up once, not {list(self.logit_order)}")
+
+    def _check_weights(self) -> None:
         if self.url and not (self.weights and self.sha256):
             raise ValueError("url needs both weights and sha256")
         if self.sha256 and len(self.sha256) < 8:
             raise ValueError(f"sha256 needs at least eight digits, not {self.sha256}")
         if self.sha256 and SEED in str(self.weights):
             raise ValueError(f"sha256 is that of one file, and weights has {SEED}")
-        if unknown := sorted(set(self.added_access) - set(ACCESS)):
-            raise ValueError(f"access may hold {', '.join(ACCESS)}, not {unknown[0]}")
-        if self.logit_order and sorted(self.logit_order) != list(range(len(self.logit_order))):
-            raise ValueError(f"logit_order must hold each number from 0 up once, not {list(self.logit_order)}")
         if self.trained_by and not self.trains():
             raise ValueError(
                 "it is loaded, so a trainer would do nothing. Say what its weights have seen with `access`"
@@ -96,9 +130,11 @@ class Backbone(Component):
         return key
 
     def trains(self) -> bool:
+        """Returns whether it is trained in the run, and not loaded."""
         return self.weights is None
 
     def has_head(self) -> bool:
+        """Returns whether it is a classifier. If not, its module returns features."""
         return self.head_choice is not False
 
     def head_layer(self) -> str | None:
@@ -106,6 +142,7 @@ class Backbone(Component):
         return self.head_choice if isinstance(self.head_choice, str) else None
 
     def trains_on_outliers(self) -> bool:
+        """Returns whether its trainer learns from `data.outliers`."""
         return self.trained_by is not None and "outliers" in self.trained_by.uses
 
     def access(self) -> set[str]:

@@ -17,7 +17,17 @@ Memo = Callable[[Hashable, Callable[[], Any]], Any]  # returns what was computed
 
 @dataclass(frozen=True)
 class Outputs:
-    """What one backbone computed."""
+    """What one backbone computed for a batch.
+
+    Attributes:
+        features: N×D: the input of its last layer.
+        logits: N×classes, or N×0 for a backbone without a head.
+        maps: Its feature maps by layer, if they were computed in the same pass.
+
+    Example:
+        >>> def mean_confidence(batch):
+        ...     return sum(outputs.logits.softmax(1).amax(1) for outputs in batch.outputs) / len(batch.outputs)
+    """
 
     features: Tensor
     logits: Tensor
@@ -26,9 +36,19 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Diagram:
-    """Per-sample values for a figure: `x` and `y` are both N×P.
+    """Values for a figure that explains a detector's scores, as `Detector.diagram` returns them.
 
-    "points" plots them as they are. "curve" plots, for each set, the mean of `y` at each distinct `x`.
+    Attributes:
+        kind: "points" plots the values as they are. "curve" plots, for each set, the mean of `y` at each distinct `x`.
+        x: N×P values: P for each sample of the batch.
+        y: N×P values.
+        x_label: The title of the horizontal axis.
+        y_label: The title of the vertical axis.
+
+    Example:
+        >>> def diagram(self, batch):
+        ...     norms = batch.features.norm(dim=1, keepdim=True)
+        ...     return oodbench.Diagram("points", norms, batch.logits.amax(1, keepdim=True), "norm", "top logit")
     """
 
     kind: Literal["points", "curve"]
@@ -40,7 +60,16 @@ class Diagram:
 
 @dataclass(frozen=True)
 class Scores:
-    """What `score` returns if it also says where: N scores, and N×H×W heat maps that cover the whole image."""
+    """What `Detector.score` returns if it also says where the anomaly is.
+
+    Attributes:
+        values: N scores.
+        maps: N×H×W heat maps that cover the whole image, at any resolution.
+
+    Example:
+        >>> heat = torch.rand(4, 16, 16)
+        >>> scores = oodbench.Scores(heat.amax((1, 2)), heat)
+    """
 
     values: Tensor
     maps: Tensor
@@ -48,18 +77,37 @@ class Scores:
 
 @dataclass(frozen=True)
 class Meta:
-    """What a table of parts says about each row. A column that the table lacks is constant."""
+    """What a table of parts says about each sample of a batch. A column that the table lacks is constant.
 
-    feature: Tensor  # N indices into `context.features`
-    template: Tensor  # N indices into `context.templates`
-    box: Tensor  # N×4: left, top, right and bottom, as shares of the whole image
+    Attributes:
+        feature: N indices into `context.features`.
+        template: N indices into `context.templates`.
+        box: N×4: left, top, right and bottom, as shares of the whole image.
+
+    Example:
+        >>> def box_widths(batch):
+        ...     return batch.meta.box[:, 2] - batch.meta.box[:, 0]
+    """
+
+    feature: Tensor
+    template: Tensor
+    box: Tensor
 
 
 class Batch:
-    """N samples on the scoring device, holding what the detector declared in `needs`."""
+    """N samples on the scoring device. It holds what the detector declared in `needs`, and nothing else.
+
+    Example:
+        >>> class Energy(oodbench.Detector):
+        ...     needs = {"logits"}
+        ...     def score(self, batch):
+        ...         return -batch.logits.logsumexp(1)
+    """
 
     def __init__(self, keys: Tensor, values: Mapping[str, Any], memo: Memo | None = None) -> None:
-        self._keys, self._values, self._memo = keys, values, memo
+        self._keys = keys  # the seeds of each sample's random numbers
+        self._values = values
+        self._memo = memo
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -86,6 +134,7 @@ class Batch:
 
     @property
     def meta(self) -> Meta:
+        """Each sample's feature, template and box."""
         return self._get("meta", "meta")
 
     @property
@@ -115,7 +164,7 @@ class Batch:
 
     @property
     def grids(self) -> Mapping[str, Tensor]:
-        """The same, with a vision transformer's N×tokens×C laid out as N×C×H×W."""
+        """The first backbone's feature maps, with a vision transformer's N×tokens×C laid out as N×C×H×W."""
         return {name: as_grid(maps, self._values.get("sides", ())) for name, maps in self.maps.items()}
 
     @property
@@ -143,7 +192,7 @@ class Batch:
         return self._memo(key, compute) if self._memo else compute()
 
     def of_member(self, position: int) -> Batch:
-        """Returns the same samples as a member of the detector needs them. `Member.score` calls it."""
+        """Internal, for `Member.score`: returns the same samples as a member of the detector needs them."""
 
         def memo(key: Hashable, compute: Callable[[], Any]) -> Any:
             return self.shared(("member", position, key), compute)

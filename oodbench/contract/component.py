@@ -1,4 +1,4 @@
-"""What detectors and backbones have in common."""
+"""What detectors, backbones and the other plugin classes have in common."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,29 +25,38 @@ def hub_copies(folder: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file on the Hugging Face hub."""
+    """A file on the Hugging Face hub. A detector or backbone lists those that it reads in `hub_files`.
+
+    Attributes:
+        repo: The model's name on the hub.
+        name: The file's path within it.
+
+    Example:
+        >>> weights = oodbench.HubFile("facebook/dinov2-small", "model.safetensors")
+        >>> path = weights.fetch()  # doctest: +SKIP
+    """
 
     repo: str
     name: str
 
     def cached(self) -> Path | None:
-        if (folder := _copies.get()) and (copy := folder / self.repo / self.name).is_file():
-            return copy
+        """Returns the local copy, or None if there is none."""
         from huggingface_hub import try_to_load_from_cache
 
+        bundled = _copies.get()
+        if bundled and (bundled / self.repo / self.name).is_file():
+            return bundled / self.repo / self.name
         found = try_to_load_from_cache(self.repo, self.name)
         return Path(found) if isinstance(found, str) else None
 
     def fetch(self) -> Path:
-        """Returns the local copy, downloaded if there is none.
-
-        The hub's client times out, resumes and draws the bar.
-        """
+        """Returns the local copy, which is downloaded if there is none."""
         from huggingface_hub import constants, hf_hub_download
 
         url = f"{constants.ENDPOINT}/{self.repo}/resolve/main/{self.name}"
         try:
-            if copy := self.cached():
+            copy = self.cached()
+            if copy:
                 return copy
             progress.say(f"Downloading {url}")
             return Path(hf_hub_download(self.repo, self.name))
@@ -76,5 +85,6 @@ class Component:
     def require_positive(self, *names: str) -> None:
         """Refuses these fields in `__post_init__`, unless they are above zero or None."""
         for name in names:
-            if (value := getattr(self, name)) is not None and not value > 0:
+            value = getattr(self, name)
+            if value is not None and not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value}")

@@ -12,22 +12,41 @@ from typing import Any
 class Records:
     """The samples of one source, not yet decoded.
 
-    `items[i]` is an image (a path, encoded bytes, a PIL image, or an H×W or H×W×C array) or a sequence (a string).
-    Items are read in ascending order, and only those that a protocol selects.
+    Attributes:
+        items: Anything with a length and an index. For images, an item is a path, encoded bytes, a PIL image, or an H×W
+            or H×W×C array; for sequences, a string. Items are read in ascending order, and only those that a protocol
+            selects.
+        ids: A name for each item. By default, its position.
+        labels: Integers that index `classes`.
+        classes: The names of the classes. By default, the labels as text.
+        files: The files that hold the items. If given, they are hashed in place of each item.
+        skipped: The names of things that were found and are not samples.
+        aliases: Other spellings of classes, each with its name in `classes`.
+
+    Example:
+        >>> records = oodbench.Records(["ACGT", "TTGA"], labels=[0, 1], classes=["yeast", "fly"])
     """
 
     items: Any
-    ids: Sequence[str] | None = None  # by default, the positions
-    labels: Any = None  # integers that index `classes`
-    classes: Sequence[str] = ()  # by default, the labels as text
-    files: Sequence[Path] = ()  # files that hold the items; if given, they are hashed in place of each item
-    skipped: Sequence[str] = ()  # things found that are not samples
-    aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings, each with its name in `classes`
+    ids: Sequence[str] | None = None
+    labels: Any = None
+    classes: Sequence[str] = ()
+    files: Sequence[Path] = ()
+    skipped: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Archive:
-    """One download. Splits that come in the same one give it the same name."""
+    """One download, as `Dataset.archive` announces it.
+
+    Attributes:
+        name: The same for all the splits that come in one download.
+        megabytes: Its size.
+
+    Example:
+        >>> archive = oodbench.Archive("train-and-test", megabytes=170)
+    """
 
     name: str
     megabytes: float
@@ -35,33 +54,63 @@ class Archive:
 
 @dataclass(frozen=True)
 class HubParquet:
-    """A data set's Parquet files on the Hugging Face hub, and how they differ from its official files."""
+    """A data set's Parquet files on the Hugging Face hub, and how they differ from its official files.
+
+    Attributes:
+        repo: The data set's name on the hub.
+        folder: Where its files lie within that.
+        megabytes: The size of each split that is there.
+        shards: The number of files, for the splits that have several.
+        split_names: The hub's name for a split, where it differs.
+        class_names: The official name for a class that the hub misspells.
+        sort_classes: Whether the official numbers follow the sorted names, where the hub's do not.
+        first: Whether the hub is tried before the official host.
+
+    Example:
+        >>> oodbench.HubParquet("uoft-cs/cifar10", "plain_text", {"train": 120, "test": 24}).files("test")
+        ['plain_text/test-00000-of-00001.parquet']
+    """
 
     repo: str
-    folder: str  # within the repository
-    megabytes: Mapping[str, float]  # of each split that is there
-    shards: Mapping[str, int] = field(default_factory=dict)  # for the splits that have several files
-    split_names: Mapping[str, str] = field(default_factory=dict)  # the hub's name for a split, where it differs
-    class_names: Mapping[str, str] = field(default_factory=dict)  # the official name for a class that the hub misspells
-    sort_classes: bool = False  # the official numbers follow the sorted names, and the hub's do not
-    first: bool = True  # whether the hub is tried before the official host
+    folder: str
+    megabytes: Mapping[str, float]
+    shards: Mapping[str, int] = field(default_factory=dict)
+    split_names: Mapping[str, str] = field(default_factory=dict)
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    sort_classes: bool = False
+    first: bool = True
 
     def files(self, split: str) -> list[str]:
         """Returns the paths of the split's files within the repository."""
         if split not in self.megabytes:
             return []
-        stem, count = self.split_names.get(split, split), self.shards.get(split, 1)
+        stem = self.split_names.get(split, split)
+        count = self.shards.get(split, 1)
         return [f"{self.folder}/{stem}-{shard:05}-of-{count:05}.parquet" for shard in range(count)]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A named data set. A copy in Hugging Face's Parquet layout is read without any help from this class."""
+    """A named data set, for the hook `oodbench_datasets`. A copy in Hugging Face's Parquet layout needs no method.
+
+    Attributes:
+        credit: Who made it, for the leaderboard.
+        sizes: The official number of samples in each split. A copy with fewer is marked as partial.
+        by_hand: Which files make up a local copy, and where to get them.
+        parquet: Where the Hugging Face hub has it.
+
+    Example:
+        >>> class Photos(oodbench.Dataset):
+        ...     def open(self, folder, split):
+        ...         files = sorted((folder / split).glob("*.png"))
+        ...         return oodbench.Records(files) if files else None
+        >>> photos = Photos(sizes={"train": 800, "test": 200})
+    """
 
     credit: str = ""
-    sizes: Mapping[str, int] = field(default_factory=dict)  # official count of each split
-    by_hand: str = ""  # which files make up a local copy, and where to get them
-    parquet: HubParquet | None = field(default=None, kw_only=True)  # a second place to download it from
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    by_hand: str = ""
+    parquet: HubParquet | None = field(default=None, kw_only=True)
 
     def open(self, folder: Path, split: str) -> Records | None:
         """Returns the split as found in `folder`, which may be read-only or missing; None if it is not there."""
@@ -76,7 +125,7 @@ class Dataset:
         return None
 
     def download(self, folder: Path, split: str) -> None:
-        """Fill the empty `folder` so that `open` finds the split. Use `oodbench.download` for each file."""
+        """Fills the empty `folder` so that `open` finds the split. Use `oodbench.download` for each file."""
         raise NotImplementedError
 
     def generate(self, folder: Path, count: int, seed: int) -> None:

@@ -22,7 +22,19 @@ ACCESS = ("labels", "outliers", "tuning", "pretrained")
 
 
 def scoring(default: T) -> T:
-    """Declare a parameter that `setup` and `fit` do not read. Variants that differ only in such ones share a fit."""
+    """Declares a parameter that `setup` and `fit` do not read. Rows that differ only in such parameters share a fit.
+
+    Args:
+        default: The parameter's default.
+
+    Returns:
+        A dataclass field.
+
+    Example:
+        >>> @dataclass
+        ... class Energy(oodbench.Detector):
+        ...     temperature: float = oodbench.scoring(1.0)
+    """
     return dataclasses.field(default=default, metadata={"scoring": True})
 
 
@@ -33,21 +45,40 @@ def scoring_parameters(detector: Detector) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Context:
-    """The problem and the machine that a detector works with."""
+    """The problem and the machine that a detector works with. From `setup` on, it is the detector's `self.context`.
 
-    shape: tuple[int, ...]  # of one input: channels×height×width, or symbols×length
-    classes: tuple[str, ...]  # in-distribution class names; a single one if the data has no labels
+    Attributes:
+        shape: The shape of one input: channels×height×width for images, and symbols×length for sequences.
+        classes: The names of the in-distribution classes. There is a single one if the data has no labels.
+        seed: The row's seed. The global random generators are already seeded with it.
+        device: Where batches and modules are.
+        accelerate: Wraps a network so that calls to it use the run's precision, memory format and compiler, and
+            return float32.
+        feature_counts: The width of each backbone's features.
+        logit_count: The number of the first backbone's logits.
+        layers: The names of the first backbone's main stages.
+        modules: What `model`, `head` and `encoder` return.
+        features: The values of a table's `feature` column.
+        templates: The values of its `template` column.
+        boxed: Whether the images are crops.
+
+    Example:
+        >>> def setup(self):
+        ...     self.probe = torch.nn.Linear(sum(self.context.feature_counts), 1)
+    """
+
+    shape: tuple[int, ...]
+    classes: tuple[str, ...]
     seed: int
     device: torch.device
-    # Wraps a network so that calls to it use the run's precision, memory format and compiler, and return float32.
     accelerate: Callable[[nn.Module], Callable[..., Tensor]]
-    feature_counts: tuple[int, ...] = ()  # one for each backbone
+    feature_counts: tuple[int, ...] = ()
     logit_count: int = 0
-    layers: tuple[str, ...] = ()  # the first backbone's main stages
+    layers: tuple[str, ...] = ()
     modules: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
-    features: tuple[str, ...] = ()  # the values of a table's `feature` column
+    features: tuple[str, ...] = ()
     templates: tuple[str, ...] = ()
-    boxed: bool = False  # whether the images are crops
+    boxed: bool = False
 
     @property
     def model(self) -> Any:
@@ -80,34 +111,55 @@ class Context:
 class Detector(Component):
     """Gives each sample a score; higher means more anomalous.
 
-    The runner calls `setup`, `fit`, `calibrate` and `score`, in that order. Only `score` is required. A fit is stored
-    and reused if all it leaves on `self` is tensors, plain JSON values and the modules that `setup` built. What a
-    `functools.cached_property` holds is not stored, but computed again.
+    Subclass it as a dataclass, whose fields are the `params` of its entry in a protocol. oodbench calls `setup`, `fit`,
+    `calibrate` and `score`, in that order, and only `score` is required. A fit can be stored if all that it leaves on
+    `self` is tensors, JSON values and the modules that `setup` built. What a `functools.cached_property` holds is not
+    stored, but computed again. The attributes below belong to the class.
+
+    Attributes:
+        needs: What its batches and its context hold, such as "images", "features", "logits" or "maps".
+        uses: What it has access to: "labels", "outliers" or "pretrained". Rows are ranked by equal access.
+        citation: Its paper, as "Authors, Title, Venue Year".
+        check_params: Parameters that are small enough for `oodbench check`.
+        default_backbone: An entry of a protocol's `backbones`, for rows that name none.
+        backbone_parameters: The parameters that refer to a backbone, such as the names of layers. A row that sets one
+            gets the protocol's own backbone, and not `default_backbone`.
+
+    Example:
+        >>> class Centroid(oodbench.Detector):
+        ...     needs = {"inputs"}
+        ...     def fit(self, data):
+        ...         self.mean = data.train.map(lambda batch: batch.inputs).mean(0)
+        ...     def score(self, batch):
+        ...         return (batch.inputs - self.mean).norm(dim=1)
+        >>> score = oodbench.fit(Centroid(), data=torch.zeros(10, 2))
+        >>> score(torch.tensor([[3.0, 4.0]])).tolist()
+        [5.0]
     """
 
-    needs: ClassVar[Set[str]] = frozenset()  # such as "images", "features", "logits" or "maps"
-    uses: ClassVar[Set[str]] = frozenset()  # "labels", "outliers", "pretrained": shown beside the row, and enforced
-    check_params: ClassVar[Mapping[str, Any]] = {}  # settings small enough for `oodbench check`
-    default_backbone: ClassVar[Mapping[str, Any]] = {}  # an entry of `backbones`, for rows that name none
-    backbone_parameters: ClassVar[Set[str]] = frozenset()  # if a row sets one, it is not for `default_backbone`
+    needs: ClassVar[Set[str]] = frozenset()
+    uses: ClassVar[Set[str]] = frozenset()
+    check_params: ClassVar[Mapping[str, Any]] = {}
+    default_backbone: ClassVar[Mapping[str, Any]] = {}
+    backbone_parameters: ClassVar[Set[str]] = frozenset()
 
     if TYPE_CHECKING:
 
         @property
         def context(self) -> Context:
-            """Set by the runner before `setup`."""
+            """Set before `setup`."""
 
     def setup(self) -> None:
-        """Build modules from `self.context`. They are moved to the device afterwards. May raise `oodbench.Skip`."""
+        """Builds modules from `self.context`. They are moved to the device afterwards. May raise `oodbench.Skip`."""
 
     def fit(self, data: FitData) -> None:
-        """Learn from the training data."""
+        """Learns from the training data."""
 
     def calibrate(self, data: FitData) -> None:
-        """Learn what depends on `scoring` parameters. Runs on a shallow copy: assign attributes, don't alter them."""
+        """Learns what depends on `scoring` parameters. Runs on a shallow copy: assign attributes, don't alter them."""
 
     def extend_fit(self, data: FitData) -> None:
-        """For `oodbench update`: add new samples to a finished fit, without the old ones, and calibrate if need be.
+        """For `oodbench update`: adds new samples to a finished fit. `calibrate` does not run again.
 
         `data.train` holds new good samples. For a detector that `uses` outliers, `data.outliers` holds new bad ones,
         and either may be empty.
@@ -122,11 +174,11 @@ class Detector(Component):
         return False
 
     def score(self, batch: Batch) -> Tensor | Scores:
-        """One finite number for each sample, which depends on that sample and the seed alone."""
+        """Returns one finite number for each sample, which depends on that sample and the seed alone."""
         raise NotImplementedError(f"{type(self).__name__} has no score method")
 
     def diagram(self, batch: Batch) -> Diagram | None:
-        """Values for a figure that explains the score, drawn if the protocol's entry says `diagram: true`."""
+        """Returns values for a figure that explains the score, drawn if the protocol's entry says `diagram: true`."""
         return None
 
     def access(self) -> Set[str]:
@@ -134,7 +186,7 @@ class Detector(Component):
         return self.uses
 
     def replicas(self) -> int:
-        """How many independently trained copies of each backbone `batch.outputs` should hold."""
+        """Returns how many independently trained copies of each backbone `batch.outputs` should hold."""
         return 1
 
     def map_layers(self) -> Sequence[str]:

@@ -14,27 +14,49 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Training:
-    """Settings for the shared training loop."""
+    """Settings for the shared training loop.
 
-    steps: int | None = None  # if set, `epochs` is ignored
+    Attributes:
+        steps: The number of steps. If it is set, `epochs` is ignored.
+        epochs: The number of passes over the samples.
+        batch_size: The samples in each step.
+        optimizer: "adamw", "stable_adamw", or "sgd", which has Nesterov momentum 0.9.
+        lr: The highest learning rate.
+        weight_decay: The optimiser's weight decay.
+        warmup: The share of the steps over which the rate rises.
+        schedule: "cosine" or "constant": the rate after that.
+        clip: The largest norm of the gradient, or None.
+        ema: The decay of an average of the weights, which is then what is validated and kept.
+        validations: How many there are, evenly spaced over the steps.
+        patience: The validations without improvement after which training stops.
+        mixed_precision: Whether to follow the protocol's precision. Otherwise it is float32.
+        devices: The GPUs, or processes on a CPU, that share each batch through DDP.
+        final_lr: The share of `lr` at which the cosine ends.
+
+    Example:
+        >>> training = oodbench.Training(epochs=50, optimizer="sgd", lr=0.1, weight_decay=5e-4)
+    """
+
+    steps: int | None = None
     epochs: float = 10
     batch_size: int = 128
-    optimizer: Literal["adamw", "sgd", "stable_adamw"] = "adamw"  # SGD has Nesterov momentum 0.9
+    optimizer: Literal["adamw", "sgd", "stable_adamw"] = "adamw"
     lr: float = 1e-3
     weight_decay: float = 0.01
-    warmup: float = 0.025  # share of the steps
+    warmup: float = 0.025
     schedule: Literal["cosine", "constant"] = "cosine"
-    clip: float | None = 1.0  # largest gradient norm
-    ema: float | None = None  # decay of an average of the weights, which is then what gets validated and kept
-    validations: int = 10  # evenly spaced over the steps
-    patience: int | None = None  # validations without improvement before stopping
-    mixed_precision: bool = True  # follow the protocol's precision; otherwise float32
-    devices: int = 1  # GPUs, or processes on a CPU, that share each batch through DDP
-    final_lr: float = 0  # share of `lr` at which the cosine ends
+    clip: float | None = 1.0
+    ema: float | None = None
+    validations: int = 10
+    patience: int | None = None
+    mixed_precision: bool = True
+    devices: int = 1
+    final_lr: float = 0
 
     def __post_init__(self) -> None:
         for name in ("steps", "epochs", "batch_size", "lr", "clip", "validations", "patience", "devices"):
-            if (value := getattr(self, name)) is not None and not value > 0:
+            value = getattr(self, name)
+            if value is not None and not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
         for name in ("warmup", "ema", "final_lr"):
             if not 0 <= (getattr(self, name) or 0) < 1:
@@ -42,20 +64,29 @@ class Training:
 
 
 class Split(Protocol):
-    """Samples to fit on. Backbone outputs come from the shared cache."""
+    """Samples to fit on. It has a length, and iterating over it yields batches.
+
+    Example:
+        >>> def fit(self, data):
+        ...     self.mean = data.train.features.mean(0)
+        ...     self.mean_image = data.train.sample(100).map(lambda batch: batch.images).mean(0)
+    """
 
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Batch]: ...
 
     @property
-    def features(self) -> Tensor: ...
+    def features(self) -> Tensor:
+        """N×D: the features of all the samples, from the shared cache."""
 
     @property
-    def logits(self) -> Tensor: ...
+    def logits(self) -> Tensor:
+        """N×classes: their logits."""
 
     @property
-    def labels(self) -> Tensor: ...
+    def labels(self) -> Tensor:
+        """Their class indices, for a detector that `uses` labels."""
 
     def take(self, indices: Tensor) -> Batch:
         """Returns these samples as one batch."""
@@ -68,7 +99,15 @@ class Split(Protocol):
 
 
 class FitData(Protocol):
-    """Everything that a detector may learn from. It holds no test data."""
+    """Everything that a detector may learn from. It holds no test data.
+
+    Example:
+        >>> def fit(self, data):
+        ...     def loss(indices):
+        ...         features = data.train.take(indices).features
+        ...         return (self.autoencoder(features) - features).square().mean()
+        ...     data.optimize(self.autoencoder, loss, len(data.train), oodbench.Training(epochs=5))
+    """
 
     @property
     def train(self) -> Split:
@@ -98,7 +137,7 @@ class FitData(Protocol):
         validate: Callable[[], float] | None = None,
         watch: Callable[[Mapping[str, float]], None] | None = None,
     ) -> None:
-        """Train `model` in the shared loop and leave it in evaluation mode.
+        """Trains `model` in the shared loop and leaves it in evaluation mode.
 
         `counts` gives the size of each pool of samples. Every batch draws equally from the pools, and `loss` gets one
         tensor of indices for each. It returns the loss, or a mapping with "loss" and other values to log. The weights
@@ -106,4 +145,4 @@ class FitData(Protocol):
         """
 
     def note(self, message: str) -> None:
-        """Put a remark beside this detector's row."""
+        """Puts a remark beside this detector's row."""

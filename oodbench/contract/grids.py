@@ -21,8 +21,10 @@ def as_grid(maps: Tensor, sides: Sequence[int]) -> Tensor:
     if maps.ndim != 3 or len(sides) != 2:
         return maps
     height, width = sides
-    for patch in sorted(range(1, min(sides) + 1), key=lambda side: bool(height % side or width % side)):
-        rows, columns = height // patch, width // patch
+    divisors_first = sorted(range(1, min(sides) + 1), key=lambda side: bool(height % side or width % side))
+    for patch_side in divisors_first:
+        rows = height // patch_side
+        columns = width // patch_side
         leading = maps.shape[1] - rows * columns
         if leading in _LEADING_TOKENS:
             return maps[:, leading:].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)

@@ -25,7 +25,6 @@ class SampleKind(Component):
         is_text: Whether a string that is handed to a bundle is a sample, and not the path of a file.
 
     Example:
-        >>> import numpy as np
         >>> class Spectrum(oodbench.SampleKind):
         ...     def input_shape(self, spec):
         ...         return (spec.size,)

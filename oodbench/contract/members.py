@@ -57,7 +57,6 @@ class CompositeDetector(Detector):
             `backbone`. From `setup` on, each is a `Member`.
 
     Example:
-        >>> from dataclasses import dataclass
         >>> @dataclass
         ... class EnergyOverDistance(oodbench.CompositeDetector):
         ...     members: tuple = ("energy", {"use": "knn", "params": {"k": 5}})

@@ -17,7 +17,19 @@ if TYPE_CHECKING:
 
 @dataclass
 class PatchDetector(Detector):
-    """A detector that reads the feature maps of the backbone's `layers`."""
+    """A detector that reads the feature maps of some of the backbone's layers.
+
+    Attributes:
+        layers: The names of those layers. Their maps are in `batch.maps` and `batch.grids`.
+
+    Example:
+        >>> @dataclass
+        ... class StrongestPatch(oodbench.PatchDetector):
+        ...     layers: tuple[str, ...] = ("layer2",)
+        ...     def score(self, batch):
+        ...         heat = batch.grids["layer2"].norm(dim=1)
+        ...         return oodbench.Scores(oodbench.image_scores(heat), heat)
+    """
 
     layers: tuple[str, ...] = ()
 
@@ -33,7 +45,20 @@ class PatchDetector(Detector):
 
 
 def join_layers(maps: Sequence[Tensor], mode: str = "bilinear", add: bool = False) -> Tensor:
-    """Resizes N×C×H×W maps to the grid of the first, and joins their channels, or with `add` sums them."""
+    """Resizes feature maps to the grid of the first, and joins them.
+
+    Args:
+        maps: An N×C×H×W tensor for each layer.
+        mode: How to resize, as in `torch.nn.functional.interpolate`.
+        add: Whether to sum them. Otherwise their channels stand side by side.
+
+    Returns:
+        One N×C×H×W tensor.
+
+    Example:
+        >>> oodbench.join_layers([torch.rand(1, 64, 8, 8), torch.rand(1, 128, 4, 4)]).shape
+        torch.Size([1, 192, 8, 8])
+    """
     import torch
 
     if any(layer.ndim != 4 for layer in maps):
@@ -44,18 +69,45 @@ def join_layers(maps: Sequence[Tensor], mode: str = "bilinear", add: bool = Fals
 
 
 def collect_patches(data: FitData, patches: Callable[[Batch], Tensor], memory_gb: float) -> Tensor:
-    """Joins `patches` of as many training images as fit in `memory_gb`. If some are left out, the row says so."""
-    each = data.train.sample(1).map(patches).nbytes
-    count = int(memory_gb * 1e9 / (2 * each))  # joining the batches holds them twice
+    """Gathers the patches of as many training images as fit in memory. If some are left out, the row says so.
+
+    Args:
+        data: What `fit` is handed.
+        patches: Returns the patches of a batch, with the images along the first axis.
+        memory_gb: The most memory that this may take.
+
+    Returns:
+        The patches, joined along the first axis.
+
+    Example:
+        >>> def fit(self, data):
+        ...     self.bank = oodbench.collect_patches(data, lambda batch: batch.grids["layer2"], memory_gb=2)
+    """
+    bytes_per_image = data.train.sample(1).map(patches).nbytes
+    count = int(memory_gb * 1e9 / (2 * bytes_per_image))  # joining the batches holds them twice
     if count < 2:
-        raise ValueError(f"one image's patches take {each / 1e6:.3g} MB; raise memory_gb or lower the size")
+        raise ValueError(f"one image's patches take {bytes_per_image / 1e6:.3g} MB; raise memory_gb or lower the size")
     if count < len(data.train):
         data.note(f"only {count:,} training images fit in memory_gb = {memory_gb:g}; the rest are left out.")
     return data.train.sample(count).map(patches)
 
 
 def heat_maps(patch_scores: Tensor, size: Sequence[int], mode: str = "bilinear", sigma: float = 0) -> Tensor:
-    """Resizes N×H×W scores to `size`, a height and a width, and blurs them with a Gaussian of `sigma` pixels."""
+    """Turns the scores of patches into heat maps.
+
+    Args:
+        patch_scores: N×H×W.
+        size: The height and width to resize them to.
+        mode: How to resize, as in `torch.nn.functional.interpolate`.
+        sigma: The deviation of a Gaussian blur, in pixels. 0 is no blur.
+
+    Returns:
+        N×height×width.
+
+    Example:
+        >>> oodbench.heat_maps(torch.rand(2, 8, 8), (64, 96), sigma=4).shape
+        torch.Size([2, 64, 96])
+    """
     import torch
     from torch.nn import functional
 
@@ -71,7 +123,20 @@ def heat_maps(patch_scores: Tensor, size: Sequence[int], mode: str = "bilinear",
 
 
 def image_scores(heat: Tensor, top: float = 0, sharpness: float | None = None) -> Tensor:
-    """Returns each map's maximum, the mean of its highest share `top`, or with `sharpness` a soft maximum."""
+    """Gives each heat map one score: by default its maximum.
+
+    Args:
+        heat: N×H×W.
+        top: Take the mean of this share of the highest values.
+        sharpness: Take a soft maximum, which suits training. The higher this is, the nearer that is to the maximum.
+
+    Returns:
+        N scores.
+
+    Example:
+        >>> oodbench.image_scores(torch.tensor([[[1.0, 2.0], [3.0, 5.0]]]), top=0.5).tolist()
+        [4.0]
+    """
     if not 0 <= top <= 1:
         raise ValueError(f"top is a share between 0 and 1, not {top}")
     values = heat.flatten(1)

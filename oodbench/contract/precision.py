@@ -9,7 +9,19 @@ if TYPE_CHECKING:
 
 
 def precise(tensor: Tensor, move: bool = False) -> Tensor:
-    """Returns the tensor as float64. Apple's GPUs lack it: there it becomes float32, or with `move` goes to the CPU."""
+    """Converts a tensor to float64, where its device has that. Apple's GPUs do not.
+
+    Args:
+        tensor: Any tensor.
+        move: Whether a tensor on such a GPU goes to the CPU. Otherwise it stays, as float32.
+
+    Returns:
+        The converted tensor.
+
+    Example:
+        >>> oodbench.precise(torch.ones(2)).dtype
+        torch.float64
+    """
     if not tensor.is_mps:
         return tensor.double()
     return tensor.cpu().double() if move else tensor.float()

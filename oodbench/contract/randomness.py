@@ -33,6 +33,7 @@ def mix(keys: Tensor, stream: int) -> Tensor:
 
 
 def uniform(keys: Tensor, shape: Sequence[int], stream: int) -> Tensor:
+    """Returns values in (0, 1) of this shape for each key."""
     import torch
 
     offsets = torch.arange(math.prod(shape), device=keys.device) * _signed(_GOLDEN)
@@ -41,4 +42,5 @@ def uniform(keys: Tensor, shape: Sequence[int], stream: int) -> Tensor:
 
 
 def normal(keys: Tensor, shape: Sequence[int], stream: int) -> Tensor:
+    """Returns standard normal values of this shape for each key."""
     return math.sqrt(2) * (2 * uniform(keys, shape, stream) - 1).erfinv()

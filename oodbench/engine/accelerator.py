@@ -1,4 +1,4 @@
-"""The shared scorer: device, precision, memory format, batch size, back-off and progress."""
+"""The device that everything runs on, with its precision, memory format and batch size."""
 
 import platform
 import re
@@ -18,14 +18,16 @@ from oodbench.errors import InputError, describe
 T = TypeVar("T")
 
 # Pixels in a batch. On a CPU, activations that stay in the processor's cache beat large batches.
-_PIXELS = {"cpu": 64 * 32 * 32, "cuda": 512 * 32 * 32, "mps": 256 * 32 * 32}
-_LEAST = {"cpu": 16, "cuda": 128, "mps": 32}
+_PIXELS_IN_A_BATCH = {"cpu": 64 * 32 * 32, "cuda": 512 * 32 * 32, "mps": 256 * 32 * 32}
+_FEWEST_IN_A_BATCH = {"cpu": 16, "cuda": 128, "mps": 32}
 _LARGE = 256 * 256  # pixels of an image, above which a batch holds fewer than that
-_VECTORS = {"cpu": 512, "cuda": 8192, "mps": 2048}  # samples in a batch of cached features
+_VECTORS_IN_A_BATCH = {"cpu": 512, "cuda": 8192, "mps": 2048}  # of cached features
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Accelerator:
+    """A CPU or GPU, and the one place that moves tensors and modules there and cuts samples into batches."""
+
     def __init__(
         self, device: str | None = None, precision: str = "auto", batch_size: int | None = None, compile: bool = False
     ) -> None:
@@ -36,9 +38,12 @@ class Accelerator:
             precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         elif precision == "auto":
             precision = "float32"
-        self.precision, self.batch_size, self.compile = precision, batch_size, compile
+        self.precision = precision
+        self.batch_size = batch_size
+        self.compile = compile
 
     def hardware(self) -> str:
+        """Returns the device's name and precision, as a leaderboard shows them."""
         if self.device.type == "cuda":
             return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
         if self.device.type == "mps":
@@ -53,23 +58,27 @@ class Accelerator:
         """Returns the batch size for inputs of this many pixels; None for cached features."""
         kind = self.device.type
         if self.batch_size or pixels is None:
-            return self.batch_size or _VECTORS[kind]
-        least = min(_LEAST[kind], _LEAST[kind] * _LARGE // pixels)
-        return max(1, least, _PIXELS[kind] // pixels)
+            return self.batch_size or _VECTORS_IN_A_BATCH[kind]
+        least = min(_FEWEST_IN_A_BATCH[kind], _FEWEST_IN_A_BATCH[kind] * _LARGE // pixels)
+        return max(1, least, _PIXELS_IN_A_BATCH[kind] // pixels)
 
     def tensor(self, array: np.ndarray) -> Tensor:
+        """Returns the array as a tensor on the device."""
         tensor = torch.from_numpy(np.ascontiguousarray(array))
         if self.device.type == "cuda":  # from pinned memory, the copy does not wait for queued work
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return to_device(tensor, self.device)
 
     def autocast(self) -> AbstractContextManager[Any]:
+        """Returns a context in which networks compute in this precision."""
         if self.precision == "float32":
             return nullcontext()
         return torch.autocast(self.device.type, _DTYPES[self.precision])
 
     def accelerate(self, module: nn.Module) -> Callable[..., Tensor]:
-        network, layout = self.place(module), self._layout(module)
+        """Returns the module as a function that runs in this precision, perhaps compiled, and gives float32."""
+        network = self.place(module)
+        layout = self._layout(module)
         forward = torch.compile(network) if self.compile else network
 
         def call(*arguments: Any) -> Tensor:
@@ -79,6 +88,7 @@ class Accelerator:
         return call
 
     def place(self, module: nn.Module) -> nn.Module:
+        """Moves the module to the device, in the memory format that is fastest there."""
         layout = self._layout(module)
         if self.device.type == "mps":  # it has no float64
             module.float()
@@ -96,18 +106,18 @@ class Accelerator:
         start = 0
         with progress.task(description, count) as advance:
             while start < count:
-                part = slice(start, min(start + size, count))
+                span = slice(start, min(start + size, count))
                 try:
                     with torch.no_grad():
-                        result = step(part)
+                        result = step(span)
                 except Exception as error:
-                    if not out_of_memory(error) or part.stop - start == 1:
+                    if not out_of_memory(error) or span.stop - start == 1:
                         raise
-                    size = (part.stop - start) // 2
+                    size = (span.stop - start) // 2
                     progress.say(f"  out of memory: going on with batches of {size}")
                 else:
-                    advance(part.stop - start)
-                    start = part.stop
+                    advance(span.stop - start)
+                    start = span.stop
                     yield result
 
     def now(self) -> float:
@@ -126,7 +136,8 @@ class Accelerator:
             result = work()
             seconds = self.now() - start
             return result, lambda: seconds
-        before, after = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        before = torch.cuda.Event(enable_timing=True)
+        after = torch.cuda.Event(enable_timing=True)
         before.record()
         result = work()
         after.record()
@@ -146,11 +157,13 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def laid_out(value: Any, layout: torch.memory_format = torch.channels_last) -> Any:
+    """Returns a batch of images in this memory format, and any other value as it is."""
     is_image = isinstance(value, Tensor) and value.ndim == 4
     return value.to(memory_format=layout) if is_image else value
 
 
 def out_of_memory(error: BaseException) -> bool:
+    """Returns whether the error means that memory ran out. On a CPU, torch says so only in its text."""
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "allocate memory"))
@@ -159,7 +172,7 @@ def out_of_memory(error: BaseException) -> bool:
 def _device(name: str | None) -> torch.device:
     if name in (None, "auto"):
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    if str(name).partition(":")[0] not in _PIXELS:
+    if str(name).partition(":")[0] not in _PIXELS_IN_A_BATCH:
         raise InputError(f"--device {name}: choose from auto, cpu, cuda, cuda:N and mps.")
     try:
         device = torch.empty(1, device=name).device

@@ -35,8 +35,10 @@ class FoldData:
     def __post_init__(self) -> None:
         self._fold = dataclasses.replace(self._fold, holdout=self._fold.readable_holdout, tests={})
         labelled = "labels" in self._access
-        self._train, self._holdout = self._view("train", labelled), self._view("holdout", labelled)
-        self._outliers = [self._view("outliers", False), self._view("holdout_outliers", False)]
+        self._train = self._view("train", labelled)
+        self._holdout = self._view("holdout", labelled)
+        self._outliers = self._view("outliers", False)
+        self._holdout_outliers = self._view("holdout_outliers", False)
 
     def _view(self, role: str, labelled: bool) -> View:
         return View(self._batch_builder, self._batch_builder.tiles(getattr(self._fold, role)), role, labelled)
@@ -54,14 +56,14 @@ class FoldData:
 
     @property
     def outliers(self) -> View:
-        return self._declared(self._outliers[0])
+        return self._if_allowed(self._outliers)
 
     @property
     def holdout_outliers(self) -> View:
         self.used_holdout = True
-        return self._declared(self._outliers[1])
+        return self._if_allowed(self._holdout_outliers)
 
-    def _declared(self, view: View) -> View:
+    def _if_allowed(self, view: View) -> View:
         if "outliers" not in self._access:
             raise LookupError('outliers are only given to a detector with "outliers" in `uses`')
         return view
@@ -75,18 +77,19 @@ class FoldData:
         validate: Callable[[], float] | None = None,
         watch: Callable[[Mapping[str, float]], None] | None = None,
     ) -> None:
-        accelerator, number = self._batch_builder.accelerator, len(self.histories)
-        pools, seed = (counts,) if isinstance(counts, int) else counts, self._batch_builder.seed
-        checkpoint, title = self._checkpoints / f"{number}.safetensors", f"training {self._title}"
+        accelerator = self._batch_builder.accelerator
+        seed = self._batch_builder.seed
+        pools = (counts,) if isinstance(counts, int) else counts
+        checkpoint = self._checkpoints / f"{len(self.histories)}.safetensors"
 
-        def train(seat: Rank) -> History:
-            loop = Loop(model, loss, pools, training, accelerator, seed, seat)
+        def train(rank: Rank) -> History:
+            loop = Loop(model, loss, pools, training, accelerator, seed, rank)
             with seeded(seed, accelerator.device):
-                return loop.run(validate, watch, checkpoint, title)
+                return loop.run(validate, watch, checkpoint, f"training {self._title}")
 
         start = accelerator.now()
-        with process_group(training.devices, accelerator.device, train) as seat:
-            history = train(seat)
+        with process_group(training.devices, accelerator.device, train) as rank:
+            history = train(rank)
         self.resumed_seconds += max(0, history.seconds - (accelerator.now() - start))
         self.histories.append(history)
         if history.note:

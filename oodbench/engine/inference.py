@@ -1,7 +1,7 @@
 """Scores a set with all the variants of one fit, batch by batch, so that they can share work."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from oodbench.engine.accelerator import Accelerator, out_of_memory
 from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.batches.views import View
 
-Seconds = Callable[[], float]
+Seconds = Callable[[], float]  # asked for later, since on CUDA that waits for the device
 
 
 @dataclass
@@ -57,6 +57,10 @@ class _SharedWork:
         self.paid: set[Hashable] = set()
         self.saved: list[Seconds] = []
 
+    def start_variant(self) -> None:
+        self.paid = set()
+        self.saved = []
+
     def __call__(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         if key not in self.results:
             self.results[key] = self.accelerator.timed(compute)
@@ -66,45 +70,51 @@ class _SharedWork:
         return self.results[key][0]
 
 
-def score_all(detectors: Sequence[Detector], batch_builder: BatchBuilder, samples: Samples, title: str) -> list[Scored]:
+def score_all(detectors: Sequence[Detector], builder: BatchBuilder, samples: Samples, title: str) -> list[Scored]:
     """Returns a result for each detector. One that fails is left out from then on; the others go on."""
     results = [Scored() for _ in detectors]
-    accelerator = batch_builder.accelerator
 
-    def step(part: Samples) -> dict[int, Scored]:
-        shared = _SharedWork(accelerator)
-        before = sum(extractor.spared_seconds for extractor in set(batch_builder.extractors))
-        batch, loading = accelerator.timed(lambda: batch_builder.batch(part, memo=shared))
-        spared = sum(extractor.spared_seconds for extractor in set(batch_builder.extractors)) - before
-        done = {}
-        for index, detector in enumerate(detectors):
-            if results[index].error:
-                continue
-            shared.paid, shared.saved = set(), []
-            try:
-                raw, own = accelerator.timed(functools.partial(detector.score, batch))
-                maps = [_checked_maps(raw.maps, part, batch_builder.shape)] if isinstance(raw, Scores) else []
-                scores = _checked(raw.values if isinstance(raw, Scores) else raw, part)
-                alone = spared + sum(seconds() for seconds in (loading, own, *shared.saved))
-                done[index] = Scored([scores], maps, alone)
-            except Exception as error:
-                if out_of_memory(error) and len(part) > 1:
-                    raise
-                results[index].error = error
-        return done
+    def score_batch(some: Samples) -> dict[int, Scored]:
+        working = {index: detectors[index] for index, result in enumerate(results) if not result.error}
+        return _score_batch(working, builder, some)
 
-    for done in View(batch_builder, samples, title).each(step):
-        if not done:
-            break
-        for index, scored in done.items():
+    for scored_by_index in View(builder, samples, title).each(score_batch):
+        for index, scored in scored_by_index.items():
             results[index].add(scored)
-    for result in results:
-        result.backbone_seconds = sum(
-            float(extractor.cached_column(samples, "seconds").sum())
-            for extractor in batch_builder.cached
-            if len(samples)
-        )
+        if all(result.error for result in results):
+            break
+    if len(samples):
+        cached_seconds = sum(float(extractor.cached_column(samples, "seconds").sum()) for extractor in builder.cached)
+        for result in results:
+            result.backbone_seconds = cached_seconds
     return results
+
+
+def _score_batch(detectors: Mapping[int, Detector], builder: BatchBuilder, samples: Samples) -> dict[int, Scored]:
+    """Builds one batch and scores it with each detector. Each is charged the time that it would have taken alone."""
+    accelerator = builder.accelerator
+    shared = _SharedWork(accelerator)
+    spared_before = _spared_seconds(builder)
+    batch, loading = accelerator.timed(lambda: builder.batch(samples, memo=shared))
+    spared = _spared_seconds(builder) - spared_before
+    results = {}
+    for index, detector in detectors.items():
+        shared.start_variant()
+        try:
+            returned, scoring = accelerator.timed(functools.partial(detector.score, batch))
+            maps = [_checked_maps(returned.maps, samples, builder.shape)] if isinstance(returned, Scores) else []
+            scores = _checked(returned.values if isinstance(returned, Scores) else returned, samples)
+            seconds_alone = spared + sum(seconds() for seconds in (loading, scoring, *shared.saved))
+            results[index] = Scored([scores], maps, seconds_alone)
+        except Exception as error:
+            if out_of_memory(error) and len(samples) > 1:  # the batch is halved, and tried again
+                raise
+            results[index] = Scored(error=error)
+    return results
+
+
+def _spared_seconds(builder: BatchBuilder) -> float:
+    return sum(extractor.spared_seconds for extractor in set(builder.extractors))
 
 
 def score_in_tiles(
@@ -115,17 +125,16 @@ def score_in_tiles(
     tiling: Tiling,
     whole_maps: bool,
 ) -> list[Scored]:
-    """An image gets the highest score of its tiles, and their joined heat maps."""
+    """Scores images that are cut into tiles. Each gets the highest score of its tiles, and their joined heat maps."""
     results = [Scored() for _ in detectors]
     with progress.task(title, len(images)) as advance:
-        for row in range(len(images)):
-            going = [index for index, result in enumerate(results) if not result.error]
+        for position in range(len(images)):
+            working = [index for index, result in enumerate(results) if not result.error]
+            tiles = tiling.cut(images[position : position + 1])
             with progress.hidden():
-                scored = score_all(
-                    [detectors[i] for i in going], batch_builder, tiling.cut(images[row : row + 1]), title
-                )
-            for index, tiles in zip(going, scored, strict=True):
-                results[index].add(tiles if tiles.error else _joined(tiles, tiling, whole_maps))
+                tile_scores = score_all([detectors[index] for index in working], batch_builder, tiles, title)
+            for index, scored in zip(working, tile_scores, strict=True):
+                results[index].add(scored if scored.error else _joined(scored, tiling, whole_maps))
             advance(1)
     return results
 
@@ -151,8 +160,8 @@ def _checked(raw: Any, samples: Samples) -> np.ndarray:
     scores = raw.detach().cpu().double().numpy() if isinstance(raw, torch.Tensor) else np.asarray(raw, np.float64)
     if scores.shape != (len(samples),):
         raise ValueError(f"score returned shape {scores.shape} for {len(samples)} samples; expected one number each")
-    if not (finite := np.isfinite(scores)).all():
-        raise ValueError(
-            f"score returned {'NaN' if np.isnan(scores[~finite][0]) else 'infinity'} for {samples.ids[~finite][0]}"
-        )
+    is_finite = np.isfinite(scores)
+    if not is_finite.all():
+        first = is_finite.argmin()
+        raise ValueError(f"score returned {'NaN' if np.isnan(scores[first]) else 'infinity'} for {samples.ids[first]}")
     return scores.copy()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ class Unstorable(Exception):
 
 
 def write_tensors(target: Path, tensors: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
+    """Writes tensors and JSON values as one safetensors file, whole or not at all."""
     copies = {
         name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
     }
@@ -27,14 +28,17 @@ def write_tensors(target: Path, tensors: Mapping[str, Tensor], info: Mapping[str
 
 
 def read_tensors(source: Path) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+    """Returns what `write_tensors` wrote, or None if the file is missing or damaged."""
     return read_arrays(source, "pt")
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the tensors with "prefix/" before their names."""
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
 def below(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns those that `prefixed` gave this prefix, under their own names."""
     return {name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}/")}
 
 
@@ -44,15 +48,10 @@ def modules_of(detector: Detector) -> list[nn.Module]:
 
 
 def capture(detector: Detector, built: Set[str]) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Tensors and plain values. `built` names the attributes that `setup` made, and will make again."""
+    """Returns the tensors and the JSON values on a detector. `built` names the attributes that `setup` made."""
     tensors: dict[str, Tensor] = {}
     values: dict[str, Any] = {}
-    given = {"context", *(field.name for field in dataclasses.fields(detector) if field.init)}
-    for name, value in vars(detector).items():
-        if name in given or (name in built and callable(value) and not isinstance(value, nn.Module)):
-            continue
-        if isinstance(getattr(type(detector), name, None), functools.cached_property):  # it will be computed again
-            continue
+    for name, value in _learnt_attributes(detector, built):
         if isinstance(value, Tensor):
             tensors[name] = value
         elif isinstance(value, nn.Module) and name in built:
@@ -66,10 +65,21 @@ def capture(detector: Detector, built: Set[str]) -> tuple[dict[str, Tensor], dic
     return tensors, values
 
 
+def _learnt_attributes(detector: Detector, built: Set[str]) -> Iterator[tuple[str, Any]]:
+    """Yields the attributes but for the parameters, and those that `setup` or a cached property makes again."""
+    given = {"context", *(field.name for field in dataclasses.fields(detector) if field.init)}
+    for name, value in vars(detector).items():
+        is_built_function = name in built and callable(value) and not isinstance(value, nn.Module)
+        is_cached_property = isinstance(getattr(type(detector), name, None), functools.cached_property)
+        if name not in given and not is_built_function and not is_cached_property:
+            yield name, value
+
+
 def restore(detector: Detector, tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
     """Puts captured tensors and values onto a detector that has been set up."""
     for name, value in vars(detector).items():
-        if isinstance(value, nn.Module) and (weights := below(name, tensors)):
+        weights = below(name, tensors)
+        if weights and isinstance(value, nn.Module):
             value.load_state_dict(weights)
     device = detector.context.device
     loose = {name: to_device(tensor, device) for name, tensor in tensors.items() if "/" not in name}

@@ -36,5 +36,6 @@ def of_file(path: Path) -> str:
 
 def refuse(path: Path) -> None:
     """Raises an `InputError` if the file is an archive or a video."""
-    if kind := of_file(path):
+    kind = of_file(path)
+    if kind:
         raise InputError(f"{path} is {kind}.")

@@ -8,7 +8,8 @@ from oodbench.protocol.schema import Protocol
 def json_schema() -> dict[str, Any]:
     """Returns a schema looser than `Protocol`: a file may leave keys to other layers, and remove them with null."""
     schema = _loosened(Protocol.model_json_schema())
-    entry, nothing = {"$ref": "#/$defs/DetectorEntry"}, {"type": "null"}
+    entry = {"$ref": "#/$defs/DetectorEntry"}
+    nothing = {"type": "null"}
     schema["properties"]["detectors"] = {
         "anyOf": [
             {"type": "array", "items": {"anyOf": [{"type": "string"}, entry]}},

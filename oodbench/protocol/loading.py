@@ -20,6 +20,8 @@ Layer = tuple[str, dict[str, Any]]  # the file, profile or option that it came f
 
 @dataclass(frozen=True)
 class Loaded:
+    """A checked protocol, and where it came from."""
+
     protocol: Protocol
     profile: str | None
     origin: str  # names the protocol in messages
@@ -51,6 +53,7 @@ def load(
 
 
 def parse_override(text: str) -> tuple[str, Any]:
+    """Returns the dotted key and the value of one `--set KEY=VALUE`."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set {text}: expected dotted.key=VALUE.")
@@ -59,26 +62,33 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def _lineage(source: str | Path | Mapping[str, Any], shipped: Mapping[str, Path]) -> list[Layer]:
     """Returns the protocol's own layer, after those of the files that it extends."""
-    folder, context = Path(), ""
-    files: list[Layer] = []
-    seen: list[Path] = []
-    while True:
-        if isinstance(source, Mapping) and not files:
-            file, content = "protocol", yamlfile.plain(dict(source), "protocol", folder)
-        else:
-            path = _find(str(source), folder, shipped, context)
-            if path.resolve() in seen:
-                raise InputError(f"`extends` goes in a circle: {' -> '.join(p.name for p in [*seen, path])}.")
-            if len(seen) > MAX_ANCESTORS:
-                raise InputError(f"{files[-1][0]}: `extends` may go at most {MAX_ANCESTORS} files deep.")
-            seen.append(path.resolve())
-            file, content, folder = str(path), yamlfile.read(path), path.parent
-        if isinstance(version := content.get("version"), int) and version > VERSION:
-            raise InputError(f"{file}: it has version {version}, and this oodbench reads {VERSION}. Upgrade oodbench.")
-        files.insert(0, (file, content))
-        if content.get("extends") is None:
-            return files
-        source, context = content["extends"], f"{file}: extends: "
+    if isinstance(source, Mapping):
+        file = "protocol"
+        content = yamlfile.plain(dict(source), file, Path())
+        return [*_ancestors(file, content, Path(), shipped, []), (file, content)]
+    return _file_lineage(_find(str(source), Path(), shipped, ""), shipped, [])
+
+
+def _file_lineage(path: Path, shipped: Mapping[str, Path], descendants: list[Path]) -> list[Layer]:
+    if path.resolve() in descendants:
+        raise InputError(f"`extends` goes in a circle: {' -> '.join(one.name for one in [*descendants, path])}.")
+    if len(descendants) > MAX_ANCESTORS:
+        raise InputError(f"{descendants[0].name}: `extends` may go at most {MAX_ANCESTORS} files deep.")
+    content = yamlfile.read(path)
+    return [*_ancestors(str(path), content, path.parent, shipped, [*descendants, path.resolve()]), (str(path), content)]
+
+
+def _ancestors(
+    file: str, content: Mapping[str, Any], folder: Path, shipped: Mapping[str, Path], descendants: list[Path]
+) -> list[Layer]:
+    """Returns the layers of the files that this one extends, the oldest first."""
+    version = content.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(f"{file}: it has version {version}, and this oodbench reads {VERSION}. Upgrade oodbench.")
+    if content.get("extends") is None:
+        return []
+    parent = _find(str(content["extends"]), folder, shipped, f"{file}: extends: ")
+    return _file_lineage(parent, shipped, descendants)
 
 
 def _find(name: str, folder: Path, shipped: Mapping[str, Path], prefix: str) -> Path:
@@ -120,6 +130,7 @@ def _combine(stack: list[Layer], origin: str, detectors: list[Any]) -> Protocol:
 
 
 def _has(value: Any, where: Location) -> bool:
+    """Returns whether a layer sets the key at this place."""
     for part in where:
         try:
             value = value[part]

@@ -22,6 +22,7 @@ from oodbench.contract.kinds import SampleKind
 from oodbench.errors import InputError
 from oodbench.protocol.validation import build
 from oodbench.registry import Registry, installed
+from oodbench.set_names import DEFECT, MEAN, MEAN_OF_ALL
 
 VERSION = 1
 EACH = "$each"
@@ -255,8 +256,8 @@ class LabelTable(Strict):
     defect: Name | None = None
     credit: str = ""
     by_hand: str = ""  # where to get the data, shown if `path` is missing
-    group_pattern: str | None = None  # a regular expression that finds the group in each file's name
-    view_marks: list[str] | None = None  # regular expressions; a file's path without them names its part
+    group_pattern: Pattern | None = None  # a regular expression that finds the group in each file's name
+    view_marks: list[Pattern] | None = None  # regular expressions; a file's path without them names its part
     feature: Name | None = None
     template: Name | None = None
     box: Names | None = None  # one column of four numbers, or four columns
@@ -286,29 +287,35 @@ class LabelTable(Strict):
         return self.boxes == "detected" or (self.boxes == "labelled" and bool(self.box or self.box_labels))
 
     @model_validator(mode="after")
-    def _columns_agree(self) -> Self:
+    def _boxes_agree(self) -> Self:
         if self.box and (len(self.box) not in (1, 4) or self.box_labels):
             raise ValueError("`box` names one column or four, and cannot stand beside `box_labels`")
         if self.box_labels and not self.feature:
             raise ValueError("`box_labels` needs `feature`, which says which box of its image a row has")
+        return self
+
+    @model_validator(mode="after")
+    def _features_agree(self) -> Self:
         if (self.rename or self.templates or self.feature_pad) and not self.feature:
             raise ValueError("`rename`, `templates` and `feature_pad` need `feature`")
         if self.template and self.templates:
             raise ValueError("give `template` or `templates`, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _origin_agrees(self) -> Self:
         if self.url and (self.generator or not self.root):
             raise ValueError("`url` needs `root`, the folder of the images, and cannot stand beside `generator`")
         if self.category and not self.split:
             raise ValueError("`category` needs `split`")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_are_named_once(self) -> Self:
         if self.group and self.group_pattern:
             raise ValueError("give `group` or `group_pattern`, not both")
         if self.view_marks and (self.group or self.group_pattern):
             raise ValueError("`view_marks` names the parts, so `group` or `group_pattern` cannot stand beside it")
-        for key, patterns in (("group_pattern", [self.group_pattern or ""]), ("view_marks", self.view_marks or [])):
-            try:
-                for pattern in patterns:
-                    re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"`{key}` is not a regular expression: {error}") from error
         return self
 
     @field_validator("good", "bad", "unlabelled", mode="before")
@@ -341,7 +348,7 @@ class Data(Strict):
     @classmethod
     def _free_names(cls, sets: dict[str, OodSource]) -> dict[str, OodSource]:
         for name in sets:
-            if name in RESERVED_SETS or name.startswith(("mean:", "defect:")):
+            if name in RESERVED_SETS or name.startswith((MEAN, DEFECT)):
                 raise ValueError(f"the name '{name}' is reserved; call the set something else")
         return sets
 
@@ -351,8 +358,9 @@ class Data(Strict):
             raise ValueError(
                 f"`table` supplies every role, so `{next(iter(self.sources()), 'for_each')}` cannot stand beside it"
             )
-        if not self.table and (missing := [key for key in ("test", "ood") if not getattr(self, key)]):
-            raise ValueError(f"`{missing[0]}` is required, unless there is a `table`")
+        for key in ("test", "ood"):
+            if not self.table and not getattr(self, key):
+                raise ValueError(f"`{key}` is required, unless there is a `table`")
         if not self.table and not self.train and (self.shots or self.leave_one_out):
             raise ValueError("`shots` and `leave_one_out` need `train`")
         return self
@@ -422,7 +430,7 @@ class Protocol(Strict):
     locator: BackboneEntry | None = None
     detectors: list[DetectorEntry] = []
     seeds: Seeds = [0]
-    headline: str = "mean:all"  # the set, or "mean:TIER", that rows are ranked by
+    headline: str = MEAN_OF_ALL  # the set, or "mean:TIER", that rows are ranked by
     metrics: list[str] = []  # from plugins, in addition to the built-in ones
     false_alarm: Annotated[float, Field(gt=0, lt=1)] = 0.05
     precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"

@@ -69,23 +69,29 @@ def build(cls: type[T], params: Mapping[str, Any], where: str, data: Path, base:
     hints = typing.get_type_hints(cls) if params else {}
     keys = keys_of(cls)
     for key, value in params.items():
-        if (name := keys.get(key, key)) not in fields:
+        name = keys.get(key, key)
+        if name not in fields:
             raise InputError(f"{where}.{key}: unknown parameter. {suggest(key, keys)}")
-        hint, field = hints[name], fields[name]
-        default = values.get(name, field.default_factory() if callable(field.default_factory) else field.default)
-        if dataclasses.is_dataclass(default) and isinstance(value, Mapping):
-            values[name] = build(type(default), value, f"{where}.{key}", data, default)
-        elif isinstance(value, str) and Path in (hint, *typing.get_args(hint)):
-            values[name] = locate(value, data)
-        else:
-            try:
-                adapter = TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
-                (values[name],) = adapter.validate_python((value,))
-            except ValidationError as error:
-                raise InputError(f"{where}.{key}: {_explain(error.errors()[0])}") from error
+        field = fields[name]
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        values[name] = _checked_value(value, hints[name], values.get(name, default), f"{where}.{key}", data)
     try:
         return cls(**values)
     except ValueError as error:
         raise InputError(f"{where}: {error}") from error
     except TypeError as error:
         raise InputError(f"{where}: {describe(error)}") from error
+
+
+def _checked_value(value: Any, hint: Any, default: Any, where: str, data: Path) -> Any:
+    """Returns one parameter's value as the type that its field has."""
+    if dataclasses.is_dataclass(default) and isinstance(value, Mapping):
+        return build(type(default), value, where, data, default)
+    if isinstance(value, str) and Path in (hint, *typing.get_args(hint)):
+        return locate(value, data)
+    # Within a tuple, since pydantic takes no config for a type that is a dataclass.
+    adapter = TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))
+    try:
+        return adapter.validate_python((value,))[0]
+    except ValidationError as error:
+        raise InputError(f"{where}: {_explain(error.errors()[0])}") from error

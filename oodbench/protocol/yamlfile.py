@@ -15,6 +15,7 @@ MAX_VALUES = 20_000  # with aliases expanded
 
 
 def read(path: Path) -> dict[str, Any]:
+    """Returns the keys of a protocol file."""
     file_kinds.refuse(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a protocol may have at most {MAX_BYTES:,} bytes.")
@@ -25,6 +26,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def parse(text: bytes | str, origin: str, folder: Path) -> Any:
+    """Returns the value of some YAML. `origin` names it in messages, and its paths are relative to `folder`."""
     try:
         return plain(YAML(typ="safe", pure=True).load(text), origin, folder)
     except (YAMLError, ValueError) as error:
@@ -46,7 +48,8 @@ def plain(content: Any, origin: str, folder: Path) -> Any:
 
     def copy(value: Any) -> Any:
         nonlocal budget
-        if (budget := budget - 1) < 0:
+        budget -= 1
+        if budget < 0:
             raise InputError(f"{origin}: it has more than {MAX_VALUES:,} values once its aliases are expanded.")
         value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's, from Python callers
         if isinstance(value, dict):

@@ -28,7 +28,8 @@ def new_plugin(given: str, folder: Path) -> str:
         )
     name = given.lower().replace("-", "_").removeprefix("oodbench_")
     registry = Registry()
-    if owner := registry.offers["detectors"].get(name) or registry.offers["protocols"].get(name):
+    owner = registry.offers["detectors"].get(name) or registry.offers["protocols"].get(name)
+    if owner:
         raise InputError(f"The name '{name}' is taken by {owner.provider}. Choose another.")
     if folder.exists():
         raise InputError(f"{folder} exists. Choose another name or --out.")

@@ -26,7 +26,8 @@ from oodbench.engine.training.loop import Loop
 from oodbench.protocol.schema import Input
 from oodbench.set_names import ID_SET
 
-SIDE, CLASSES = 32, ("red", "green", "blue")
+SIDE = 32
+CLASSES = ("red", "green", "blue")
 SHAPES = {"image": (3, SIDE, SIDE), "grey": (1, SIDE, SIDE), "sequence": (4, SIDE)}
 
 
@@ -45,7 +46,8 @@ def _arrays(kind: str, labels: np.ndarray, odd: np.ndarray, random: np.random.Ge
 
 
 def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
-    rows, is_odd = np.arange(len(odd)), np.array(odd)
+    rows = np.arange(len(odd))
+    is_odd = np.array(odd)
     arrays = _arrays(kind, rows % 3, is_odd, np.random.default_rng(seed))
     sample_kind = Input(kind="sequence" if kind == "sequence" else "image").sample_kind
     samples = in_memory(arrays, [f"sample {row}" for row in rows], kind=sample_kind)
@@ -57,6 +59,7 @@ def _samples(kind: str, odd: list[bool], seed: int) -> Samples:
 
 @functools.cache
 def easy_fold(kind: str, training_samples: int = 150) -> Fold:
+    """Returns the problem's samples, for one of the kinds in `SHAPES`. Half of the test samples are odd."""
     sides = [[False] * training_samples, [False] * 30, [True] * 60, [True] * 15, [False, True] * 12]
     train, holdout, outliers, held_outliers, test = (_samples(kind, odd, seed) for seed, odd in enumerate(sides))
     return Fold("", train, holdout, outliers, held_outliers, {ID_SET: TestSet(test, np.array(sides[-1]))})
@@ -79,8 +82,9 @@ class Stages(Backbone):
 
 @functools.cache
 def easy_network(kind: str, exposed: bool) -> Network:
-    """If `exposed`, it is also taught that odd samples have small features and logits."""
-    fold, accelerator = easy_fold(kind), Accelerator("cpu")
+    """Returns a trained classifier. If `exposed`, it is also taught that odd samples have small features and logits."""
+    fold = easy_fold(kind)
+    accelerator = Accelerator("cpu")
     inputs = torch.cat(
         [to_inputs(samples, SHAPES[kind], accelerator) for samples in (fold.train[:60], fold.outliers[:20])]
     )

@@ -1,8 +1,12 @@
 """Industrial anomaly detectors that learn from good parts alone and give heat maps."""
 
+import warnings
 from typing import Any
 
 import oodbench
+
+# Importing one of anomalib's models imports them all, and some warn about their own dependencies.
+warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|timm\.models\.layers")
 
 
 @oodbench.hookimpl

@@ -7,9 +7,6 @@ import torch
 from torch import Tensor, nn
 
 import oodbench
-from oodbench_anomaly.extra import require_anomalib
-
-require_anomalib()
 
 # Each model builds a feature extractor. These arguments get a small one without a download, which `adopt` replaces.
 UNUSED_EXTRACTOR = {"backbone": "resnet18", "pre_trained": False}

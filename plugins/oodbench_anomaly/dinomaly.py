@@ -9,9 +9,6 @@ from torch.nn import functional
 
 import oodbench
 from oodbench_anomaly.dino_base import DinoDetector
-from oodbench_anomaly.extra import require_anomalib
-
-require_anomalib()
 
 SCORED_SIDE = 256  # the heat map is resized to this before the score is taken
 HEAD_WIDTH = 64

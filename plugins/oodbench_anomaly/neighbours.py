@@ -27,7 +27,7 @@ class PatchNeighbours(DinoDetector):
     memory_gb: float = 1.0  # for the training patches; above it, a share of the images is used and the row says so
     top: float = oodbench.scoring(0.01)  # share of the patches that make the score
 
-    citation = "This project, after PatchCore (Roth et al. 2022) and AnomalyDINO (Damm et al. 2025)"
+    citation = "oodbench, after PatchCore (Roth et al. 2022) and AnomalyDINO (Damm et al. 2025)"
 
     def __post_init__(self) -> None:
         super().__post_init__()

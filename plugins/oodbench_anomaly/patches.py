@@ -10,10 +10,8 @@ import oodbench
 from oodbench_anomaly.anomalib_base import UNUSED_EXTRACTOR, AnomalibDetector
 from oodbench_anomaly.coreset import projected_coreset
 from oodbench_anomaly.extension import uncovered_patches
-from oodbench_anomaly.extra import require_anomalib
 from oodbench_anomaly.search import nearest
 
-require_anomalib()
 if not hasattr(torch.compiler, "is_exporting"):  # anomalib's PatchCore calls it, and torch 2.6 lacks it
     torch.compiler.is_exporting = torch.compiler.is_compiling
 

@@ -7,9 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 import oodbench
-from oodbench_anomaly.extra import require_anomalib
-
-require_anomalib()
 
 
 @dataclass

@@ -137,7 +137,7 @@ class EnergyFlow(LogitFlow):
     density: float = oodbench.scoring(0.25)  # a
     background: float = oodbench.scoring(0.0)  # b
 
-    citation = "This project, after the logit-space flow and Liu et al.'s energy score"
+    citation = "oodbench, after the logit-space flow and Liu et al.'s energy score"
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         overall = -((batch.logits - self.overall_mean) @ self.overall_whitener).square().sum(1) / 2

@@ -31,7 +31,7 @@ class CnnClassifier(BinaryClassifier):
     training: oodbench.Training = oodbench.Training(steps=2000, batch_size=32, lr=2e-3, validations=4)
 
     needs = {"images"}
-    citation = "This project, after Simonyan and Zisserman, Very Deep Convolutional Networks, ICLR 2015"
+    citation = "oodbench, after Simonyan and Zisserman, Very Deep Convolutional Networks, ICLR 2015"
 
     def __post_init__(self) -> None:
         self.require_positive("layers", "resolution")

@@ -39,7 +39,7 @@ class PatchProbe(oodbench.PatchDetector, BinaryClassifier):
     training: oodbench.Training = oodbench.Training(steps=400, batch_size=32, lr=5e-3, weight_decay=0.1, validations=4)
 
     needs = {"maps", "encoder"}
-    citation = "This project, after Pinheiro and Collobert, From Image-level to Pixel-level Labeling, CVPR 2015"
+    citation = "oodbench, after Pinheiro and Collobert, From Image-level to Pixel-level Labeling, CVPR 2015"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,7 +14,7 @@ class FeatureType(oodbench.Detector):
 
     needs = {"meta"}
     uses = {"outliers"}
-    citation = "This project"
+    citation = "oodbench"
 
     def setup(self) -> None:
         if not self.context.features:

@@ -28,38 +28,50 @@ _WRAPPERS = {
 
 
 def load_checkpoint(module: nn.Module, path: Path, rename: Callable[[str], str], key: str | None = None) -> list[str]:
-    """Nesting, prefixes and wrappers are looked through. A missing, extra or misshapen layer is an error.
+    """Gives the module the weights in a file, wherever they are nested and whatever wrapped them.
 
-    `key` chooses among several sets of weights. Returns what the user should be told of that choice.
+    A missing, extra or misshapen layer is an error. `rename` gives the module's name for one in the file, and `key`
+    chooses among several sets of weights. Returns notes for the user on what was chosen or left out.
     """
     state = module.state_dict()
     own_names = _by_plain_name(state)
     expected = {plain: state[name] for plain, name in own_names.items()}
     stored = _read(path)
     found = {rename(plain): stored[name] for plain, name in _by_plain_name(stored).items()}
-    counts = Counter(name[:cut] for name in found for cut in _cuts(name) if name[cut:] in expected)
-    prefix, notes = _choose(counts, key, path)
+    prefix, notes = _choose(_count_prefixes(found, expected), key, path)
     weights = {name.removeprefix(prefix): tensor for name, tensor in found.items() if name.startswith(prefix)}
-    problems = {
-        "lacks": [key for key in expected if key not in weights and not key.endswith("num_batches_tracked")],
-        "has no place in the network for": [
-            k for k in weights if k not in expected and k.endswith((".weight", ".bias"))
-        ],
-        "has another shape for": [
-            f"{key} ({list(weights[key].shape)}, not {list(tensor.shape)})"
-            for key, tensor in expected.items()
-            if key in weights and weights[key].shape != tensor.shape
-        ],
-    }
-    for problem, keys in problems.items():
-        if keys:
-            more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
-            raise InputError(f"{path} {problem} {', '.join(keys[:3])}{more}. Is it for this network?")
+    _require_match(weights, expected, path)
     layers = {_plain(name) for name, _ in module.named_modules()}
-    if unused := [name for name in weights if name not in expected and name.rpartition(".")[0] in layers]:
+    unused = [name for name in weights if name not in expected and name.rpartition(".")[0] in layers]
+    if unused:
         notes.append(f"the network has no place for {', '.join(unused[:3])} of {path.name}, which is left out.")
-    module.load_state_dict({own_names[key]: weights.get(key, tensor) for key, tensor in expected.items()})
+    module.load_state_dict({own_names[name]: weights.get(name, tensor) for name, tensor in expected.items()})
     return notes
+
+
+def _count_prefixes(found: Collection[str], expected: Collection[str]) -> Counter[str]:
+    """Returns how many of the expected names are found under each prefix, such as "model." or none."""
+    counts: Counter[str] = Counter()
+    for name in found:
+        cuts = [0, *(dot.end() for dot in re.finditer(r"\.", name))]
+        counts.update(name[:cut] for cut in cuts if name[cut:] in expected)
+    return counts
+
+
+def _require_match(weights: Mapping[str, Tensor], expected: Mapping[str, Tensor], path: Path) -> None:
+    """Refuses weights that are not those of this network."""
+    missing = [name for name in expected if name not in weights and not name.endswith("num_batches_tracked")]
+    extra = [name for name in weights if name not in expected and name.endswith((".weight", ".bias"))]
+    misshapen = [
+        f"{name} ({list(weights[name].shape)}, not {list(tensor.shape)})"
+        for name, tensor in expected.items()
+        if name in weights and weights[name].shape != tensor.shape
+    ]
+    problems = {"lacks": missing, "has no place in the network for": extra, "has another shape for": misshapen}
+    for problem, names in problems.items():
+        if names:
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            raise InputError(f"{path} {problem} {', '.join(names[:3])}{more}. Is it for this network?")
 
 
 def _plain(name: str) -> str:
@@ -87,7 +99,8 @@ def _read(path: Path) -> dict[str, Tensor]:
             content = foreign_checkpoints.read(path)
     except Exception as error:
         raise InputError(f"{advice} ({describe(error)[:120]})") from error
-    if not (tensors := dict(_tensors(content, ""))):
+    tensors = dict(_tensors(content, ""))
+    if not tensors:
         raise InputError(advice)
     return tensors
 
@@ -119,7 +132,3 @@ def _tensors(content: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
             yield f"{prefix}{key}", value
         else:
             yield from _tensors(value, f"{prefix}{key}.")
-
-
-def _cuts(key: str) -> list[int]:
-    return [0, *(index + 1 for index, character in enumerate(key) if character == ".")]

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from oodbench.contract.backbone import Backbone
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.modules import ModuleBackbone
+from oodbench.engine.backbones.network import has_height_and_width
 from oodbench.errors import InputError
 
 SAMPLES = 200  # that a network is tried on, unless it has many classes
@@ -28,7 +29,7 @@ _MISFIT = 1.0  # of a BatchNorm's statistics: a mean that is one deviation off, 
 
 def require_normalisation(backbone: Backbone, shape: tuple[int, ...]) -> None:
     """Refuses a checkpoint for images if nothing says how they were normalised in its training."""
-    if backbone.weights and len(shape) == 3 and _says_nothing_of_normalisation(backbone):
+    if backbone.weights and has_height_and_width(shape) and _says_nothing_of_normalisation(backbone):
         raise InputError(
             f"{backbone.weights.name} does not say how images were normalised in its training. Give those values "
             "beside `weights`, such as `mean: [0.485, 0.456, 0.406]` and `std: [0.229, 0.224, 0.225]`. "

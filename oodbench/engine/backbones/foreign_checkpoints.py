@@ -94,7 +94,8 @@ def _from_zip(path: Path, dtypes: dict[str, torch.dtype]) -> tuple[Any, dict[str
 
 def _from_old_format(path: Path, dtypes: dict[str, torch.dtype]) -> tuple[Any, dict[str, bytearray]]:
     """Five pickles (three of header, the content, and the order of its storages), then each one's length and bytes."""
-    storages, length = {}, path.stat().st_size
+    storages = {}
+    length = path.stat().st_size
     with path.open("rb") as file:
         if _Reader(file, dtypes).load() != MAGIC:
             raise ValueError("torch.save did not write it")

@@ -39,7 +39,7 @@ class _Call:
 
 
 def is_linear(layer: nn.Module) -> bool:
-    """A convolution of size 1 counts, since some networks apply one to their pooled features."""
+    """Returns whether a layer is linear. A 1×1 convolution counts, since some networks end in one."""
     is_pointwise = isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) and layer.groups == 1
     return isinstance(layer, nn.Linear) or is_pointwise
 
@@ -57,6 +57,7 @@ def returned_tensors(result: Any) -> list[Tensor]:
 
 
 def only_tensor(result: Any) -> Tensor:
+    """Returns the one tensor in a model's result, and refuses a result with more or none."""
     tensors = returned_tensors(result)
     if len(tensors) != 1:
         raise InputError(
@@ -67,7 +68,7 @@ def only_tensor(result: Any) -> Tensor:
 
 
 def as_logits(output: Tensor) -> Tensor:
-    """A single logit z stands for two classes with the logits −z/2 and z/2, whose softmax is its sigmoid."""
+    """Returns a head's output as N×classes. A single logit z becomes −z/2 and z/2, whose softmax is its sigmoid."""
     if output.ndim == 1 or all(side == 1 for side in output.shape[2:]):
         output = output.reshape(len(output), -1)
     return torch.cat([-output / 2, output / 2], dim=1) if output.shape[1:] == (1,) else output
@@ -86,26 +87,38 @@ def as_linear(layer: Any) -> nn.Linear:
 
 
 def find_head(module: nn.Module, inputs: Tensor, classes: int, name: str | None = None) -> Head:
-    """`module` is in evaluation mode, and `inputs` are ready for it. `name` is the user's choice, if there is one."""
+    """Runs the module on `inputs`, and returns the layer whose output it returns, or the one that `name` names.
+
+    The module must be in evaluation mode, and the inputs normalised.
+    """
     layers = dict(module.named_modules())
-    if name is not None and name not in layers:
-        raise InputError(f"head: it has no layer '{name}'. {suggest(name, filter(None, layers))}")
-    watched = [name] if name is not None else [key for key, layer in layers.items() if is_linear(layer)]
-    result, calls = _run(module, inputs, {key: layers[key] for key in watched})
     if name is not None:
+        if name not in layers:
+            raise InputError(f"head: it has no layer '{name}'. {suggest(name, filter(None, layers))}")
+        _, calls = _run(module, inputs, {name: layers[name]})
         return _named(name, layers[name], calls)
+    result, calls = _run(module, inputs, {key: layer for key, layer in layers.items() if is_linear(layer)})
     sources = [(tensor, _source_of(tensor, calls)) for tensor in returned_tensors(result)]
     matches = [match for _, match in sources if match]
     if not matches:
         is_last = bool(calls) and _decides_alone(module, inputs, layers[calls[-1].name])
         return _unconfirmed(only_tensor(result), calls[-1].name if is_last else None)
+    unexplained = [tensor for tensor, match in sources if not match]
+    return _confirmed(matches, unexplained, isinstance(result, Tensor), classes)
+
+
+def _confirmed(matches: list[tuple[_Call, str]], unexplained: list[Tensor], is_plain: bool, classes: int) -> Head:
+    """Returns the head of a model that returns the output of a linear layer, perhaps after an ending.
+
+    `unexplained` are the other tensors that it returns, and `is_plain` says that it returns one bare tensor.
+    """
     call = _one_of([call for call, _ in matches], classes)
-    others = [tensor for tensor, match in sources if not match and not _same(tensor, call.features)]
+    others = [tensor for tensor in unexplained if not _same(tensor, call.features)]
     if others and as_logits(call.output).shape[1] != classes:
         raise InputError(f"it returns the output of '{call.name}' and another, which may be its logits. {_NAME_IT}.")
     ending = next(ending for other, ending in matches if other is call)
     notes = [f"its closing {ending} is left off, and the logits are those of '{call.name}'."] if ending else []
-    return Head(call.name, bool(ending) or not isinstance(result, Tensor), notes=(*notes, *_one_logit(call.output)))
+    return Head(call.name, bool(ending) or not is_plain, notes=(*notes, *_one_logit_note(call.output)))
 
 
 def _run(module: nn.Module, inputs: Tensor, layers: Mapping[str, nn.Module]) -> tuple[Any, list[_Call]]:
@@ -141,23 +154,23 @@ def _same(one: Tensor, other: Tensor) -> bool:
 def _one_of(calls: list[_Call], classes: int) -> _Call:
     """Chooses among the layers whose outputs a model returns: not its features, and with an output for each class."""
     calls = list({call.name: call for call in calls}.values())
-    are_features = [
-        one for one in calls if any(_same(one.output, other.features) for other in calls if other is not one)
-    ]
-    fitting = [call for call in calls if not any(call is other for other in are_features)] or calls
-    if by_width := [call for call in fitting if as_logits(call.output).shape[1] == classes]:
-        fitting = by_width
+    last_layers = [call for call in calls if not _feeds_another(call, calls)] or calls
+    fitting = [call for call in last_layers if as_logits(call.output).shape[1] == classes] or last_layers
     if len(fitting) > 1:
         names = " and ".join(f"'{call.name}'" for call in fitting)
         raise InputError(f"it returns the outputs of {names}, and either could be its logits. {_NAME_IT}.")
     return fitting[0]
 
 
+def _feeds_another(call: _Call, calls: list[_Call]) -> bool:
+    return any(_same(call.output, other.features) for other in calls if other is not call)
+
+
 def _named(name: str, layer: nn.Module, calls: list[_Call]) -> Head:
     if not calls or not isinstance(calls[-1].output, Tensor) or as_logits(calls[-1].output).ndim != 2:
         raise InputError(f"head: when the model runs, '{name}' does not turn one vector for each sample into another.")
     lacks = {} if is_linear(layer) else {"head": f"its head '{name}' is a {type(layer).__name__}, not a linear layer"}
-    return Head(name, True, lacks, _one_logit(calls[-1].output))
+    return Head(name, True, lacks, _one_logit_note(calls[-1].output))
 
 
 def _decides_alone(module: nn.Module, inputs: Tensor, layer: nn.Module) -> bool:
@@ -173,7 +186,8 @@ def _unconfirmed(output: Tensor, last: str | None) -> Head:
     `last` is the linear layer that it is computed from, if there is one.
     """
     reason = f"no linear layer gives what it returns. {_NAME_IT}, or set that to false if it returns features"
-    lacks, notes = {"head": reason}, list(_one_logit(output))
+    lacks = {"head": reason}
+    notes = list(_one_logit_note(output))
     if last is None:
         lacks["features"] = reason
         notes.append(f"its output is taken for logits, but {reason}.")
@@ -186,7 +200,7 @@ def _unconfirmed(output: Tensor, last: str | None) -> Head:
     return Head(last, False, lacks, tuple(notes))
 
 
-def _one_logit(output: Tensor) -> tuple[str, ...]:
+def _one_logit_note(output: Tensor) -> tuple[str, ...]:
     if output[0].numel() > 1:
         return ()
     return ("it has one logit z, which is read as two classes with the logits −z/2 and z/2.",)

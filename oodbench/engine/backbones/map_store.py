@@ -28,7 +28,8 @@ class MapStore:
     def __init__(self, limit: int) -> None:
         self._places: dict[tuple[int, str], _Place] = {}
         self._file: IO[bytes] | None = None
-        self._size, self._limit = 0, limit
+        self._size = 0
+        self._limit = limit
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         """Another process starts with an empty store."""

@@ -13,11 +13,24 @@ from oodbench.errors import InputError
 
 @dataclass
 class ModuleBackbone(Backbone):
-    """A trained classifier, or with `head=False` a feature extractor. It is copied, so the original stays untouched."""
+    """A user's own trained torch module as a backbone. It is copied, so the original stays untouched.
+
+    It also takes the fields of `Backbone`, such as `mean`, `std` and `size`.
+
+    Attributes:
+        module: A classifier, or a feature extractor.
+        head: False for a feature extractor, or the name of the layer that gives the logits. True finds that layer.
+        pretrained: Whether its weights have seen other data than the protocol's.
+
+    Example:
+        >>> model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 10))
+        >>> backbone = oodbench.ModuleBackbone(module=model, mean=(0.5,), std=(0.25,))
+        >>> result = oodbench.run("digits", backbones={"cnn": backbone})  # doctest: +SKIP
+    """
 
     module: nn.Module = field(kw_only=True)
-    head: bool | str = True  # or the name of the layer that gives the logits
-    pretrained: bool = False  # whether its weights have seen other data than the protocol's
+    head: bool | str = True
+    pretrained: bool = False
 
     takes = "any"
 

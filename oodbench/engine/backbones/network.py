@@ -10,19 +10,18 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from oodbench.cache.identity import is_built_in
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Outputs
-from oodbench.engine.backbones import channels, heads
+from oodbench.engine.backbones import channels, fusion, heads
 from oodbench.engine.backbones.habits import Habits, WithoutDropout, find_habits
 from oodbench.errors import InputError, describe, suggest
 
 Reached = Callable[[str], None] | None  # called with a layer's name when a pass has computed it
 
 
-class _Enough(Exception):
+class _StopPass(Exception):
     """Ends a forward pass early."""
 
 
@@ -39,34 +38,48 @@ def _has_hooks(module: nn.Module) -> bool:
     return any(hook is not _without_autocast for hook in hooks)
 
 
+def has_height_and_width(shape: tuple[int, ...]) -> bool:
+    """Returns whether inputs of this shape are channels×height×width, as images and spectrograms are."""
+    return len(shape) == 3
+
+
+def _per_channel(values: Sequence[float], count: int, shape: tuple[int, ...]) -> Tensor:
+    """Returns one value for each of `count` channels, shaped to broadcast over an input of this shape."""
+    return torch.tensor(values, dtype=torch.float32).expand(count).clone().view(-1, *[1] * (len(shape) - 1))
+
+
 class Network(nn.Module):
-    """Maps inputs in [0, 1] to logits."""
+    """Maps inputs in [0, 1] to logits: resizes and normalises them, and runs the backbone's module."""
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, backbone: Backbone, shape: tuple[int, ...], classes: int) -> None:
+        """`shape` is that of one input, and `classes` the number of in-distribution classes."""
         super().__init__()
         mean, std = backbone.normalisation()
-        self.size, self.interpolation = backbone.size if len(shape) == 3 else None, backbone.interpolation
         self.channels = max(shape[0], len(mean), len(std))  # grey images are repeated for a colour network
         if {shape[0], len(mean), len(std)} - {1, self.channels}:
             raise InputError(f"mean and std have {len(mean)} and {len(std)} values, for {shape[0]} channels.")
-        self.shape = (self.channels, *(backbone.sides if backbone.sides and self.size else shape[1:]))
-        for name, values in (("mean", mean), ("std", std)):
-            spread = torch.tensor(values, dtype=torch.float32).expand(self.channels).clone()
-            self.register_buffer(name, spread.view(-1, *[1] * (len(shape) - 1)), persistent=False)
-        self.module = backbone.build(self.shape, backbone.classes or classes)
-        self.layers = tuple(backbone.layers(self.module))
-        self._calls: Counter[str] = Counter()
-        self._channels_last: dict[str, bool] = {}
-        self._has_head, self._chosen_head = backbone.has_head(), backbone.head_layer()
+        self.register_buffer("mean", _per_channel(mean, self.channels, shape), persistent=False)
+        self.register_buffer("std", _per_channel(std, self.channels, shape), persistent=False)
+        self.size = backbone.sides if has_height_and_width(shape) else None  # that inputs are resized to
+        self.interpolation = backbone.interpolation
+        self.shape = (self.channels, *(self.size or shape[1:]))  # of what the module is given
         self._classes = backbone.classes or classes
-        self._found: heads.Head | None = None
+        self.module = backbone.build(self.shape, self._classes)
+        self.layers = tuple(backbone.layers(self.module))
         self.notes: list[str] = []  # about its weights, for the leaderboard
+        self._has_head = backbone.has_head()
+        self._chosen_head = backbone.head_layer()
         self._logit_order = list(backbone.logit_order or ())
+
+        # These are found out by running the module, when they are first needed.
+        self._found: heads.Head | None = None
+        self._calls: Counter[str] = Counter()  # of each layer in one pass
+        self._channels_last: dict[str, bool] = {}  # by layer
         self._habits = Habits()
-        self._is_examined = is_built_in(backbone)  # built-in networks have no such habits
+        self._is_examined = is_built_in(backbone)  # for habits, which built-in networks do not have
 
     def train(self, mode: bool = True) -> Self:
         """In evaluation mode every layer is, even one that a module's own `train` would keep training."""
@@ -90,7 +103,7 @@ class Network(nn.Module):
                     self._examine(inputs)
                 if self._has_head:
                     with self._dropout_guard():
-                        found = heads.find_head(self.module, self._ready(inputs), self._classes, self._chosen_head)
+                        found = heads.find_head(self.module, self._normalised(inputs), self._classes, self._chosen_head)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise InputError(f"it cannot take inputs of shape {self.shape}: {describe(error)}") from error
         if found.layer is not None and "head" not in found.lacks:
@@ -102,7 +115,7 @@ class Network(nn.Module):
 
     def _examine(self, pair: Tensor) -> None:
         def forward(inputs: Tensor) -> Tensor:
-            return self._first_output(self._ready(inputs))
+            return self._first_output(self._normalised(inputs))
 
         self._habits = find_habits(forward, pair)
         self._is_examined = True
@@ -130,7 +143,7 @@ class Network(nn.Module):
         if self._habits.needs_two_samples and len(inputs) == 1:
             inputs = torch.cat([inputs, inputs])
         with self._dropout_guard():
-            return self.module(self._ready(inputs))
+            return self.module(self._normalised(inputs))
 
     @contextmanager
     def _probing(self) -> Iterator[Tensor]:
@@ -151,6 +164,7 @@ class Network(nn.Module):
 
     @property
     def head(self) -> nn.Module:
+        """The layer from features to logits, as a linear one whose outputs are in the order of the classes."""
         head = heads.as_linear(self.module.get_submodule(str(self.head_name)))
         if self._logit_order:
             head = copy.deepcopy(head)
@@ -158,7 +172,7 @@ class Network(nn.Module):
                 parameter.data = parameter.data[self._logit_order]
         return head
 
-    def _ready(self, inputs: Tensor) -> Tensor:
+    def _normalised(self, inputs: Tensor) -> Tensor:
         if self.size and inputs.shape[-2:] != self.shape[1:]:
             shrink = inputs.shape[-2] > self.shape[1] or inputs.shape[-1] > self.shape[2]
             inputs = functional.interpolate(inputs, self.shape[1:], mode=self.interpolation, antialias=shrink)
@@ -188,6 +202,7 @@ class Network(nn.Module):
         return output[: len(inputs)] if self._habits.needs_two_samples else output
 
     def outputs(self, inputs: Tensor, layers: Sequence[str] = (), reached: Reached = None) -> Outputs:
+        """Returns the features, the logits, and the maps of these layers, from one pass."""
         features: list[Tensor] = []
         head = self.head_name
         with self._tapped(inputs, layers, reached) as maps, ExitStack() as hooks:
@@ -201,6 +216,7 @@ class Network(nn.Module):
         return Outputs(vectors, result, maps)
 
     def features(self, inputs: Tensor) -> Tensor:
+        """Returns the input of the head."""
         return self.outputs(inputs).features
 
     def maps(self, inputs: Tensor, layers: Sequence[str], reached: Reached = None) -> dict[str, Tensor]:
@@ -214,7 +230,8 @@ class Network(nn.Module):
         self, inputs: Tensor, layers: Sequence[str], reached: Reached, stop: bool = False
     ) -> Iterator[dict[str, Tensor]]:
         """Yields the maps that a pass inside will fill, channels first. `stop` ends it once it has them all."""
-        modules, maps = self._modules_with(layers), dict[str, Tensor]()
+        modules = self._modules_with(layers)
+        maps: dict[str, Tensor] = {}
         turned = {name for name in layers if self._has_channels_last(name)}
 
         def tap(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
@@ -224,17 +241,18 @@ class Network(nn.Module):
             if reached:
                 reached(name)
             if stop and len(maps) == len(set(layers)):
-                raise _Enough
+                raise _StopPass
 
-        with ExitStack() as hooks, suppress(_Enough):
+        with ExitStack() as hooks, suppress(_StopPass):
             for name in layers:
                 hooks.enter_context(modules[name].register_forward_hook(functools.partial(tap, name)))
             yield maps
 
     def _has_channels_last(self, name: str) -> bool:
-        """Only a network with a LayerNorm, which works on the last axis, is asked."""
+        """Returns whether this layer gives N×H×W×C. Only a network with a LayerNorm, which works so, is tried."""
         if name not in self._channels_last:
-            may_have = len(self.shape) == 3 and any(isinstance(module, nn.LayerNorm) for module in self.modules())
+            has_layer_norm = any(isinstance(module, nn.LayerNorm) for module in self.modules())
+            may_have = has_layer_norm and has_height_and_width(self.shape)
             with self._probing() as inputs:
                 layer = functools.partial(self._untouched_output, name)
                 self._channels_last[name] = may_have and channels.are_last(layer, inputs[:1])
@@ -245,14 +263,14 @@ class Network(nn.Module):
 
         def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
             outputs.append((output if isinstance(output, Tensor) else output[0]).clone())
-            raise _Enough
+            raise _StopPass
 
-        with self.module.get_submodule(name).register_forward_hook(keep), suppress(_Enough):
+        with self.module.get_submodule(name).register_forward_hook(keep), suppress(_StopPass):
             self._run(inputs)
         return self._rows_of(inputs, outputs[0]) if outputs else torch.empty(0)
 
     def _calls_once(self, layers: Sequence[str]) -> bool:
-        """A module that is used again, as a block's ReLU often is, gives its last output."""
+        """Returns whether a pass calls each of these layers once. One that is used again gives its last output."""
         if not self._calls:
             with ExitStack() as hooks, self._probing() as inputs:
                 for name, module in self.module.named_modules():
@@ -262,33 +280,18 @@ class Network(nn.Module):
 
     def _modules_with(self, layers: Sequence[str]) -> dict[str, nn.Module]:
         modules = dict(self.module.named_modules())
-        if unknown := [name for name in layers if name not in modules]:
+        unknown = [name for name in layers if name not in modules]
+        if unknown:
             raise InputError(f"the backbone has no layer '{unknown[0]}'. {suggest(unknown[0], filter(None, modules))}")
         return modules
 
     def fused(self) -> "Network":
         """Returns a faster copy, in which each BatchNorm that follows a convolution is part of it."""
         network = copy.deepcopy(self)
-        modules = dict(network.module.named_modules())
-        if not any(type(module) in (nn.BatchNorm1d, nn.BatchNorm2d) for module in modules.values()):
-            return network
-        if any(map(_has_hooks, modules.values())):  # they would be dropped, or see other values
+        if any(map(_has_hooks, network.module.modules())):  # they would be dropped, or see other values
             return network
         try:
-            calls = [node for node in torch.fx.Tracer().trace(network.module).nodes if node.op == "call_module"]
-        except Exception:  # a forward that branches on its data cannot be traced, and stays as it is
+            fusion.fuse_batch_norms(network.module)
+        except fusion.Untraceable:
             return copy.deepcopy(self)
-        targets = [node.target for node in calls]
-        for node in calls:
-            source = node.args[0] if node.args else None
-            if (
-                isinstance(source, torch.fx.Node)
-                and source in calls
-                and len(source.users) == targets.count(source.target) == targets.count(node.target) == 1
-            ):
-                conv, norm = modules[str(source.target)], modules[str(node.target)]
-                pair = (type(conv), type(norm))
-                if pair in ((nn.Conv1d, nn.BatchNorm1d), (nn.Conv2d, nn.BatchNorm2d)) and norm.track_running_stats:
-                    network.module.set_submodule(str(source.target), fuse_conv_bn_eval(conv, norm))
-                    network.module.set_submodule(str(node.target), nn.Identity())
         return network

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass
 class View:
-    """The `Split` of the contract."""
+    """The `Split` of the contract: samples that a detector reads in batches, with labels only if it may see them."""
 
     _batch_builder: BatchBuilder
     _samples: Samples
@@ -33,24 +33,22 @@ class View:
     def __iter__(self) -> Iterator[Batch]:
         return self.each(self._batch)
 
-    def _batch(self, part: Samples) -> Batch:
-        return self._batch_builder.batch(part, self._labelled)
+    def _batch(self, some: Samples) -> Batch:
+        return self._batch_builder.batch(some, self._labelled)
 
     def each(self, step: Callable[[Samples], T]) -> Iterator[T]:
         """Yields the result of `step` for one batch of samples after another."""
-        self._fill()
-        batch_builder, samples = self._batch_builder, self._samples
-        take = samples.next_batch if batch_builder.reads_pixels else samples.__getitem__
-        return batch_builder.accelerator.batches(
-            len(self), batch_builder.batch_size, lambda part: step(take(part)), self._title
-        )
+        self._fill_caches()
+        builder = self._batch_builder
+        take = self._samples.next_batch if builder.reads_pixels else self._samples.__getitem__
+        return builder.accelerator.batches(len(self), builder.batch_size, lambda span: step(take(span)), self._title)
 
     def map(self, function: Callable[[Batch], Tensor]) -> Tensor:
-        parts = list(self.each(lambda part: function(self._batch(part))))
-        return torch.cat(parts) if parts else torch.empty(0, device=self._batch_builder.accelerator.device)
+        results = list(self.each(lambda some: function(self._batch(some))))
+        return torch.cat(results) if results else torch.empty(0, device=self._batch_builder.accelerator.device)
 
     def take(self, indices: Tensor) -> Batch:
-        self._fill()
+        self._fill_caches()
         return self._batch(self._samples[indices.cpu().numpy()])
 
     def sample(self, count: int | None) -> "View":
@@ -80,10 +78,12 @@ class View:
             return self.map(lambda batch: getattr(batch, column))
         for extractor in extractors:
             extractor.fill_cache(self._samples, self._title)
-        parts = [extractor.cached_column(self._samples, column) for extractor in extractors]
-        return self._batch_builder.accelerator.tensor(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+        columns = [extractor.cached_column(self._samples, column) for extractor in extractors]
+        return self._batch_builder.accelerator.tensor(
+            columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+        )
 
-    def _fill(self) -> None:
+    def _fill_caches(self) -> None:
         if not self._filled:
             for extractor in self._batch_builder.cached:
                 extractor.fill_cache(self._samples, self._title)

@@ -16,8 +16,10 @@ from oodbench.engine.backbones.network import Network
 
 def train_classifier(network: Network, backbone: Backbone, data: FitData, accelerator: Accelerator) -> None:
     """Minimises the loss of the backbone's trainer, and keeps the weights with the best accuracy on the holdout."""
-    forward, trainer = accelerator.accelerate(network), backbone.trained_by or Trainer()
-    pools, training = [len(data.train)], backbone.training
+    forward = accelerator.accelerate(network)
+    trainer = backbone.trained_by or Trainer()
+    training = backbone.training
+    pools = [len(data.train)]
     if "outliers" in trainer.uses:
         pools += [len(data.outliers)] * trainer.outlier_ratio()
         training = _with_outliers(training, len(data.train), trainer.outlier_ratio())

@@ -24,8 +24,12 @@ _waiting: list[Callable[["Rank"], object]] = []
 class Rank:
     """One process's place among those that train together."""
 
-    rank: int = 0
-    size: int = 1
+    index: int = 0
+    size: int = 1  # the number of processes
+
+    @property
+    def leads(self) -> bool:
+        return self.index == 0
 
     def fabric_options(self) -> dict[str, Any]:
         """Each process counts as a node with one device. A SLURM or MPI job around it does not make it distributed."""
@@ -34,7 +38,7 @@ class Rank:
 
         if self.size == 1:
             return {"plugins": LightningEnvironment()}
-        seat = self
+        index = self.index
 
         class Started(LightningEnvironment):
             creates_processes_externally = True
@@ -44,7 +48,7 @@ class Rank:
                 return 0
 
             def node_rank(self) -> int:
-                return seat.rank
+                return index
 
         return {"plugins": Started(), "num_nodes": self.size, "strategy": DDPStrategy(find_unused_parameters=True)}
 
@@ -58,14 +62,12 @@ def process_group(size: int, device: torch.device, follow: Callable[[Rank], obje
     environments = _environments(size, device)
     with ExitStack() as stack:
         meeting = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting"))
-        helpers, packed = (
-            [stack.enter_context(subprocess(variables)) for variables in environments],
-            pickling.pack(follow),
-        )
+        helpers = [stack.enter_context(subprocess(variables)) for variables in environments]
+        packed = pickling.pack(follow)
         for received in [helper.submit(_receive, packed) for helper in helpers]:
             received.result()
-        for rank, helper in enumerate(helpers, 1):
-            helper.submit(_follow, Rank(rank, size), device.type, meeting)
+        for index, helper in enumerate(helpers, 1):
+            helper.submit(_follow, Rank(index, size), device.type, meeting)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(int(environments[0]["OMP_NUM_THREADS"]))
         with _joined(Rank(0, size), device.type, meeting):
@@ -77,19 +79,20 @@ def _environments(size: int, device: torch.device) -> list[dict[str, str]]:
     threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // size))}
     if device.type == "cpu":
         return [threads] * (size - 1)
-    if device.type != "cuda" or size > (count := torch.cuda.device_count()):
+    count = torch.cuda.device_count()
+    if device.type != "cuda" or size > count:
         raise InputError(f"training.devices is {size}, and this machine does not have that many CUDA devices.")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     return [threads | {"CUDA_VISIBLE_DEVICES": ",".join(visible[rank:] + visible[:rank])} for rank in range(1, size)]
 
 
 @contextmanager
-def _joined(seat: Rank, kind: str, meeting: str) -> Iterator[None]:
+def _joined(rank: Rank, kind: str, meeting: str) -> Iterator[None]:
     loopback = _loopback_interface()
     backend = "nccl" if kind == "cuda" and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
     with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback):
-        store = distributed.FileStore(meeting, seat.size)
-        distributed.init_process_group(backend, store=store, rank=seat.rank, world_size=seat.size)
+        store = distributed.FileStore(meeting, rank.size)
+        distributed.init_process_group(backend, store=store, rank=rank.index, world_size=rank.size)
         try:
             yield
         finally:
@@ -108,6 +111,6 @@ def _receive(packed: bytes) -> None:
     _waiting.append(pickling.unpack(packed))
 
 
-def _follow(seat: Rank, kind: str, meeting: str) -> None:
-    with _joined(seat, kind, meeting):
-        _waiting.pop()(seat)
+def _follow(rank: Rank, kind: str, meeting: str) -> None:
+    with _joined(rank, kind, meeting):
+        _waiting.pop()(rank)

@@ -24,8 +24,9 @@ from oodbench.contract.fitting import Training
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.seeding import seed_torch
 from oodbench.engine.state import below, prefixed, read_tensors, write_tensors
+from oodbench.engine.training import optimizers
 from oodbench.engine.training.ddp import Rank
-from oodbench.engine.training.stable_adamw import StableAdamW
+from oodbench.engine.training.schedule import batch_indices, learning_rate
 from oodbench.errors import Diverged
 
 LOG_EVERY = 25  # steps; the only times, validation aside, at which the host waits for the device
@@ -33,10 +34,14 @@ CHECKPOINT_SECONDS = 60
 _PRECISIONS: dict[str, Any] = {"float32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
 Loss = Callable[..., Tensor | Mapping[str, Tensor]]
+Validate = Callable[[], float]
+Watch = Callable[[Mapping[str, float]], None]
 
 
 @dataclass
 class History:
+    """How far a training has come. It is stored in each checkpoint."""
+
     step: int = 0
     finished: bool = False
     best_step: int = 0
@@ -54,7 +59,8 @@ class _Objective(nn.Module):
 
     def __init__(self, model: nn.Module, loss: Loss) -> None:
         super().__init__()
-        self.model, self.loss = model, loss
+        self.model = model
+        self.loss = loss
 
     def forward(self, *indices: Tensor) -> Mapping[str, Tensor]:
         result = self.loss(*indices)
@@ -62,6 +68,8 @@ class _Objective(nn.Module):
 
 
 class Loop:
+    """Trains one model. `counts` gives the size of each pool of samples, and `loss` gets indices into each."""
+
     def __init__(
         self,
         model: nn.Module,
@@ -70,29 +78,33 @@ class Loop:
         training: Training,
         accelerator: Accelerator,
         seed: int,
-        seat: Rank | None = None,
+        rank: Rank | None = None,
     ) -> None:
         from lightning_fabric import Fabric
 
         if min(counts) < 1:
             raise ValueError("there are no samples to train on")
         logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
-        self.model, self.counts, self.training, self.seed = accelerator.place(model), counts, training, seed
-        self.share = max(1, min(training.batch_size // len(counts), max(counts)))  # of a batch, for each pool
-        self.seat = seat or Rank()
-        self.share += -self.share % self.seat.size
-        self.steps = training.steps or math.ceil(training.epochs * sum(counts) / (self.share * len(counts)))
+        self.model = accelerator.place(model)
+        self.counts = counts
+        self.training = training
+        self.seed = seed
+        self.rank = rank or Rank()
+        self.per_pool = max(1, min(training.batch_size // len(counts), max(counts)))  # samples in each step
+        self.per_pool += -self.per_pool % self.rank.size  # so that every process gets as many
+        self.steps = training.steps or math.ceil(training.epochs * sum(counts) / (self.per_pool * len(counts)))
         precision = accelerator.precision if training.mixed_precision else "float32"
         self.fabric = Fabric(
             accelerator=accelerator.device.type,
             devices=[accelerator.device.index] if accelerator.device.type == "cuda" else 1,
             precision=_PRECISIONS[precision],
-            **self.seat.fabric_options(),
+            **self.rank.fabric_options(),
         )
-        if self.seat.size > 1:
+        if self.rank.size > 1:
             self.fabric.launch()
         # Fabric cannot clip gradients that a fused optimiser unscales itself.
-        self.optimizer = _optimizer(model, training, fused=precision != "fp16" and accelerator.device.type != "mps")
+        may_fuse = precision != "fp16" and accelerator.device.type != "mps"
+        self.optimizer = optimizers.make_optimizer(model, training, may_fuse)
         self.objective, self.stepper = self.fabric.setup(_Objective(model, loss), self.optimizer)
         self.average = _copy(model) if training.ema else {}
         self.best: dict[str, Tensor] = {}
@@ -100,52 +112,64 @@ class Loop:
 
     def run(
         self,
-        validate: Callable[[], float] | None,
-        watch: Callable[[Mapping[str, float]], None] | None,
+        validate: Validate | None,
+        watch: Watch | None,
         checkpoint: Path,
         description: str,
     ) -> History:
+        """Trains to the end, from the checkpoint if there is one, and leaves the best weights in the model."""
         self._resume(checkpoint)
         history = self.history
-        checks = {math.ceil(self.steps * (i + 1) / self.training.validations) for i in range(self.training.validations)}
+        count = self.training.validations
+        validation_steps = {math.ceil(self.steps * number / count) for number in range(1, count + 1)}
         started = time.monotonic() - history.seconds
-        saved = time.monotonic()
-        window: list[Mapping[str, Tensor]] = []
+        last_saved = time.monotonic()
+        unlogged: list[Mapping[str, Tensor]] = []
         with progress.task(description, self.steps, history.step) as advance:
             while not history.finished:
-                window.append(self._step())
+                unlogged.append(self._step())
                 advance(1)
-                if history.step % LOG_EVERY and history.step not in checks:
+                validates = history.step in validation_steps
+                if history.step % LOG_EVERY and not validates:
                     continue
-                try:
-                    if not self.seat.rank:
-                        self._log(window, watch)
-                    if not self.seat.rank and history.step in checks:
-                        self._validate(validate)
-                except Diverged as error:
-                    self._stop(error)
-                window.clear()
+                if self.rank.leads:
+                    self._review(unlogged, watch, validate, validates)
+                unlogged.clear()
                 history.seconds = time.monotonic() - started
                 history.finished = self.fabric.broadcast(history.finished or history.step == self.steps)
-                if not self.seat.rank and (history.finished or time.monotonic() - saved > CHECKPOINT_SECONDS):
+                if self.rank.leads and (history.finished or time.monotonic() - last_saved > CHECKPOINT_SECONDS):
                     self._save(checkpoint)
-                    saved = time.monotonic()
+                    last_saved = time.monotonic()
         self.model.load_state_dict(self.best or self.model.state_dict())
         self.model.zero_grad()
         self.model.eval()
         return history
 
+    def _review(
+        self, unlogged: list[Mapping[str, Tensor]], watch: Watch | None, validate: Validate | None, validates: bool
+    ) -> None:
+        """Logs the latest steps and, if it is time, validates. Training ends if either finds that it has diverged."""
+        try:
+            self._log(unlogged, watch)
+            if validates:
+                self._validate(validate)
+        except Diverged as error:
+            self._stop(error)
+
     def _step(self) -> Mapping[str, Tensor]:
-        step, training, rank = self.history.step, self.training, self.seat.rank
-        seed = np.random.SeedSequence([self.seed, step]).generate_state(rank + 1)[rank]
+        """Takes one step, and returns the values to log."""
+        step = self.history.step
+        training = self.training
+        process = self.rank.index
+        seed = np.random.SeedSequence([self.seed, step]).generate_state(process + 1)[process]
         seed_torch(int(seed), self.fabric.device)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(training, step, self.steps)
         if not self.model.training:
             self.model.train()
-        indices = [batch_indices(count, self.share, step, self.seed, pool) for pool, count in enumerate(self.counts)]
+        indices = [batch_indices(count, self.per_pool, step, self.seed, pool) for pool, count in enumerate(self.counts)]
         with torch.enable_grad():
-            values = self.objective(*(pool.chunk(self.seat.size)[rank] for pool in indices))
+            values = self.objective(*(pool.chunk(self.rank.size)[process] for pool in indices))
             self.stepper.zero_grad()
             self.fabric.backward(values["loss"])
         if step == 0:
@@ -170,7 +194,7 @@ class Loop:
         for name in self._live.keys() - set(floats):
             self.average[name].copy_(self._live[name])
 
-    def _log(self, window: list[Mapping[str, Tensor]], watch: Callable[[Mapping[str, float]], None] | None) -> None:
+    def _log(self, window: list[Mapping[str, Tensor]], watch: Watch | None) -> None:
         means = {name: torch.stack([values[name] for values in window]).float().mean().item() for name in window[0]}
         self.history.log.append({"step": self.history.step, "lr": self.optimizer.param_groups[0]["lr"], **means})
         if not math.isfinite(means["loss"]):
@@ -178,27 +202,35 @@ class Loop:
         if watch:
             watch(means)
 
-    def _validate(self, validate: Callable[[], float] | None) -> None:
+    def _validate(self, validate: Validate | None) -> None:
+        """Keeps the weights if they are at least as good as the best so far. Without `validate`, the latest are."""
         history = self.history
         with self._weights_to_keep():
             if not all(tensor.isfinite().all() for tensor in self.model.parameters()):
                 raise Diverged("the weights are not finite")
-            value = None
-            if validate:
-                with torch.no_grad():
-                    history.log[-1]["validation"] = value = float(validate())
-                if not math.isfinite(value):
-                    raise Diverged("the validation result is not finite")
-            if value is None or history.best_value is None or value >= history.best_value:
-                self.best = _copy(self.model)
-                history.stale = history.stale + 1 if value is not None and value == history.best_value else 0
-                history.best_step, history.best_value = history.step, value
+            value = None if validate is None else self._validation_value(validate)
+            if value is None or history.best_value is None or value > history.best_value:
+                history.stale = 0
             else:
                 history.stale += 1
+            is_tie = value == history.best_value
+            if history.stale == 0 or is_tie:
+                self.best = _copy(self.model)
+                history.best_step = history.step
+                history.best_value = value
         history.finished = history.stale >= (self.training.patience or math.inf)
+
+    def _validation_value(self, validate: Validate) -> float:
+        with torch.no_grad():
+            value = float(validate())
+        self.history.log[-1]["validation"] = value
+        if not math.isfinite(value):
+            raise Diverged("the validation result is not finite")
+        return value
 
     @contextmanager
     def _weights_to_keep(self) -> Iterator[None]:
+        """Inside, the model is in evaluation mode, and has the averaged weights if there are any."""
         self.model.eval()
         live = _copy(self.model) if self.average else {}
         if live:
@@ -219,10 +251,9 @@ class Loop:
         tensors = prefixed("best", self.best)
         if not self.history.finished:
             tensors |= prefixed("model", self.model.state_dict()) | prefixed("average", self.average)
-            if scaler := self.fabric.strategy.precision.state_dict():  # of fp16
-                tensors |= prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()})
-            for index, state in self.optimizer.state_dict()["state"].items():
-                tensors |= prefixed(f"optimizer{index}", state)
+            fp16_scaler = self.fabric.strategy.precision.state_dict()
+            tensors |= prefixed("scaler", {name: torch.tensor(value) for name, value in fp16_scaler.items()})
+            tensors |= optimizers.state_as_tensors(self.optimizer)
         write_tensors(checkpoint, tensors, vars(self.history))
 
     def _starts_as(self, earlier: History) -> bool:
@@ -246,7 +277,8 @@ class Loop:
         return self.fabric.broadcast(bool(same))
 
     def _resume(self, checkpoint: Path) -> None:
-        if not (stored := read_tensors(checkpoint)):
+        stored = read_tensors(checkpoint)
+        if not stored:
             return
         tensors, about = stored
         if not self._starts_as(History(**about)):
@@ -260,47 +292,10 @@ class Loop:
         self.model.load_state_dict(below("model", tensors))
         for name, tensor in below("average", tensors).items():
             self.average[name].copy_(tensor)
-        if scaler := below("scaler", tensors):
-            self.fabric.strategy.precision.load_state_dict({name: value.item() for name, value in scaler.items()})
-        state = {}
-        for index, parameter in enumerate(self.optimizer.param_groups[0]["params"]):
-            # A fused optimiser needs each moment laid out in memory as its parameter is.
-            if moments := below(f"optimizer{index}", tensors):
-                state[index] = {
-                    k: torch.empty_like(parameter).copy_(v) if k != "step" else v for k, v in moments.items()
-                }
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
-
-
-def learning_rate(training: Training, step: int, steps: int) -> float:
-    warmup = int(training.warmup * steps)
-    if step < warmup:
-        return training.lr * (step + 1) / warmup
-    if training.schedule == "constant":
-        return training.lr
-    cosine = (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-    return training.lr * (training.final_lr + (1 - training.final_lr) * cosine)
-
-
-def batch_indices(count: int, size: int, step: int, seed: int, pool: int) -> Tensor:
-    """Returns a slice of an endless run of shuffled epochs."""
-    epochs, positions = np.divmod(np.arange(step * size, (step + 1) * size), count)
-    parts = [_shuffled(count, seed, pool, int(epoch))[positions[epochs == epoch]] for epoch in np.unique(epochs)]
-    return torch.from_numpy(np.concatenate(parts))
-
-
-@functools.lru_cache(maxsize=8)
-def _shuffled(count: int, seed: int, pool: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, pool, epoch]).permutation(count)
-
-
-def _optimizer(model: nn.Module, training: Training, fused: bool) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    if training.optimizer == "sgd":
-        return torch.optim.SGD(parameters, training.lr, momentum=0.9, weight_decay=training.weight_decay, nesterov=True)
-    if training.optimizer == "stable_adamw":
-        return StableAdamW(parameters, training.lr, training.weight_decay)
-    return torch.optim.AdamW(parameters, training.lr, weight_decay=training.weight_decay, fused=fused or None)
+        fp16_scaler = below("scaler", tensors)
+        if fp16_scaler:
+            self.fabric.strategy.precision.load_state_dict({name: value.item() for name, value in fp16_scaler.items()})
+        optimizers.load_state(self.optimizer, tensors)
 
 
 def _copy(model: nn.Module) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from torch import nn
 import oodbench
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.training import loop as training
+from oodbench.engine.training.schedule import batch_indices
 
 SETTINGS = oodbench.Training(steps=100, batch_size=8, lr=0.01, ema=0.9, validations=4)
 
@@ -27,11 +28,11 @@ def train(checkpoint, settings=SETTINGS, during=lambda step: 0, validate=None):
 
 @given(st.integers(1, 30), st.integers(1, 12))
 def test_every_epoch_has_every_sample_once(count, size):
-    drawn = torch.cat([training.batch_indices(count, size, step, 0, 0) for step in range(count)])
+    drawn = torch.cat([batch_indices(count, size, step, 0, 0) for step in range(count)])
     assert (drawn.view(size, count).sort().values == torch.arange(count)).all()
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "stable_adamw"])
 def test_resuming_equals_an_unbroken_run(tmp_path, monkeypatch, optimizer):
     def interrupt(step):
         if step == 60:

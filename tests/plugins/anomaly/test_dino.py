@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 
 import oodbench
 from oodbench.engine.backbones.network import Network
-from oodbench.engine.training.loop import learning_rate
-from oodbench.engine.training.stable_adamw import StableAdamW
+from oodbench.engine.training.optimizers import make_optimizer
+from oodbench.engine.training.schedule import learning_rate
 from oodbench_anomaly.anomaly_dino import AnomalyDino, foreground, rotated
 from oodbench_anomaly.dinomaly import Dinomaly
 from oodbench_anomaly.gaussian import PatchGaussian
@@ -196,14 +196,9 @@ def test_dinomaly_is_anomalibs(small, monkeypatch):
 def test_dinomalys_optimiser_and_rates_are_anomalibs():
     from anomalib.models.image.dinomaly import components
 
-    ours, theirs = (torch.nn.Parameter(torch.ones(5)) for _ in range(2))
     training = Dinomaly.training
-    reference = components.StableAdamW([theirs], 0.1, weight_decay=0.1, amsgrad=True)
-    optimizers = [StableAdamW([ours], 0.1, 0.1), reference]
-    for step in range(20):
-        ours.grad = theirs.grad = torch.randn(5, generator=torch.Generator().manual_seed(step)) * 10 ** (step % 3)
-        for optimizer in optimizers:
-            optimizer.step()
-    torch.testing.assert_close(ours, theirs)
+    reference = make_optimizer(torch.nn.Linear(1, 1), training, fused=False)
+    assert isinstance(reference, components.StableAdamW)
+    assert reference.defaults["amsgrad"]
     schedule = components.WarmCosineScheduler(reference, 2e-3, 2e-4, 5000, 100).schedule
     assert [learning_rate(training, step, 5000) for step in range(5000)] == pytest.approx(schedule, abs=2.1e-5)

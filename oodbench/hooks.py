@@ -10,14 +10,25 @@ from typing import Any
 import pluggy
 
 hookspec = pluggy.HookspecMarker("oodbench")
-hookimpl = pluggy.HookimplMarker("oodbench")
-hookimpl.__doc__ = """Marks a function of a plugin as one of the hooks, by the function's name.
+_marker = pluggy.HookimplMarker("oodbench")
 
-Example:
-    >>> @oodbench.hookimpl
-    ... def oodbench_detectors():
-    ...     return {"centroid": "my_package.centroid:Centroid"}
-"""
+
+def hookimpl(function: Any = None, **options: Any) -> Any:
+    """Marks a function of a plugin as the hook that has its name.
+
+    Args:
+        function: The function, which a decorator passes by itself.
+        **options: Those of pluggy's marker, such as `specname`.
+
+    Returns:
+        The function.
+
+    Example:
+        >>> @oodbench.hookimpl
+        ... def oodbench_detectors():
+        ...     return {"centroid": "my_package.centroid:Centroid"}
+    """
+    return _marker(function, **options)
 
 
 @hookspec

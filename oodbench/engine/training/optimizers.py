@@ -24,7 +24,7 @@ def make_optimizer(model: nn.Module, training: Training, fused: bool) -> Optimiz
 
 def state_as_tensors(optimizer: Optimizer) -> dict[str, Tensor]:
     """Returns each parameter's moments and count of steps."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= prefixed(f"optimizer{index}", {name: torch.as_tensor(value) for name, value in state.items()})
     return tensors

@@ -35,7 +35,8 @@ class AnomalibDetector(oodbench.PatchDetector):
 
     def adopt(self, model: Any, extractor: str = "feature_extractor") -> None:
         """Keeps the model, and replaces the attribute that holds its feature extractor."""
-        self.model, self.given = model, _GivenMaps()
+        self.model = model
+        self.given = _GivenMaps()
         model.layers = list(self.layers)
         setattr(model, extractor, self.given)
 
@@ -72,7 +73,8 @@ class TrainedAnomalibDetector(AnomalibDetector):
     def resnet_size(self) -> tuple[int, int]:
         """Returns the input height and width for which anomalib builds a model that takes these maps."""
         shapes = self.shapes()
-        height, width = 4 * shapes[0][-2], 4 * shapes[0][-1]
+        height = 4 * shapes[0][-2]
+        width = 4 * shapes[0][-1]
         expected = [(16 * stride, height // stride, width // stride) for stride in (4, 8, 16)]
         if shapes != expected or height % 32 or width % 32:
             raise oodbench.Skip("it needs the first three stages of a ResNet-18 or -34, at a multiple of 32 pixels")

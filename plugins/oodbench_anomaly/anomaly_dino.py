@@ -78,7 +78,8 @@ class AnomalyDino(DinoDetector):
 
 def rotated(images: Tensor, degrees: float) -> Tensor:
     """Turns images about their centre. The corners that this uncovers are filled by reflection."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
     height, width = images.shape[2:]
     turn = images.new_tensor([[cos, -sin * height / width, 0], [sin * width / height, cos, 0]])
     grid = functional.affine_grid(turn.expand(len(images), 2, 3), list(images.shape), align_corners=False)

@@ -49,7 +49,8 @@ class Autoencoder(oodbench.Detector):
 
     def errors(self, images: Tensor) -> Tensor:
         """Returns each pixel's squared error. The reconstruction is cropped, as its sides were rounded up."""
-        centred, (height, width) = images - 0.5, images.shape[2:]
+        centred = images - 0.5
+        height, width = images.shape[2:]
         return (self.reconstruct(centred)[..., :height, :width] - centred).square().mean(1)
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:

@@ -16,18 +16,21 @@ def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOC
     points = points - points.mean(0)
     norms = points.square().sum(1)
     distances = torch.full_like(norms, torch.inf)  # squared, to the nearest point taken
-    taken, new = [], [first]
+    taken = []
+    new = [first]
     while True:
         taken += new
         if len(taken) >= count:
             return torch.tensor(taken[:count], device=points.device)
-        centres, centre_norms = points[new], norms[new]
+        centres = points[new]
+        centre_norms = norms[new]
         for part, norm, distance in zip(*(tensor.split(_ROWS) for tensor in (points, norms, distances)), strict=True):
             torch.minimum(distance, torch.addmm(centre_norms, part, centres.T, alpha=-2).amin(1) + norm, out=distance)
         distances[new] = -torch.inf
         farthest = distances.topk(min(block + 1, len(points) - len(taken)))
         bar = float(farthest.values[block]) if len(farthest.values) > block else -torch.inf
-        candidates, near = farthest.indices[:block], farthest.values[:block].cpu().numpy().copy()
+        candidates = farthest.indices[:block]
+        near = farthest.values[:block].cpu().numpy().copy()
         rows = points[candidates]
         between = (torch.addmm(norms[candidates], rows, rows.T, alpha=-2) + norms[candidates, None]).cpu().numpy()
         picks: list[int] = []

@@ -45,8 +45,10 @@ class Dfkde(AnomalibDetector):
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         """Returns minus the log-density, up to a constant. anomalib's density underflows, which ties far samples."""
-        self.given.maps, classifier = dict(batch.grids), self.model.classifier
+        self.given.maps = dict(batch.grids)
+        classifier = self.model.classifier
         components = classifier.pca_model.transform(self.model.get_features(batch.images))
-        points, kde = classifier.pre_process(components, self.max_length)[0], classifier.kde_model
+        points = classifier.pre_process(components, self.max_length)[0]
+        kde = classifier.kde_model
         distances = ((points @ kde.bw_transform)[:, None] - kde.dataset).square().sum(2)
         return -(-distances / 2).logsumexp(1)

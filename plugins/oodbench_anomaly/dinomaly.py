@@ -24,7 +24,8 @@ class Decoder(nn.Module):
         from anomalib.models.image.dinomaly.torch_model import DecoderViTBlock
 
         super().__init__()
-        norm, heads = functools.partial(nn.LayerNorm, eps=1e-8), max(1, width // HEAD_WIDTH)
+        norm = functools.partial(nn.LayerNorm, eps=1e-8)
+        heads = max(1, width // HEAD_WIDTH)
         self.bottleneck = DinomalyMLP(width, 4 * width, width, drop=dropout, apply_input_dropout=True)
         self.blocks = nn.ModuleList(DecoderViTBlock(width, heads, norm_layer=norm) for _ in range(depth))
         self.register_buffer("steps", torch.zeros((), dtype=torch.long))  # a buffer, so that training resumes with it
@@ -36,7 +37,8 @@ class Decoder(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Returns blocks×N×tokens×C outputs, the last block's first."""
-        tokens, outputs = self.bottleneck(tokens), []
+        tokens = self.bottleneck(tokens)
+        outputs = []
         for block in self.blocks:
             tokens = block(tokens)
             outputs.append(tokens)
@@ -74,7 +76,8 @@ class Dinomaly(DinoDetector):
             raise ValueError(f"layers are compared in two halves, so their number must be even, not {len(self.layers)}")
 
     def setup(self) -> None:
-        encoder, blank = self.context.encoder, torch.zeros(1, *self.context.shape, device=self.context.device)
+        encoder = self.context.encoder
+        blank = torch.zeros(1, *self.context.shape, device=self.context.device)
         with torch.no_grad():
             maps = list(encoder.maps(blank, self.layers).values())
             grid = maps[0] if maps[0].ndim == 4 else encoder.maps(blank, ["block1"])["block1"]

@@ -44,7 +44,8 @@ class PatchGaussian(DinoDetector):
         for batch in images:
             rows = oodbench.precise(self.patches(batch).flatten(0, 2))
             if not self.count:
-                self.sum, self.products = rows.new_zeros(rows.shape[1]), rows.new_zeros(rows.shape[1], rows.shape[1])
+                self.sum = rows.new_zeros(rows.shape[1])
+                self.products = rows.new_zeros(rows.shape[1], rows.shape[1])
             self.count += len(rows)
             self.sum += rows.sum(0)
             self.products += rows.T @ rows

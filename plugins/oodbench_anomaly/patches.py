@@ -122,9 +122,11 @@ class Padim(AnomalibDetector):
         """Joins each position's mean and scatter with those of the new images, as if all had been fitted at once."""
         if not hasattr(self, "count"):
             raise oodbench.Skip("the bundle does not say how many images its Gaussians hold; export it again")
-        gaussian, old = self.model.gaussian, self.count
+        gaussian = self.model.gaussian
+        old = self.count
         new = oodbench.collect_patches(data, self.patches, self.memory_gb).flatten(2).permute(2, 1, 0)  # position×C×N
-        added, centre = new.shape[2], new.mean(2, keepdim=True)
+        added = new.shape[2]
+        centre = new.mean(2, keepdim=True)
         self.count += added
         shift = centre - gaussian.mean.T[..., None]
         ridge = RIDGE * torch.eye(self.channels, device=new.device)

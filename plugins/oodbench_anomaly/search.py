@@ -10,7 +10,9 @@ _LARGE_BLOCK = (8192, 16384)
 def nearest(queries: Tensor, bank: Tensor, count: int = 1) -> Tensor:
     """Returns each query's squared Euclidean distances to its `count` nearest rows of the bank."""
     rows, columns = _BLOCKS.get(queries.device.type, _LARGE_BLOCK)
-    norms, count, found = bank.square().sum(1), min(count, len(bank)), []
+    norms = bank.square().sum(1)
+    count = min(count, len(bank))
+    found = []
     for some in queries.split(rows):
         best = some.new_full((len(some), count), torch.inf)
         for block, block_norms in zip(bank.split(columns), norms.split(columns), strict=True):

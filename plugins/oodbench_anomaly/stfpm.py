@@ -22,7 +22,8 @@ class Stfpm(oodbench.PatchDetector):
     def setup(self) -> None:
         from anomalib.models.image.stfpm.loss import STFPMLoss
 
-        self.student, self.mismatch = self.context.encoder, STFPMLoss()
+        self.student = self.context.encoder
+        self.mismatch = STFPMLoss()
         for module in self.student.modules():
             if hasattr(module, "reset_parameters"):
                 module.reset_parameters()

@@ -28,7 +28,8 @@ def oodbench_starters(facts: Any) -> dict[str, Any]:
     if facts.baseline_shape != facts.shape:
         resnet["size"] = list(facts.baseline_shape)
     resnet["gflop"] = facts.images * 3.6 * math.prod(facts.baseline_shape) / 224**2
-    patches, width = math.prod(facts.shape) / 14**2, 384
+    patches = math.prod(facts.shape) / 14**2
+    width = 384
     each_block = (24 * width**2 * patches + 4 * width * patches**2) / 1e9
     dino = {"use": "dinov2", "size": None, "gflop": facts.images * 12 * each_block}
     return {"backbones": {"r18": resnet, "dino": dino}}

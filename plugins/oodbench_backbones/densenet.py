@@ -16,8 +16,10 @@ class _Bottleneck(nn.Module):
 
     def __init__(self, inputs: int, growth: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), nn.Conv2d(inputs, 4 * growth, 1, bias=False)
-        self.bn2, self.conv2 = nn.BatchNorm2d(4 * growth), nn.Conv2d(4 * growth, growth, 3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(inputs)
+        self.conv1 = nn.Conv2d(inputs, 4 * growth, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(4 * growth)
+        self.conv2 = nn.Conv2d(4 * growth, growth, 3, padding=1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         narrow = self.conv1(self.bn1(x).relu_())
@@ -27,7 +29,8 @@ class _Bottleneck(nn.Module):
 class _Transition(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), nn.Conv2d(inputs, outputs, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(inputs)
+        self.conv1 = nn.Conv2d(inputs, outputs, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.avg_pool2d(self.conv1(self.bn1(x).relu_()), 2)
@@ -53,7 +56,8 @@ class DenseNet(oodbench.Backbone):
             raise ValueError(f"depth must be 6n + 4, such as 40 or 100, not {self.depth}")
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
-        channels, count = 2 * self.growth, (self.depth - 4) // 6
+        channels = 2 * self.growth
+        count = (self.depth - 4) // 6
         layers = OrderedDict[str, nn.Module](conv1=nn.Conv2d(shape[0], channels, 3, padding=1, bias=False))
         for number in (1, 2, 3):
             block = [_Bottleneck(channels + index * self.growth, self.growth) for index in range(count)]

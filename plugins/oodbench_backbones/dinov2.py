@@ -97,7 +97,8 @@ class Encoder(nn.Module):
         self.grid = nn.Unflatten(2, grid_size)
 
     def forward(self, images: Tensor) -> Tensor:
-        vit, count = self.vit, len(images)
+        vit = self.vit
+        count = len(images)
         if images.shape[2:] != vit.patch_embed.img_size:
             images = functional.interpolate(images, vit.patch_embed.img_size, mode="bicubic", antialias=True)
         tokens = torch.cat([vit.cls_token.expand(count, -1, -1), vit.patch_embed(images)], dim=1) + vit.pos_embed
@@ -108,7 +109,8 @@ class Encoder(nn.Module):
             normalised = vit.norm(tokens)
             patches = normalised[:, -vit.patch_embed.num_patches :].transpose(1, 2)
             self.get_submodule(f"block{number}")(patches)
-        whole, grid = normalised[:, 0], self.grid(patches)
+        whole = normalised[:, 0]
+        grid = self.grid(patches)
         return torch.cat([whole, grid.mean((2, 3))], dim=1) if self.with_patches else whole
 
 

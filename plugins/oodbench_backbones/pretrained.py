@@ -46,7 +46,8 @@ class Timm(oodbench.Backbone):
         if getattr(self._config(), "fixed_input_size", False):
             height, width = shape[1:]
             options["img_size"] = height if height == width else (height, width)
-        if files := self.hub_files():
+        files = self.hub_files()
+        if files:
             options |= {
                 "pretrained": True,
                 "pretrained_cfg_overlay": {"file": str(files[0].fetch()), "custom_load": False},

@@ -66,9 +66,11 @@ class _Network(nn.Module):
         self, shape: Sequence[int], classes: int, blocks: Sequence[int], width: int, bottleneck: bool, padded: bool
     ) -> None:
         super().__init__()
-        dims, channels = len(shape) - 1, width
+        dims = len(shape) - 1
+        channels = width
         conv, norm = _LAYERS[dims]
-        self.conv1, self.bn1 = conv(shape[0], width, 3, padding=1, bias=False), norm(width)
+        self.conv1 = conv(shape[0], width, 3, padding=1, bias=False)
+        self.bn1 = norm(width)
         self.stages = [f"layer{number + 1}" for number in range(len(blocks))]
         for stage, (name, count) in enumerate(zip(self.stages, blocks, strict=True)):
             layer = nn.Sequential()

@@ -22,7 +22,9 @@ class SmallCnn(oodbench.Backbone):
         for number, width in enumerate(self.widths, 1):
             convolution = nn.Conv2d(channels, width, 3, padding=1)
             layers[f"conv{number}"] = nn.Sequential(convolution, nn.MaxPool2d(2, ceil_mode=True), nn.ReLU())
-            channels, rows, columns = width, math.ceil(rows / 2), math.ceil(columns / 2)
+            channels = width
+            rows = math.ceil(rows / 2)
+            columns = math.ceil(columns / 2)
         layers["dense"] = nn.Sequential(nn.Flatten(), nn.Linear(channels * rows * columns, self.hidden), nn.ReLU())
         layers["fc"] = nn.Linear(self.hidden, classes)
         return nn.Sequential(layers)

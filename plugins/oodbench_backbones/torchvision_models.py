@@ -11,7 +11,8 @@ from torch import nn
 
 import oodbench
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 _INCEPTIONS = ("googlenet", "inception_v3")
 
 
@@ -43,7 +44,8 @@ class Torchvision(oodbench.Backbone):
         self.std = self.std or tuple(published.transforms().std)
         if self.weights is None:
             self.weights = Path(torch.hub.get_dir(), "checkpoints", published.url.rpartition("/")[2])
-            self.url, self.sha256 = published.url, self.weights.stem.rpartition("-")[2]
+            self.url = published.url
+            self.sha256 = self.weights.stem.rpartition("-")[2]
 
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]]:
         return self.mean or IMAGENET_MEAN, self.std or IMAGENET_STD

@@ -39,7 +39,8 @@ class Transformers(oodbench.Backbone):
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]]:
         if self.mean and self.std:
             return self.mean, self.std
-        if not (file := self._local() / "preprocessor_config.json").is_file():
+        file = self._local() / "preprocessor_config.json"
+        if not file.is_file():
             raise oodbench.InputError(f"{file} does not exist. Save the image processor too, or give `mean` and `std`.")
         settings = json.loads(file.read_bytes())
         if not settings.get("do_normalize", "image_mean" in settings):
@@ -52,7 +53,8 @@ class Transformers(oodbench.Backbone):
         module, report = AutoModelForImageClassification.from_pretrained(
             self._local(), use_safetensors=True, trust_remote_code=False, output_loading_info=True
         )
-        if missing := sorted(report["missing_keys"]):  # transformers would leave them random
+        missing = sorted(report["missing_keys"])
+        if missing:  # transformers would leave them random
             raise oodbench.InputError(f"{self.model or self.folder} lacks {missing[0]}. Is it an image classifier?")
         return module.float()
 

@@ -17,7 +17,9 @@ from oodbench_cdm.diffusion import ID, OUTLIER, SHARPNESS, STEPS, Diffusion, Enc
 Pool = tuple[int, Callable[[Tensor], Encoded]]  # how many training samples there are, and how to get some
 
 LARGEST_SIZE = 4.0  # of the predictions' mean square; the noise that they estimate has 1
-COLLAPSE_SAMPLES, COLLAPSE_PAIRS = 64, 4  # training samples of each kind, and draws, for the check that it denoises
+# training samples of each kind, and draws, for the check that it denoises
+COLLAPSE_SAMPLES = 64
+COLLAPSE_PAIRS = 4
 
 
 @dataclass
@@ -77,7 +79,8 @@ class ConditionalDiffusion(oodbench.Detector):
 
     def fit(self, data: oodbench.FitData) -> None:
         pools = self.pool(data.train), self.pool(data.outliers)
-        counts, takers = tuple(count for count, _ in pools), [take for _, take in pools]
+        counts = tuple(count for count, _ in pools)
+        takers = [take for _, take in pools]
 
         def loss(inside: Tensor, outside: Tensor) -> Mapping[str, Tensor]:
             encoded = [torch.cat(pair) for pair in zip(takers[0](inside), takers[1](outside), strict=True)]
@@ -107,7 +110,8 @@ class ConditionalDiffusion(oodbench.Detector):
             errors = split.map(lambda batch: self._pair_errors(self.encode(batch), timesteps, noise))
             own_errors.append(errors[..., condition])
         linear_error = collapse.wiener_error(clean, self.diffusion, timesteps)
-        if note := collapse.collapse_note(torch.cat(own_errors).mean().item(), linear_error):
+        note = collapse.collapse_note(torch.cat(own_errors).mean().item(), linear_error)
+        if note:
             data.note(note)
 
     def calibrate(self, data: oodbench.FitData) -> None:
@@ -117,11 +121,9 @@ class ConditionalDiffusion(oodbench.Detector):
             raise ValueError("the calibrated mode needs held-out samples and outliers: raise data.holdout")
         errors, is_outlier, timesteps, noise = self._on_holdout(data, self.candidates, self.calibration_samples)
         chosen, weights = calibration.choose(self._statistic(errors).double().numpy(), is_outlier, self.draws // 2)
-        self.chosen_timesteps, self.chosen_noise, self.weights = (
-            timesteps[chosen],
-            noise[chosen],
-            noise.new_tensor(weights),
-        )
+        self.chosen_timesteps = timesteps[chosen]
+        self.chosen_noise = noise[chosen]
+        self.weights = noise.new_tensor(weights)
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         encoded = self.encode(batch)

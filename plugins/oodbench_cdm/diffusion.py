@@ -9,8 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 STEPS = 1000
-MID_MEAN, MID_SD = 300, 150
-ID, OUTLIER, NO_LABEL = 0, 1, 2
+MID_MEAN = 300
+MID_SD = 150
+ID = 0
+OUTLIER = 1
+NO_LABEL = 2
 SHARPNESS = 100.0  # the margin loss's default: errors that differ by 0.01 count as one unit of log-odds
 
 Schedule = Literal["cosine", "linear"]
@@ -27,7 +30,8 @@ class Diffusion:
         kept = DDPMScheduler(
             STEPS, beta_schedule="squaredcos_cap_v2" if schedule == "cosine" else schedule
         ).alphas_cumprod
-        self.signal, self.noise = kept.sqrt().to(device), (1 - kept).sqrt().to(device)
+        self.signal = kept.sqrt().to(device)
+        self.noise = (1 - kept).sqrt().to(device)
 
     def __call__(self, encoded: Encoded, timesteps: Tensor, noise: Tensor, conditions: Tensor) -> Tensor:
         """Returns the predicted noise."""
@@ -71,7 +75,8 @@ class Diffusion:
 
         own − separation · MSE(own prediction, other prediction) + margin · softplus(sharpness · (own − other)).
         """
-        timesteps, noise = torch.randint_like(conditions, *span), torch.randn_like(encoded[0])
+        timesteps = torch.randint_like(conditions, *span)
+        noise = torch.randn_like(encoded[0])
         labelled = torch.rand(len(conditions), device=conditions.device) >= label_dropout
         given = conditions.where(labelled, NO_LABEL)
         if not separation and not margin:

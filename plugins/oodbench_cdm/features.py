@@ -19,9 +19,11 @@ class ResidualMlp(nn.Module):
     def __init__(self, size: int, width: int, blocks: int, conditions: int, dropout: float) -> None:
         super().__init__()
         self.register_buffer("frequencies", torch.exp(-math.log(10_000) * torch.arange(32) / 32), persistent=False)
-        self.time, self.condition = nn.Linear(64, 64), nn.Embedding(conditions, 64)
+        self.time = nn.Linear(64, 64)
+        self.condition = nn.Embedding(conditions, 64)
         self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(64, 2 * width * blocks))
-        self.first, self.last = nn.Linear(size, width), nn.Linear(width, size)
+        self.first = nn.Linear(size, width)
+        self.last = nn.Linear(width, size)
         self.norm = nn.LayerNorm(width, elementwise_affine=False)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Dropout(dropout), nn.Linear(width, width))
@@ -66,11 +68,13 @@ class FeatureCdm(ConditionalDiffusion):
 
     def fit(self, data: oodbench.FitData) -> None:
         features = torch.cat([split.sample(self.samples).features for split in (data.train, data.outliers)])
-        self.mean, std = features.mean(0), features.std(0)
+        self.mean = features.mean(0)
+        std = features.std(0)
         std = std.where(std > 0, 1)
         standard = (features - self.mean) / std
         variances, directions = torch.linalg.eigh((standard.T @ standard).cpu().double() / len(standard))
-        variances, directions = variances.flip(0)[: self.components], directions.flip(1)[:, : self.components]
+        variances = variances.flip(0)[: self.components]
+        directions = directions.flip(1)[:, : self.components]
         gains = (variances.clamp(min=0) + 1e-4 * variances[0]) ** (-self.whitening / 2)
         gains /= (variances * gains**2).mean().sqrt()  # a mean variance of 1, as the noise has
         self.projection = (directions * gains).float().to(std.device) / std[:, None]

@@ -61,7 +61,8 @@ class LeanUnet(nn.Module):
         return functional.pixel_shuffle(self.last(hidden), self.patch)
 
     def _encode(self, noisy: Tensor, time: Tensor) -> list[Tensor]:
-        hidden, skips = self.first(functional.pixel_unshuffle(noisy, self.patch)), []
+        hidden = self.first(functional.pixel_unshuffle(noisy, self.patch))
+        skips = []
         for level, blocks in enumerate(self.encoder.children()):
             if level > 0:
                 hidden = self.down[level - 1](hidden)

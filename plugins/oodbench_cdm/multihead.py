@@ -15,7 +15,8 @@ class HeadedDenoiser(nn.Module):
 
     def __init__(self, denoiser: nn.Module, width: int, conditions: int, context: oodbench.Context) -> None:
         super().__init__()
-        self.denoiser, self.quality = denoiser, nn.Embedding(conditions, width)
+        self.denoiser = denoiser
+        self.quality = nn.Embedding(conditions, width)
         self.heads = nn.ModuleDict()
         for name, values in (("feature", context.features), ("template", context.templates)):
             if values:

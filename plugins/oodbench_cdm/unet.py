@@ -16,7 +16,8 @@ class Denoiser(nn.Module):
 
     def __init__(self, unet: nn.Module, patch: int = 1) -> None:
         super().__init__()
-        self.unet, self.patch = unet, patch
+        self.unet = unet
+        self.patch = patch
 
     def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
         if self.patch == 1:

@@ -94,7 +94,8 @@ class LogitFlow(oodbench.Detector):
 
     def _correct(self, split: oodbench.Split) -> list[Tensor]:
         """Returns, for each class, the logits of its correctly classified samples."""
-        logits, labels = split.logits, split.labels
+        logits = split.logits
+        labels = split.labels
         return [logits[(labels == label) & (logits.argmax(1) == label)] for label in range(logits.shape[1])]
 
     def _padded(self, groups: list[Tensor]) -> Tensor:
@@ -109,10 +110,12 @@ class LogitFlow(oodbench.Detector):
         kept = variances > NULL_VARIANCE * variances[-1]
         if not kept.any():
             raise ValueError("the training logits are all the same")
-        basis, variances = basis[:, kept], variances[kept]
+        basis = basis[:, kept]
+        variances = variances[kept]
         pooled = torch.cat([(group - group.mean(0)) @ basis for group in exact])
         pooled = pooled.T @ pooled / len(pooled) + 1e-3 * variances.diag()
-        whiteners, log_jacobians = [], []
+        whiteners = []
+        log_jacobians = []
         for group in exact:
             centred = (group - group.mean(0)) @ basis
             # The pooled covariance counts as one more sample, which gives even the smallest class full rank.
@@ -123,7 +126,8 @@ class LogitFlow(oodbench.Detector):
         self.means = torch.stack([group.mean(0, keepdim=True) for group in groups])
         self.whiteners = torch.stack(whiteners).to(like)
         self.log_jacobians = torch.stack(log_jacobians).to(like)[:, None]
-        self.overall_mean, self.overall_whitener = everything.mean(0).to(like), (basis / variances.sqrt()).to(like)
+        self.overall_mean = everything.mean(0).to(like)
+        self.overall_whitener = (basis / variances.sqrt()).to(like)
 
 
 @dataclass

@@ -11,7 +11,8 @@ class SequenceLstm(nn.Module):
     def __init__(self, symbols: int, width: int) -> None:
         super().__init__()
         self.symbols = symbols
-        self.lstm, self.output = nn.LSTM(symbols, width, batch_first=True), nn.Linear(width, symbols)
+        self.lstm = nn.LSTM(symbols, width, batch_first=True)
+        self.output = nn.Linear(width, symbols)
 
     def forward(self, sequences: Tensor) -> Tensor:
         before = functional.pad(functional.one_hot(sequences[:, :-1], self.symbols).float(), (0, 0, 1, 0))
@@ -26,7 +27,8 @@ class _MaskedConv(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int, kernel: int, centre: bool) -> None:
         super().__init__(inputs, outputs, kernel, padding=kernel // 2)
-        positions, middle = torch.arange(kernel * kernel), kernel * kernel // 2
+        positions = torch.arange(kernel * kernel)
+        middle = kernel * kernel // 2
         mask = positions <= middle if centre else positions < middle
         self.register_buffer("mask", mask.view(kernel, kernel), persistent=False)
 
@@ -53,7 +55,8 @@ class PixelCnn(nn.Module):
         half_bin = sharpness / (LEVELS - 1)
         centre = (x - means) * sharpness
         # σ(a) − σ(b) = σ(a) · σ(−b) · (1 − exp(b − a)). The first and last levels take their whole tail.
-        up_to, beyond = functional.logsigmoid(centre + half_bin), functional.logsigmoid(half_bin - centre)
+        up_to = functional.logsigmoid(centre + half_bin)
+        beyond = functional.logsigmoid(half_bin - centre)
         inside = up_to + beyond + (-(-2 * half_bin).expm1()).log()
         mass = torch.where(pixels == 0, up_to, torch.where(pixels == LEVELS - 1, beyond, inside))
         return (mass + weights.log_softmax(1)).logsumexp(1).sum((1, 2))

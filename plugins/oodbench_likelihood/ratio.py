@@ -31,7 +31,8 @@ class LikelihoodRatio(oodbench.Detector):
             raise ValueError(f"mutation is a fraction above 0 and at most 1, not {self.mutation}")
 
     def setup(self) -> None:
-        channels, self.is_image = self.context.shape[0], len(self.context.shape) == 3
+        channels = self.context.shape[0]
+        self.is_image = len(self.context.shape) == 3
         if self.is_image and channels != 1:
             raise oodbench.Skip("it models sequences and grey images; set input.channels to 1")
         self.levels = LEVELS if self.is_image else channels

@@ -32,7 +32,8 @@ class BankDetector(oodbench.Detector):
                 f"its bank of {gigabytes:.3g} GB is read from the cache. To export it, raise memory_gb above that."
             )
             return
-        self.bank, start = first.new_empty(self.count, first.shape[1]), 0
+        self.bank = first.new_empty(self.count, first.shape[1])
+        start = 0
         for batch in split:
             self.bank[start : start + len(batch)] = self.rows(batch)
             start += len(batch)

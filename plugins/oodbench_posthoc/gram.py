@@ -62,8 +62,10 @@ class Gram(oodbench.Detector):
         return (self._deviations(batch) / self.expected).sum(1)
 
     def _deviations(self, batch: oodbench.Batch) -> Tensor:
-        values, classes = torch.cat(self._statistics(batch), dim=1), batch.logits.argmax(1)
-        low, high = self.low[classes], self.high[classes]
+        values = torch.cat(self._statistics(batch), dim=1)
+        classes = batch.logits.argmax(1)
+        low = self.low[classes]
+        high = self.high[classes]
         outside = (low - values).relu() / (low.abs() + _TINY) + (values - high).relu() / (high.abs() + _TINY)
         return torch.stack([layer.sum(1) for layer in outside.split(self.sizes, dim=1)], dim=1)
 
@@ -74,7 +76,8 @@ class Gram(oodbench.Detector):
 def row_sums(maps: Tensor, orders: int) -> Tensor:
     """Returns the p-th roots of the row sums of Fᵖ·Fᵖᵀ, for p = 1 to `orders`, without forming the matrices."""
     flat = oodbench.precise(maps, move=True).reshape(*maps.shape[:2], -1)  # the powers would overflow float32
-    power, roots = torch.ones_like(flat), []
+    power = torch.ones_like(flat)
+    roots = []
     for order in range(1, orders + 1):
         power *= flat
         sums = (power.sum(1, keepdim=True) @ power.transpose(1, 2))[:, 0]

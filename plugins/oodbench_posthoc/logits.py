@@ -40,7 +40,8 @@ class TemperatureMsp(oodbench.Detector):
 
         if not len(data.holdout):
             raise oodbench.Skip("it fits its temperature on the holdout, and data.holdout is 0")
-        logits, labels = precise(data.holdout.logits.cpu()), data.holdout.labels.cpu()
+        logits = precise(data.holdout.logits.cpu())
+        labels = data.holdout.labels.cpu()
         if (logits.argmax(1) == labels).all():  # the likelihood would rise until every probability is 0 or 1
             self.temperature = 1.0
             data.note(f"the temperature is 1, since all {len(labels):,} held-out samples are classified correctly.")

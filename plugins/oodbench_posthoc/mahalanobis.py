@@ -125,5 +125,7 @@ def _mean_variance(moments: Moments) -> Tensor:
 
 def distance(features: Tensor, whitener: Tensor, centres: Tensor) -> Tensor:
     """Returns each sample's squared distance to the nearest centre, after whitening."""
-    white, centres = precise(features) @ precise(whitener), precise(centres)  # a fit from an Apple GPU is float32
+    # a fit from an Apple GPU is float32
+    white = precise(features) @ precise(whitener)
+    centres = precise(centres)
     return (white - centres[torch.cdist(white, centres).argmin(1)]).square().sum(1)

@@ -42,7 +42,8 @@ def moments_of(batches: Iterable[tuple[Tensor, Tensor | None]], classes: int = 1
         labels = torch.zeros(len(values), dtype=torch.long) if given is None else given
         labels = labels.to(values.device)
         if number == 0:
-            counts, products = values.new_zeros(classes), values.new_zeros(values.shape[1], values.shape[1])
+            counts = values.new_zeros(classes)
+            products = values.new_zeros(values.shape[1], values.shape[1])
             anchors, sums = values.new_zeros(2, classes, values.shape[1])
         for label in labels[counts[labels] == 0].unique().tolist():
             anchors[label] = values[labels == label][0]
@@ -51,7 +52,9 @@ def moments_of(batches: Iterable[tuple[Tensor, Tensor | None]], classes: int = 1
         sums.index_add_(0, labels, values)
         products.addmm_(values.T, values)
     present = counts > 0
-    counts, sums, anchors = counts[present], sums[present], anchors[present]
+    counts = counts[present]
+    sums = sums[present]
+    anchors = anchors[present]
     offsets = sums / counts[:, None]
     within = (products - sums.T @ offsets) / counts.sum()
     return Moments(counts.cpu(), (anchors + offsets).cpu(), within.cpu())

@@ -17,7 +17,8 @@ def quantile(parts: Callable[[], Iterable[np.ndarray]], share: float) -> float:
     coarse = np.zeros(_BINS, np.int64)
     for part in parts():
         coarse += np.bincount(_ordered_bits(part) >> 16, minlength=_BINS)
-    position, totals = share * (int(coarse.sum()) - 1), coarse.cumsum()
+    position = share * (int(coarse.sum()) - 1)
+    totals = coarse.cumsum()
     ranks = math.floor(position), math.ceil(position)
     uppers = [int(np.searchsorted(totals, rank, "right")) for rank in ranks]
     fine = {upper: np.zeros(_BINS, np.int64) for upper in uppers}

@@ -26,7 +26,8 @@ class Residual(oodbench.Detector):
         self.require_positive("dimensions")
 
     def fit(self, data: oodbench.FitData) -> None:
-        head, device = self.context.head, self.context.device
+        head = self.context.head
+        device = self.context.device
         if self.dimensions and self.dimensions >= head.in_features:
             raise ValueError(f"dimensions is {self.dimensions}, and must be below the {head.in_features} features")
         if len(data.train) < 2:

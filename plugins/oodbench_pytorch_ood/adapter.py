@@ -36,7 +36,8 @@ class Adapter(oodbench.Detector):
     def __post_init__(self) -> None:
         self.require_positive("samples")
         parameters = inspect.signature(self.theirs()).parameters
-        if unknown := [name for name in self.options if name not in parameters]:
+        unknown = [name for name in self.options if name not in parameters]
+        if unknown:
             raise ValueError(f"{type(self).__name__} has no option '{unknown[0]}'; it has {', '.join(parameters)}")
 
     def theirs(self) -> Any:

@@ -120,7 +120,8 @@ class Gram(Adapter):
     def arguments(self) -> dict[str, Any]:
         """Presents the network as a chain of stages: the first runs all of it, and the others look up their maps."""
         model: Any = self.context.model
-        layers, passed = self.context.layers, {}
+        layers = self.context.layers
+        passed = {}
 
         def first(inputs: Tensor) -> Tensor:
             passed["outputs"] = model.outputs(inputs, layers)

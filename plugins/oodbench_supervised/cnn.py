@@ -39,7 +39,8 @@ class CnnClassifier(BinaryClassifier):
             raise ValueError(f"widths must be one or more numbers above 0, not {list(self.widths)}")
 
     def build(self) -> nn.Module:
-        network, channels = nn.Sequential(), self.context.shape[0]
+        network = nn.Sequential()
+        channels = self.context.shape[0]
         for stage, width in enumerate(self.widths):
             if stage > 0:
                 network.append(nn.MaxPool2d(2, ceil_mode=True))

@@ -27,16 +27,19 @@ class LinearProbe(oodbench.Detector):
     def fit(self, data: oodbench.FitData) -> None:
         from sklearn.linear_model import LogisticRegression
 
-        train, outliers = data.train.sample(self.samples), data.outliers.sample(self.samples)
+        train = data.train.sample(self.samples)
+        outliers = data.outliers.sample(self.samples)
         features = torch.cat([train.features, outliers.features])
         is_outlier = torch.arange(len(features)) >= len(train)
-        self.mean, std = features.mean(0), features.std(0)
+        self.mean = features.mean(0)
+        std = features.std(0)
         std = torch.where(std > 0, std, 1)
         regression = LogisticRegression(C=self.c, class_weight="balanced", max_iter=1000)
         regression.fit(((features - self.mean) / std).cpu().double().numpy(), is_outlier.numpy())
         self.weight = features.new_tensor(regression.coef_[0]) / std
         self.bias = float(regression.intercept_[0])
-        self.std, self.sample_weights = std, [self.c * len(features) / (2 * len(side)) for side in (train, outliers)]
+        self.std = std
+        self.sample_weights = [self.c * len(features) / (2 * len(side)) for side in (train, outliers)]
         penalty = torch.diag(torch.cat([torch.ones(len(std)), torch.zeros(1)]))  # the intercept has none
         self.curvature = penalty + self._curvature(features, is_outlier)
 
@@ -49,16 +52,20 @@ class LinearProbe(oodbench.Detector):
         sides = [(side.features, label) for label, side in enumerate((data.train, data.outliers)) if len(side)]
         features = torch.cat([rows for rows, _ in sides])
         is_outlier = torch.cat([torch.full((len(rows),), label) for rows, label in sides])
-        rows, weights = self._rows(features).double(), torch.tensor(self.sample_weights)[is_outlier]
-        start, curvature = self._coefficients().double(), self.curvature.cpu().double()
+        rows = self._rows(features).double()
+        weights = torch.tensor(self.sample_weights)[is_outlier]
+        start = self._coefficients().double()
+        curvature = self.curvature.cpu().double()
 
         def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-            step, odds = torch.from_numpy(coefficients) - start, rows @ torch.from_numpy(coefficients)
+            step = torch.from_numpy(coefficients) - start
+            odds = rows @ torch.from_numpy(coefficients)
             loss = step @ curvature @ step / 2 + (weights * (functional.softplus(odds) - is_outlier * odds)).sum()
             return float(loss), (curvature @ step + rows.T @ (weights * (odds.sigmoid() - is_outlier))).numpy()
 
         best = minimize(loss_and_gradient, start.numpy(), jac=True, method="L-BFGS-B").x
-        self.weight, self.bias = features.new_tensor(best[:-1]) / self.std, float(best[-1])
+        self.weight = features.new_tensor(best[:-1]) / self.std
+        self.bias = float(best[-1])
         self.curvature = self.curvature.cpu() + self._curvature(features, is_outlier)
 
     def _rows(self, features: Tensor) -> Tensor:

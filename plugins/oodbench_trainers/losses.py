@@ -60,7 +60,8 @@ class RegMixup(oodbench.Trainer):
         self.require_positive("alpha")
 
     def loss(self, model: Callable[[Tensor], Tensor], batch: oodbench.TrainingBatch) -> Tensor:
-        inputs, labels = batch.inputs, batch.labels
+        inputs = batch.inputs
+        labels = batch.labels
         share = float(torch.distributions.Beta(float(self.alpha), float(self.alpha)).sample())
         partners = torch.randperm(len(inputs)).to(inputs.device)
         plain, mixed = model(torch.cat([inputs, share * inputs + (1 - share) * inputs[partners]])).chunk(2)

@@ -52,7 +52,8 @@ class Yolo(oodbench.Locator):
 
     def fetch(self, get: Callable[[Path, str], Path]) -> None:
         if self.weights and self.url:
-            self.weights, self.url = get(self.weights, self.url), None
+            self.weights = get(self.weights, self.url)
+            self.url = None
 
     def trains(self) -> bool:
         return self.finetune or not self.weights
@@ -68,7 +69,8 @@ class Yolo(oodbench.Locator):
                     json.dumps({"path": str(scratch), "train": "images/train", "val": "images/val", "names": names})
                 )
                 start = str(weights) if self.weights else f"yolov8{self.scale}.yaml"
-                job, shown = process.submit(worker.train, start, scratch, self._settings(data)), 0
+                job = process.submit(worker.train, start, scratch, self._settings(data))
+                shown = 0
                 while wait([job], timeout=1).not_done:
                     log = scratch / "run" / "results.csv"
                     percent = 100 * len(log.read_bytes().splitlines()[1:]) // self.epochs if log.exists() else 0
@@ -92,7 +94,8 @@ class Yolo(oodbench.Locator):
             (scratch / kind / split).mkdir(parents=True)
         for number, scene in enumerate(scenes):
             self._scaled(scene.open()).save(scratch / "images" / split / f"{number}.png", compress_level=1)
-            low, high = scene.boxes[:, 1:3], scene.boxes[:, 3:5]
+            low = scene.boxes[:, 1:3]
+            high = scene.boxes[:, 3:5]
             lines = np.column_stack([scene.boxes[:, 0], (low + high) / 2, high - low])
             np.savetxt(scratch / "labels" / split / f"{number}.txt", lines, "%g")
 
@@ -119,7 +122,8 @@ class Yolo(oodbench.Locator):
 def _ultralytics() -> Iterator[tuple[Executor, Path]]:
     """Yields a process with private settings, and a scratch folder."""
     with tempfile.TemporaryDirectory() as scratch:
-        (settings := Path(scratch, "Ultralytics")).mkdir()
+        settings = Path(scratch, "Ultralytics")
+        settings.mkdir()
         for font in ("Arial.ttf", "Arial.Unicode.ttf"):  # or they would be downloaded; nothing is drawn with them
             (settings / font).touch()
         with oodbench.subprocess({**_OFFLINE, "YOLO_CONFIG_DIR": scratch}) as process:

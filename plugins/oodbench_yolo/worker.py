@@ -50,11 +50,13 @@ def convert(weights: Path, features: list[str] | None, folder: Path) -> None:
     from ultralytics import YOLO
 
     model = YOLO(str(weights)).model.float()
-    scale, classes = model.yaml.get("scale") or "", [_plain(name) for name in model.names.values()]
+    scale = model.yaml.get("scale") or ""
+    classes = [_plain(name) for name in model.names.values()]
     order = list(range(len(classes)))
     if features is not None and not len(features) == len(classes) == 1:
         names = [_plain(name) for name in features]
-        if missing := [name for name in names if name not in classes]:
+        missing = [name for name in names if name not in classes]
+        if missing:
             raise oodbench.InputError(f"{weights.name} has no class '{missing[0]}'; it has {', '.join(classes[:20])}.")
         order = [names.index(name) if name in names else -1 for name in classes]
     state = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
@@ -73,7 +75,8 @@ def detect(folder: Path, device: str, pixels: np.ndarray) -> np.ndarray:
 
     network, features = _load(folder, device)
     height, width = pixels.shape[:2]
-    top, left = -height % 32 // 2, -width % 32 // 2
+    top = -height % 32 // 2
+    left = -width % 32 // 2
     padded = np.pad(pixels, ((top, -height % 32 - top), (left, -width % 32 - left), (0, 0)), constant_values=114)
     with torch.no_grad():
         raw = network(torch.from_numpy(padded).permute(2, 0, 1)[None].to(device) / 255)

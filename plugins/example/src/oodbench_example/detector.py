@@ -18,7 +18,8 @@ class ExampleDetector(oodbench.Detector):
     citation = "Mensink et al., Distance-Based Image Classification, TPAMI 2013"
 
     def fit(self, data: oodbench.FitData) -> None:
-        features, labels = data.train.features, data.train.labels
+        features = data.train.features
+        labels = data.train.labels
         self.means = torch.stack([features[labels == label].mean(0) for label in labels.unique()])
 
     def score(self, batch: oodbench.Batch) -> torch.Tensor:

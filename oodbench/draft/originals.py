@@ -1,7 +1,6 @@
 """Measures the user's images: their size, their smallest defect, and the values that they use."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from scipy import ndimage
 
 from oodbench.data.images import depth
 from oodbench.data.images.image_files import upright_size
-from oodbench.data.images.levels import Span
+from oodbench.data.images.levels import BandOrPageError, Span
 from oodbench.data.labels.rows import Labels
 from oodbench.draft.labelled_data import validated
 from oodbench.errors import InputError, describe
@@ -54,9 +53,11 @@ def value_span(labels: Labels, reading: Mapping[str, Any]) -> Span | None:
     """Returns the values that the images use, or None for 8-bit images. `reading` has `bands` and `page`."""
     files = list(dict.fromkeys(labels.files))
     try:
-        return depth.span_of(files, validated(Input, reading), most=None)
+        return depth.span_of(files, validated(Input, reading))
     except InputError as error:
-        raise InputError(re.sub(r"input\.(bands|page)", r"--\1", str(error))) from error
+        if isinstance(error.__cause__, BandOrPageError):
+            raise InputError(f"{error}. With init, give it as --{error.__cause__.key}.") from error
+        raise
 
 
 def _size(file: Path) -> tuple[int, int]:

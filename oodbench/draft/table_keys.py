@@ -6,7 +6,7 @@ from typing import Any
 from oodbench.data.labels import columns, words
 from oodbench.data.parts.part_names import PART_COLUMNS
 from oodbench.data.sources.files import find_file
-from oodbench.data.sources.tables import NoHeader, Table, names_an_image, read_table
+from oodbench.data.sources.tables import MissingColumn, NoHeader, Table, names_an_image, read_table
 from oodbench.draft.good_and_bad import label_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.errors import InputError, suggest
@@ -50,9 +50,7 @@ def _read_with_header(path: Path, options: LabelOptions) -> Table | None:
     for name in names:
         try:
             return read_table(path, [name], options.encoding)
-        except InputError as error:
-            if not isinstance(error, NoHeader) and "has no column" not in str(error):
-                raise
+        except (MissingColumn, NoHeader) as error:
             errors.append(error)
     if isinstance(errors[0], NoHeader):
         return None

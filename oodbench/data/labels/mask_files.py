@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from oodbench.data.images.masks import JPEG_SUFFIXES, looks_like_a_mask
+from oodbench.data.images.formats import JPEG
+from oodbench.data.images.masks import looks_like_a_mask
 
 _ENDING = re.compile(r"[_. -](mask|gt|label|seg)[_-]?\d*$", re.IGNORECASE)
 
@@ -39,6 +40,6 @@ def _masks_among_namesakes(files: Sequence[Path]) -> dict[Path, Path]:
     """Returns the masks among files that differ only in their suffix, each with the first photograph among them."""
     if len(files) == 1:
         return {}
-    masks = [file for file in files if file.suffix.lower() not in JPEG_SUFFIXES and looks_like_a_mask(file)]
+    masks = [file for file in files if file.suffix.lower() not in JPEG.suffixes and looks_like_a_mask(file)]
     photographs = [file for file in files if file not in masks]
     return dict.fromkeys(masks, photographs[0]) if photographs else {}

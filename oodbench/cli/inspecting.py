@@ -1,16 +1,23 @@
-"""`metrics` and `list`."""
+"""The commands that need no protocol or run: `metrics` and `list`."""
 
 import json
 import sys
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from oodbench.cli.options import AsJson, Encoding, NoHeader, Plugins
 from oodbench.cli.output import print_table
 from oodbench.errors import InputError, suggest
+
+if TYPE_CHECKING:  # slow to import, and --help needs none of them
+    from oodbench.registry import Registry
+    from oodbench.stats.estimates import Estimate
+
+_LINE_WIDTH = 118
 
 
 def metrics(
@@ -26,6 +33,7 @@ def metrics(
     from oodbench.data.sources.score_files import read_score_table
     from oodbench.set_names import ID_SET
     from oodbench.stats.estimates import estimate
+    from oodbench.stats.intervals.delong import CHANCE
 
     table = read_score_table(scores, label_column, score_column, encoding, not no_header)
     is_ood = table["is_ood"]
@@ -37,27 +45,32 @@ def metrics(
         table["fold"] = ""
     if higher_is_id:
         table["score"] = -table["score"]
-    found = estimate(table.assign(detector="", set=ID_SET))["", ID_SET]
-    results = found.values.mean().to_dict()
-    if results["auroc"] < 0.5:
+    (found,) = estimate(table.assign(detector="", set=ID_SET)).values()
+    if found.auroc < CHANCE:
         print("Warning: AUROC is below 0.5. Is the sign reversed? See --higher-is-id.", file=sys.stderr)
     if as_json:
-        print(json.dumps(results, indent=1))
-        return
-    intervals = {name: "{:.5f} to {:.5f}".format(*found.interval(name)) for name in ("auroc", "fpr95", "fpr95_id")}
+        print(json.dumps(found.values.mean().to_dict(), indent=1))
+    else:
+        _print_metrics(found)
+
+
+def _print_metrics(found: "Estimate") -> None:
+    by_seed = found.values.groupby(level="seed").mean()
+    has_seeds = len(by_seed) > 1
+    rows = []
+    for name, value in found.values.mean().items():
+        interval = "{:.5f} to {:.5f}".format(*found.interval(name)) if found.metrics[name].interval else ""
+        spread = [f"{by_seed[name].std():.5f}"] if has_seeds else []
+        rows.append([name, f"{value:.5f}", interval, *spread])
     header = ["metric", "value", "95% interval"]
-    rows = [[name, f"{value:.5f}", intervals.get(name, "")] for name, value in results.items()]
     title = f"{found.n_id:,} ID and {found.n_ood:,} OOD samples"
     if len(found.id_groups) < found.n_id or len(found.ood_groups) < found.n_ood:
         title += f" of {len(found.id_groups):,} and {len(found.ood_groups):,} groups"
     if found.pooled:
-        title += f" in {table['fold'].nunique()} folds"
-    by_seed = found.values.groupby(level="seed").mean()
-    if len(by_seed) > 1:
+        title += f" in {len(found.by_fold())} folds"
+    if has_seeds:
         title += f", mean of {len(by_seed)} seeds"
         header.append("seed sd")
-        for row, sd in zip(rows, by_seed.std(), strict=True):
-            row.append(f"{sd:.5f}")
     print_table(header, rows, title)
 
 
@@ -74,27 +87,36 @@ def list_plugins(
     for problem in registry.problems:
         print(f"Warning: {problem}", file=sys.stderr)
     known = sorted(registry.offers["detectors"])
-    if unknown := [name for name in names or () if name not in known]:
-        raise InputError(f"unknown detector '{unknown[0]}'. {suggest(unknown[0], known)}")
+    for name in names or ():
+        if name not in known:
+            raise InputError(f"unknown detector '{name}'. {suggest(name, known)}")
     details = {name: describe_detector(registry, name) for name in names or known}
     if as_json:
-        print(
-            json.dumps(
-                {kind: sorted(offers) for kind, offers in registry.offers.items()} | {"details": details}, indent=1
-            )
-        )
+        offered = {kind: sorted(offers) for kind, offers in registry.offers.items()}
+        print(json.dumps(offered | {"details": details}, indent=1))
         return
     for name, about in details.items():
-        print(f"{name} ({about['package']}): {about['summary']}")
-        params = ", ".join(f"{key}={value}" for key, value in about["params"].items())
-        uses = f"; uses {', '.join(about['uses'])}" if about["uses"] else ""
-        for key, text in (("needs", ", ".join(about["needs"]) + uses), ("params", params), ("cite", about["citation"])):
-            if text:
-                print(textwrap.fill(text, 118, initial_indent=f"    {key:8}", subsequent_indent=" " * 12))
-    rows = [
-        (kind, provider, ", ".join(sorted(name for name, offer in offers.items() if offer.provider == provider)))
-        for kind, offers in registry.offers.items()
-        for provider in dict.fromkeys(offer.provider for offer in offers.values())
-    ]
+        _print_detector(name, about)
     if not names:
-        print_table(["kind", "from", "names"], rows, "Installed")
+        _print_installed(registry)
+
+
+def _print_detector(name: str, about: Mapping[str, Any]) -> None:
+    needs = ", ".join(about["needs"])
+    if about["uses"]:
+        needs += f"; uses {', '.join(about['uses'])}"
+    params = ", ".join(f"{key}={value}" for key, value in about["params"].items())
+    print(f"{name} ({about['package']}): {about['summary']}")
+    for label, text in {"needs": needs, "params": params, "cite": about["citation"]}.items():
+        if text:
+            start = f"    {label:8}"
+            print(textwrap.fill(text, _LINE_WIDTH, initial_indent=start, subsequent_indent=" " * len(start)))
+
+
+def _print_installed(registry: "Registry") -> None:
+    rows = []
+    for kind, offers in registry.offers.items():
+        for provider in dict.fromkeys(offer.provider for offer in offers.values()):
+            names = sorted(name for name, offer in offers.items() if offer.provider == provider)
+            rows.append((kind, provider, ", ".join(names)))
+    print_table(["kind", "from", "names"], rows, "Installed")

@@ -11,11 +11,14 @@ from rich.table import Table
 if TYPE_CHECKING:
     from oodbench.report.api import Result
 
+_PIPED_WIDTH = 200  # so that a log file has each row on one line
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Prints a table whose cells are taken as plain text."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        console.width = 200
+        console.width = _PIPED_WIDTH
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
         table.add_column(name, overflow="fold")
@@ -27,22 +30,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 
 def summarise(result: "Result") -> None:
+    """Prints a run's ranking, its notes and warnings, and where its reports are."""
     from oodbench.report.content import notes
     from oodbench.report.content.answer import doubts
     from oodbench.report.content.run_results import RunResults
-    from oodbench.report.content.text import with_interval
 
-    board = RunResults(result.record, result.results)
-    measured_on = f"{board.headline_title} (synthetic defects)" if board.synthetic else board.headline_title
-    for title, names in board.leagues.items():
-        rows = [(name, *(with_interval(board.main(name, metric)) for metric in ("auroc", "fpr95"))) for name in names]
-        print_table(["detector", f"AUROC on {measured_on}", "FPR95"], rows, title)
-    for caveat in [*doubts(board), *notes.caveats(board), *notes.missing_thresholds(board)]:
+    run = RunResults(result.record, result.results)
+    measured_on = f"{run.headline_title} (synthetic defects)" if run.synthetic else run.headline_title
+    ranked_by, *others = (run.metrics[metric].title for metric in run.shown_metrics)
+    for title, names in run.leagues.items():
+        rows = [(name, *(run.shown(name, metric) for metric in run.shown_metrics)) for name in names]
+        print_table(["detector", f"{ranked_by} on {measured_on}", *others], rows, title)
+    for caveat in [*doubts(run), *notes.caveats(run), *notes.missing_thresholds(run)]:
         print(f"Note: {caveat}")
-    for row in board.record.rows:
+    for row in run.record.rows:
         if row.status == "skipped":
             print(f"{row.name} was skipped: {row.reason}.", file=sys.stderr)
-    for warning in dict.fromkeys(notes.warnings(board)):
+    for warning in notes.warnings(run):
         print(f"Warning: {warning}", file=sys.stderr)
     print(f"\nLeaderboard: {result.out / 'leaderboard.md'}")
     print(f"To open in a browser: {result.out / 'report.html'}")

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 BINS = 40
+# The quantiles between which a histogram shows each side. A side is cut least where it meets the other.
+_GOOD_SHOWN = (0.01, 0.995)
+_BAD_SHOWN = (0.005, 0.97)
 
 
 def histogram_edges(good: np.ndarray, bad: np.ndarray, include: Sequence[float] = ()) -> np.ndarray:
     """Returns the edges of equal bins that hold `include` and all scores but the far tails."""
-    ends = [*np.quantile(good, [0.01, 0.995]), *np.quantile(bad, [0.005, 0.97]), *include]
-    low, high = min(ends), max(ends)
+    ends = [*np.quantile(good, _GOOD_SHOWN), *np.quantile(bad, _BAD_SHOWN), *include]
+    low = min(ends)
+    high = max(ends)
     if high - low > 1e-9 * abs(high):
         return np.linspace(low, high, BINS + 1)
     return low + np.linspace(-1, 1, BINS + 1) * (1 + abs(low))  # nearly all scores are equal
@@ -27,9 +31,10 @@ def choose_thresholds(good: np.ndarray, bad: np.ndarray, required: np.ndarray, l
     if len(every) <= limit:
         return every
     count = (limit - len(required)) // 2
-    lowest_bad = bad.min()
-    chosen = [_spaced(np.sort(good)[::-1], count), _spaced(np.sort(bad), count - 1)]
-    return np.unique(np.concatenate([required, *chosen, [np.nextafter(lowest_bad, -np.inf)]]))
+    among_good = _spaced(np.sort(good)[::-1], count)
+    among_bad = _spaced(np.sort(bad), count - 1)
+    missing_nothing = np.nextafter(bad.min(), -np.inf)
+    return np.unique(np.concatenate([required, among_good, among_bad, [missing_nothing]]))
 
 
 def _spaced(worst_first: np.ndarray, count: int) -> np.ndarray:

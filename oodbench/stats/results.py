@@ -77,6 +77,8 @@ def means_over_cells(values: Mapping[str, ValuesByCell]) -> pd.DataFrame:
     """Returns rows on the set `test`, without intervals, for what was measured for each detector, seed and fold."""
     rows = []
     for detector, cells in values.items():
+        if not cells:
+            continue
         for metric, measured in by_cell(cells).items():
             rows.append({"detector": detector, "set": ID_SET, "metric": metric, **_spread(measured)})
     return pd.DataFrame(rows)

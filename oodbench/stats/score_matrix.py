@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-SAMPLE_KEY = ["fold", "set", "sample", "repeat"]  # `repeat` counts the earlier samples of the same name in the set
+_NAME = ["fold", "set", "sample"]
+SAMPLE_KEY = [*_NAME, "repeat"]  # `repeat` counts the earlier samples of the same name in the set
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,17 @@ class ScoreMatrix:
 
     @classmethod
     def of(cls, scores: pd.DataFrame, detectors: Sequence[str]) -> "ScoreMatrix":
+        """Returns the matrix of these detectors, from a table like scores.parquet."""
         positions = scores.groupby("detector", sort=False).indices
-        all_seeds = scores["seed"].to_numpy()
-        samples, rows, seeds = pd.DataFrame(), [], []
+        samples = pd.DataFrame()
+        rows = []
+        seeds = []
         for name in detectors:
-            seeds.append(int(all_seeds[positions[name][0]]))
-            own = scores.iloc[positions[name][all_seeds[positions[name]] == seeds[-1]]]
-            own = own.sort_values("fold", kind="stable").reset_index(drop=True)
+            own = _first_seed(scores, positions[name])
             if samples.empty:
                 samples = _with_repeat(own).drop(columns=["detector", "seed", "score"])
-            if not own[SAMPLE_KEY[:-1]].equals(samples[SAMPLE_KEY[:-1]]):
-                own = samples[SAMPLE_KEY].merge(_with_repeat(own), how="left", on=SAMPLE_KEY)
-            rows.append(own["score"].to_numpy(float))
+            rows.append(_in_the_order_of(samples, own))
+            seeds.append(int(own["seed"].iloc[0]))
         matrix = np.array(rows)
         complete = ~np.isnan(matrix).any(axis=0)
         return cls(samples[complete].reset_index(drop=True), matrix[:, complete], seeds)
@@ -45,17 +45,32 @@ class ScoreMatrix:
         yield from self.samples.groupby(list(columns)).indices.values()
 
 
-def _with_repeat(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(repeat=rows.groupby(SAMPLE_KEY[:-1]).cumcount())
+def _first_seed(scores: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
+    """Returns the scores at these positions that are of their first seed, fold by fold."""
+    seeds = scores["seed"].to_numpy()[positions]
+    return scores.iloc[positions[seeds == seeds[0]]].sort_values("fold", kind="stable").reset_index(drop=True)
+
+
+def _in_the_order_of(samples: pd.DataFrame, own: pd.DataFrame) -> np.ndarray:
+    """Returns one detector's score for each of the samples, or NaN where it has none."""
+    if not own[_NAME].equals(samples[_NAME]):
+        own = samples[SAMPLE_KEY].merge(_with_repeat(own), how="left", on=SAMPLE_KEY)
+    return own["score"].to_numpy(float)
+
+
+def _with_repeat(samples: pd.DataFrame) -> pd.DataFrame:
+    return samples.assign(repeat=samples.groupby(_NAME).cumcount())
 
 
 def confidently_wrong(matrix: ScoreMatrix) -> np.ndarray:
     """Counts, for each sample, the detectors that score it beyond the median of the other label in its fold."""
     votes = np.zeros(len(matrix.samples), int)
     for fold in matrix.positions_by("fold"):
-        good, bad = fold[~matrix.is_ood[fold]], fold[matrix.is_ood[fold]]
+        good = fold[~matrix.is_ood[fold]]
+        bad = fold[matrix.is_ood[fold]]
         if len(good) and len(bad):
-            good_scores, bad_scores = matrix.scores[:, good], matrix.scores[:, bad]
+            good_scores = matrix.scores[:, good]
+            bad_scores = matrix.scores[:, bad]
             votes[good] = (good_scores > np.median(bad_scores, axis=1, keepdims=True)).sum(axis=0)
             votes[bad] = (bad_scores < np.median(good_scores, axis=1, keepdims=True)).sum(axis=0)
     return votes

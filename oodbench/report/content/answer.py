@@ -3,94 +3,102 @@
 from collections.abc import Iterator
 
 from oodbench.report.content import document as doc
+from oodbench.report.content.notes import name_of_trial
 from oodbench.report.content.run_results import RunResults
-from oodbench.report.content.text import join, milliseconds, with_interval
-from oodbench.run_directory.records import EXTERNAL
+from oodbench.report.content.text import in_a_sentence, milliseconds, with_interval
+from oodbench.wording import join
 
-NAMED_RIVALS = 4
+NAMED_RIVALS = 4  # more rows than this are only counted
 
 
-def answer(board: RunResults) -> doc.Answer:
-    if not board.ranked:
+def answer(run: RunResults) -> doc.Answer:
+    """Returns the verdict and its reasons, with which the page begins."""
+    if not run.ranked:
         return doc.Answer(["No detector has a result."], {"Why": "The causes are listed under Ranking."})
-    best = max(board.ranked, key=board.auroc)
-    access, league = next((title, names) for title, names in board.leagues.items() if best in names)
-    rivals = [name for name in league[1:] if board.tied(name)]
+    access = next(title for title, names in run.leagues.items() if run.best in names)
+    others = run.leagues[access][1:]
+    rivals = [name for name in others if run.tied(name)]
     reasons = {
-        "Why": " ".join(_why(board, best, access)),
-        "How sure": " ".join(_how_sure(board, best, league, rivals)),
-        "To be surer": " ".join(_to_be_surer(board, best, rivals)),
+        "Why": " ".join(_why(run, access)),
+        "How sure": " ".join(_how_sure(run, others, rivals)),
+        "To be surer": " ".join(_to_be_surer(run, rivals)),
     }
-    return doc.Answer(_verdict(board, best), reasons)
+    return doc.Answer(_verdict(run), reasons)
 
 
-def _verdict(board: RunResults, best: str) -> doc.Text:
-    if not board.beats_guessing(best):
-        where = " on synthetic defects" if board.synthetic else ""
-        doubt = f", may be little or no better than guessing{where}."
-        return ["Take none yet: even the best, ", doc.Strong(best), doubt]
-    if board.synthetic:
-        return ["On synthetic defects ", doc.Strong(best), " is best; it has not been tested on real ones."]
-    if board.record.profile == "smoke":
-        return ["Take none yet: ", doc.Strong(best), " leads, but the smoke profile only shows that everything runs."]
-    return ["Take ", doc.Strong(best), "."]
-
-
-def doubts(board: RunResults) -> Iterator[str]:
+def doubts(run: RunResults) -> Iterator[str]:
     """Yields what must be said beside any table that puts one row first, if the data does not support that row."""
-    if board.ranked and not board.beats_guessing(max(board.ranked, key=board.auroc)):
-        among = f" of these {len(board.ranked)} rows" if len(board.ranked) > 1 else ""
+    if run.ranked and not run.beats_guessing(run.best):
+        among = f" of these {len(run.ranked)} rows" if len(run.ranked) > 1 else ""
         yield f"Even the best{among} may be little or no better than guessing."
 
 
-def interval_of_the_best(board: RunResults) -> str:
-    """Names the interval of `Board.as_chosen`."""
-    if len(board.ranked) == 1:
+def interval_of_the_best(run: RunResults) -> str:
+    """Names the interval of `RunResults.as_chosen`."""
+    if len(run.ranked) == 1:
         return "a 95% interval"
-    return f"a 95% interval that allows for picking from {len(board.ranked)} rows"
+    return f"a 95% interval that allows for picking from {len(run.ranked)} rows"
 
 
-def _why(board: RunResults, best: str, access: str) -> Iterator[str]:
-    good, bad = board.sides
+def _verdict(run: RunResults) -> doc.Text:
+    best = doc.Strong(run.best)
+    if not run.beats_guessing(run.best):
+        where = " on synthetic defects" if run.synthetic else ""
+        return ["Take none yet: even the best, ", best, f", may be little or no better than guessing{where}."]
+    if run.synthetic:
+        return ["On synthetic defects ", best, " is best; it has not been tested on real ones."]
+    if run.protocol.trial:
+        return ["Take none yet: ", best, f" leads, but the {name_of_trial(run)} only shows that everything runs."]
+    return ["Take ", best, "."]
+
+
+def _why(run: RunResults, access: str) -> Iterator[str]:
+    good, bad = run.sides
     yield (
-        f"It has the highest AUROC on {board.headline_title}: of 100 pairs of one {good} and one {bad} sample, "
-        f"it puts about {100 * board.auroc(best):.1f} in the right order."
+        f"It has the highest {run.ranking_title} on {run.headline_title}: of 100 pairs of one {good} and one {bad} "
+        f"sample, it puts about {100 * run.value(run.best):.1f} in the right order."
     )
-    if len(board.leagues) > 1:
-        yield f"It worked {access[0].lower()}{access[1:]}. If you have other means, take the best of that group below."
+    if len(run.leagues) > 1:
+        yield f"It worked {in_a_sentence(access)}. If you have other means, take the best of that group below."
 
 
-def _how_sure(board: RunResults, best: str, league: list[str], rivals: list[str]) -> Iterator[str]:
-    result = board.as_chosen(best)
-    good, bad = board.sides
+def _how_sure(run: RunResults, others: list[str], rivals: list[str]) -> Iterator[str]:
+    """`others` share the best row's league, and `rivals` are those of them that cannot be told from it."""
+    result = run.as_chosen(run.best)
+    good, bad = run.sides
     yield (
-        f"Its AUROC is {with_interval(result)} percent with {interval_of_the_best(board)}, "
+        f"Its {run.ranking_title} is {with_interval(result)} percent with {interval_of_the_best(run)}, "
         f"from {int(result['n_id']):,} {good} and {int(result['n_ood']):,} {bad} samples."
     )
-    if len(league) == 1:
+    if not others:
         yield "No other detector had the same access, so it was tested against none."
     elif not rivals:
         yield "It is clearly ahead of every other detector with the same access."
     else:
         named = join(rivals) if len(rivals) <= NAMED_RIVALS else f"{len(rivals)} other rows"
         yield f"The lead may be luck: {named} cannot be told from it."
-        timed = [name for name in [best, *rivals] if board.rows[name].use != EXTERNAL]
-        timed = [name for name in timed if board.beats_guessing(name)]
-        if len(timed) > 1:
-            fastest = max(timed, key=board.speed)
-            among = "these" if all(map(board.beats_guessing, rivals)) else "those that beat guessing"
-            yield f"Of {among}, {fastest} is the fastest, at {milliseconds(1 / board.speed(fastest))} a sample."
+        yield from _fastest(run, rivals)
 
 
-def _to_be_surer(board: RunResults, best: str, rivals: list[str]) -> Iterator[str]:
-    record, result, (good, bad) = board.record, board.main(best), board.sides
-    if record.profile == "smoke":
-        yield "Run a larger profile than smoke."
-    if board.synthetic:
+def _fastest(run: RunResults, rivals: list[str]) -> Iterator[str]:
+    choices = [name for name in [run.best, *rivals] if run.is_timed(name) and run.beats_guessing(name)]
+    if len(choices) > 1:
+        fastest = max(choices, key=run.speed)
+        among = "these" if all(map(run.beats_guessing, rivals)) else "those that beat guessing"
+        yield f"Of {among}, {fastest} is the fastest, at {milliseconds(1 / run.speed(fastest))} a sample."
+
+
+def _to_be_surer(run: RunResults, rivals: list[str]) -> Iterator[str]:
+    if run.protocol.trial:
+        yield f"Run a larger profile than {run.record.profile}." if run.record.profile else "Run it at full size."
+    if run.synthetic:
         yield "Test on real defects, not synthetic ones."
-    if failed := [row.name for row in record.rows if row.status == "failed"]:
+    failed = [row.name for row in run.record.rows if row.status == "failed"]
+    if failed:
         yield f"Repair what failed, since it might have won: {join(failed)}."
+    result = run.main(run.best)
+    good, bad = run.sides
     scarce = good if result["n_id"] < result["n_ood"] else bad
     yield f"Test on more samples, {scarce} ones first: four times as many would about halve the interval."
-    if any(board.main(name)["seeds"] == 1 for name in [best, *rivals] if board.rows[name].use != EXTERNAL):
+    if any(run.main(name)["seeds"] == 1 for name in [run.best, *rivals] if run.is_timed(name)):
         yield "Run several seeds (--seeds 0,1,2): one does not show how much a new fit would differ."

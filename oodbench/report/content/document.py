@@ -7,16 +7,22 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Strong:
+    """Bold text."""
+
     text: "Text"
 
 
 @dataclass(frozen=True)
 class Code:
+    """Text in a fixed-width font."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Link:
+    """Text that leads to a URL."""
+
     text: str
     url: str
 
@@ -40,39 +46,51 @@ class Interval:
     published: Sequence[tuple[str, float]] = ()  # the method and source, and its value
 
 
-Text = str | Strong | Code | Link | Notation | Interval | list["Text"]  # a list's parts follow without a space
+Text = str | Strong | Code | Link | Notation | Interval | list["Text"]  # a list's items follow without a space
 Cell = Text | float
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a section, or at level 1 of the document."""
+
     text: Text
     level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Running text."""
+
     text: Text
 
 
 @dataclass(frozen=True)
 class Bullets:
+    """An unnumbered list."""
+
     items: Sequence[Text]
 
 
 @dataclass(frozen=True)
 class Callout:
+    """Paragraphs that are set off in a box."""
+
     kind: Literal["warning", "note"]
     paragraphs: Sequence[Text]
 
 
 @dataclass(frozen=True)
 class Command:
+    """A shell command to copy."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A picture, by its path in the run directory."""
+
     path: str
     caption: str
     for_print: str = ""  # the path of its PDF, if it has one

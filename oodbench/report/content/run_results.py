@@ -1,22 +1,27 @@
 """A run's record and results, arranged for presentation."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from statistics import mean
 from typing import Any
 
 import pandas as pd
 
+from oodbench.contract.metrics import Metric
 from oodbench.files.local_paths import LocalPaths
-from oodbench.report.content.text import join
-from oodbench.run_directory.records import RowRecord, RunRecord
-from oodbench.set_names import ID_SET
-from oodbench.stats.breakdown import BY
-from oodbench.stats.estimates import DEFECT, FEATURE
+from oodbench.report.content.document import Notation, Text
+from oodbench.report.content.text import number_with_interval, with_interval
+from oodbench.run_directory.records import EXTERNAL, MetricRecord, RowRecord, RunRecord
+from oodbench.run_directory.store import RunStore
+from oodbench.set_names import BY, DEFECT, FEATURE, ID_SET, MEAN, MEAN_OF_ALL
 from oodbench.stats.intervals.selection import allowing_for_choice, beats_guessing
-from oodbench.stats.metrics import mistakes
-from oodbench.stats.results import MEAN, MEAN_OF_ALL
+from oodbench.stats.metrics.registry import BESIDE_RANKING, BUILT_IN, RANKING
+from oodbench.wording import join
 
-ALPHA = 0.05
+ALPHA = 0.05  # the p-value below which two rows count as different
+_ON_THE_ID_SET = ("mistakes", "heat_maps")  # metrics that read these compare it with no OOD set
+_ARROWS = {True: " ↑", False: " ↓", None: ""}
 _ACCESS = {
     "labels": "class labels",
     "outliers": "outliers in training",
@@ -44,60 +49,61 @@ def group_by_sweep(rows: list[RowRecord]) -> dict[str, list[str]]:
 
 
 class RunResults:
-    def __init__(self, record: Mapping[str, Any], results: pd.DataFrame) -> None:
+    """run.json and results.csv, with the rows ranked. Every report is written from one of these.
+
+    Attributes:
+        rows: Each row's record by its name, which methods take as `detector`.
+        metrics: The title, direction and unit of every metric, by name.
+        added_metrics: The names of those that came from plugins.
+        parts: Whether the samples are good and bad parts, rather than in and out of distribution.
+        sides: The words for the two labels.
+        sets: The tested sets. `tiers` are their means, and `defects`, `features` and `breakdowns` their subsets.
+        headline: The set or mean that rows are ranked on.
+        leagues: The finished rows of each kind of access, the best first. `ranked` is one league after another.
+        ties_allow_for_seeds: False for the results of early releases, whose tests knew only the test samples.
+    """
+
+    def __init__(self, record: RunRecord | Mapping[str, Any], results: pd.DataFrame) -> None:
         self.record = RunRecord.model_validate(record)
         self.protocol = self.record.protocol
-        self.local_paths = LocalPaths(self.protocol)
+        self.local_paths = LocalPaths(self.protocol.to_dict())
         self.rows = {row.name: row for row in self.record.rows}
-        self._results = {(r["detector"], r["set"], r["metric"]): r for r in results.to_dict("records")}
-        self.counts_seeds = "p_seeds" in results
-        self.parts = bool(self.protocol["data"].get("table"))
-        self.sides = ("good", "bad") if self.parts else ("in-distribution", "OOD")  # the words for the two labels
+        self.parts = self.protocol.data.table is not None
+        self.sides = ("good", "bad") if self.parts else ("in-distribution", "OOD")
         self.synthetic = any(source.synthetic for source in self.record.data.values())
-        present = list(dict.fromkeys(results.loc[~results["metric"].isin(mistakes.METRICS), "set"]))
-        self.features = sorted(name for name in present if name.startswith(FEATURE) and self.parts)
-        self.breakdowns = sorted(name for name in present if name.startswith(BY) and self.parts)
-        subsets = {*self.features, *self.breakdowns}
-        self.sets = [name for name in present if not name.startswith((MEAN, DEFECT)) and name not in subsets]
-        self.defects = sorted(name for name in present if name.startswith(DEFECT))
-        self.tiers = [name for name in present if name.startswith(MEAN) and name != MEAN_OF_ALL]
-        self.headline = self.protocol["headline"] if self.protocol["headline"] in present else MEAN_OF_ALL
+        self.leaving_one_out = [row for row in self.record.finished if any(cell.left_out for cell in row.cells)]
+        self.sweeps = group_by_sweep(self.record.finished)
+
+        self.metrics: dict[str, Metric | MetricRecord] = {**BUILT_IN, **self.record.metrics}
+        self.added_metrics = list(self.record.metrics)
+        self.ranking_title = self.metrics[RANKING].title
+        self.ties_allow_for_seeds = "p_seeds" in results
+        if not self.ties_allow_for_seeds:
+            results = results.assign(p_seeds=results["p_holm"])
+        self._results = {(row["detector"], row["set"], row["metric"]): row for row in results.to_dict("records")}
+
+        self._arrange_sets(results)
+        leagues = group_by_access(self.record.finished)
+        self.leagues = {title: sorted(names, key=self.value, reverse=True) for title, names in leagues.items()}
+        self.ranked = list(itertools.chain(*self.leagues.values()))
+
+    @classmethod
+    def read(cls, store: RunStore) -> "RunResults":
+        return cls(store.read_run(), store.read_results())
+
+    def _arrange_sets(self, results: pd.DataFrame) -> None:
+        uncompared = [name for name, metric in self.metrics.items() if metric.reads in _ON_THE_ID_SET]
+        names = list(results.loc[~results["metric"].isin(uncompared), "set"].unique())
+        self.tiers = [name for name in _starting(names, MEAN) if name != MEAN_OF_ALL]
+        self.defects = sorted(_starting(names, DEFECT))
+        self.features = sorted(_starting(names, FEATURE)) if self.parts else []
+        self.breakdowns = sorted(_starting(names, BY)) if self.parts else []
+        derived = {MEAN_OF_ALL, *self.tiers, *self.defects, *self.features, *self.breakdowns}
+        self.sets = [name for name in names if name not in derived]
+        self.headline = self.protocol.headline if self.protocol.headline in names else MEAN_OF_ALL
         if len(self.sets) == 1:
             self.headline = self.sets[0]
         self.headline_title = self.title(self.headline)
-        self.sweeps = group_by_sweep(self.record.finished)
-        leagues = group_by_access(self.record.finished)
-        self.leagues = {title: sorted(names, key=self.auroc, reverse=True) for title, names in leagues.items()}
-        self.leaving_one_out = [row for row in self.record.finished if any(cell.left_out for cell in row.cells)]
-        self.ranked = [name for names in self.leagues.values() for name in names]
-
-    def get(self, detector: str, name: str, metric: str = "auroc") -> dict[str, Any] | None:
-        return self._results.get((detector, name, metric))
-
-    def main(self, detector: str, metric: str = "auroc") -> dict[str, Any]:
-        """Returns the result on the headline, which is the set that rows are ranked by."""
-        return self._results[detector, self.headline, metric]
-
-    def as_chosen(self, detector: str) -> dict[str, Any]:
-        """Returns the AUROC on the headline, with an interval that allows for picking this row from all the ranked."""
-        return allowing_for_choice(self.main(detector), len(self.ranked))
-
-    def beats_guessing(self, detector: str) -> bool:
-        return beats_guessing(self.main(detector), len(self.ranked))
-
-    def auroc(self, detector: str) -> float:
-        return self.main(detector)["value"]
-
-    def tied(self, detector: str) -> bool:
-        """A row is tied if it is not the best of its league, but cannot be told from the best."""
-        return bool(self.main(detector)["p_seeds" if self.counts_seeds else "p_holm"] >= ALPHA)
-
-    def leading(self, count: int, among: Collection[str] | None = None) -> list[str]:
-        """Chooses the best of each league, then the second best, and so on. Returns them in the ranking's order."""
-        leagues = [[name for name in names if among is None or name in among] for names in self.leagues.values()]
-        places = sorted((place for names in leagues for place in enumerate(names)), key=lambda place: place[0])
-        chosen = {name for _, name in places[:count]}
-        return [name for name in self.ranked if name in chosen]
 
     def members(self, name: str) -> list[str]:
         """Returns the sets that a set or mean stands for."""
@@ -105,13 +111,87 @@ class RunResults:
         return [key for key in self.sets if name in (key, tiers.get(key), MEAN_OF_ALL)]
 
     def title(self, name: str) -> str:
+        """Returns what a sentence calls a set or mean."""
         if name == ID_SET:
             return "the test folds" if len(self.record.folds) > 1 else "the test set"
         if name == MEAN_OF_ALL:
             return "the mean of all sets"
         return f"the mean of the {name.removeprefix(MEAN)} sets" if name.startswith(MEAN) else name
 
+    def get(self, detector: str, name: str, metric: str = RANKING) -> dict[str, Any] | None:
+        """Returns the row of results.csv for the set `name`, if there is one."""
+        return self._results.get((detector, name, metric))
+
+    def main(self, detector: str, metric: str = RANKING) -> dict[str, Any]:
+        """Returns the row of results.csv for the headline."""
+        return self._results[detector, self.headline, metric]
+
+    def value(self, detector: str) -> float:
+        """Returns the number that a row is ranked by."""
+        return self.main(detector)["value"]
+
+    auroc = value
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        """The metrics that the ranking has a column for."""
+        return [RANKING, BESIDE_RANKING, *self.added_metrics]
+
+    def heading(self, metric: str) -> Text:
+        """Returns a metric's title, with an arrow that points the better way."""
+        about = self.metrics[metric]
+        return [about.title, Notation(_ARROWS[about.higher_is_better])]
+
+    def shown(self, detector: str, metric: str) -> str:
+        """Returns a row's cell in the ranking: a metric in its own unit, with its interval if it has one."""
+        about = self.metrics[metric]
+        result = self.get(detector, ID_SET if about.reads in _ON_THE_ID_SET else self.headline, metric)
+        return with_interval(result) if about.percent else number_with_interval(result)
+
+    @property
+    def best(self) -> str:
+        """The best row of any league. There must be a finished one."""
+        return max(self.ranked, key=self.value)
+
+    def leading(self, count: int, among: Collection[str] | None = None) -> list[str]:
+        """Chooses the best of each league, then the second best, and so on. Returns them in the ranking's order."""
+        places = {}
+        for names in self.leagues.values():
+            eligible = [name for name in names if among is None or name in among]
+            places |= {name: place for place, name in enumerate(eligible)}
+        chosen = sorted(places, key=places.__getitem__)[:count]
+        return [name for name in self.ranked if name in chosen]
+
+    def as_chosen(self, detector: str) -> dict[str, Any]:
+        """Returns `main`, with an interval that allows for picking this row from all the ranked."""
+        return allowing_for_choice(self.main(detector), len(self.ranked))
+
+    def beats_guessing(self, detector: str) -> bool:
+        """Tells whether a row is surely better than guessing, though it was picked from all the ranked."""
+        return beats_guessing(self.main(detector), len(self.ranked))
+
+    def tied(self, detector: str) -> bool:
+        """Tells whether a row is not the best of its league, but cannot be told from the best."""
+        return bool(self.main(detector)["p_seeds"] >= ALPHA)
+
+    def is_timed(self, detector: str) -> bool:
+        """Tells whether a row was computed by oodbench. Another tool's scores have no timings."""
+        return self.rows[detector].use != EXTERNAL
+
     def speed(self, detector: str) -> float:
         """Returns the samples scored in a second."""
         cells = self.rows[detector].cells
         return sum(cell.scored for cell in cells) / max(sum(cell.score_seconds for cell in cells), 1e-9)
+
+    def fit_seconds(self, detector: str) -> float:
+        """Returns the mean time of one fit."""
+        return mean(cell.fit_seconds for cell in self.rows[detector].cells)
+
+    def hardware(self, *detectors: str) -> str:
+        """Names all that these rows ran on."""
+        cells = itertools.chain(*(self.rows[name].cells for name in detectors))
+        return "; ".join(dict.fromkeys(cell.hardware for cell in cells))
+
+
+def _starting(names: list[str], prefix: str) -> list[str]:
+    return [name for name in names if name.startswith(prefix)]

@@ -14,31 +14,55 @@ _NOTATION = _ESCAPES | {"–": "--", "±": r"$\pm$", "↑": r"$\uparrow$", "↓"
 
 
 def write(document: Sequence[doc.Table]) -> str:
-    lines = [line for table in document for line in _table(table)]
-    return "\n".join([r"% Needs \usepackage{booktabs}", *lines, ""])
+    """Returns a floating table for each of these, to be `\\input` in a paper."""
+    lines = [r"% Needs \usepackage{booktabs}"]
+    for table in document:
+        lines += _float(table)
+    return "\n".join(lines) + "\n"
 
 
-def _table(table: doc.Table) -> Iterator[str]:
+def _float(table: doc.Table) -> Iterator[str]:
+    is_wide = len(table.header) > WIDE
+    environment = "table*" if is_wide else "table"
+    size = r"\scriptsize\setlength{\tabcolsep}{2pt}" if is_wide else r"\small"
+    yield rf"\begin{{{environment}}}"
+    yield rf"\centering{size}"
+    yield rf"\caption{{{_inline(table.caption).strip()}}}"
+    yield from _tabular(table)
+    yield rf"\end{{{environment}}}"
+
+
+def _tabular(table: doc.Table) -> Iterator[str]:
     width = len(table.header)
-    kind, size = ("table*", r"\scriptsize\setlength{\tabcolsep}{2pt}") if width > WIDE else ("table", r"\small")
-    yield from (rf"\begin{{{kind}}}", rf"\centering{size}", rf"\caption{{{_inline(table.caption).strip()}}}")
-    yield rf"\begin{{tabular}}{{{('l' * table.text_columns).ljust(width, 'r')}}}"
+    alignments = ("l" * table.text_columns).ljust(width, "r")
+    yield rf"\begin{{tabular}}{{{alignments}}}"
     yield r"\toprule"
     if table.column_groups:
-        titles, rules, column = [""] * table.text_columns, "", table.text_columns
-        for title, span in table.column_groups:
-            titles.append(rf"\multicolumn{{{span}}}{{c}}{{{_inline(title)}}}")
-            rules += rf"\cmidrule(lr){{{column + 1}-{column + span}}}"
-            column += span
-        yield " & ".join(titles) + rf" \\ {rules}"
-    yield " & ".join(map(_inline, table.header)) + r" \\"
+        yield _column_groups(table)
+    yield _row(table.header)
     for index, row in enumerate(table.rows):
         if index == 0 or index in table.row_groups:
             yield r"\midrule"
         if index in table.row_groups:
             yield rf"\multicolumn{{{width}}}{{l}}{{\emph{{{_inline(table.row_groups[index])}}}}} \\"
-        yield " & ".join(map(_inline, row)) + r" \\"
-    yield from (r"\bottomrule", r"\end{tabular}", rf"\end{{{kind}}}")
+        yield _row(row)
+    yield r"\bottomrule"
+    yield r"\end{tabular}"
+
+
+def _column_groups(table: doc.Table) -> str:
+    titles = [""] * table.text_columns
+    rules = ""
+    column = table.text_columns
+    for title, span in table.column_groups:
+        titles.append(rf"\multicolumn{{{span}}}{{c}}{{{_inline(title)}}}")
+        rules += rf"\cmidrule(lr){{{column + 1}-{column + span}}}"
+        column += span
+    return " & ".join(titles) + rf" \\ {rules}"
+
+
+def _row(cells: Sequence[doc.Cell]) -> str:
+    return " & ".join(map(_inline, cells)) + r" \\"
 
 
 def _inline(text: doc.Cell) -> str:
@@ -56,4 +80,5 @@ def _inline(text: doc.Cell) -> str:
 
 
 def escape(text: str) -> str:
+    """Returns the text on one line, with no character that LaTeX would act on."""
     return re.sub(r"\s+", " ", text).translate(str.maketrans(_ESCAPES))

@@ -7,8 +7,11 @@ from tabulate import tabulate
 
 from oodbench.report.content import document as doc
 
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")  # an underscore within a word is none
+
 
 def write(document: doc.Document) -> str:
+    """Returns the document without the blocks that only the page shows."""
     return "\n\n".join(_block(block) for block in document if not isinstance(block, doc.PageOnly)) + "\n"
 
 
@@ -43,20 +46,20 @@ def _inline(text: doc.Cell) -> str:
         case doc.Notation(notation) | doc.Interval(notation):
             return notation
         case list():
-            parts = [_escape_markup(part) if isinstance(part, str) else _inline(part) for part in text]
-            return _escape_start("".join(parts))
+            pieces = [_escape_markup(piece) if isinstance(piece, str) else _inline(piece) for piece in text]
+            return _escape_start("".join(pieces))
     return escape(text)
 
 
 def escape(text: object) -> str:
-    """Users' text stays text: on one line, and with no markup that a renderer would act on."""
+    """Returns the text on one line, with no markup that a renderer would act on."""
     return _escape_start(_escape_markup(str(text)))
 
 
 def _escape_markup(text: str) -> str:
     line = re.sub(r"\s+", " ", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     line = re.sub(r"[\x00-\x1f]", "\N{REPLACEMENT CHARACTER}", line)  # tabulate takes some of these as commands
-    return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return _MARKUP.sub(r"\\\g<0>", line)
 
 
 def _escape_start(line: str) -> str:
@@ -65,7 +68,7 @@ def _escape_start(line: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> str:
-    """The first columns are text and stand to the left; the rest are numbers."""
+    """Returns a table of cells that are already escaped. The first columns stand to the left, and the rest right."""
     cells = [[str(cell) for cell in row] for row in rows]
     sides = ["left" if index < text_columns else "right" for index in range(len(header))]
     padded = tabulate(cells, header, "pipe", disable_numparse=True, colalign=sides if cells else None)
@@ -73,5 +76,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns:
 
 
 def code_block(text: str) -> str:
+    """Returns a shell command in a fence that is longer than any run of backticks in it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}sh\n{text}\n{fence}"

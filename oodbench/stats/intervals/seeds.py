@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 from scipy import optimize, special
 
-from oodbench.stats.intervals.delong import TAIL
+from oodbench.stats.intervals.delong import ROUNDING, TAIL
 
 _SMALLEST_P = 1e-12
 
@@ -21,6 +21,7 @@ class Error:
 
     @classmethod
     def of_mean(cls, sd: float, count: int) -> "Error":
+        """Returns the error of a mean of `count` values with this standard deviation."""
         return cls(sd / math.sqrt(count), count - 1)
 
     def margin(self, tail: float = TAIL) -> float:
@@ -44,9 +45,11 @@ def p_value(difference: float, errors: Sequence[Error]) -> float:
     """
 
     def excess(log_p: float) -> float:
-        return math.hypot(*(error.margin(math.exp(log_p) / 2) for error in errors)) - abs(difference)
+        """Returns by how much the margin at this p-value exceeds the difference."""
+        margins = [error.margin(math.exp(log_p) / 2) for error in errors]
+        return math.hypot(*margins) - abs(difference)
 
-    if abs(difference) < 1e-12:
+    if abs(difference) < ROUNDING:
         return 1.0
     if excess(math.log(_SMALLEST_P)) <= 0:
         return _SMALLEST_P

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-OVERLAP = 0.5
+OVERLAP = 0.5  # the intersection over union from which a found box counts as a labelled one
 
 
 def mean_average_precision(found: Sequence[np.ndarray], labelled: Sequence[np.ndarray]) -> float:
@@ -17,11 +17,14 @@ def mean_average_precision(found: Sequence[np.ndarray], labelled: Sequence[np.nd
 
 
 def _average_precision(found: Sequence[np.ndarray], labelled: Sequence[np.ndarray], kind: float) -> float:
-    confidences, hits, total = [], [], 0
+    confidences = []
+    hits = []
+    total = 0
     for detections, truth in zip(found, labelled, strict=True):
         unmatched = truth[truth[:, 0] == kind, 1:]
         total += len(unmatched)
-        for _, *box, confidence in sorted(detections[detections[:, 0] == kind], key=lambda row: -row[-1]):
+        surest_first = sorted(detections[detections[:, 0] == kind], key=lambda detection: -detection[-1])
+        for _, *box, confidence in surest_first:
             overlaps = _overlaps(np.array(box), unmatched)
             hit = overlaps.max(initial=0) >= OVERLAP
             if hit:
@@ -37,4 +40,6 @@ def _average_precision(found: Sequence[np.ndarray], labelled: Sequence[np.ndarra
 def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Returns the intersection over union of the box with each of the others."""
     common = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(min=0).prod(1)
-    return common / ((box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - common)
+    area = (box[2:] - box[:2]).prod()
+    other_areas = (others[:, 2:] - others[:, :2]).prod(1)
+    return common / (area + other_areas - common)

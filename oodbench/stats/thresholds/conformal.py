@@ -1,4 +1,4 @@
-"""Thresholds from held-out samples, and the mistakes to expect from them."""
+"""Conformal thresholds and p-values from held-out scores, and the interval of an error rate."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,10 @@ import numpy as np
 from scipy import special
 
 from oodbench.errors import InputError
+from oodbench.stats.intervals.delong import TAIL
+
+_ROUNDING = 1e-7  # of a sum of votes
+_TUNED_TAIL = 0.01  # above the interval of a rate that was tuned on its own samples
 
 
 def least_samples(false_alarm: float) -> int:
@@ -18,7 +22,9 @@ def supported_rate(samples: int, false_alarm: float) -> float:
     """Returns `false_alarm`, or if these samples are too few for it, the lowest rate they support, rounded up."""
     if samples >= least_samples(false_alarm):
         return false_alarm
-    return math.ceil(100 / (samples + 1)) / 100 if samples < 100 else 1 / (samples + 1)
+    if samples < 100:
+        return math.ceil(100 / (samples + 1)) / 100  # a whole percent
+    return 1 / (samples + 1)
 
 
 def part_weights(groups: np.ndarray) -> np.ndarray:
@@ -43,7 +49,7 @@ def conformal_threshold(good: np.ndarray, false_alarm: float, groups: np.ndarray
         )
     order = np.argsort(good)
     votes = np.cumsum(weights[order])
-    rank = np.searchsorted(votes, (parts + 1) * (1 - false_alarm) - 1e-7)
+    rank = np.searchsorted(votes, (parts + 1) * (1 - false_alarm) - _ROUNDING)
     return float(good[order[rank]])
 
 
@@ -67,7 +73,8 @@ def _counted(samples: int, parts: int, label: str) -> str:
 def youden_threshold(good: np.ndarray, bad: np.ndarray) -> float:
     """Returns the threshold with the largest recall minus false-alarm rate, halfway to the next score."""
     values = np.unique(np.concatenate([good, bad]))
-    accepted, missed = (np.searchsorted(np.sort(side), values, "right") / len(side) for side in (good, bad))
+    accepted = np.searchsorted(np.sort(good), values, "right") / len(good)
+    missed = np.searchsorted(np.sort(bad), values, "right") / len(bad)
     best = int(np.argmax(accepted - missed))
     return float(values[best : best + 2].mean())
 
@@ -79,7 +86,7 @@ def p_values(good: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Rate:
-    """A share of mistakes with its 95% interval. Rows of one part are alike, so the interval counts parts."""
+    """A share of mistakes with its 95% interval. Images of one part are alike, so the interval counts parts."""
 
     events: int
     samples: int
@@ -87,6 +94,7 @@ class Rate:
 
     @classmethod
     def of(cls, mistakes: np.ndarray, groups: np.ndarray) -> "Rate":
+        """Returns the share of true values. `groups` says which part each belongs to."""
         return cls(int(mistakes.sum()), len(mistakes), len(np.unique(groups)))
 
     @property
@@ -99,14 +107,15 @@ class Rate:
         A threshold that was `tuned` to make few mistakes on these very samples gets a higher upper bound.
         """
         if tuned:
-            return self.two_sided(upper=0.99)
+            return self.two_sided(_TUNED_TAIL)
         if not self.events:
-            return 0.0, 1 - 0.05 ** (1 / self.parts)
+            return 0.0, 1 - (2 * TAIL) ** (1 / self.parts)
         return self.two_sided()
 
-    def two_sided(self, upper: float = 0.975) -> tuple[float, float]:
+    def two_sided(self, upper_tail: float = TAIL) -> tuple[float, float]:
         """Returns Clopper and Pearson's interval, also if there was no mistake."""
-        wrong, right = self.value * self.parts, (1 - self.value) * self.parts
-        low = special.betaincinv(wrong, right + 1, 0.025) if wrong else 0.0
-        high = special.betaincinv(wrong + 1, right, upper) if right else 1.0
+        wrong = self.value * self.parts
+        right = (1 - self.value) * self.parts
+        low = special.betaincinv(wrong, right + 1, TAIL) if wrong else 0.0
+        high = special.betaincinv(wrong + 1, right, 1 - upper_tail) if right else 1.0
         return float(low), float(high)

@@ -57,18 +57,19 @@ class Rule:
         per: str = "image",
         review: float | None = None,
     ) -> "Rule":
-        if review is not None and not 0 < review < 1:
-            raise InputError(f"--review is a fraction between 0 and 1, not {review:g}.")
+        """Returns the rule that these options ask for. If they name none, it holds the false-alarm rate `default`."""
+        _check_fraction("--review", review)
         if per not in ("image", "part"):
             raise InputError(f"--per is image or part, not '{per}'.")
         if (false_alarm is not None) + (recall is not None) + youden > 1:
             raise InputError("Give only one of --false-alarm, --recall and --youden.")
         if youden:
             return cls("youden", None, per, review)
-        name, target = ("false_alarm", false_alarm) if recall is None else ("recall", recall)
-        if target is not None and not 0 < target < 1:
-            raise InputError(f"--{name.replace('_', '-')} is a fraction between 0 and 1, not {target:g}.")
-        return cls(name, default if target is None else target, per, review)
+        if recall is not None:
+            _check_fraction("--recall", recall)
+            return cls("recall", recall, per, review)
+        _check_fraction("--false-alarm", false_alarm)
+        return cls("false_alarm", false_alarm or default, per, review)
 
     @property
     def least_good(self) -> int:
@@ -82,13 +83,14 @@ class Rule:
         return dataclasses.replace(self, target=supported_rate(good.parts, self.target))
 
     def apply(self, good: PartScores, bad: PartScores) -> dict[str, Any]:
-        """Returns the manifest's `threshold`."""
+        """Returns the threshold for these held-out scores, with the rates to expect, as bundle.json holds them."""
         if self.name != "false_alarm" and not (len(bad) and len(good)):
             raise InputError(f"--{self.name} needs held-out good and bad samples, and this run has none of one kind.")
-        value = self._threshold(by_part(good), by_part(bad)) if self.per == "part" else self._threshold(good, bad)
+        counted = [by_part(side) if self.per == "part" else side for side in (good, bad)]
+        value = self._threshold(*counted)
         rates = self.mistakes(value, good, bad)
         if self.review:
-            rates["review"] = self._band(value, self.review, good, bad)
+            rates["review"] = self._band(value, self.review, *counted)
         return {"value": value, "rule": self.name, "target": self.target, "per": self.per, **rates}
 
     def mistakes(self, threshold: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
@@ -97,9 +99,7 @@ class Rule:
         return mistakes(threshold, good, bad, promised, tuned=self.name == "youden")
 
     def _band(self, threshold: float, share: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
-        """Returns the manifest's `review`. The band reaches down by as many good samples as make up `share`."""
-        if self.per == "part":
-            good, bad = by_part(good), by_part(bad)
+        """Returns the band for review, which reaches below the threshold by as many good samples as make up `share`."""
         passed = np.sort(good.scores[good.scores <= threshold])
         count = int(round(share * (len(good) + 1), 9))
         if count < 1:
@@ -123,6 +123,11 @@ class Rule:
         if self.name == "recall":
             return recall_threshold(bad.scores, self.target, bad.groups)
         return conformal_threshold(good.scores, self.target, good.groups)
+
+
+def _check_fraction(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < 1:
+        raise InputError(f"{option} is a fraction between 0 and 1, not {value:g}.")
 
 
 def by_part(held: PartScores) -> PartScores:

@@ -1,0 +1,40 @@
+"""The top of a leaderboard: its title, each league's best row, and the warnings."""
+
+from collections.abc import Iterator
+
+from oodbench.report.content import document as doc
+from oodbench.report.content import notes
+from oodbench.report.content.answer import answer, interval_of_the_best
+from oodbench.report.content.run_results import RunResults
+from oodbench.report.content.text import with_interval
+from oodbench.wording import join
+
+NAMED_TIES = 3  # more rows than this are only counted
+
+
+def summary(run: RunResults) -> Iterator[doc.Block]:
+    record = run.record
+    yield doc.Heading(f"{record.name} ({record.profile})" if record.profile else record.name, 1)
+    yield doc.PageOnly([answer(run)])
+    if run.protocol.description:
+        yield doc.Paragraph(run.protocol.description)
+    if run.ranked:
+        measured_on = f"{run.headline_title}, with synthetic defects" if run.synthetic else run.headline_title
+        yield doc.Paragraph(f"Best {run.ranking_title} on {measured_on}, in percent with {interval_of_the_best(run)}:")
+        yield doc.Bullets([_winner(run, title, names) for title, names in run.leagues.items()])
+    warnings = notes.warnings(run)
+    if warnings:
+        yield doc.Callout("warning", warnings)
+    caveats = list(notes.caveats(run))
+    if caveats:
+        yield doc.Callout("note", caveats)
+
+
+def _winner(run: RunResults, title: str, league: list[str]) -> doc.Text:
+    best, *others = league
+    tied = [name for name in others if run.tied(name)]
+    if len(tied) > NAMED_TIES:
+        tied = [f"{len(tied)} other rows"]
+    rivals = f"; {join(tied)} cannot be told from it" if tied else ""
+    doubt = "" if run.beats_guessing(best) else ", which may be little or no better than guessing"
+    return [f"{title}: ", doc.Strong(best), f", {with_interval(run.as_chosen(best))}{doubt}{rivals}."]

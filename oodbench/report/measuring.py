@@ -1,0 +1,86 @@
+"""Computes results.csv from a run's stored scores, with the metrics that its protocol names."""
+
+import pandas as pd
+
+from oodbench.contract.metrics import Metric
+from oodbench.errors import InputError
+from oodbench.registry import Registry
+from oodbench.report.content.run_results import group_by_access, group_by_sweep
+from oodbench.report.page.measured import Measured
+from oodbench.run_directory.records import MetricRecord, RunRecord
+from oodbench.run_directory.store import RunStore
+from oodbench.set_names import HOLDOUT
+from oodbench.stats.breakdown import breakdown_rows
+from oodbench.stats.estimates import CELL, Thresholds, estimate
+from oodbench.stats.metrics.registry import BUILT_IN, load_metrics
+from oodbench.stats.results import ValuesByCell, means_over_cells, mistake_rows, tabulate
+from oodbench.stats.thresholds.conformal import conformal_threshold, least_samples, supported_rate
+
+
+def measure_run(
+    record: RunRecord, store: RunStore, registry: Registry, earlier: RunStore | None
+) -> tuple[pd.DataFrame, Measured]:
+    """Returns the results and what they were computed from, and describes the plugins' metrics in `record`.
+
+    A metric whose plugin is not here keeps its description, and its results from `earlier`.
+    """
+    added = [name for name in record.protocol.metrics if name not in BUILT_IN]
+    absent = [name for name in added if name not in registry.offers["metrics"]]
+    kept = _kept_results(record, absent, earlier)
+    metrics = load_metrics([name for name in added if name not in absent], registry)
+    if added:
+        record.metrics = record.metrics | {name: _described(metrics[name]) for name in added if name not in absent}
+
+    scores = store.read_table("scores")
+    calibration = store.read_table("calibration")
+    thresholds = _thresholds(calibration, record.protocol.false_alarm)
+    estimates = estimate(scores, metrics, thresholds, pool_folds=record.protocol.cross_validates)
+    leagues = list(group_by_access(record.finished).values())
+    sweeps = list(group_by_sweep(record.finished).values())
+    tables = [
+        tabulate(estimates, record.tiers, leagues, sweeps),
+        means_over_cells(_pixel_metrics(record)),
+        breakdown_rows(scores, thresholds),
+        mistake_rows(scores, metrics),
+        kept,
+    ]
+    return pd.concat(tables), Measured(scores, estimates, thresholds, calibration, store.read_table("final_fit"))
+
+
+def _described(metric: Metric) -> MetricRecord:
+    return MetricRecord(
+        title=metric.title, reads=metric.reads, higher_is_better=metric.higher_is_better, percent=metric.percent
+    )
+
+
+def _kept_results(record: RunRecord, absent: list[str], earlier: RunStore | None) -> pd.DataFrame:
+    """Returns the earlier results of these metrics. Those of heat maps need none, since run.json holds their values."""
+    of_heat_maps = [name for name, metric in record.metrics.items() if metric.reads == "heat_maps"]
+    names = [name for name in absent if name not in of_heat_maps]
+    if not names:
+        return pd.DataFrame()
+    if earlier is None:
+        raise InputError(f"The metric '{names[0]}' must be measured again. Install its plugin, or give --plugin.")
+    results = earlier.read_results()
+    return results[results["metric"].isin(names)]
+
+
+def _pixel_metrics(record: RunRecord) -> dict[str, ValuesByCell]:
+    values: dict[str, ValuesByCell] = {}
+    for row in record.finished:
+        values[row.name] = {(cell.seed, cell.fold): cell.pixel_metrics for cell in row.cells if cell.pixel_metrics}
+    return values
+
+
+def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:
+    """Returns each cell's threshold. A holdout must support the rate; leave-one-out scores give the best they can."""
+    if calibration is None:
+        return {}
+    thresholds = {}
+    for cell, good in calibration.groupby(CELL):
+        parts = good["group"].nunique()
+        leaves_one_out = (good["set"] != HOLDOUT).any()
+        if leaves_one_out or parts >= least_samples(false_alarm):
+            rate = supported_rate(parts, false_alarm)
+            thresholds[cell] = conformal_threshold(good["score"].to_numpy(), rate, good["group"].to_numpy())
+    return thresholds

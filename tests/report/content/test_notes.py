@@ -1,0 +1,21 @@
+"""What a leaderboard says of a run that only tries the pipeline."""
+
+import pytest
+
+import oodbench
+from oodbench.report.content import notes
+from oodbench.report.content.answer import answer
+from oodbench.report.content.run_results import RunResults
+from tests.stats.support import STORED
+
+
+@pytest.mark.parametrize(
+    ("profile", "trial", "name"), [("tiny", True, "tiny profile"), (None, True, "trial"), ("smoke", False, None)]
+)
+def test_the_protocol_says_what_is_a_trial_and_no_profile_does_by_its_name(profile, trial, name):
+    stored = oodbench.load_run(STORED / "run-v1")
+    protocol = stored.record["protocol"] | {"trial": trial}
+    run = RunResults(stored.record | {"profile": profile, "protocol": protocol}, stored.results)
+    expected = [f"The {name} only shows that everything runs. Its figures mean little."] if trial else []
+    assert list(notes.caveats(run)) == expected
+    assert answer(run).verdict[0] == ("Take none yet: " if trial else "Take ")

@@ -130,8 +130,6 @@ class RunResults:
         """Returns the number that a row is ranked by."""
         return self.main(detector)["value"]
 
-    auroc = value
-
     @property
     def shown_metrics(self) -> list[str]:
         """The metrics that the ranking has a column for."""

@@ -8,7 +8,7 @@ from typing import Any
 from oodbench.protocol.schema import SHOTS
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import colours
-from oodbench.report.figures.layout import AUROC_LABEL, GREY, MARKERS, Chart, add_legend, auroc_bars, panels
+from oodbench.report.figures.layout import GREY, MARKERS, Chart, add_legend, panels, ranking_bars, ranking_label
 from oodbench.run_directory.records import RowRecord
 
 _DASHES = ("-", "--", ":", "-.")
@@ -28,12 +28,12 @@ def shots(run: RunResults, paper: bool = False) -> Iterator[Chart]:
     handles = []
     for number, names in enumerate(lines.values()):
         x = [run.rows[name].swept[SHOTS] for name in names]
-        handles.append(axes.errorbar(x, *auroc_bars(run, names), capsize=3, **_line_style(run, number, names)))
-    axes.set(xscale="log", xlabel="training samples", ylabel=AUROC_LABEL)
+        handles.append(axes.errorbar(x, *ranking_bars(run, names), capsize=3, **_line_style(run, number, names)))
+    axes.set(xscale="log", xlabel="training samples", ylabel=ranking_label(run))
     axes.set_xticks(counts, list(map(str, counts)))
     axes.minorticks_off()
     add_legend(figure, handles, list(lines))
-    yield Chart("shots", "AUROC against the number of training samples", figure)
+    yield Chart("shots", f"{run.ranking_title} against the number of training samples", figure)
 
 
 def sweeps(run: RunResults, paper: bool = False) -> Iterator[Chart]:
@@ -58,9 +58,9 @@ def _sweep(run: RunResults, file_name: str, entry: str, rows: Sequence[RowRecord
     for number, names in enumerate(lines.values()):
         x = [ticks.index(value_of[name]) for name in names]
         style = _line_style(run, number, names)
-        handles.append(quality.errorbar(x, *auroc_bars(run, names), capsize=3, **style))
+        handles.append(quality.errorbar(x, *ranking_bars(run, names), capsize=3, **style))
         cost.plot(x, [1000 / run.speed(name) for name in names], **style)
-    quality.set(ylabel=AUROC_LABEL)
+    quality.set(ylabel=ranking_label(run))
     cost.set(ylabel="scoring time, ms a sample", ylim=(0, 1.1 * cost.get_ylim()[1]))
     for axes in (quality, cost):
         axes.set_xticks(range(len(ticks)), ticks)
@@ -70,7 +70,7 @@ def _sweep(run: RunResults, file_name: str, entry: str, rows: Sequence[RowRecord
     figure.suptitle(textwrap.fill(f"{entry}, on {run.headline_title}", 50 if paper else 90), fontsize="medium")
     if len(rows[0].swept) > 1:
         add_legend(figure, handles, list(lines))
-    return Chart(file_name, f"AUROC and scoring time of {entry} against {parameter}", figure)
+    return Chart(file_name, f"{run.ranking_title} and scoring time of {entry} against {parameter}", figure)
 
 
 def _swept_shots(run: RunResults) -> list[int]:

@@ -11,7 +11,7 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import colours
 from oodbench.report.figures.layout import GREY, Chart, add_legend, panel_title, panels, side_labels
 from oodbench.set_names import ID_SET
-from oodbench.stats.levels import histogram_edges
+from oodbench.stats.score_levels import histogram_edges
 
 
 def roc_curves(run: RunResults, scores_by_row: Mapping[str, pd.DataFrame], paper: bool = False) -> Chart:

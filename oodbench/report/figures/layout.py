@@ -17,7 +17,6 @@ from oodbench.report.figures.colours import PALETTE
 
 GREY = "#777777"
 MARKERS = "os^Dv<>"
-AUROC_LABEL = "AUROC % (95% interval)"
 SCREEN_STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -81,8 +80,12 @@ def side_labels(run: RunResults) -> tuple[str, str]:
     return run.sides if run.parts else ("ID", "OOD")
 
 
-def auroc_bars(run: RunResults, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the rows' AUROC in percent, and how far their intervals reach below and above it."""
+def ranking_label(run: RunResults) -> str:
+    return f"{run.ranking_title} % (95% interval)"
+
+
+def ranking_bars(run: RunResults, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the values that rank these rows, in percent, and how far their intervals reach below and above it."""
     results = [run.main(name) for name in names]
     values = 100 * np.array([result["value"] for result in results])
     ends = 100 * np.array([(result["ci_low"], result["ci_high"]) for result in results])

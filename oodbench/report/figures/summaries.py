@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import colours
-from oodbench.report.figures.layout import AUROC_LABEL, GREY, MARKERS, Chart, auroc_bars, panels, side_labels
+from oodbench.report.figures.layout import GREY, MARKERS, Chart, panels, ranking_bars, ranking_label, side_labels
 
 _DARK_SHARE = 0.6  # above which a matrix's field needs white text
 
@@ -24,13 +24,13 @@ def by_access(run: RunResults) -> Chart:
     for marker, (title, names) in zip(itertools.cycle(MARKERS), run.leagues.items()):
         handles.append(Line2D([], [], color=GREY, marker=marker, linestyle="", label=title))
         for name in names:
-            auroc, reach = auroc_bars(run, [name])
+            auroc, reach = ranking_bars(run, [name])
             axes.errorbar(auroc, [run.ranked.index(name)], xerr=reach, fmt=marker, capsize=3, color=colour_of[name])
     axes.axvline(50, linestyle=":", color="grey")
     axes.set_yticks(range(len(run.ranked)), run.ranked)
-    axes.set(xlabel=AUROC_LABEL, ylim=(len(run.ranked) - 0.5, -0.5))
+    axes.set(xlabel=ranking_label(run), ylim=(len(run.ranked) - 0.5, -0.5))
     figure.legend(handles=handles, loc="outside lower center")
-    return Chart("access", "AUROC by what each method had access to", figure)
+    return Chart("access", f"{run.ranking_title} by what each method had access to", figure)
 
 
 def confusion_matrices(run: RunResults, names: Sequence[str]) -> Iterator[Chart]:

@@ -18,7 +18,7 @@ from oodbench.report.page.filters import filter_columns
 from oodbench.report.page.measured import Measured
 from oodbench.report.page.slider import slider_scale
 from oodbench.report.page.views import FoldView, fold_views
-from oodbench.stats import levels
+from oodbench.stats import score_levels
 from oodbench.stats.results import with_means
 from oodbench.stats.score_matrix import ScoreMatrix, confidently_wrong
 
@@ -60,7 +60,7 @@ class Explorer:
             "merged": bool(run.record.merged),
             "pluginFiles": [file.to_dict() for file in run.record.plugin_files],
             "leftOut": len(run.ranked) - len(self.detectors),
-            "best": self.detectors.index(max(self.detectors, key=run.auroc)),
+            "best": self.detectors.index(max(self.detectors, key=run.value)),
             "levelBytes": self.levels.itemsize,
             "detectors": list(self._detector_facts()),
             "views": [_view_facts(view) for view in self._views],
@@ -88,7 +88,7 @@ class Explorer:
         scores = view.select(self._matrix.scores[index], self._matrix.is_ood)
         limit = FINE_THRESHOLDS if self._is_fine else COARSE_THRESHOLDS
         scale = slider_scale(scores, self._matrix.is_ood[view.span], start, limit, protocol.false_alarm)
-        self.levels[index, view.span] = levels.levels(scores, np.array(scale["thresholds"]))
+        self.levels[index, view.span] = score_levels.levels(scores, np.array(scale["thresholds"]))
         self._scales[row.name].append(scale | {"obstacle": obstacle, "offers": offers})
 
     def _detector_facts(self) -> Iterator[dict[str, Any]]:

@@ -15,7 +15,7 @@ from oodbench.report.page.measured import Measured
 from oodbench.report.page.views import FoldView
 from oodbench.run_directory.records import EXTERNAL, ProtocolRecord, RowRecord
 from oodbench.set_names import HOLDOUT
-from oodbench.stats import levels
+from oodbench.stats import score_levels
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
 
@@ -120,4 +120,4 @@ def _good_and_bad(table: pd.DataFrame) -> tuple[PartScores, PartScores]:
 def _on_the_folds_scale(thresholds: np.ndarray, good: np.ndarray) -> np.ndarray:
     """Returns the final fit's thresholds on the folds' common scale, given its good scores."""
     is_threshold = np.repeat([False, True], [len(good), len(thresholds)])
-    return levels.on_a_common_scale(np.concatenate([good, thresholds]), is_threshold)[is_threshold]
+    return score_levels.on_a_common_scale(np.concatenate([good, thresholds]), is_threshold)[is_threshold]

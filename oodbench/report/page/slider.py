@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oodbench.stats import levels
+from oodbench.stats import score_levels
 
 _FEWEST_DIGITS = 5
 _MOST_DIGITS = 15
@@ -23,11 +23,11 @@ def slider_scale(
     start = calibrated
     if start is None:
         start = float(np.quantile(good, 1 - false_alarm, method="inverted_cdf"))
-    edges = levels.histogram_edges(good, bad, [start])
-    thresholds = levels.choose_thresholds(good, bad, np.append(edges, start), limit)
+    edges = score_levels.histogram_edges(good, bad, [start])
+    thresholds = score_levels.choose_thresholds(good, bad, np.append(edges, start), limit)
     return {
         "thresholds": _shortened(thresholds, scores).tolist(),
-        "edges": levels.levels(edges, thresholds).tolist(),
+        "edges": score_levels.levels(edges, thresholds).tolist(),
         "start": int(np.searchsorted(thresholds, start)),
         "calibrated": calibrated is not None,
         "complete": bool(np.isin(scores, thresholds).all()),

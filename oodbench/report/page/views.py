@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodbench.run_directory.records import RunRecord
-from oodbench.stats import levels
+from oodbench.stats import score_levels
 from oodbench.stats.score_matrix import ScoreMatrix
 
 
@@ -35,7 +35,8 @@ class FoldView:
         """Returns its share of a detector's scores. Several folds have a fit each, so their scales are made alike."""
         if not self.is_pooled:
             return scores[self.span]
-        return np.concatenate([levels.on_a_common_scale(scores[span], is_ood[span]) for span in self.folds.values()])
+        folds = [score_levels.on_a_common_scale(scores[span], is_ood[span]) for span in self.folds.values()]
+        return np.concatenate(folds)
 
 
 def fold_views(record: RunRecord, matrix: ScoreMatrix) -> list[FoldView]:

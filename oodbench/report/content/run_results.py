@@ -153,7 +153,7 @@ class RunResults:
 
     def leading(self, count: int, among: Collection[str] | None = None) -> list[str]:
         """Chooses the best of each league, then the second best, and so on. Returns them in the ranking's order."""
-        places = {}
+        places: dict[str, int] = {}
         for names in self.leagues.values():
             eligible = [name for name in names if among is None or name in among]
             places |= {name: place for place, name in enumerate(eligible)}

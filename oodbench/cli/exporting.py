@@ -44,9 +44,9 @@ def export(
 ) -> None:
     """Write a detector of a run as one file, with its preprocessing and threshold."""
     from oodbench.line.bundle import card
-    from oodbench.line.export.api import export as write
+    from oodbench.line.export import api
 
-    manifest = write(
+    manifest = api.export(
         run,
         detector,
         out,

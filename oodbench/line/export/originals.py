@@ -10,17 +10,24 @@ from oodbench.data.samples import Samples
 from oodbench.line.judging.inputs import Part
 
 
-def originals(samples: Samples) -> Iterator[Part]:
+def originals(*sets: Samples) -> Iterator[Part]:
     """Yields each sample's whole image, not yet opened, with its feature, template and box."""
-    pixels, details = samples.file, samples.details
-    for position, row in enumerate(samples.rows):
-        assert isinstance(pixels, Pixels)
-        item, box = pixels.item(row), None
-        if isinstance(item, Region):
-            item, box = item.item, item.box
-        feature = details.features[details.feature[position]] if details and details.features else None
-        template = details.templates[details.template[position]] if details and details.templates else None
-        yield Part(item, feature, template, box, str(samples.ids[position]))
+    for samples in sets:
+        for position in range(len(samples)):
+            yield _original(samples, position)
+
+
+def _original(samples: Samples, position: int) -> Part:
+    assert isinstance(samples.file, Pixels)
+    image = samples.file.item(samples.rows[position])
+    box = None
+    if isinstance(image, Region):
+        box = image.box
+        image = image.item
+    details = samples.details
+    feature = details.features[details.feature[position]] if details and details.features else None
+    template = details.templates[details.template[position]] if details and details.templates else None
+    return Part(image, feature, template, box, str(samples.ids[position]))
 
 
 def evenly(samples: Samples, most: int) -> Samples:

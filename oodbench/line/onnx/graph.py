@@ -9,9 +9,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 OPSET = 18  # the first whose Resize can antialias
+IR_VERSION = 8  # the oldest file format that goes with that opset, so that old runtimes open it
+PRODUCER = "oodbench"
 
 
 class Graph:
+    """A graph under construction. `graph("Add", a, b)` adds an operator, and returns the name of its result."""
+
     def __init__(self, numbers: Iterator[int] | None = None) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
@@ -64,9 +68,8 @@ class Graph:
 
     def as_bytes(self, value: str) -> str:
         """Returns float values as the nearest uint8."""
-        return self.cast(
-            self("Min", self("Max", self("Round", value), self.like(0, value)), self.like(255, value)), np.uint8
-        )
+        at_least_black = self("Max", self("Round", value), self.like(0, value))
+        return self.cast(self("Min", at_least_black, self.like(255, value)), np.uint8)
 
     def like(self, number: float, value: str) -> str:
         """Returns a number in the type of `value`."""
@@ -87,7 +90,7 @@ class Graph:
 
     def model(self, name: str) -> onnx.ModelProto:
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(self.proto(name), opset_imports=opsets, ir_version=8, producer_name="oodbench")
+        return helper.make_model(self.proto(name), opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER)
 
     def _constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), self.name("constant")))

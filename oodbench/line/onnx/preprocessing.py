@@ -25,25 +25,34 @@ class Picture:
 
 
 def pixel_type(spec: Input) -> type:
+    """Returns the type of the pixels that the file takes."""
     return np.uint16 if spec.bits or spec.range else np.uint8
 
 
 def picture_of(graph: Graph, image: str, spec: Input) -> Picture:
-    sides, ignored, conditions = graph("Shape", image, end=2), None, []
-    if scale := spec.range or (spec.bits and (0, 2**spec.bits - 1)):
-        low, high = map(float, scale)
-        values = graph.cast(image, np.float64)
-        if spec.bits:
-            conditions.append(graph("LessOrEqual", graph("ReduceMax", values), high))
-        image = graph.as_bytes(graph("Mul", graph("Sub", values, low), 255 / (high - low)))
+    """Takes the steps that come before the resizing."""
+    sides = graph("Shape", image, end=2)
+    conditions = []
+    if spec.bits:
+        white = 2.0**spec.bits - 1
+        conditions.append(graph("LessOrEqual", graph("ReduceMax", graph.cast(image, np.float64)), white))
+        image = _in_eight_bits(graph, image, 0.0, white)
+    elif spec.range:
+        image = _in_eight_bits(graph, image, *spec.range)
+
     if spec.channels == 1:
         grey = graph("MatMul", graph.cast(image, np.float32), _LUMA[:, None])
         image = graph.cast(graph("Add", grey, np.float32(0.5)), np.uint8)
+
+    ignored = None
     if spec.ignore:
         mask = masks.read_mask(Path(spec.ignore), black_background=True)
         conditions.append(_same_proportions(graph, sides, mask.shape))
-        marks = graph.cast(resized(graph, graph("Identity", mask[..., None].astype(np.uint8)), sides, "nearest"), bool)
-        image, ignored = graph("Where", marks, np.uint8(framing.IGNORED), image), graph("Squeeze", marks, [2])
+        stored_marks = graph("Identity", mask[..., None].astype(np.uint8))
+        marks = graph.cast(resized(graph, stored_marks, sides, "nearest"), bool)
+        image = graph("Where", marks, np.uint8(framing.IGNORED), image)
+        ignored = graph("Squeeze", marks, [2])
+
     if spec.region:
         left, top, right, bottom = spec.region
         conditions.append(graph("GreaterOrEqual", sides, [bottom, right]))
@@ -52,25 +61,34 @@ def picture_of(graph: Graph, image: str, spec: Input) -> Picture:
     return Picture(image, sides, ignored, conditions)
 
 
+def _in_eight_bits(graph: Graph, image: str, black: float, white: float) -> str:
+    above_black = graph("Sub", graph.cast(image, np.float64), float(black))
+    return graph.as_bytes(graph("Mul", above_black, 255 / (white - black)))
+
+
 def at_input_size(graph: Graph, pixels: str, spec: Input) -> str:
     """Returns the picture at the input's size: stretched, or covering it and cut to its centre."""
     sides = graph("Identity", list(spec.sides))
     if spec.resize == "stretch":
         return resized(graph, pixels, sides, spec.interpolation)
-    old, least = graph("Shape", pixels, end=2), [spec.resize_to] * 2 if spec.resize_to else list(spec.sides)
+    old = graph("Shape", pixels, end=2)
+    least = [spec.resize_to] * 2 if spec.resize_to else list(spec.sides)
     in_proportion = graph("Div", graph("Mul", least[::-1], old), graph("Gather", old, [1, 0]))
     covering = graph("Max", least, in_proportion)
-    starts = graph.cast(graph("Round", graph("Div", graph.cast(graph("Sub", covering, sides), np.float64), 2.0)), int)
+    excess = graph.cast(graph("Sub", covering, sides), np.float64)
+    starts = graph.cast(graph("Round", graph("Div", excess, 2.0)), int)
     return graph("Slice", resized(graph, pixels, covering, spec.interpolation), starts, graph("Add", starts, sides))
 
 
 def padded_box(graph: Graph, picture: Picture, box: str, pad: str) -> str:
     """Returns in pixels a box that is given in shares, widened by `pad`, as far as it lies within the image."""
     box = graph.cast(box, np.float64)
-    low, high = graph("Gather", box, [0, 1]), graph("Gather", box, [2, 3])
+    low = graph("Gather", box, [0, 1])
+    high = graph("Gather", box, [2, 3])
     margin = graph("Mul", graph("Sub", high, low), pad)
-    widened = graph("Min", graph("Max", graph.joined(graph("Sub", low, margin), graph("Add", high, margin)), 0.0), 1.0)
-    return graph("Mul", widened, graph.cast(graph("Gather", picture.sides, [1, 0, 1, 0]), np.float64))
+    widened = graph.joined(graph("Sub", low, margin), graph("Add", high, margin))
+    within_image = graph("Min", graph("Max", widened, 0.0), 1.0)
+    return graph("Mul", within_image, graph.cast(graph("Gather", picture.sides, [1, 0, 1, 0]), np.float64))
 
 
 def cut(graph: Graph, picture: Picture, box: str, spec: Input) -> str:
@@ -109,11 +127,10 @@ def placed(graph: Graph, heat: str, box: str, picture: Picture) -> str:
     starts = graph("Min", graph("Gather", corners, [1, 0]), last)
     stops = graph("Min", graph("Max", graph("Gather", corners, [3, 2]), graph("Add", starts, 1)), picture.sides)
     shape = graph.joined([1, 1], graph("Sub", stops, starts))
-    stretched = graph(
-        "Squeeze", graph("Resize", heat, "", "", shape, mode="linear", antialias=1, exclude_outside=1), [0, 1]
-    )
+    stretched = graph("Resize", heat, "", "", shape, mode="linear", antialias=1, exclude_outside=1)
+    margins = graph.joined(starts, graph("Sub", picture.sides, stops))
     lowest = graph("ReduceMin", heat, keepdims=0)
-    whole = graph("Pad", stretched, graph.joined(starts, graph("Sub", picture.sides, stops)), lowest)
+    whole = graph("Pad", graph("Squeeze", stretched, [0, 1]), margins, lowest)
     return graph("Where", picture.ignored, lowest, whole) if picture.ignored else whole
 
 

@@ -46,7 +46,8 @@ def _centres(graph: Graph, start: str, stop: str, count: str) -> tuple[str, str]
 
     They are rounded and summed as in Pillow, since that decides which old pixel is the nearest.
     """
-    start, stop = graph.cast(start, np.float32), graph.cast(stop, np.float32)
+    start = graph.cast(start, np.float32)
+    stop = graph.cast(stop, np.float32)
     step = graph("Div", graph.cast(graph("Sub", stop, start), np.float64), graph.cast(count, np.float64))
     first = graph("Add", graph.cast(start, np.float64), graph("Mul", step, 0.5))
     steps = graph("Slice", graph.joined(first, graph("Expand", step, count)), [0], count)
@@ -56,7 +57,8 @@ def _centres(graph: Graph, start: str, stop: str, count: str) -> tuple[str, str]
 def _weights(graph: Graph, length: str, centres: str, step: str, interpolation: str) -> str:
     """Returns a row for each new pixel, with the weights of all `length` old ones."""
     old = graph("Add", graph.cast(graph("Range", 0, length, 1), np.float64), 0.5)
-    distance = graph("Div", graph("Abs", graph("Sub", old, graph("Unsqueeze", centres, [1]))), graph("Max", step, 1.0))
+    offsets = graph("Sub", old, graph("Unsqueeze", centres, [1]))
+    distance = graph("Div", graph("Abs", offsets), graph("Max", step, 1.0))  # the filter widens as the image shrinks
     weights = graph.cast(_FILTERS[interpolation](graph, distance), np.float32)
     return graph("Div", weights, graph("ReduceSum", weights, [1]))
 

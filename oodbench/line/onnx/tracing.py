@@ -21,7 +21,9 @@ from oodbench.errors import InputError, describe
 from oodbench.line.onnx.graph import OPSET
 
 
-class _Unrandom(Batch):
+class _BatchWithoutRandomness(Batch):
+    """Refuses the random numbers that a batch draws from its samples' hashes, which a graph does not have."""
+
     def uniform(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
         raise InputError("it draws random numbers from a hash of each image")
 
@@ -32,15 +34,19 @@ class _ForOnnx(TorchFunctionMode):
     """Spells out what ONNX has no operator for, and refuses what cannot be spelt out."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         if function in (torch.autograd.grad, torch.Tensor.backward):
             raise InputError("it takes gradients")
-        if function is torch.cdist and args[2:] == () and (kwargs or {}).get("p", 2) == 2:
-            rows, others = args
-            squares = rows.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
-            return (squares - 2 * rows @ others.mT).clamp(min=0).sqrt()
-        if function is nn.functional.batch_norm and not (kwargs or {}).get("training"):
-            return _batch_norm(*args, **(kwargs or {}))
-        return function(*args, **(kwargs or {}))
+        if function is torch.cdist and args[2:] == () and kwargs.get("p", 2) == 2:
+            return _euclidean_distances(*args)
+        if function is nn.functional.batch_norm and not kwargs.get("training"):
+            return _batch_norm(*args, **kwargs)
+        return function(*args, **kwargs)
+
+
+def _euclidean_distances(points: Tensor, others: Tensor) -> Tensor:
+    squares = points.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
+    return (squares - 2 * points @ others.mT).clamp(min=0).sqrt()
 
 
 def _batch_norm(
@@ -53,7 +59,7 @@ def _batch_norm(
     return values * scale.reshape(per_channel) + shift.reshape(per_channel)
 
 
-class _Scoring(nn.Module):
+class _DetectorModule(nn.Module):
     """Gives the score of a batch of one, and its 1×1×H×W heat map if the detector has one."""
 
     def __init__(self, fitted: Fitted) -> None:
@@ -63,9 +69,11 @@ class _Scoring(nn.Module):
     def forward(self, inputs: Tensor, scenes: Tensor, feature: Tensor, template: Tensor, box: Tensor) -> Any:
         batch_builder = self.fitted.batch_builder
         given = BatchValues(batch_builder, None)  # type: ignore[arg-type]
-        given.inputs, given.scenes, given.meta = inputs, scenes, Meta(feature, template, box)
+        given.inputs = inputs
+        given.scenes = scenes
+        given.meta = Meta(feature, template, box)
         with _ForOnnx():
-            scores = self.fitted.detector.score(_Unrandom(feature, batch_builder.content(given)))
+            scores = self.fitted.detector.score(_BatchWithoutRandomness(feature, batch_builder.content(given)))
         if not isinstance(scores, Scores):
             return (scores.double().reshape(1),)
         heat = nn.functional.interpolate(scores.maps[:, None].float(), batch_builder.shape[1:], mode="bilinear")
@@ -73,7 +81,7 @@ class _Scoring(nn.Module):
 
 
 def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
-    """Returns a graph with the inputs and outputs of `_Scoring`. The fit must be on the CPU, in float32."""
+    """Returns a graph with the inputs and outputs of `_DetectorModule`. The fit must be on the CPU, in float32."""
     index = torch.zeros(1, dtype=torch.long)
     examples: Mapping[str, Tensor] = {
         "inputs": torch.rand(1, *fitted.batch_builder.shape),
@@ -82,7 +90,8 @@ def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
         "template": index.clone(),
         "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
     }
-    module, arguments = _Scoring(fitted).eval(), tuple(examples.values())
+    module = _DetectorModule(fitted).eval()
+    arguments = tuple(examples.values())
     for detector in with_descendants(fitted.detector):
         for own in modules_of(detector):
             own.requires_grad_(False)

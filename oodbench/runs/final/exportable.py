@@ -1,6 +1,6 @@
 """What `export` would make of a finished row: the scores that would set its threshold, or why there would be none."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,17 @@ from oodbench.set_names import ID_SET
 from oodbench.stats.thresholds.conformal import least_samples
 
 
+def is_from_python(use: str, backbones: Collection[str], declared: Collection[str]) -> bool:
+    """Returns whether a row's detector, or one of its backbones, was an object and not named in the protocol."""
+    return use.startswith("python:") or not set(backbones) <= set(declared)
+
+
 def obstacle(executor: InlineExecutor, prepared: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
     """Returns why `export` would refuse the row of a finished cell at the protocol's rate, or "" if it would not."""
     plan = executor.plan
     exposure = executor.exposure(cell, info)
     row = cell.row
-    if row.entry.use.startswith("python:") or not set(row.backbones) <= set(plan.protocol.backbones):
+    if is_from_python(row.entry.use, row.backbones, plan.protocol.backbones):
         return "it was built from Python objects, and a bundle holds no code."
     if unstorable := info.get("unstorable"):
         return f"its fit cannot be stored without a pickle: {unstorable}."

@@ -2,40 +2,52 @@
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
-from oodbench.data.folds.splits import ROLES, Fold
+from oodbench.data.folds.splits import Fold
 from oodbench.data.parts.samples import Parts
-from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
-from oodbench.run_directory.records import CellRecord
 from oodbench.runs.cells import leave_one_out
 from oodbench.runs.cells.fit_cache import FitCache
 from oodbench.runs.experiment.entries import Row
 from oodbench.runs.experiment.loading import Experiment
 from oodbench.runs.final import final_fold
 from oodbench.runs.final.final_fold import Demand, FinalFold
+from oodbench.runs.final.reopening import ReopenedRow
 from oodbench.runs.final.threshold_samples import Exposure, with_reserve
 from oodbench.runs.planning.plan import Plan, final_cell, make_plan
 from oodbench.stats.thresholds.rules import PartScores
 
 
-@dataclass
+@dataclass(frozen=True)
 class FinalFit:
-    plan: Plan  # of its one row
+    """A row's final fit, and the samples that are new to it."""
+
+    plan: Plan  # of its one cell
     fitted: Fitted
     samples: FinalFold
-    locator: Path | None
-    heat: list[np.ndarray] = field(default_factory=list)  # for each good image, its map's median and peak
+    locator_folder: Path | None
 
     @property
-    def anew(self) -> bool:
+    def row(self) -> Row:
+        return self.plan.rows[0]
+
+    @property
+    def seed(self) -> int:
+        return self.plan.cells[0].seed
+
+    @property
+    def fold(self) -> Fold:
+        return self.plan.fold_of(self.plan.cells[0])
+
+    @property
+    def refitted(self) -> bool:
         """Whether it was fitted for the bundle. Otherwise it is a fit that the run has evaluated."""
         return self.samples.refitted
 
@@ -43,94 +55,79 @@ class FinalFit:
     def leaves_one_out(self) -> bool:
         return self.samples.leaves_one_out
 
-    @property
-    def fold(self) -> Fold:
-        return self.plan.fold_of(self.plan.cells[0])
-
-    @property
-    def examples(self) -> Samples:
-        """In-distribution samples: those of the training, if there are any."""
-        return self.fold.train if len(self.fold.train) else self.fold.holdout
-
-    @property
-    def learnt_from(self) -> list[Samples]:
-        """All samples that the fit could see."""
-        return [getattr(self.fold, role) for role in ROLES]
-
-    def calibration(self) -> tuple[CalibrationScores, CalibrationScores]:
-        """Returns the scores of the good and of the bad samples that are new to the fit."""
-        good, bad = self.samples.good, self.samples.bad
-        scored = [self.fitted.score(good, "held out")]
+    def score_good(self) -> tuple[CalibrationScores, list[np.ndarray]]:
+        """Returns the scores of the good samples that set the threshold, and their heat maps' medians and peaks."""
+        good = self.samples.good
+        results = [self.fitted.score(good, "held out")]
         groups = [good.groups]
         if self.leaves_one_out:
-            prototype = self.plan.rows[0].detectors[self.fitted.candidate]
+            prototype = self.row.detectors[self.fitted.candidate]
             for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold):
-                scored.append(left_out)
+                results.append(left_out)
                 groups.append(self.fold.train.groups[positions])
-        self.heat = [median_and_peak(maps) for part in scored for maps in part.maps]
-        good_scores = CalibrationScores(
-            np.concatenate([part.scores for part in scored]), np.concatenate(groups), [good]
-        )
-        return good_scores, CalibrationScores(self.fitted.score(bad, "held out").scores, bad.groups, [bad])
+        scores = np.concatenate([result.scores for result in results])
+        heat = [median_and_peak(maps) for result in results for maps in result.maps]
+        return CalibrationScores(scores, np.concatenate(groups), [good]), heat
 
-    def as_on_the_line(self, good: PartScores, bad: PartScores) -> tuple[PartScores, PartScores]:
-        """Adds the tested rows in which the locator finds nothing. A line rejects them, good or bad."""
-        missed = self.fold.missed
-        if missed is None:
-            return good, bad
-        groups = missed.samples.groups
-        return good.with_rejected(groups[~missed.is_ood]), bad.with_rejected(groups[missed.is_ood])
+    def score_bad(self) -> CalibrationScores:
+        """Returns the scores of the held-out bad samples."""
+        bad = self.samples.bad
+        return CalibrationScores(self.fitted.score(bad, "held out").scores, bad.groups, [bad])
 
-    def tested(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
+    def score_tests(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
         """Returns the scores of a fixed split's good and bad test samples. They never set the threshold.
 
-        Sets that are not among the `stored` scores are scored now.
+        Only the sets that are not among the `stored` scores are scored now.
         """
         tests = self.fold.tests
-        fresh = {name: self.fitted.score(tests[name].samples, name).scores for name in tests if name not in stored}
-        by_set = {**stored, **fresh}
-        scores = np.concatenate([by_set[name] for name in tests])
+        by_set = []
+        for name, test in tests.items():
+            by_set.append(stored[name] if name in stored else self.fitted.score(test.samples, name).scores)
+        scores = np.concatenate(by_set)
         groups = np.concatenate([test.samples.groups for test in tests.values()])
         is_ood = np.concatenate([test.is_ood for test in tests.values()])
         table = self.plan.protocol.data.table
-        is_real_defect = is_ood & (not (table and table.made_up_defects))
+        is_real_defect = np.zeros_like(is_ood) if table and table.made_up_defects else is_ood
         return PartScores(scores[~is_ood], groups[~is_ood]), PartScores(scores[is_real_defect], groups[is_real_defect])
 
 
-def final_fit(
-    experiment: Experiment, prepared: LoadedData, row: Row, cell: CellRecord, fold_name: str | None, demand: Demand
-) -> FinalFit:
-    """Fits the detector that goes into the bundle. `cell` is run.json's account of the row for the chosen seed.
+def final_fit(reopened: ReopenedRow, data: LoadedData, demand: Demand, fold_name: str | None) -> FinalFit:
+    """Fits the detector that goes into the bundle.
 
-    After a cross-validation that is a new fit, on all but a calibration part. After a fixed split it is the run's own,
-    wherever that can have a threshold.
+    After a cross-validation that is a new fit, on all but a calibration share. After a fixed split it is the run's own
+    fit, wherever that can have a threshold.
     """
-    protocol, backbones = experiment.protocol, experiment.backbones
-    plan = make_plan(protocol, prepared.folds, [dataclasses.replace(row, seeds=[cell.seed])], backbones)
+    experiment = reopened.experiment
+    plan = make_plan(experiment.protocol, data.folds, [reopened.row], experiment.backbones)
     row = plan.rows[0]
     if not plan.cells:
         raise InputError(f"{row.name} cannot be fitted: {row.failure or row.skipped}")
-    used_holdout = cell.get("used_holdout", True)  # a run that did not record it gets the cautious answer
-    exposure = Exposure.of(row, backbones.declared, protocol, plan.folds[0], used_holdout)
-    try:
-        if prepared.parts and final_fold.cross_validates(protocol):
-            samples, locator = _after_cross_validation(experiment, prepared.parts, row, exposure, demand, fold_name)
-        else:
-            samples, locator = _after_fixed_split(experiment, prepared, row, exposure, demand, fold_name)
-        chosen = final_cell(row, cell.seed, samples.fold, samples.leaves_one_out, protocol, backbones)
-    except InputError as error:
-        raise InputError(f"{row.name} cannot be exported: {error}") from error
-    plan = dataclasses.replace(plan, cells=(chosen,))
-    fitted = FitCache(plan, backbones).ready(chosen)
-    if fitted.used_holdout and not exposure.read_holdout:  # though it did not in the run
-        cell = cell.model_copy(update={"used_holdout": True})
-        return final_fit(experiment, prepared, row, cell, fold_name, demand)
-    return FinalFit(plan, fitted, samples, locator)
+
+    def fit_with(exposure: Exposure) -> FinalFit:
+        try:
+            if data.parts and final_fold.cross_validates(experiment.protocol):
+                samples, locator = _after_cross_validation(experiment, data.parts, row, exposure, demand, fold_name)
+            else:
+                samples, locator = _after_fixed_split(experiment, data, row, exposure, demand, fold_name)
+            seed = reopened.cell.seed
+            cell = final_cell(row, seed, samples.fold, samples.leaves_one_out, plan.protocol, experiment.backbones)
+        except InputError as error:
+            raise InputError(f"{row.name} cannot be exported: {error}") from error
+        final_plan = dataclasses.replace(plan, cells=(cell,))
+        return FinalFit(final_plan, FitCache(final_plan, experiment.backbones).ready(cell), samples, locator)
+
+    used_holdout = reopened.cell.get("used_holdout", True)
+    exposure = Exposure.of(row, experiment.backbones.declared, plan.protocol, plan.folds[0], used_holdout)
+    final = fit_with(exposure)
+    if final.fitted.used_holdout and not exposure.read_holdout:  # though it did not in the run
+        final = fit_with(dataclasses.replace(exposure, read_holdout=True))
+    return final
 
 
 def _after_cross_validation(
     experiment: Experiment, parts: Parts, row: Row, exposure: Exposure, demand: Demand, fold_name: str | None
 ) -> tuple[FinalFold, Path | None]:
+    """Returns the samples of the final fit, and the folder of any locator that was fitted on them."""
     if fold_name is not None:
         raise InputError("--fold is not for a cross-validation, which is fitted again on all its data.")
     division, leaves_one_out = final_fold.divide_table(parts, row, exposure, demand)
@@ -142,22 +139,30 @@ def _after_cross_validation(
 
 
 def _after_fixed_split(
-    experiment: Experiment, prepared: LoadedData, row: Row, exposure: Exposure, demand: Demand, fold_name: str | None
+    experiment: Experiment, data: LoadedData, row: Row, exposure: Exposure, demand: Demand, fold_name: str | None
 ) -> tuple[FinalFold, Path | None]:
+    """Returns the samples of the final fit, and the folder of the fold's locator, if it has one."""
     if demand.share:
         raise InputError(
             "--calibration is for a cross-validation. After a fixed split, data.holdout sets the threshold."
         )
-    index = _chosen([fold.name for fold in prepared.folds], fold_name)
-    fold, locator = prepared.folds[index], None
-    if prepared.parts and experiment.locating:
-        fold, _ = experiment.locating.fold(prepared.parts, prepared.divisions[index])
-        locator = experiment.locating.fit(prepared.parts, prepared.divisions[index])
-    fold = with_reserve(fold, experiment.protocol)
-    return final_fold.from_fixed_split(fold, row, exposure, demand), locator
+    index = _index_of_fold([fold.name for fold in data.folds], fold_name)
+    fold = with_reserve(evaluated_fold(experiment, data, index), experiment.protocol)
+    locator_folder = None
+    if data.parts and experiment.locating:
+        locator_folder = experiment.locating.fit(data.parts, data.divisions[index])
+    return final_fold.from_fixed_split(fold, row, exposure, demand), locator_folder
 
 
-def _chosen(names: list[str], name: str | None) -> int:
+def evaluated_fold(experiment: Experiment, data: LoadedData, index: int) -> Fold:
+    """Returns a fold as the run had it: with the boxes that the locator finds, if there is one."""
+    if not (data.parts and experiment.locating):
+        return data.folds[index]
+    fold, _ = experiment.locating.fold(data.parts, data.divisions[index])
+    return fold
+
+
+def _index_of_fold(names: list[str], name: str | None) -> int:
     if name is None and len(names) > 1:
         raise InputError(f"the run fitted one detector for each of {', '.join(names)}. Choose one with --fold.")
     if name is not None and name not in names:

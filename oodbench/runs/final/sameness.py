@@ -3,87 +3,91 @@
 import dataclasses
 
 import numpy as np
-import pandas as pd
 
 from oodbench.cache.identity import is_built_in
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.splits import Fold
+from oodbench.engine.fitted import Fitted
+from oodbench.engine.reproduce import reproduces
 from oodbench.errors import InputError
-from oodbench.run_directory.records import RowRecord
-from oodbench.run_directory.store import RunStore
-from oodbench.runs.cells import replay
 from oodbench.runs.cells.fit_cache import FitCache
-from oodbench.runs.experiment.entries import Row
-from oodbench.runs.experiment.loading import Experiment
-from oodbench.runs.final.final_fit import FinalFit
+from oodbench.runs.final.final_fit import FinalFit, evaluated_fold
 from oodbench.runs.final.final_fold import cross_validates
+from oodbench.runs.final.reopening import ReopenedRow
 from oodbench.runs.planning.plan import make_plan
+from oodbench.runs.publishing.tables import MISSED
 
 
-def check_against_run(
-    experiment: Experiment, prepared: LoadedData, final: FinalFit, recorded: RowRecord, store: RunStore
-) -> None:
+def check_against_run(reopened: ReopenedRow, data: LoadedData, final: FinalFit) -> None:
     """Raises an error unless the detector gives some of the run's scores again.
 
-    After a cross-validation the bundle holds a new fit. The run's first fold is then repeated in its place, unless the
-    row is built in, and its code, parameters and files are all unchanged.
+    If the bundle holds a new fit, one of the run's fits is repeated in its place. That is spared for a built-in row
+    whose code, parameters and files are all unchanged.
     """
-    row, fitted, fold, seed = final.plan.rows[0], final.fitted, final.fold, final.fitted.batch_builder.seed
-    scores = store.read_table("scores")
-    backbones = experiment.backbones
-    components = [*row.detectors, *(backbones.declared[name] for name in row.backbones)]
-    is_ours = all(map(is_built_in, components))
-    key_suffices = final.anew and is_ours
-    if row.identity == recorded.identity and (key_suffices or scores is None):
+    row = final.row
+    backbones = [reopened.experiment.backbones.declared[name] for name in row.backbones]
+    all_built_in = all(map(is_built_in, [*row.detectors, *backbones]))
+    has_same_key = row.identity == reopened.recorded.identity
+    if has_same_key and all_built_in and final.refitted:
         return
-    if scores is None:
+    if reopened.scores is None:
+        if has_same_key:
+            return
         raise InputError(
             f"The code or files of {row.name} have changed since the run, which has no scores.parquet to check it "
             "against. Run the protocol again, then export."
         )
+
     # Leave-one-out fits are made now. If users' code has changed what it reads, they are not like the run's stored fit.
-    mixes_fits = final.leaves_one_out and fitted.loaded and not is_ours
-    if final.anew or mixes_fits:
-        index = 0 if cross_validates(experiment.protocol) else [one.name for one in prepared.folds].index(fold.name)
-        fold = prepared.folds[index]
-        if experiment.locating and prepared.parts:
-            fold = experiment.locating.fold(prepared.parts, prepared.divisions[index])[0]
-        if mixes_fits or not fitted.loaded:  # the run's own fit of users' code says nothing about what it does now
-            backbones = dataclasses.replace(backbones, owner="")
-        plan = make_plan(experiment.protocol, [fold], [dataclasses.replace(row, seeds=[seed])], backbones)
-        fitted = FitCache(plan, backbones).ready(plan.cells[0])
+    mixes_fits = final.leaves_one_out and final.fitted.loaded and not all_built_in
+    fitted = final.fitted
+    fold = final.fold
+    if final.refitted or mixes_fits:
+        index = 0 if cross_validates(reopened.experiment.protocol) else _index_of(fold, data)
+        fold = evaluated_fold(reopened.experiment, data, index)
+        # A stored fit of users' code says nothing about a fit that the code has made just now.
+        fitted = _repeat_fit(reopened, final, fold, afresh=mixes_fits or not final.fitted.loaded)
     sets = {name: test.samples for name, test in fold.tests.items()}
-    if not replay.reproduces(fitted, sets, _of_fold(scores, prepared, fold, row, seed)):
-        raise InputError(_changed(experiment, row, recorded))
+    if not reproduces(fitted, sets, scores_of_run(reopened, data, fold)):
+        raise InputError(_refusal(reopened))
 
 
-def scores_of_run(prepared: LoadedData, final: FinalFit, store: RunStore) -> dict[str, np.ndarray]:
-    """Returns by set the test scores that the run has stored for an evaluated fit, so that no image is scored again."""
-    if (scores := store.read_table("scores")) is None:
+def scores_of_run(reopened: ReopenedRow, data: LoadedData, fold: Fold) -> dict[str, np.ndarray]:
+    """Returns by set the test scores that the run has stored for one of its folds. Empty if it has kept none."""
+    if reopened.scores is None:
         return {}
-    return _of_fold(scores, prepared, final.fold, final.plan.rows[0], final.fitted.batch_builder.seed)
-
-
-def _of_fold(scores: pd.DataFrame, prepared: LoadedData, fold: Fold, row: Row, seed: int) -> dict[str, np.ndarray]:
-    index = [one.name for one in prepared.folds].index(fold.name)
-    own = scores[(scores["detector"] == row.name) & (scores["seed"] == seed) & (scores["fold"] == index)]
-    if "missed" in own:  # rows that the locator missed are in no test set
-        own = own[~own["missed"]]
+    own = reopened.scores[reopened.scores["fold"] == _index_of(fold, data)]
+    if MISSED in own:  # samples that the locator missed are in no test set
+        own = own[~own[MISSED]]
     return {name: own["score"][own["set"] == name].to_numpy() for name in fold.tests}
 
 
-def _changed(experiment: Experiment, row: Row, recorded: RowRecord) -> str:
-    """Returns the refusal, with the likely causes."""
-    hardware = recorded.cells[0].hardware
-    elsewhere = ""
+def _index_of(fold: Fold, data: LoadedData) -> int:
+    return [one.name for one in data.folds].index(fold.name)
+
+
+def _repeat_fit(reopened: ReopenedRow, final: FinalFit, fold: Fold, afresh: bool) -> Fitted:
+    """Returns the row's fit on a fold of the run. With `afresh`, a stored fit of users' code is not taken."""
+    experiment = reopened.experiment
+    backbones = dataclasses.replace(experiment.backbones, owner="") if afresh else experiment.backbones
+    plan = make_plan(experiment.protocol, [fold], [final.row], backbones)
+    return FitCache(plan, backbones).ready(plan.cells[0])
+
+
+def _refusal(reopened: ReopenedRow) -> str:
+    """Returns the message for scores that have changed, with the likely causes."""
+    experiment = reopened.experiment
+    backbones = [experiment.backbones.declared[name] for name in reopened.row.backbones]
+    suspects = [f"the weights file {backbone.weights}" for backbone in backbones if backbone.weights]
+    suspects += ["its code", "something that it reads"]
+    message = (
+        f"{reopened.row.name} no longer gives the scores that it gave in the run, so the run's figures would not be "
+        f"the bundle's. Since then {', '.join(suspects)} or a library has changed. Run the protocol again, then export."
+    )
+    hardware = reopened.recorded.cells[0].hardware
     if hardware and hardware.partition(",")[0] != experiment.accelerator.hardware().partition(",")[0]:
-        elsewhere = (
+        message += (
             f" If nothing has changed, its training does not repeat here as it went on {hardware}: export with the "
             "run's cache (OODBENCH_CACHE)."
         )
-    files = [str(weights) for name in row.backbones if (weights := experiment.backbones.declared[name].weights)]
-    suspects = ", ".join([*(f"the weights file {file}" for file in files), "its code, something that it reads"])
-    return (
-        f"{row.name} no longer gives the scores that it gave in the run, so the run's figures would not be the "
-        f"bundle's. Since then {suspects} or a library has changed. Run the protocol again, then export.{elsewhere}"
-    )
+    return message

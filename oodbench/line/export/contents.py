@@ -1,0 +1,194 @@
+"""Puts together what a bundle and an ONNX file both hold: the fit's files in a folder, and the record of them."""
+
+import dataclasses
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodbench.data.images import preprocess
+from oodbench.data.parts.feature_rules import FeatureRules
+from oodbench.data.parts.samples import Parts
+from oodbench.data.samples import Samples
+from oodbench.engine.fitted import Fitted
+from oodbench.engine.reproduce import changed_scores
+from oodbench.engine.tolerance import PROBES
+from oodbench.errors import InputError, describe
+from oodbench.line.bundle.calibration import heat_range
+from oodbench.line.bundle.components import save_component
+from oodbench.line.bundle.patterns import record_patterns
+from oodbench.line.bundle.record import (
+    BundleRecord,
+    ComponentRecord,
+    FittedRecord,
+    FrameLimits,
+    MistakesRecord,
+    TableSettings,
+    ThresholdRecord,
+)
+from oodbench.line.bundle.saving import load_fitted, read_record, save_fitted
+from oodbench.line.export.originals import evenly, originals
+from oodbench.line.judging.frame_check import fit_frame_check
+from oodbench.protocol.paths import DATA
+from oodbench.protocol.schema import Input
+from oodbench.registry import Registry
+from oodbench.runs.final.api import FinishedRow, FitToExport, RunFacts
+from oodbench.stats.thresholds.conformal import least_samples
+from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
+
+FRAMES = 500  # training images that set the limits of the frame check, and held-out ones that try them
+GREY_SAMPLES = 8  # training images that tell whether the camera's are grey
+
+
+def assemble(
+    row: FinishedRow, fit: FitToExport, rule: Rule, frame_check: bool, registry: Registry, folder: Path
+) -> BundleRecord:
+    """Sets the threshold, writes all that scoring needs into `folder`, and returns the record."""
+    spec = row.input
+    facts = row.facts
+    rates = threshold_and_rates(fit, rule, fit.good, fit.bad)
+    saved, loaded = _save_and_load(row.name, fit, registry, folder)
+    manifest = {
+        "name": row.name,
+        "oodbench": version("oodbench"),
+        **saved.to_dict(),
+        **record_patterns(loaded, spec.sample_kind),
+        **rates,
+        "input": _save_input(spec, folder),
+        "kind_provider": registry.offers["kinds"][spec.kind].provider,
+        "grey": spec.sample_kind.is_image and _is_grey(_good_examples(fit)),
+        "table": _table_settings(fit.parts) if fit.parts else None,
+        "locator": _save_locator(fit, registry, folder),
+        "precision": fit.fitted.batch_builder.accelerator.precision,
+        "frame_check": _frame_limits(fit, spec) if frame_check else None,
+        "heat": heat_range(fit.heat),
+        "refitted": fit.refitted,
+        "trained_on": len(fit.fold.train),
+        "run": {key: getattr(facts, key) for key in ("name", "profile", "fingerprint", "auroc", "measured_on")},
+        "warnings": facts.local_paths.hide(list(_warnings(facts, fit, rates["threshold"]))),
+    }
+    return read_record(manifest, registry)
+
+
+def threshold_and_rates(fit: FitToExport, rule: Rule, good: PartScores, bad: PartScores) -> dict[str, Any]:
+    """Sets the threshold on these held-out scores. Returns the record's fields `threshold` and `tested`."""
+    threshold = rule.apply(good, bad) | {"leave_one_out": fit.leaves_one_out}
+    tested = None
+    if fit.tested:
+        tested = MistakesRecord.model_validate(mistakes(threshold["value"], *_with_unlocated(fit, *fit.tested)))
+    else:
+        threshold |= rule.mistakes(threshold["value"], *_with_unlocated(fit, good, bad))
+    return {"threshold": ThresholdRecord.model_validate(threshold), "tested": tested}
+
+
+def _with_unlocated(fit: FitToExport, good: PartScores, bad: PartScores) -> tuple[PartScores, PartScores]:
+    """Adds the tested samples in which the locator finds nothing. A line rejects them, good or bad."""
+    missed = fit.fold.missed
+    if missed is None:
+        return good, bad
+    groups = missed.samples.groups
+    return good.with_rejected(groups[~missed.is_ood]), bad.with_rejected(groups[missed.is_ood])
+
+
+def _save_and_load(name: str, fit: FitToExport, registry: Registry, folder: Path) -> tuple[FittedRecord, Fitted]:
+    """Saves the fit, loads it again and compares, so that a detector which does not survive shows now."""
+    # Held-out samples come first: a small training set can be fitted so exactly that its scores are rounding error.
+    candidates = (*fit.good.sets, *fit.bad.sets, _good_examples(fit))
+    compared = next(samples for samples in candidates if len(samples))[:PROBES]
+    try:
+        saved = save_fitted(fit.fitted, fit.backbones, registry, folder)
+        loaded = load_fitted(saved, registry, folder, fit.fitted.batch_builder.accelerator)
+        before = fit.fitted.score(compared).scores
+    except OSError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be exported: {describe(error)}") from error
+    if changed_scores(loaded, compared, before, spread=max(np.abs(before).max(), 1)).any():
+        raise InputError(f"{name} scores differently once saved and loaded. `oodbench check` says what to change.")
+    return saved, loaded
+
+
+def _good_examples(fit: FitToExport) -> Samples:
+    """Returns the training samples, or the holdout if there are none."""
+    return fit.fold.train if len(fit.fold.train) else fit.fold.holdout
+
+
+def _is_grey(images: Samples) -> bool:
+    differences_between_channels = np.ptp(images[:GREY_SAMPLES].read(), axis=1)
+    return not differences_between_channels.any()
+
+
+def _save_input(spec: Input, folder: Path) -> dict[str, Any]:
+    """Copies any `ignore` file into the bundle, and returns all the keys of `input`."""
+    keys = spec.model_dump()
+    if spec.ignore:
+        name = f"ignore{Path(spec.ignore).suffix}"
+        shutil.copyfile(spec.ignore, folder / name)
+        keys["ignore"] = f"{DATA}/{name}"
+    return keys
+
+
+def _table_settings(parts: Parts) -> TableSettings:
+    keys = parts.spec.model_dump(include=set(TableSettings.model_fields))
+    return TableSettings(**keys, template_features=_features_of_templates(parts))
+
+
+def _features_of_templates(parts: Parts) -> list[list[int]]:
+    """Returns for each template the positions of its features."""
+    labels = parts.labels
+    listed = FeatureRules(parts.spec.model_dump()).templates
+    features = []
+    for position, template in enumerate(labels.names("template")):
+        if listed:  # the protocol's list also has the features that a template shares with an earlier one
+            own = np.flatnonzero(np.isin(labels.names("feature"), listed[template]))
+        else:
+            own = np.unique(labels.indices("feature")[labels.indices("template") == position])
+        features.append(own.tolist())
+    return features
+
+
+def _save_locator(fit: FitToExport, registry: Registry, folder: Path) -> ComponentRecord | None:
+    """Copies what the locator has learnt into the bundle. It no longer needs the files that it started from."""
+    locator = fit.locator
+    if locator is None or fit.locator_folder is None:
+        return None
+    shutil.copytree(fit.locator_folder, folder / "locator")
+    files = [field.name for field in dataclasses.fields(locator) if isinstance(getattr(locator, field.name), Path)]
+    return save_component("locators", locator, registry, folder, instead=dict.fromkeys(files))
+
+
+def _frame_limits(fit: FitToExport, spec: Input) -> FrameLimits | None:
+    """Sets the limits on the training images, and counts the held-out good frames that they refuse."""
+    examples = originals(evenly(_good_examples(fit), FRAMES))
+    check = fit_frame_check((part.image for part in examples), spec, fit.fitted.problem.boxed)
+    if check is None:
+        return None
+    held_out = fit.good.sets if len(fit.fold.train) else ()  # without training images, the holdout has set the limits
+    tried = originals(*(evenly(samples, FRAMES) for samples in held_out))
+    is_refused = [bool(check.fault(preprocess.open_image(part.image, spec))) for part in tried]
+    return check.limits.model_copy(update={"refused": sum(is_refused), "tried": len(is_refused)})
+
+
+def _warnings(facts: RunFacts, fit: FitToExport, threshold: ThresholdRecord) -> Iterator[str]:
+    if facts.is_synthetic:
+        yield "The run's AUROC is from synthetic data."
+    if facts.is_trial:
+        yield "The run was a trial, which only shows that everything works."
+    if fit.leaves_one_out:
+        count = threshold.false_alarm.parts
+        yield (
+            f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good parts "
+            f"support no rate below {1 / (count + 1):.1%}, and 5% needs {least_samples(0.05)}."
+        )
+    missed = fit.fold.missed
+    if missed is not None and len(missed.samples):
+        yield (
+            f"The locator finds nothing in {len(missed.samples):,} of the rows that were measured. The "
+            "rates count them as rejected, on top of the threshold's own false alarms."
+        )
+    if threshold.rule == "youden":
+        yield "Youden's J was chosen on the calibration samples, so rates from those samples are optimistic."
+    yield from fit.fitted.notes

@@ -1,0 +1,159 @@
+"""All that `export` takes from a run. The production line imports no other module of `runs/`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from oodbench import progress
+from oodbench.contract.backbone import Backbone
+from oodbench.contract.locator import Locator
+from oodbench.contract.members import most_replicas
+from oodbench.data.assembly import LoadedData
+from oodbench.data.folds.calibration_scores import CalibrationScores
+from oodbench.data.folds.splits import Fold
+from oodbench.data.images.framing import located_input
+from oodbench.data.parts.samples import Parts
+from oodbench.engine.fitted import Fitted
+from oodbench.errors import Diverged, InputError, Skip, describe
+from oodbench.files.local_paths import LocalPaths
+from oodbench.protocol.schema import Input
+from oodbench.registry import Registry
+from oodbench.report.content.run_results import RunResults
+from oodbench.run_directory.store import RunStore
+from oodbench.runs.final import reopening
+from oodbench.runs.final.final_fit import FinalFit, final_fit
+from oodbench.runs.final.final_fold import Demand, cross_validates
+from oodbench.runs.final.sameness import check_against_run, scores_of_run
+from oodbench.stats.thresholds.rules import PartScores, Rule
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What a bundle's card quotes from the run."""
+
+    name: str
+    profile: str | None
+    fingerprint: str
+    auroc: dict[str, float]  # the row's `value`, `ci_low` and `ci_high`, allowing for its choice among all the rows
+    measured_on: str  # in words, such as "the test folds"
+    is_synthetic: bool
+    is_trial: bool
+    local_paths: LocalPaths  # hides the folders of the run's machine in a text
+
+
+@dataclass(frozen=True)
+class FitToExport:
+    """A fit that has been checked against its run, with the held-out scores that set its threshold."""
+
+    fitted: Fitted
+    backbones: Sequence[Backbone]  # one for each of its feature extractors
+    fold: Fold  # what it has learnt from
+    refitted: bool  # otherwise it is the fit that the run has evaluated
+    leaves_one_out: bool  # `good` has training samples too, each scored by a fit without it
+    good: CalibrationScores
+    bad: CalibrationScores
+    heat: Sequence[np.ndarray]  # for each good image, the median and the peak of its heat map
+    tested: tuple[PartScores, PartScores] | None  # the good and the bad of a fixed test set. None if there was none
+    parts: Parts | None  # if the data is a table of parts
+    locator: Locator | None
+    locator_folder: Path | None  # what the locator has learnt
+
+
+@dataclass(frozen=True)
+class FinishedRow:
+    """A row of a stored run, with its plugins built again. Its data is not read before `fit`."""
+
+    facts: RunFacts
+    _reopened: reopening.ReopenedRow
+
+    @classmethod
+    def open(
+        cls,
+        run: Path,
+        name: str,
+        seed: int | None,
+        registry: Registry,
+        *,
+        data: str | Path | None,
+        root: str | Path | None,
+        device: str | None,
+        offline: bool,
+    ) -> Self:
+        """Opens the row called `name`. The other arguments are those of `oodbench.export`."""
+        store = RunStore(run)
+        results = RunResults(store.read_run(), store.read_results())
+        here = reopening.Machine(registry, data, root, device, offline)
+        reopened = reopening.reopen(store, results.record, name, seed, here)
+        return cls(_facts(results, name), reopened)
+
+    @property
+    def name(self) -> str:
+        return self._reopened.row.name
+
+    @property
+    def input(self) -> Input:
+        """The protocol's `input`, with the whole path of its `ignore` file."""
+        experiment = self._reopened.experiment
+        return located_input(experiment.protocol.input, experiment.sources.data)
+
+    @property
+    def false_alarm(self) -> float:
+        """The protocol's false-alarm rate."""
+        return self._reopened.experiment.protocol.false_alarm
+
+    @property
+    def needs_locator(self) -> bool:
+        return self._reopened.experiment.locating is not None
+
+    def fit(self, rule: Rule, calibration_share: float | None, fold_name: str | None) -> FitToExport:
+        """Reads the data again, and returns a fit with held-out samples on which `rule` can set a threshold."""
+        data = reopening.load_same_data(self._reopened)
+        demand = Demand(rule.least_good, rule.name != "false_alarm", calibration_share)
+        progress.say(f"Preparing {self.name}")
+        try:
+            final = final_fit(self._reopened, data, demand, fold_name)
+            check_against_run(self._reopened, data, final)
+            return self._with_scores(final, data)
+        except (ValueError, Skip, Diverged) as error:
+            raise InputError(f"{self.name} cannot be fitted for export: {describe(error)}") from error
+
+    def _with_scores(self, final: FinalFit, data: LoadedData) -> FitToExport:
+        experiment = self._reopened.experiment
+        fitted = final.fitted
+        replicas = experiment.backbones.members(list(final.row.backbones), most_replicas(fitted.detector), final.seed)
+        good, heat = final.score_good()
+        tested = None
+        if not cross_validates(experiment.protocol):
+            tested = final.score_tests({} if final.refitted else scores_of_run(self._reopened, data, final.fold))
+        return FitToExport(
+            fitted=fitted,
+            backbones=[experiment.backbones.of(replica) for replica in replicas],
+            fold=final.fold,
+            refitted=final.refitted,
+            leaves_one_out=final.leaves_one_out,
+            good=good,
+            bad=final.score_bad(),
+            heat=heat,
+            tested=tested,
+            parts=data.parts,
+            locator=experiment.locating.locator if experiment.locating else None,
+            locator_folder=final.locator_folder,
+        )
+
+
+def _facts(results: RunResults, name: str) -> RunFacts:
+    record = results.record
+    auroc = results.as_chosen(name)
+    return RunFacts(
+        name=record.name,
+        profile=record.profile,
+        fingerprint=record.fingerprint,
+        auroc={key: auroc[key] for key in ("value", "ci_low", "ci_high")},
+        measured_on=results.headline_title,
+        is_synthetic=results.synthetic,
+        is_trial=record.protocol.trial,
+        local_paths=results.local_paths,
+    )

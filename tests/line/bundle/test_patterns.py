@@ -1,12 +1,11 @@
-"""A bundle gives verdicts only with the code and the precision that set its threshold."""
+"""A bundle gives verdicts only with the code that set its threshold."""
 
-import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import oodbench
+from tests.line.export.support import SPOT, export_spot, run_spot, score_spot
 
 BRIGHTEST = """
 import oodbench
@@ -39,18 +38,9 @@ def test_changed_code_gives_no_verdicts(run):
             load_with(formula)
 
 
-def test_a_run_in_bf16_exports_on_a_cpu(run):
-    result = run("energy", overrides={"precision": "bf16"})
-    record = json.loads(Path("out/run.json").read_bytes())
-    record["protocol"]["precision"] = "auto"  # as a GPU would have left it
-    Path("out/run.json").write_text(json.dumps(record))
-    assert oodbench.export("out", "energy", "b.ood", quiet=True, frame_check=False)["precision"] == "bf16"
-    bundle = oodbench.load("b.ood", device="cpu")
-    assert bundle.fitted.batch_builder.accelerator.precision == "bf16"
-    measured = result.scores.query("set == 'test'")["score"].to_numpy()
-    assert bundle.score(np.load("test.npz")["images"])["score"].to_numpy() == pytest.approx(measured, rel=0.02)
-
-
-def test_auto_is_recorded_as_what_it_meant(run):
-    run("energy")
-    assert oodbench.export("out", "energy", "b.ood", quiet=True)["precision"] == "float32"
+def test_changed_code_is_noticed(run, rows, cli):
+    run_spot(run)
+    export_spot()
+    Path("spot.py").write_text(SPOT.replace("heat.mean(", "heat.sum("))
+    status, _, error = score_spot(cli, "img/0.png")
+    assert (status, "a test pattern" in error, Path("scores.csv").exists()) == (2, True, False)

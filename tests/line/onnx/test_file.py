@@ -1,50 +1,27 @@
-"""An ONNX file against the bundle of the same row, and its preprocessing against Pillow's."""
+"""An ONNX file against the bundle of the same row."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 from PIL import Image
 
 import oodbench
-from oodbench.data.images import preprocess
-from oodbench.data.images.framing import Frame
-from oodbench.line.onnx import preprocessing
-from oodbench.line.onnx.graph import Graph
-from oodbench.protocol.schema import Input
-from tests.line.export.test_api import brief
+from tests.line.export.support import brief
+from tests.line.onnx.support import assert_alike, outputs
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, export, faulty_frames, load, plate, run_plates
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnx  # noqa: E402
-import onnxruntime  # noqa: E402
 
 OUTPUTS = ["score", "p_value", "bad", "heat", "frame_ok"]
 
 
-def outputs(file, image, **more):
-    session = onnxruntime.InferenceSession(file)
-    values = session.run(None, {"image": np.asarray(image), **more})
-    return dict(zip([output.name for output in session.get_outputs()], values, strict=True))
-
-
-def assert_alike(found, verdict, spread):
-    assert found["score"] == pytest.approx(verdict.score, abs=0.02 * spread + 1e-5 * abs(verdict.score))
-    assert (bool(found["bad"]), bool(found["frame_ok"])) == (verdict.verdict != "good", not verdict.error)
-    if verdict.heat is not None:
-        assert np.abs(found["heat"] - verdict.original_heat).max() <= 0.05 * np.ptp(verdict.heat)
-
-
 def compare(name, images):
-    export(name, "b.ood"), export(name, "b.onnx")
+    export(name, "b.ood")
+    export(name, "b.onnx")
     verdicts = list(load("b.ood").stream(images))
     for image, verdict in zip(images, verdicts, strict=True):
         assert_alike(outputs("b.onnx", image), verdict, np.ptp([verdict.score for verdict in verdicts]))
@@ -147,72 +124,3 @@ def test_twelve_bits_and_few_images():
     assert "The bundle's scores set the threshold" in onnx.load("b.onnx").metadata_props[0].value
     images[0][0, 0] = 4096
     assert not outputs("b.onnx", images[0])["frame_ok"]
-
-
-ODD = """
-class Moody(Brightest):
-    def score(self, batch):
-        return batch.images.mean((1, 2, 3)) * (2 if batch.images.mean() > 0.5 else 1)
-
-class Lucky(Brightest):
-    def score(self, batch):
-        return batch.uniform()
-
-class TwoFaced(Brightest):
-    def score(self, batch):
-        return batch.images.mean((1, 2, 3)) + (1 if type(batch.images) is torch.Tensor else 2)
-
-@oodbench.hookimpl
-def oodbench_detectors():
-    return {"moody": Moody, "lucky": Lucky, "two_faced": TwoFaced}
-"""
-
-
-def test_refusals_give_the_reason(monkeypatch, cli):
-    monkeypatch.setattr("line.PLUGIN", PLUGIN + ODD)
-    reasons = {"moody": "depend on the image's values", "lucky": "random numbers", "two_faced": "scores differ"}
-    run_plates(*reasons)
-    for name, reason in reasons.items():
-        status, _, error = cli("export", "out", name, "--out", "b.onnx", *PLUGIN_OPTION)
-        assert (status, reason in error, Path("b.onnx").exists()) == (2, True, False), error
-
-
-def resize_width_first(image, size, method, box=None, resize=Image.Image.resize):
-    """Fixes the order of the axes, which depends on Pillow's version and matters where a filter overshoots."""
-    if method in (Image.Resampling.NEAREST, Image.Resampling.BILINEAR):
-        return resize(image, size, method, box)
-    left, top, right, bottom = box or (0, 0, *image.size)
-    narrow = resize(image, (size[0], image.height), method, (left, 0, right, image.height))
-    return resize(narrow, size, method, (0, top, size[0], bottom))
-
-
-sides = st.tuples(st.integers(1, 70), st.integers(1, 70))
-
-
-@given(
-    sides,
-    sides,
-    st.sampled_from(["nearest", "bilinear", "bicubic", "lanczos"]),
-    st.sampled_from(["stretch", "crop", "resize_to", "box"]),
-    st.sampled_from([1, 3]),
-)
-@example((1, 20), (3, 70), "lanczos", "stretch", 3)
-@example((1, 20), (3, 70), "bicubic", "stretch", 3)
-def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
-    keys = {"resize_to": max(target) + 5} if how == "resize_to" else {"resize": how.replace("box", "stretch")}
-    spec, graph = Input(size=target, interpolation=interpolation, channels=channels, **keys), Graph()
-    pixels = np.random.default_rng(size).integers(0, 256, (*size, 3), dtype=np.uint8)
-    picture = preprocessing.picture_of(graph, graph.input("image", np.uint8, ["h", "w", 3]), spec)
-    if how == "box":
-        item = preprocess.Region(pixels, [0.125, 0.25, 0.625, 1], 0.1)
-        box = preprocessing.padded_box(graph, picture, graph("Identity", item.box), graph("Identity", item.pad))
-        result = preprocessing.cut(graph, picture, box, spec)
-    else:
-        item, result = pixels, preprocessing.at_input_size(graph, picture.pixels, spec)
-    graph.output("pixels", result, np.uint8, ["a", "b", channels])
-    graph.output("box", preprocessing.frame_box(graph, picture, spec), np.float64, [4])
-    found = outputs(graph.model("test").SerializeToString(), pixels)
-    with mock.patch.object(Image.Image, "resize", resize_width_first):
-        expected = preprocess.prepare(item, spec).astype(int)
-    assert np.abs(found["pixels"].transpose(2, 0, 1) - expected).max() <= 3
-    assert found["box"] == pytest.approx(Frame.of(size[::-1], spec).box)

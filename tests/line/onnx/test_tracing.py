@@ -1,0 +1,32 @@
+"""A detector that cannot be traced is refused, with the reason."""
+
+from pathlib import Path
+
+from tests.support.line import PLUGIN, PLUGIN_OPTION, run_plates
+
+ODD = """
+class Moody(Brightest):
+    def score(self, batch):
+        return batch.images.mean((1, 2, 3)) * (2 if batch.images.mean() > 0.5 else 1)
+
+class Lucky(Brightest):
+    def score(self, batch):
+        return batch.uniform()
+
+class TwoFaced(Brightest):
+    def score(self, batch):
+        return batch.images.mean((1, 2, 3)) + (1 if type(batch.images) is torch.Tensor else 2)
+
+@oodbench.hookimpl
+def oodbench_detectors():
+    return {"moody": Moody, "lucky": Lucky, "two_faced": TwoFaced}
+"""
+
+
+def test_refusals_give_the_reason(monkeypatch, cli):
+    monkeypatch.setattr("tests.support.line.PLUGIN", PLUGIN + ODD)
+    reasons = {"moody": "depend on the image's values", "lucky": "random numbers", "two_faced": "scores differ"}
+    run_plates(*reasons)
+    for name, reason in reasons.items():
+        status, _, error = cli("export", "out", name, "--out", "b.onnx", *PLUGIN_OPTION)
+        assert (status, reason in error, Path("b.onnx").exists()) == (2, True, False), error

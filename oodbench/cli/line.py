@@ -1,12 +1,9 @@
 """`serve`, `evaluate` and `update`: running a bundle on a line, and keeping it right."""
 
-import dataclasses
 import json
-import socket
-from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
@@ -30,7 +27,10 @@ from oodbench.cli.options import (
 from oodbench.cli.output import print_table
 from oodbench.errors import InputError
 
-LEAST_TOKEN = 16  # characters
+if TYPE_CHECKING:
+    from oodbench.line.bundle.record import RateRecord
+    from oodbench.line.upkeep.evaluate import Evaluation
+
 SHOWN_FILES = 5  # of the false alarms, and of the misses
 
 
@@ -49,28 +49,16 @@ def serve(
     """Answer POST /score, whose body is an image file, with its verdict as JSON."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError('serve needs FastAPI and uvicorn. Install oodbench with its extra: pip install ".[serve]"')
-    import uvicorn
-
     from oodbench import progress
     from oodbench.line.judging.bundle import load
-    from oodbench.line.station import server
+    from oodbench.line.station import listening, server
 
-    if not token and not server.is_loopback(host):
-        raise InputError(f"--host {host} lets other machines in, so it needs a token. Set OODBENCH_TOKEN, or --token.")
-    if token and (len(token) < LEAST_TOKEN or not token.isascii() or len(token.split()) > 1 or token != token.strip()):
-        raise InputError(f"The token must be {LEAST_TOKEN} or more ASCII characters, without spaces.")
+    settings = listening.Settings(host, port, token, max_bytes=int(max_mb * 1e6), queue=queue)
     with progress.shown(), load(bundle, plugins=plugins or (), device=device) as loaded:
-        app = server.make_app(loaded, server.Settings(token or None, int(max_mb * 1e6), queue))
-        try:
-            listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. See --host and --port."
-            ) from error
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(f"Serving {loaded.record.name} at {address}/score. Stop with Ctrl-C.", flush=True)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small answers wait 40 ms
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+        app = server.make_app(loaded, settings)
+        listener, url = listening.listen(settings)
+        print(f"Serving {loaded.record.name} at {url}/score. Stop with Ctrl-C.", flush=True)
+        server.run(app, listener)
 
 
 def evaluate(
@@ -92,20 +80,18 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised."""
-    from oodbench.files.outputs import check_output
-    from oodbench.line.station import verdicts
-    from oodbench.line.upkeep import evaluate as evaluation
+    from oodbench.line.upkeep.evaluate import evaluate as evaluate_bundle
 
-    if out:
-        check_output(out, inputs=[bundle, labelled])
-        verdicts.check_target(out)
-    result = evaluation.evaluate(
+    evaluation = evaluate_bundle(
         bundle,
         labelled,
+        out=out,
         good=listed(good),
         bad=listed(bad),
         unlabelled=listed(unlabelled),
-        columns={"file": file_column, "label": label_column, "group": group_column},
+        file_column=file_column,
+        label_column=label_column,
+        group_column=group_column,
         group_pattern=group_pattern,
         category=category,
         encoding=encoding,
@@ -113,46 +99,50 @@ def evaluate(
         plugins=plugins or (),
         device=device,
     )
-    if out:
-        verdicts.write_table(result.verdicts, out)
-    wrong = {"false_alarms": result.wrong("good"), "misses": result.wrong("bad")}
     if as_json:
-        rates = [dataclasses.asdict(rate) | {"broken": rate.broken} for rate in result.rates]
-        print(json.dumps({"rates": rates, "auroc": result.auroc, **wrong, "notes": result.notes}, indent=1))
-        return
-    rows = [(rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)) for rate in result.rates]
+        print(json.dumps(evaluation.to_dict(), indent=1))
+    else:
+        _print_evaluation(evaluation)
+
+
+def _print_evaluation(evaluation: "Evaluation") -> None:
+    rates = evaluation.rates
+    rows = [(rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)) for rate in rates]
     print_table(["", "Count", "Measured (95% interval)", "On the card"], rows)
-    if broken := [rate.name.lower() for rate in result.rates if rate.broken]:
+    if broken := [rate.name.lower() for rate in rates if rate.broken]:
         print(f"Clearly above the card: {'; '.join(broken)}. Look at those images, then update or fit again.")
     else:
         print("No rate is clearly above the card's.")
-    if result.auroc is not None:
-        print(f"AUROC: {100 * result.auroc:.2f}")
-    for kind, files in wrong.items():
+    if evaluation.auroc is not None:
+        print(f"AUROC: {100 * evaluation.auroc:.2f}")
+    for mistakes, files in (("false alarms", evaluation.false_alarms), ("misses", evaluation.misses)):
         if files:
-            print(f"The worst {kind.replace('_', ' ')}:", *files[:SHOWN_FILES], sep="\n  ")
-    for note in result.notes:
+            print(f"The worst {mistakes}:", *files[:SHOWN_FILES], sep="\n  ")
+    for note in evaluation.notes:
         print(f"Note: {note}")
 
 
-def _count(rate: Mapping[str, Any] | None) -> str:
-    return f"{rate['events']:,} of {rate['samples']:,}" if rate else "none to count"
+def _count(rate: "RateRecord | None") -> str:
+    return f"{rate.events:,} of {rate.samples:,}" if rate else "none to count"
 
 
-def _share(rate: Mapping[str, Any] | None) -> str:
-    return f"{rate['value']:.1%} ({rate['low']:.1%} to {rate['high']:.1%})" if rate else "unknown"
+def _share(rate: "RateRecord | None") -> str:
+    return f"{rate.value:.1%} ({rate.low:.1%} to {rate.high:.1%})" if rate else "unknown"
 
 
 class SeveralValues(TyperCommand):
     """Reads `--good a b` as `--good a --good b`, so that a shell's patterns work."""
 
+    OPTIONS = ("--good", "--bad", "--calibrate-on")
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt_out, option = list[str](), None
+        spelt_out: list[str] = []
+        open_option = None  # the one that the next value belongs to
         for word in args:
             if word.startswith("--"):
-                option = word if word in ("--good", "--bad", "--calibrate-on") else None
-            elif option and spelt_out[-1] != option:
-                spelt_out.append(option)
+                open_option = word if word in self.OPTIONS else None
+            elif open_option and spelt_out[-1] != open_option:
+                spelt_out.append(open_option)
             spelt_out.append(word)
         return super().parse_args(ctx, spelt_out)
 
@@ -175,8 +165,17 @@ def update(
 ) -> None:
     """Teach a bundle new images without the original data."""
     from oodbench.line.bundle import card
-    from oodbench.line.upkeep import update as updating
+    from oodbench.line.upkeep.update import update as update_bundle
 
-    images = {"good": good or (), "bad": bad or (), "calibrate_on": calibrate_on or ()}
-    manifest = updating.update(bundle, out, **images, onnx=onnx, plugins=plugins or (), device=device, quiet=False)
-    print(*card.lines(manifest), f"Wrote {out}{f' and {onnx}' if onnx else ''}.", sep="\n")
+    manifest = update_bundle(
+        bundle,
+        out,
+        good=good or (),
+        bad=bad or (),
+        calibrate_on=calibrate_on or (),
+        onnx=onnx,
+        plugins=plugins or (),
+        device=device,
+    )
+    print(*card.lines(manifest), sep="\n")
+    print(f"Wrote {out} and {onnx}." if onnx else f"Wrote {out}.")

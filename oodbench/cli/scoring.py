@@ -1,5 +1,6 @@
 """The command `score`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -31,24 +32,37 @@ def score(
 ) -> None:
     """Give each image a score, a p-value and a verdict: good, review, bad or error."""
     from oodbench import progress
-    from oodbench.files.outputs import check_output
     from oodbench.line.judging.bundle import load
-    from oodbench.line.station import verdicts, watching
+    from oodbench.line.station import scoring, watching
 
     if bool(paths) == bool(watch):
         raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
-    if out is None:
-        out = verdicts.DEFAULT_TABLE if watch else verdicts.default_target()
-    check_output(out, inputs=[bundle, *(paths or ()), *(plugins or ())])
-    if not watch:
-        verdicts.check_target(out)
+    out = _checked_table(out, inputs=[bundle, *(paths or ()), *(plugins or ())], is_watching=bool(watch))
     with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
         if watch:
             for verdict in watching.watch(loaded, watch, out, overlays, listed(extra)):
                 print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
             return
-        counts = verdicts.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
-    review = f"{counts['review']:,} for review, " if counts["review"] else ""
-    print(f"{counts['good']:,} good, {review}{counts['bad']:,} bad, {counts['error']:,} with an error. Wrote {out}.")
+        counts = scoring.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
+    print(f"{_tally(counts)}. Wrote {out}.")
     if counts["error"]:
         raise typer.Exit(1)
+
+
+def _checked_table(out: Path | None, inputs: list[Path], is_watching: bool) -> Path:
+    """Returns --out or its default, unless that would replace a file of the user's."""
+    from oodbench.files.outputs import check_output
+    from oodbench.line.station.verdict_table import DEFAULT_TABLE, VERDICT_TABLE, free_default_table
+
+    if is_watching:
+        table = out or DEFAULT_TABLE
+        check_output(table, inputs=inputs)  # a watcher replaces nothing, and adds only to a table with its columns
+    else:
+        table = out or free_default_table()
+        check_output(table, VERDICT_TABLE, inputs)
+    return table
+
+
+def _tally(counts: Counter[str]) -> str:
+    review = f"{counts['review']:,} for review, " if counts["review"] else ""
+    return f"{counts['good']:,} good, {review}{counts['bad']:,} bad, {counts['error']:,} with an error"

@@ -1,1 +1,1 @@
-"""`oodbench.load`: gives a verdict on an image with a bundle."""
+"""`oodbench.load`: opens a bundle, and gives verdicts with it."""

@@ -1,15 +1,13 @@
-"""`oodbench.load`: a bundle that gives verdicts."""
+"""`oodbench.load`, and the `Bundle` that it returns. `score`, `serve`, `evaluate` and `update` all work through it."""
 
-import dataclasses
-import functools
 import itertools
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -24,45 +22,93 @@ from oodbench.errors import InputError, describe, suggest
 from oodbench.line.bundle import archive, calibration
 from oodbench.line.bundle.components import build_component
 from oodbench.line.bundle.patterns import check_patterns
-from oodbench.line.bundle.record import BundleRecord
-from oodbench.line.bundle.saving import load_fitted
-from oodbench.line.judging.decoding import DecodedPart, PartDecoder, Verdict, as_samples
-from oodbench.line.judging.defects import Box, defect_boxes
-from oodbench.line.judging.drift import DriftMonitor, too_many_flagged
-from oodbench.line.judging.inputs import Part, gather, is_three_planes
+from oodbench.line.bundle.saving import load_fitted, read_record
+from oodbench.line.judging.decoding import DecodedSample, PartDecoder
+from oodbench.line.judging.defect_boxes import defect_boxes
+from oodbench.line.judging.drift import DriftMonitor, flagged_share_warning
+from oodbench.line.judging.inputs import Part, gather_parts
+from oodbench.line.judging.locating import LazyLocator
+from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, Verdict, as_row
 from oodbench.registry import Registry
 from oodbench.stats.thresholds.conformal import p_values
 
-COLUMNS = ["file", "score", "p_value", "verdict", "error"]
-EXTRA_COLUMNS = ["warning", "boxes"]
+
+def load(
+    path: str | Path, *, plugins: Sequence[str | Path] = (), device: str | None = None, batch_size: int | None = None
+) -> "Bundle":
+    """Open a bundle that `oodbench.export` or `oodbench.update` wrote. Nothing in it is run as code.
+
+    Args:
+        path: The bundle's file.
+        plugins: The plugin files that its detector, backbones, locator or kind of sample come from.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
+        batch_size: The samples that `Bundle.score` scores at once. By default chosen by device and image size.
+
+    Returns:
+        The bundle, ready to give verdicts.
+
+    Raises:
+        InputError: If the file is damaged or altered, a plugin is missing, or the bundle's test patterns no longer
+            get the scores that they got at export.
+
+    Example:
+        >>> bundle = oodbench.load("parts.ood")  # doctest: +SKIP
+        >>> bundle.score("tomorrow")["verdict"].tolist()  # doctest: +SKIP
+        ['good', 'good', 'bad']
+    """
+    return Bundle(Path(path).expanduser(), Registry(plugins), device, batch_size)
 
 
 class Bundle:
-    """Made by `oodbench.load`, and safe for threads. `card` is its card, and `manifest` all that it records."""
+    """A fitted detector with its threshold, which gives verdicts. `oodbench.load` makes one.
+
+    Threads may share it, and take turns to score.
+
+    Attributes:
+        card: What the bundle is and which mistakes to expect of it, as Markdown.
+        threshold: A score above this is bad.
+        manifest: All that its `bundle.json` records, as a dictionary.
+        warns_of_drift: Set it to False for images that do not come in the order and mix of a line.
+
+    Example:
+        >>> with oodbench.load("parts.ood") as bundle:  # doctest: +SKIP
+        ...     print(bundle.card)
+        ...     table = bundle.score("tomorrow")
+    """
 
     def __init__(self, path: Path, registry: Registry, device: str | None, batch_size: int | None) -> None:
-        self.folder, self._resources = Path(tempfile.mkdtemp(prefix="oodbench-")), ExitStack()
+        self._resources = ExitStack()
+        self._release = weakref.finalize(self, self._resources.close)
+        self.folder = Path(tempfile.mkdtemp(prefix="oodbench-"))
         self._resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
-        self.close = weakref.finalize(self, self._resources.close)
+
         self.manifest = archive.unpack(path, self.folder)
         self.card = (self.folder / archive.CARD).read_text("utf-8")
         try:
-            self.record = record = BundleRecord.model_validate(self.manifest)
-            self.threshold = record.threshold.value
-            self._good, self.seen = calibration.read_scores(self.folder)
-            accelerator = Accelerator(device, record.precision, batch_size)
-            locator = build_component("locators", record.locator, registry, self.folder) if record.locator else None
-            self.fitted = load_fitted(record, registry, self.folder, accelerator)
-            decoder = PartDecoder.of(record, self.fitted, self.folder)
-            with progress.hidden():
-                check_patterns(self.fitted, decoder.inputs.sample_kind, record, float(self._good.std()))
+            self.record = read_record(self.manifest, registry)
+            self._good_scores, self.seen = calibration.read_scores(self.folder)
+            accelerator = Accelerator(device, self.record.precision, batch_size)
+            locator = self._build_locator(registry, accelerator)
+            self.fitted = load_fitted(self.record, registry, self.folder, accelerator)
+            self.decoder = PartDecoder.of(self.record, self.fitted, self.folder, locator)
+            self._check_patterns()
         except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
-        self._problem, self._input = decoder.problem, decoder.inputs
-        start = _opener(locator, self.folder / "locator", str(accelerator.device), self._resources)
-        self.decoder = dataclasses.replace(decoder, locator=locator, start=start)
-        self.warns_of_drift = True  # turn it off for images that do not come as they would on a line
-        self._drift = DriftMonitor(self._good, self.threshold, record.threshold.false_alarm)
+
+        self.threshold = self.record.threshold.value
+        self.warns_of_drift = True
+        self._drift = DriftMonitor(self._good_scores, self.threshold, self.record.threshold.false_alarm)
+
+    def _build_locator(self, registry: Registry, accelerator: Accelerator) -> LazyLocator | None:
+        if not self.record.locator:
+            return None
+        locator = build_component("locators", self.record.locator, registry, self.folder)
+        return LazyLocator(locator, self.folder / "locator", str(accelerator.device), self._resources)
+
+    def _check_patterns(self) -> None:
+        spread = float(self._good_scores.std())
+        with progress.hidden():
+            check_patterns(self.fitted, self.record.input.sample_kind, self.record, spread)
 
     def __enter__(self) -> Self:
         return self
@@ -70,141 +116,146 @@ class Bundle:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def columns(self) -> list[str]:
-        return [*COLUMNS, "feature"] if self._problem.features else list(COLUMNS)
+    def close(self) -> None:
+        """Stop the locator and delete the unpacked files. The end of a `with` block or of the program does so too."""
+        self._release()
 
     @property
     def warning(self) -> str:
-        """Says so while the latest scores, over all calls, are unlike those of the calibration."""
+        """The warning of drift, while the latest scores over all calls are unlike those of the calibration."""
         return self._drift.warning
 
-    def columns_with(self, extra: Sequence[str]) -> list[str]:
-        """Returns the table's columns, followed by those of `warning` and `boxes` that `extra` names."""
-        extra = [extra] if isinstance(extra, str) else extra
-        if unknown := [name for name in extra if name not in EXTRA_COLUMNS]:
-            raise InputError(f"There is no extra column '{unknown[0]}'. {suggest(unknown[0], EXTRA_COLUMNS)}")
-        return [*self.columns, *(name for name in EXTRA_COLUMNS if name in extra)]
-
     def score(self, items: Any, extra: Sequence[str] = ()) -> pd.DataFrame:
-        """Returns a table of verdicts for files, folders, tables, PIL images, arrays or `oodbench.Part`s."""
-        columns = self.columns_with(extra)
-        verdicts = self.verdicts(items, locate="boxes" in columns)
-        return pd.DataFrame([[getattr(verdict, name) for name in columns] for verdict in verdicts], columns=columns)
+        """Judge samples in batches, and return a table of their verdicts.
+
+        Args:
+            items: A file, a folder, a table of files, a PIL image, an array, the bytes of an image file or an
+                `oodbench.Part`; or a list of any of them, or a stack of arrays. A bundle for text takes strings.
+            extra: Which of the columns `warning` and `boxes` to add.
+
+        Returns:
+            A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`, and `feature` if the data
+            had features. A sample that cannot be judged has the verdict `error`.
+
+        Raises:
+            InputError: If a folder holds no images, or the bundle must be told a feature, template or box and is not.
+
+        Example:
+            >>> bundle.score(["a.png", "tomorrow"], extra=["boxes"])  # doctest: +SKIP
+        """
+        columns = self.columns(extra)
+        verdicts = self.verdicts(items, with_boxes="boxes" in columns)
+        return pd.DataFrame([as_row(verdict, columns) for verdict in verdicts], columns=columns)
 
     def stream(self, items: Any) -> Iterator[Verdict]:
-        """Yields each image's verdict, with its heat map and boxes, before it asks `items` for the next image."""
-        return self._judged(map(self.decoder.rows, self.parts(items)), locate=True)
+        """Judge images one by one, which suits a generator of camera frames.
 
-    def verdicts(self, items: Any, locate: bool = False) -> Iterator[Verdict]:
-        """Yields the verdicts batch by batch, which is faster. `locate` adds their boxes and `original_heat`."""
-        rows = itertools.chain.from_iterable(map(self.decoder.rows, self.parts(items)))
-        size = 1 if self._input.tile else self.fitted.batch_builder.batch_size
-        return self._judged(iter(lambda: list(itertools.islice(rows, size)), []), locate)
+        Args:
+            items: As for `score`. The next one is not asked for until the verdicts on the last have been taken.
 
-    def _judged(self, batches: Iterable[list[DecodedPart]], locate: bool) -> Iterator[Verdict]:
-        scored = flagged = 0
-        for batch in batches:
-            with progress.hidden():
-                self._score([row for row in batch if not row.verdict.error])
-            for row in batch:
-                verdict = self._decided(row)
-                scored, flagged = scored + (not verdict.error), flagged + (verdict.verdict == "bad")
-                yield self._located(verdict, row.frame) if locate and row.frame else verdict
-        self._check_share(flagged, scored)
+        Returns:
+            An iterator of `oodbench.Verdict`s, with their heat maps and boxes.
 
-    def parts(self, items: Any, encoding: str | None = None) -> Iterable[Part]:
-        """Returns the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
-        if self._input.bands and getattr(items, "ndim", 0) == 3 and items.shape[2] > 4:
-            items = [items]  # H×W×bands, which would otherwise pass for a stack of grey images
-        elif is_three_planes(items):
-            items = self._three_planes(items)
-        return gather(items, self.record.table, self.decoder.needed, self._input.kind == "sequence", encoding)
+        Example:
+            >>> for verdict in bundle.stream(camera_frames()):  # doctest: +SKIP
+            ...     print(verdict.verdict, verdict.boxes)
+        """
+        samples_of_each_part = map(self.decoder.decode, self.parts(items))
+        return self._judge(samples_of_each_part, with_boxes=True)
+
+    def verdicts(self, items: Any, with_boxes: bool = False) -> Iterator[Verdict]:
+        """Internal: yields the verdicts of `score` batch by batch. `with_boxes` adds boxes and `original_heat`."""
+        samples = itertools.chain.from_iterable(map(self.decoder.decode, self.parts(items)))
+        batch_size = self.fitted.batch_builder.batch_size
+        if self.record.input.tile:  # the tiles of one image fill the batches
+            batch_size = 1
+        return self._judge(_in_batches(samples, batch_size), with_boxes)
+
+    def columns(self, extra: Sequence[str] = ()) -> list[str]:
+        """Internal: returns the columns of a table of verdicts. `extra` is as for `score`."""
+        if isinstance(extra, str):
+            extra = [extra]
+        for name in extra:
+            if name not in EXTRA_COLUMNS:
+                raise InputError(f"There is no extra column '{name}'. {suggest(name, EXTRA_COLUMNS)}")
+        columns = list(COLUMNS)
+        if self.decoder.problem.features:
+            columns.append("feature")
+        return columns + [name for name in EXTRA_COLUMNS if name in extra]
+
+    def parts(self, items: Any, encoding: str | None = None) -> Iterator[Part]:
+        """Internal: yields the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
+        return gather_parts(items, self.record, self.decoder.needed, encoding)
 
     def open(self, image: Any) -> Image.Image:
-        """Returns a file or an array as the upright 8-bit picture that `Verdict.original_heat` lies over."""
-        return preprocess.open_image(image, self._input)
+        """Internal: returns an image as the upright 8-bit picture that `Verdict.original_heat` lies over."""
+        return preprocess.open_image(image, self.decoder.inputs)
 
-    def _three_planes(self, array: Any) -> Any:
-        """3×H×W can be three grey images or one in colour. It is read as what the bundle was fitted on."""
-        grey = self.record.grey or self._input.channels == 1
-        advice = "pass list(array) for three images, or [array] for one"
-        if not grey and self.record.grey is None:
-            raise InputError(f"An array of shape {tuple(array.shape)} may be grey or in colour: {advice}.")
-        if grey:
-            progress.warn(f"An array of shape {tuple(array.shape)} is taken for three grey images. If not, {advice}.")
-        return list(array) if grey else [array]
+    def _judge(self, batches: Iterable[list[DecodedSample]], with_boxes: bool) -> Iterator[Verdict]:
+        counts = Counter[str]()
+        for batch in batches:
+            with progress.hidden():
+                self._add_scores([sample for sample in batch if not sample.verdict.error])
+            for sample in batch:
+                verdict = sample.verdict
+                verdict.error = "; ".join(filter(None, [sample.frame_fault, verdict.error]))
+                if not verdict.error:
+                    verdict.verdict = self._decide(verdict.score)
+                    verdict.warning = self._follow_drift(verdict)
+                    counts[verdict.verdict] += 1
+                if with_boxes and sample.frame:
+                    self._add_boxes(verdict, sample.frame)
+                yield verdict
+        warning = flagged_share_warning(counts["bad"], counts.total(), self.record.threshold.false_alarm)
+        if warning and self.warns_of_drift:
+            progress.warn(warning)
 
-    def _score(self, rows: list[DecodedPart]) -> None:
-        """Gives each row its score, p-value and heat map, or else an error."""
-        if not rows:
+    def _add_scores(self, samples: list[DecodedSample]) -> None:
+        """Gives each sample's verdict its score, p-value and heat map, or else an error."""
+        if not samples:
             return
-        scored = self.fitted.score(as_samples(rows, self._problem, self._input.sample_kind), whole_maps=True)
-        if scored.error and len(rows) > 1:  # one at a time, so that only the culprit gets an error
-            for row in rows:
-                self._score([row])
-        elif scored.error:
-            rows[0].verdict.error = describe(scored.error)
-        else:
-            heat = np.concatenate(scored.maps) if scored.maps else [None] * len(rows)
-            for row, score, p, maps in zip(rows, scored.scores, p_values(self._good, scored.scores), heat, strict=True):
-                row.verdict.score, row.verdict.p_value, row.verdict.heat = float(score), float(p), maps
+        scored = self.fitted.score(self.decoder.as_samples(samples), whole_maps=True)
+        if scored.error and len(samples) > 1:
+            for sample in samples:  # one at a time, so that only the culprit gets an error
+                self._add_scores([sample])
+            return
+        if scored.error:
+            samples[0].verdict.error = describe(scored.error)
+            return
+        heat_maps = np.concatenate(scored.maps) if scored.maps else [None] * len(samples)
+        probabilities = p_values(self._good_scores, scored.scores)
+        for sample, score, p_value, heat in zip(samples, scored.scores, probabilities, heat_maps, strict=True):
+            sample.verdict.score = float(score)
+            sample.verdict.p_value = float(p_value)
+            sample.verdict.heat = heat
 
-    def _decided(self, row: DecodedPart) -> Verdict:
-        verdict, band = row.verdict, self.record.threshold.review
-        verdict.error = "; ".join(filter(None, [row.fault, verdict.error]))
-        if verdict.error:
-            return verdict
-        if verdict.score > self.threshold:
-            verdict.verdict = "bad"
-        elif band and verdict.score > band.value:
-            verdict.verdict = "review"
-        else:
-            verdict.verdict = "good"
+    def _decide(self, score: float) -> str:
+        review_band = self.record.threshold.review
+        if score > self.threshold:
+            return "bad"
+        if review_band and score > review_band.value:
+            return "review"
+        return "good"
+
+    def _follow_drift(self, verdict: Verdict) -> str:
+        """Adds the score to the latest ones, and returns the warning that now holds. A new one is also printed."""
         if self.warns_of_drift and self._drift.add(verdict.score):
             progress.warn(f"At {verdict.file}: {self.warning}.")
-        verdict.warning = self.warning
-        return verdict
+        return self.warning
 
-    def _located(self, verdict: Verdict, frame: Frame) -> Verdict:
-        """Returns a copy with the heat map over the original and, unless the part is good, boxes."""
-        heat = None if verdict.heat is None else frame.place(verdict.heat, self._input)
-        boxes: list[Box] = []
-        if verdict.verdict in ("bad", "review"):
-            if heat is not None and self.record.heat:
-                boxes = defect_boxes(heat, *self.record.heat)
-            elif self._problem.boxed:
-                left, top, right, bottom = map(round, frame.box)
-                boxes = [(left, top, right, bottom)]
-        return dataclasses.replace(verdict, original_heat=heat, boxes=boxes)
-
-    def _check_share(self, flagged: int, scored: int) -> None:
-        rate = self.record.threshold.false_alarm
-        if self.warns_of_drift and too_many_flagged(flagged, scored, rate, chance=1e-3):
-            progress.warn(
-                f"{flagged:,} of {scored:,} are flagged, where calibration predicts {rate.value:.1%} of good parts. "
-                "Unless that many are bad, the light, camera or product has changed: look at some, and fit again."
-            )
+    def _add_boxes(self, verdict: Verdict, frame: Frame) -> None:
+        """Lays the heat map over the original. A suspect part gets boxes around its hot areas, or else its crop."""
+        if verdict.heat is not None:
+            verdict.original_heat = frame.place(verdict.heat, self.decoder.inputs)
+        if verdict.verdict not in ("bad", "review"):
+            return
+        if verdict.original_heat is not None and self.record.heat:
+            verdict.boxes = defect_boxes(verdict.original_heat, *self.record.heat)
+        elif self.decoder.problem.boxed:
+            left, top, right, bottom = map(round, frame.box)
+            verdict.boxes = [(left, top, right, bottom)]
 
 
-def _opener(locator: Any, folder: Path, device: str, resources: ExitStack) -> Callable[[], Callable[[Any], np.ndarray]]:
-    """Returns a function that opens the locator on its first call. Threads take turns with it."""
-    opened, lock = functools.cache(lambda: resources.enter_context(locator.open(folder, device))), Lock()
-
-    def locate(image: Any) -> np.ndarray:
-        with lock:
-            return opened()(image)
-
-    def start() -> Callable[[Any], np.ndarray]:
-        with lock:
-            opened()
-        return locate
-
-    return start
-
-
-def load(
-    path: str | Path, *, plugins: Sequence[str | Path] = (), device: str | None = None, batch_size: int | None = None
-) -> Bundle:
-    """Open a bundle. It is checked against its checksums, and nothing in it is run as code."""
-    return Bundle(Path(path).expanduser(), Registry(plugins), device, batch_size)
+def _in_batches(samples: Iterator[DecodedSample], size: int) -> Iterator[list[DecodedSample]]:
+    while batch := list(itertools.islice(samples, size)):
+        yield batch

@@ -1,16 +1,15 @@
-"""From an image to the decoded rows that a bundle scores."""
+"""Decodes a `Part` into the samples that a bundle scores: one for the whole image, or one for each feature."""
 
 import dataclasses
 import functools
-import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
+from PIL import Image
 
-from oodbench.contract.kinds import SampleKind
 from oodbench.contract.members import all_needs
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.splits import Problem
@@ -18,183 +17,212 @@ from oodbench.data.images import preprocess
 from oodbench.data.images.framing import Frame, located_input, padded_box
 from oodbench.data.labels import boxes
 from oodbench.data.parts.feature_rules import FeatureRules
-from oodbench.data.parts.locating import best_box
 from oodbench.data.pixels import decode_sample
 from oodbench.data.samples import Details, Samples
 from oodbench.data.sources.tables import normalise
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, describe, suggest
-from oodbench.line.bundle.record import BundleRecord
-from oodbench.line.judging.defects import Box
+from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.frame_check import FrameCheck
 from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.locating import LazyLocator, NotLocated, closest_templates
+from oodbench.line.judging.verdict import Verdict
 from oodbench.protocol.schema import Input
-from oodbench.report.content.text import join
 
 
 @dataclass
-class Verdict:
-    file: str
-    score: float = math.nan
-    p_value: float = math.nan
-    verdict: str = "error"  # until it has a score, so that nothing passes by default
-    error: str = ""
-    feature: str = ""
-    pixels: np.ndarray | None = field(default=None, repr=False)  # C×H×W, as the detector saw them
-    heat: np.ndarray | None = field(default=None, repr=False)  # H×W
-    original_heat: np.ndarray | None = field(default=None, repr=False)  # the same, over the upright original image
-    warning: str = ""  # while the latest scores are unlike those of the calibration
-    boxes: list[Box] = field(default_factory=list)  # around a bad part's defects, in the upright original's pixels
-    missed: bool = False  # the error is that the locator did not find what it should
+class DecodedSample:
+    """One input of the detector. Its verdict holds the pixels, or else the error, and has no score yet."""
 
-
-class NotLocated(InputError):
-    """The locator found nothing in an image, or too little to tell its template."""
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Returns the verdict that stands for an image with several features: an error, or else the highest score's."""
-    return max(verdicts, key=lambda verdict: math.inf if verdict.error else verdict.score)
-
-
-@dataclass
-class DecodedPart:
     verdict: Verdict
-    feature: int = 0
+    feature: int = 0  # positions among the problem's features and templates
     template: int = 0
     box: Sequence[float] = boxes.WHOLE
-    scene: np.ndarray | None = None
-    frame: Frame | None = None
-    fault: str = ""  # what the frame check found
+    scene: np.ndarray | None = None  # the whole image beside a crop
+    frame: Frame | None = None  # where the pixels lie in the original
+    frame_fault: str = ""  # what the frame check found. The sample is scored all the same
 
 
 @dataclass(frozen=True)
 class PartDecoder:
-    """Finds a part's features if need be, and decodes each as evaluation did."""
+    """Decodes parts as the run did, after finding their features if the bundle has a locator."""
 
     inputs: Input
     problem: Problem
-    table: Any  # as the manifest has it
-    told: bool  # whether the detector reads each row's feature and template
-    locator: Any = None
-    start: Callable[[], Callable[[Any], np.ndarray]] | None = None  # opens the locator when it is first needed
-    frame_check: FrameCheck | None = None
+    table: TableSettings
+    reads_meta: bool  # whether the detector reads each sample's feature and template
+    frame_check: FrameCheck | None
+    locator: LazyLocator | None
 
     @classmethod
-    def of(cls, record: BundleRecord, fitted: Fitted, folder: Path) -> "PartDecoder":
-        """Returns the decoder of a bundle in this folder, without its locator."""
-        inputs, problem = located_input(Input(**record.input), folder), fitted.problem
-        check = FrameCheck.of(record.frame_check, inputs, problem.boxed) if record.frame_check else None
-        return cls(inputs, problem, record.table, "meta" in all_needs(fitted.detector), frame_check=check)
+    def of(cls, record: BundleRecord, fitted: Fitted, folder: Path, locator: LazyLocator | None = None) -> Self:
+        """Returns the decoder of the bundle that is unpacked in this folder."""
+        inputs = located_input(record.input, folder)
+        frame_check = None
+        if record.frame_check:
+            frame_check = FrameCheck.of(record.frame_check, inputs, fitted.problem.boxed)
+        reads_meta = "meta" in all_needs(fitted.detector)
+        return cls(inputs, fitted.problem, record.table or TableSettings(), reads_meta, frame_check, locator)
 
     @functools.cached_property
     def rules(self) -> FeatureRules:
-        return FeatureRules(self.table or {})
+        """What the protocol said about each feature."""
+        return FeatureRules(self.table.to_dict())
 
     @property
     def needed(self) -> list[str]:
-        """What the caller must say about each row, since the bundle cannot find it out."""
-        problem, reads = self.problem, self.told
-        needed = {
-            "feature": (reads and problem.features) or (problem.boxed and self.rules.pads),
-            "template": reads and problem.templates and not self.rules.templates,
-            "box": problem.boxed,
-        }
-        return [] if self.locator else [key for key, is_needed in needed.items() if is_needed]
+        """Those of `feature`, `template` and `box` that each part must state, since the bundle cannot find them."""
+        if self.locator:
+            return []
+        needed = []
+        if (self.reads_meta and self.problem.features) or (self.problem.boxed and self.rules.pads):
+            needed.append("feature")
+        if self.reads_meta and self.problem.templates and not self.rules.templates:
+            needed.append("template")
+        if self.problem.boxed:
+            needed.append("box")
+        return needed
 
-    def require_whole_images(self, what: str) -> None:
-        """Raises an error unless an image file is all that a verdict takes."""
-        if self.inputs.kind != "image":
-            raise InputError(f"{what} is for images, and this bundle scores sequences.")
-        if self.needed:
-            raise InputError(f"{what} gives images alone, and this bundle must be told each one's {join(self.needed)}.")
+    def missing_in(self, part: Part) -> list[str]:
+        """Returns those of `needed` that the part does not state."""
+        return [key for key in self.needed if getattr(part, key) is None]
 
-    def rows(self, part: Part) -> list[DecodedPart]:
-        if missing := [key for key in self.needed if getattr(part, key) is None]:
+    def require_images(self, command: str) -> None:
+        """Raises an error unless the bundle's samples are images."""
+        if not self.inputs.sample_kind.is_image:
+            raise InputError(f"{command} takes images, and this bundle's kind of sample is '{self.inputs.kind}'.")
+
+    def decode(self, part: Part) -> list[DecodedSample]:
+        """Returns the part's samples. Whatever is wrong with its image becomes a sample with an error."""
+        if missing := self.missing_in(part):
             raise InputError(
                 f"This bundle must be told the {' and '.join(missing)} of each row. Give it a table with the same "
                 "columns as the one it was fitted on, or oodbench.Part objects."
             )
         if part.feature and self.rules.rename:
             part = dataclasses.replace(part, feature=self.rules.name(part.feature))
-        locate = self.start() if self.locator and self.start and part.box is None else None
-        fault = ""
+        if self.locator and part.box is None:
+            self.locator.start()  # a failure to start is raised, since it is no fault of this image
+
+        frame_fault = ""
         try:
-            item = part.image if self.inputs.kind == "sequence" else preprocess.open_image(part.image, self.inputs)
-            if self.frame_check and not self._sees_the_frame:
-                fault = self.frame_check.fault(item)
-            rows = [self._decoded(item, one) for one in (self._located(part, locate(item)) if locate else [part])]
-            if self.frame_check and self._sees_the_frame:
-                fault = self.frame_check.fault(item, rows[0].verdict.pixels)
+            if not self.problem.boxed:
+                return [self._whole(part)]
+            image = preprocess.open_image(part.image, self.inputs)
+            frame_fault = self._frame_fault(image)
+            samples = [self._crop(boxed, image) for boxed in self._with_boxes(part, image)]
         except Exception as error:
-            verdict = Verdict(str(part.name), error=describe(error), feature=part.feature or "")
-            verdict.missed = isinstance(error, NotLocated)
-            rows = [DecodedPart(verdict)]
-        return [dataclasses.replace(row, fault=fault) for row in rows]
+            samples = [_undecoded(part, error)]
+        return [dataclasses.replace(sample, frame_fault=frame_fault) for sample in samples]
 
-    @property
-    def _sees_the_frame(self) -> bool:
-        """Whether the detector's input is what the frame check measures, so that one resizing serves both."""
-        return not self.problem.boxed and self.inputs.exposure == "keep"
+    def as_samples(self, decoded: Sequence[DecodedSample]) -> Samples:
+        """Returns samples that were decoded without an error, as a `Fitted` takes them."""
+        names = [sample.verdict.file for sample in decoded]
+        scenes = None
+        if self.problem.boxed:
+            scenes = in_memory(np.array([sample.scene for sample in decoded]), names)
+        details = Details(
+            features=self.problem.features,
+            templates=self.problem.templates,
+            feature=np.array([sample.feature for sample in decoded]),
+            template=np.array([sample.template for sample in decoded]),
+            box=np.array([sample.box for sample in decoded]),
+            scenes=scenes,
+        )
+        pixels = np.array([sample.verdict.pixels for sample in decoded])
+        return in_memory(pixels, names, details, self.inputs.sample_kind)
 
-    def _located(self, part: Part, detections: np.ndarray) -> list[Part]:
-        """Returns a part for the given feature, or for each feature of the template that best fits what was found."""
-        names, templates = self.problem.features or ("",), self.problem.templates
-        found = [best_box(detections, index, self.locator.confidence) for index in range(len(names))]
-        seen, holds = {i for i, box in enumerate(found) if box is not None}, self.table["template_features"]
-        wanted, template = sorted(seen), part.template or self.rules.template(part.feature or "")
-        if templates:
-            misfits = [len(seen ^ set(features)) for features in holds]
-            if not template and misfits.count(min(misfits)) > 1 and self.told:
-                raise NotLocated("the features that were found fit several templates; say which it is in a table")
-            template = template or templates[misfits.index(min(misfits))]
-            wanted = holds[_index("template", template, templates)]
-        if part.feature:
-            wanted = [_index("feature", part.feature, self.problem.features)]
-        elif not seen:
-            raise NotLocated("the locator found nothing")
-        cut = [None if box is None else box.tolist() for box in found]
-        return [dataclasses.replace(part, feature=names[index], template=template, box=cut[index]) for index in wanted]
+    def _new_sample(self, part: Part) -> DecodedSample:
+        feature, template = indices_of(part, self.problem, self.rules)
+        return DecodedSample(Verdict(str(part.name), feature=part.feature or ""), feature, template)
 
-    def _decoded(self, item: Any, part: Part) -> DecodedPart:
-        problem, verdict = self.problem, Verdict(str(part.name), feature=part.feature or "")
-        inputs = self.inputs.once_read
-        row = DecodedPart(verdict, *indices_of(part, problem, self.rules))
-        if self.locator and problem.features and not part.feature:
+    def _whole(self, part: Part) -> DecodedSample:
+        sample = self._new_sample(part)
+        if not self.inputs.sample_kind.is_image:
+            sample.verdict.pixels = decode_sample(part.image, self.inputs)
+            return sample
+        image = preprocess.open_image(part.image, self.inputs)
+        pixels = decode_sample(image, self.inputs.once_read)
+        sample.verdict.pixels = pixels
+        sample.frame = Frame.of(image.size, self.inputs)
+        # The frame check measures the same pixels, unless their exposure was evened out. That saves a resizing.
+        sample.frame_fault = self._frame_fault(image, pixels if self.inputs.exposure == "keep" else None)
+        return sample
+
+    def _crop(self, part: Part, image: Image.Image) -> DecodedSample:
+        sample = self._new_sample(part)
+        verdict = sample.verdict
+        if self.locator and self.problem.features and not part.feature:
             raise InputError("a box needs its feature")
-        if not problem.boxed:
-            verdict.pixels = decode_sample(item, inputs)
-            if self.inputs.kind == "image":
-                row.frame = Frame.of(item.size, self.inputs)
-        elif part.box is None:
+        if part.box is None:
             verdict.error = f"the locator did not find {part.feature or 'the part'}"
             verdict.missed = True
-        elif len(part.box) != 4 or not boxes.is_valid(np.array([part.box], float))[0]:
+        elif not is_valid_box(part.box):
             verdict.error = f"the box {list(part.box)} is not left, top, right and bottom within 0 and 1"
         else:
-            row.box, row.scene = part.box, preprocess.prepare(item, inputs.scene)
-            region = preprocess.Region(item, part.box, self.rules.pad(verdict.feature))
+            inputs = self.inputs.once_read
+            region = preprocess.Region(image, part.box, self.rules.pad(verdict.feature))
             verdict.pixels = preprocess.prepare(region, inputs)
-            row.frame = Frame(item.size, padded_box(item.size, region.box, region.pad))
-        return row
+            sample.box = part.box
+            sample.scene = preprocess.prepare(image, inputs.scene)
+            sample.frame = Frame(image.size, padded_box(image.size, region.box, region.pad))
+        return sample
+
+    def _frame_fault(self, image: Image.Image, pixels: np.ndarray | None = None) -> str:
+        return self.frame_check.fault(image, pixels) if self.frame_check else ""
+
+    def _with_boxes(self, part: Part, image: Image.Image) -> list[Part]:
+        """Returns the part once for each feature to judge, with that feature's box, or None if it was not found.
+
+        Those are the feature that the part names, or else those of its template, or else all that were found.
+        """
+        if part.box is not None or not self.locator:
+            return [part]
+        names = self.problem.features or ("",)
+        found = self.locator.find(image, len(names))
+        template = self._template_of(part, set(found))
+        if part.feature:
+            wanted = [_position("feature", part.feature, self.problem.features)]
+        elif not found:
+            raise NotLocated("the locator found nothing")
+        elif self.problem.templates:
+            wanted = self.table.template_features[_position("template", template, self.problem.templates)]
+        else:
+            wanted = sorted(found)
+        return [Part(part.image, names[feature], template, found.get(feature), part.name) for feature in wanted]
+
+    def _template_of(self, part: Part, found: set[int]) -> str | None:
+        """Returns the template that the part or its feature names, or else the one that fits the found features."""
+        template = part.template or self.rules.template(part.feature or "")
+        if template or not self.problem.templates:
+            return template
+        features_of = dict(zip(self.problem.templates, self.table.template_features, strict=True))
+        candidates = closest_templates(found, features_of)
+        if len(candidates) > 1 and self.reads_meta:
+            raise NotLocated("the features that were found fit several templates; say which it is in a table")
+        return candidates[0]
+
+
+def _undecoded(part: Part, error: Exception) -> DecodedSample:
+    missed = isinstance(error, NotLocated)
+    return DecodedSample(Verdict(str(part.name), error=describe(error), feature=part.feature or "", missed=missed))
+
+
+def is_valid_box(box: Sequence[float]) -> bool:
+    """Returns whether these are a left, top, right and bottom within 0 and 1."""
+    return len(box) == 4 and bool(boxes.is_valid(np.array([box], float))[0])
 
 
 def indices_of(part: Part, problem: Problem, rules: FeatureRules) -> tuple[int, int]:
     """Returns the positions of the part's feature and template among those of the problem."""
-    feature = _index("feature", part.feature, problem.features)
-    return feature, _index("template", rules.template(part.feature or "") or part.template, problem.templates)
+    template = rules.template(part.feature or "") or part.template
+    return _position("feature", part.feature, problem.features), _position("template", template, problem.templates)
 
 
-def _index(kind: str, name: str | None, known: Sequence[str]) -> int:
-    if name and known and normalise(name) not in known:
-        raise InputError(f"the bundle knows no {kind} '{name}'. {suggest(name, known)}")
-    return known.index(normalise(name)) if name and known else 0
-
-
-def as_samples(rows: Sequence[DecodedPart], problem: Problem, kind: SampleKind) -> Samples:
-    """Returns decoded rows as a `Fitted` takes them."""
-    names = [row.verdict.file for row in rows]
-    column = {key: np.array([getattr(row, key) for row in rows]) for key in ("feature", "template", "box", "scene")}
-    scenes = in_memory(column["scene"], names) if problem.boxed else None
-    details = Details(problem.features, problem.templates, column["feature"], column["template"], column["box"], scenes)
-    return in_memory(np.array([row.verdict.pixels for row in rows]), names, details, kind)
+def _position(what: str, name: str | None, known: Sequence[str]) -> int:
+    """Returns the position of a feature's or template's name; 0 if there is none, or the bundle knows none."""
+    if not name or not known:
+        return 0
+    if normalise(name) not in known:
+        raise InputError(f"the bundle knows no {what} '{name}'. {suggest(name, known)}")
+    return known.index(normalise(name))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,8 @@ from oodbench.protocol.schema import Input
 
 LEAST_SIDE = 8  # pixels of the detector's input; less cannot show blur
 RARE = 0.01  # of the training images at either end set no limit, so that a dead frame among them does no harm
+LEAST_TO_TRIM = 20  # training images, from which on at least one at either end counts as rare
+BLANK_CONTRAST = 0.5  # grey levels. Below that, rounding is all that varies
 
 # How far beyond the training images a frame must lie, as factors.
 FLATTER = 4
@@ -32,8 +34,8 @@ class Measures:
     size: tuple[int, int]  # the original's width and height
     brightness: float  # the mean
     contrast: float  # the standard deviation
-    detail_across: float  # the root mean square of the second differences along the rows
-    detail_down: float  # and along the columns
+    detail_across: float  # the root mean square of the second differences from left to right
+    detail_down: float  # and from top to bottom
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class FrameMeter:
     size: tuple[int, int]  # the width and height of a training image
 
     @classmethod
-    def of(cls, inputs: Input, boxed: bool, size: tuple[int, int]) -> "FrameMeter":
+    def of(cls, inputs: Input, boxed: bool, size: tuple[int, int]) -> Self:
+        """Returns the meter for a protocol's input. If that is `boxed`, it measures the scene around the crops."""
         whole = inputs.scene if boxed else inputs
         return cls(whole.once_read.model_copy(update={"exposure": "keep"}), size)
 
@@ -57,7 +60,7 @@ class FrameMeter:
         return ndimage.binary_erosion(counted, iterations=2 if self.inputs.ignore else 1)
 
     def measure(self, image: Image.Image, pixels: np.ndarray | None = None) -> Measures:
-        """`pixels` are the image at `inputs`, if the caller has them already."""
+        """Measures an opened image. `pixels` are that image decoded with `inputs`, if the caller has them."""
         if pixels is None:
             pixels = preprocess.prepare(image, self.inputs)
         grey = pixels.mean(0, dtype=np.float32)
@@ -69,53 +72,67 @@ class FrameMeter:
 
 @dataclass(frozen=True)
 class FrameCheck:
+    """Refuses frames that lie far outside what the training images span."""
+
     meter: FrameMeter
     limits: FrameLimits
 
     @classmethod
-    def of(cls, limits: FrameLimits, inputs: Input, boxed: bool) -> "FrameCheck":
+    def of(cls, limits: FrameLimits, inputs: Input, boxed: bool) -> Self:
+        """Returns the check with the limits that a bundle has stored."""
         return cls(FrameMeter.of(inputs, boxed, (limits.width, limits.height)), limits)
 
     def fault(self, image: Image.Image, pixels: np.ndarray | None = None) -> str:
         """Returns why the frame cannot be judged, or nothing if it can. The arguments are those of `measure`."""
-        frame, limits = self.meter.measure(image, pixels), self.limits
-        width, height = frame.size
-        resized_already = (height, width) == self.meter.inputs.sides
-        if not (resized_already or limits.narrowest <= width / height <= limits.widest):
-            usual = f"{limits.width}×{limits.height}"
-            return f"the frame has other proportions: it is {width}×{height}, and a training image {usual}"
-        if frame.brightness < limits.darkest:
-            cause, name, value, limit = "far too dark", "brightness", frame.brightness, limits.darkest
-        elif frame.brightness > limits.brightest:
-            cause, name, value, limit = "far too bright", "brightness", frame.brightness, limits.brightest
-        elif frame.contrast < limits.contrast:
-            cause, name, value, limit = "nearly blank, or very blurred", "contrast", frame.contrast, limits.contrast
-        elif frame.detail_across < limits.detail_across:
-            cause, name, value, limit = "blurred", "horizontal detail", frame.detail_across, limits.detail_across
-        elif frame.detail_down < limits.detail_down:
-            cause, name, value, limit = "blurred", "vertical detail", frame.detail_down, limits.detail_down
-        else:
+        frame = self.meter.measure(image, pixels)
+        return self._wrong_proportions(*frame.size) or self._wrong_levels(frame)
+
+    def _wrong_proportions(self, width: int, height: int) -> str:
+        limits = self.limits
+        is_resized_already = (height, width) == self.meter.inputs.sides
+        if is_resized_already or limits.narrowest <= width / height <= limits.widest:
             return ""
-        if frame.contrast < min(limits.contrast, 0.5):
+        usual = f"{limits.width}×{limits.height}"
+        return f"the frame has other proportions: it is {width}×{height}, and a training image {usual}"
+
+    def _wrong_levels(self, frame: Measures) -> str:
+        limits = self.limits
+        if frame.contrast < min(limits.contrast, BLANK_CONTRAST):
             return f"the frame is blank: it has the grey level {frame.brightness:.0f} all over"
-        return f"the frame is {cause}: its {name} is {value:.3g}, and the limit is {limit:.3g}"
+        if frame.brightness < limits.darkest:
+            return _beyond_limit("far too dark", "brightness", frame.brightness, limits.darkest)
+        if frame.brightness > limits.brightest:
+            return _beyond_limit("far too bright", "brightness", frame.brightness, limits.brightest)
+        if frame.contrast < limits.contrast:
+            return _beyond_limit("nearly blank, or very blurred", "contrast", frame.contrast, limits.contrast)
+        if frame.detail_across < limits.detail_across:
+            return _beyond_limit("blurred", "horizontal detail", frame.detail_across, limits.detail_across)
+        if frame.detail_down < limits.detail_down:
+            return _beyond_limit("blurred", "vertical detail", frame.detail_down, limits.detail_down)
+        return ""
+
+
+def _beyond_limit(fault: str, measure: str, value: float, limit: float) -> str:
+    return f"the frame is {fault}: its {measure} is {value:.3g}, and the limit is {limit:.3g}"
 
 
 def fit_frame_check(images: Iterable[Any], inputs: Input, boxed: bool) -> FrameCheck | None:
     """Sets the limits from good images, not yet opened. Returns None if there is too little to measure."""
-    if inputs.kind != "image" or min((inputs.scene if boxed else inputs).sides) < LEAST_SIDE:
+    whole = inputs.scene if boxed else inputs
+    if not inputs.sample_kind.is_image or min(whole.sides) < LEAST_SIDE:
         return None
-    meter, frames = None, []
+    meter = None
+    frames = []
     for item in images:
         image = preprocess.open_image(item, inputs)
         meter = meter or FrameMeter.of(inputs, boxed, image.size)
         if not meter.counted.any():
             return None
         frames.append(meter.measure(image))
-    return FrameCheck(meter, limits_of(frames)) if meter else None
+    return FrameCheck(meter, _limits_around(frames)) if meter else None
 
 
-def limits_of(frames: list[Measures]) -> FrameLimits:
+def _limits_around(frames: list[Measures]) -> FrameLimits:
     """Returns limits well outside what these good frames span. The first is taken for the usual size."""
     darkest, brightest = _span([frame.brightness for frame in frames])
     narrowest, widest = _span([frame.size[0] / frame.size[1] for frame in frames])
@@ -135,9 +152,9 @@ def limits_of(frames: list[Measures]) -> FrameLimits:
 
 
 def _span(values: list[float]) -> tuple[float, float]:
-    """Returns the least and the largest value, without the rarest: from 20 values on, at least one at either end."""
+    """Returns the least and the largest value, without the rarest at either end."""
     ordered = sorted(values)
-    rare = max(int(RARE * len(values)), 1) if len(values) >= 20 else 0
+    rare = max(int(RARE * len(values)), 1) if len(values) >= LEAST_TO_TRIM else 0
     return ordered[rare], ordered[-1 - rare]
 
 

@@ -1,7 +1,8 @@
-"""What a bundle is asked to score: files, folders, tables of rows, and images in memory."""
+"""Turns what a bundle is asked to score into `Part`s: files, folders, tables, and samples in memory."""
 
+import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,30 @@ import numpy as np
 from PIL import Image
 
 from oodbench import progress
+from oodbench.contract.kinds import SampleKind
 from oodbench.data.labels import boxes
 from oodbench.data.sources.files import find_file, find_images, no_images
-from oodbench.data.sources.tables import TABLE_SUFFIXES, read_table
+from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, read_table
+from oodbench.line.bundle.record import BundleRecord, TableSettings
+from oodbench.line.judging.arrays import samples_in
 from oodbench.protocol.schema import LabelTable
 
 
 @dataclass(frozen=True)
 class Part:
-    """An image, with what a table would say about it. `box` is left, top, right and bottom, from 0 to 1."""
+    """An image of a part, with what a table would say about it. `Bundle.score` and `Bundle.stream` take these.
+
+    Attributes:
+        image: A path, a PIL image, an array, or the bytes of an image file.
+        feature: The feature that it shows, if the bundle was fitted on several.
+        template: The part's template, if the bundle was fitted on several.
+        box: The region to judge: left, top, right and bottom, from 0 to 1.
+        name: What its verdict has as `file`. By default its path, or else its position among those that are given.
+
+    Example:
+        >>> part = oodbench.Part("print.png", feature="dots", box=(0.1, 0.2, 0.5, 0.6))
+        >>> oodbench.load("prints.ood").score([part])  # doctest: +SKIP
+    """
 
     image: Any
     feature: str | None = None
@@ -27,57 +43,97 @@ class Part:
     name: str | None = None
 
 
-def gather(
-    items: Any, table: Mapping[str, Any] | None, columns: Sequence[str], sequences: bool, encoding: str | None = None
-) -> Iterator[Part]:
-    """`columns` are those of `feature`, `template` and `box` that a table of rows must have."""
-    for number, item in enumerate(_listed(items, sequences)):
+def gather_parts(given: Any, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
+    """Yields a named part for each sample, and asks `given` for no item before its turn.
+
+    Args:
+        given: What `Bundle.score` takes.
+        record: The bundle's record.
+        needed: Those of `feature`, `template` and `box` for which a table must have columns.
+        encoding: That of any tables, if it differs from the training table's.
+    """
+    kind = record.input.sample_kind
+    for position, item in enumerate(as_items(given, record)):
         if isinstance(item, Part):
-            is_path = isinstance(item.image, str | os.PathLike)
-            name = item.name or (str(item.image) if is_path else str(number))
-            yield Part(Path(item.image) if is_path else item.image, item.feature, item.template, item.box, name)
-        elif not isinstance(item, str | os.PathLike) or (sequences and isinstance(item, str)):
-            yield Part(item, name=getattr(item, "filename", "") or str(number))
-        elif (path := Path(item).expanduser()).is_dir():
-            images, skipped = find_images(path)
-            if not images:
-                raise no_images(path, skipped)
-            if skipped:
-                progress.say(f"Skipped {len(skipped):,} in {path} that are not images, such as {skipped[0].name}.")
-            yield from (Part(image, name=str(image)) for image in images)
-        elif path.suffix.lower() in TABLE_SUFFIXES:
-            yield from _rows(path, table or {"file": "file"}, columns, encoding)
+            yield _named(item, position, kind)
+        elif is_path(item, kind):
+            yield from _parts_at(Path(item).expanduser(), record.table or TableSettings(), needed, encoding)
         else:
-            yield Part(path, name=str(path))
+            yield Part(item, name=getattr(item, "filename", "") or str(position))
 
 
-def is_three_planes(items: Any) -> bool:
-    shape: Sequence[int] = getattr(items, "shape", ())
-    return len(shape) == 3 and shape[0] == 3 and shape[2] > 4
+def as_items(given: Any, record: BundleRecord) -> Iterable[Any]:
+    """Returns one item as a list of one, a stack as a list of its samples, and anything else as it is."""
+    if hasattr(given, "detach"):  # a tensor
+        given = given.detach().cpu().numpy()
+    if isinstance(given, np.ndarray) and given.dtype.kind not in "OU":  # objects and strings are a list of items
+        return samples_in(given, record.input, record.grey)
+    if isinstance(given, str | bytes | os.PathLike | Image.Image | Part):
+        return [given]
+    return given
 
 
-def _listed(items: Any, sequences: bool) -> Iterable[Any]:
-    if hasattr(items, "detach"):
-        items = items.detach().cpu().numpy()
-    if isinstance(items, np.ndarray) and items.dtype.kind not in "OU":
-        is_stack = items.ndim == 4 or (items.ndim == 3 and items.shape[2] > 4 and items.shape[0] not in (1, 3))
-        return items if is_stack else [items]
-    return [items] if isinstance(items, str | bytes | os.PathLike | Image.Image | Part) else items
+def is_path(item: object, kind: SampleKind) -> bool:
+    """Returns whether an item names a file or folder. To a bundle for text, a string is a sample."""
+    return isinstance(item, os.PathLike) or (isinstance(item, str) and not kind.is_text)
 
 
-def _rows(path: Path, about: Mapping[str, Any], columns: Sequence[str], encoding: str | None) -> Iterator[Part]:
-    box = (about["box"] or ["box"]) if "box" in columns else []
-    wanted = [about["file"], *(about[key] for key in columns if key != "box"), *box]
-    table = read_table(path, wanted, encoding or about.get("encoding"), about.get("header", True))
-    names = [name.replace("\\", "/") for name in table.text(about["file"])]
-    files = [find_file(path.parent, name) or path.parent / name for name in names]
-    if doubtful := [row for row, file in enumerate(files) if table.doubt(names[row]) and not file.exists()]:
-        progress.warn(str(table.error(doubtful[0], f"there is no file {files[doubtful[0]]}")))
-    text = {key: table.text(about[key]) for key in ("feature", "template") if about.get(key) and about[key] in table}
-    corners = None
-    if box:
-        spec = LabelTable(path=str(path), good=["-"], box=box, box_format=about["box_format"])
-        corners = boxes.from_columns(table, spec, files, unreadable=boxes.WHOLE)
+def _named(part: Part, position: int, kind: SampleKind) -> Part:
+    if is_path(part.image, kind):
+        return dataclasses.replace(part, image=Path(part.image), name=part.name or str(part.image))
+    return dataclasses.replace(part, name=part.name or str(position))
+
+
+def _parts_at(path: Path, settings: TableSettings, needed: Sequence[str], encoding: str | None) -> Iterable[Part]:
+    if path.is_dir():
+        return _parts_in_folder(path)
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _parts_in_table(path, settings, needed, encoding)
+    return [Part(path, name=str(path))]
+
+
+def _parts_in_folder(folder: Path) -> list[Part]:
+    images, skipped = find_images(folder)
+    if not images:
+        raise no_images(folder, skipped)
+    if skipped:
+        progress.say(f"Skipped {len(skipped):,} in {folder} that are not images, such as {skipped[0].name}.")
+    return [Part(image, name=str(image)) for image in images]
+
+
+def _parts_in_table(path: Path, settings: TableSettings, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
+    """Yields a part for each row of a table that has the columns of the one that the bundle was fitted on."""
+    box_columns = []
+    if "box" in needed:
+        box_columns = settings.box or ["box"]
+    text_columns = [getattr(settings, key) for key in needed if key != "box"]
+    required = [settings.file, *text_columns, *box_columns]
+    table = read_table(path, required, encoding or settings.encoding, settings.header)
+
+    files = _files_in(table, settings.file)
+    features = _optional_column(table, settings.feature)
+    templates = _optional_column(table, settings.template)
+    corners = [None] * len(files)
+    if box_columns:
+        spec = LabelTable(path=str(path), good=["-"], box=box_columns, box_format=settings.box_format)
+        corners = boxes.from_columns(table, spec, files, unreadable=boxes.WHOLE).tolist()
+    for file, feature, template, box in zip(files, features, templates, corners, strict=True):
+        yield Part(file, feature, template, box, name=str(file))
+
+
+def _files_in(table: Table, column: str) -> list[Path]:
+    """Returns each row's file, even a missing one. It warns if a guessed encoding may be why one is missing."""
+    folder = table.path.parent
+    names = [name.replace("\\", "/") for name in table.text(column)]
+    files = [find_file(folder, name) or folder / name for name in names]
     for row, file in enumerate(files):
-        given = {key: cells[row] for key, cells in text.items()}
-        yield Part(file, box=None if corners is None else corners[row].tolist(), name=str(file), **given)
+        if table.doubt(names[row]) and not file.exists():
+            progress.warn(str(table.error(row, f"there is no file {file}")))
+            break
+    return files
+
+
+def _optional_column(table: Table, column: str | None) -> Sequence[str | None]:
+    if column and column in table:
+        return table.text(column)
+    return [None] * len(table.rows)

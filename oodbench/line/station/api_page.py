@@ -31,7 +31,9 @@ def _route(title: str, operation: Mapping[str, Any]) -> Iterator[doc.Block]:
     if "security" in operation:
         yield doc.Paragraph(["If the server has a token, send ", doc.Code("Authorization: Bearer TOKEN"), "."])
     if "parameters" in operation:
-        rows: list[list[doc.Cell]] = [[doc.Code(one["name"]), one["description"]] for one in operation["parameters"]]
+        rows: list[list[doc.Cell]] = []
+        for parameter in operation["parameters"]:
+            rows.append([doc.Code(parameter["name"]), parameter["description"]])
         yield doc.Table(["Query parameter", "Meaning"], rows, 2)
     answers = []
     for status, answer in operation["responses"].items():

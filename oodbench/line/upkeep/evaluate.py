@@ -1,6 +1,6 @@
 """`oodbench.evaluate`: a bundle's mistakes on newly labelled parts, beside what its card promised."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,57 +10,69 @@ import numpy as np
 import pandas as pd
 
 from oodbench import progress
-from oodbench.data.labels.rows import Labels, groups_by_pattern
+from oodbench.data.labels.rows import Labels
+from oodbench.data.parts.part_names import UnmatchedFile, name_parts
 from oodbench.data.pixels import content_hash
 from oodbench.data.sources.tables import normalise
-from oodbench.draft.layout import labels_of
+from oodbench.draft.labelled_data import read_labelled_data
+from oodbench.draft.options import LabelOptions
 from oodbench.errors import InputError, suggest
-from oodbench.line.bundle.card import promised_misses
+from oodbench.files.earlier import keeping_earlier
+from oodbench.files.outputs import check_output
+from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.judging.bundle import Bundle, load
-from oodbench.line.judging.decoding import worst
 from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.verdict import as_row, worst
+from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
+from oodbench.line.upkeep.rate_checks import RateCheck, check_mistakes, check_unjudged
 from oodbench.stats.metrics.separation import compute_metrics
-from oodbench.stats.thresholds.rules import PartScores, by_part, mistakes, rate_of
 
-RateFields = Mapping[str, Any]  # as a `RateRecord` holds it
-
-
-@dataclass(frozen=True)
-class RateCheck:
-    """One rate. Either side is None if there was nothing to measure it on."""
-
-    name: str
-    measured: RateFields | None
-    promised: RateFields | None
-
-    @property
-    def broken(self) -> bool:
-        """Whether the measured rate is clearly the higher one: the two intervals do not overlap."""
-        return bool(self.measured and self.promised and self.measured["low"] > self.promised["high"])
+_ABOVE_EVERY_THRESHOLD = float(np.finfo(np.float32).max)  # AUROC takes no infinite score
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `oodbench.evaluate` found."""
+
     rates: list[RateCheck]
-    auroc: float | None
-    verdicts: pd.DataFrame  # those of `Bundle.score`, with the `label` and `part` of each row that counts
+    auroc: float | None  # None unless there are good and bad images
+    verdicts: pd.DataFrame  # the table of `Bundle.score`, with the `label` and `part` of each row that counts
     notes: list[str]
 
-    def wrong(self, label: str) -> list[str]:
-        """Returns the files of the false alarms for `good`, or of the misses for `bad`, the worst first."""
-        rows = self.verdicts[(self.verdicts["label"] == label) & (self.verdicts["verdict"] != "error")]
-        rows = rows[(rows["verdict"] == "bad") == (label == "good")]
-        return rows.sort_values("score", ascending=label == "bad")["file"].tolist()
+    @property
+    def false_alarms(self) -> list[str]:
+        """The good files with the verdict `bad`, the highest score first."""
+        rows = self.verdicts.query("label == 'good' and verdict == 'bad'")
+        return rows.sort_values("score", ascending=False)["file"].tolist()
+
+    @property
+    def misses(self) -> list[str]:
+        """The bad files with the verdict `good` or `review`, the lowest score first."""
+        rows = self.verdicts.query("label == 'bad' and verdict in ['good', 'review']")
+        return rows.sort_values("score")["file"].tolist()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns all but the table of verdicts as plain values, as `--json` prints them."""
+        return {
+            "rates": [rate.to_dict() for rate in self.rates],
+            "auroc": self.auroc,
+            "false_alarms": self.false_alarms,
+            "misses": self.misses,
+            "notes": self.notes,
+        }
 
 
 def evaluate(
     bundle: str | Path,
     labelled: str | Path,
     *,
+    out: str | Path | None = None,
     good: Sequence[str] = (),
     bad: Sequence[str] = (),
     unlabelled: Sequence[str] = (),
-    columns: Mapping[str, str | None] | None = None,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
     group_pattern: str | None = None,
     category: str | None = None,
     encoding: str | None = None,
@@ -69,120 +81,188 @@ def evaluate(
     device: str | None = None,
     quiet: bool = False,
 ) -> Evaluation:
-    """Measure a bundle on a folder or table that `oodbench init` understands. The arguments are those of the command.
+    """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised.
 
-    `columns` may name a table's `file`, `label` and `group` columns.
+    Images that the bundle was fitted or calibrated on are left out, and so is the training side of a split.
+
+    Args:
+        bundle: The bundle's file.
+        labelled: A folder of good and bad images, or a table of labels, as `oodbench init` takes them.
+        out: A CSV file for each image's verdict and label. An earlier table of verdicts there is kept in `earlier/`.
+        good: The labels or subfolders that mean good, if their names do not say so.
+        bad: Those that mean bad.
+        unlabelled: Those to leave out.
+        file_column: The table's column of file names, if it is not found.
+        label_column: The table's column of labels, if it is not found.
+        group_column: The table's column that says which part an image shows, if it is not found.
+        group_pattern: A regular expression that finds the part in each file's name. By default the bundle's.
+        category: The category to measure on, if the data has several.
+        encoding: The table's encoding, if it is not UTF-8.
+        header: False for a table without one. Its columns are then called 1, 2 and so on.
+        plugins: The plugin files that the bundle needs.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
+        quiet: Show no progress.
+
+    Returns:
+        An object with `rates`, `auroc` (None unless there are good and bad images), the files of the `false_alarms`
+        and `misses` with the worst first, `notes`, and `verdicts`: the table of `Bundle.score` with each image's
+        `label` and `part`. Each rate has a `name`; `measured` and `promised`, each None or with a `value` and its
+        95% interval from `low` to `high`; and `broken`, which is True if the measured one is clearly the higher.
+
+    Raises:
+        InputError: If the labels are ambiguous, or no image is both new to the bundle and can be judged.
+
+    Example:
+        >>> result = oodbench.evaluate("parts.ood", "next-week")  # doctest: +SKIP
+        >>> [(rate.name, rate.measured.value, rate.broken) for rate in result.rates]  # doctest: +SKIP
+        [('False alarms', 0.04, False), ('Misses', 0.1, False)]
     """
-    named = dict.fromkeys(["file", "label", "group"]) | dict(columns or {})
-    labels, keys = labels_of(Path(labelled).expanduser(), good, bad, named, group_pattern, unlabelled, encoding, header)
-    notes = [f"{len(labels.unlabelled):,} images have no label, and are left out."] if labels.unlabelled else []
-    rows = _chosen_rows(labels, category, notes)
+    labelled = Path(labelled).expanduser()
+    if out:
+        out = Path(out).expanduser()
+        check_output(out, VERDICT_TABLE, inputs=[bundle, labelled])
+    options = LabelOptions(
+        good=good,
+        bad=bad,
+        unlabelled=unlabelled,
+        file_column=file_column,
+        label_column=label_column,
+        group_column=group_column,
+        group_pattern=group_pattern,
+        encoding=encoding,
+        header=header,
+    )
+    labels, table_keys = read_labelled_data(labelled, options)
+    rows = _rows_to_judge(labels, category)
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as loaded:
         loaded.warns_of_drift = False
-        if not keys.keys() & {"group", "group_pattern"}:
-            _name_parts_as_the_bundle_does(loaded, labels)
-        table = _verdicts(loaded, labels, rows)
-        if loaded.seen is None:
-            notes.append("This bundle does not record its images, so any that it was fitted on flatter these figures.")
-        elif (seen := _is_seen(table, loaded.seen)).all():
-            raise InputError(f"The bundle was fitted or calibrated on every image of {labelled}. Give it newer parts.")
-        elif seen.any():
-            notes.append(f"{seen.sum():,} images are left out, since the bundle was fitted or calibrated on them.")
-            table = table[~seen]
-        judged = _as_the_line_counts(table)
-        if table["missed"].any():
-            notes.append(f"The locator missed {table['missed'].sum():,} rows. They count as rejected, as on a line.")
-        if len(errors := table.drop(index=judged.index)):
-            example = f"{errors['file'].iloc[0]} ({errors['error'].iloc[0]})"
-            if judged.empty:
-                raise InputError(f"No image could be judged, such as {example}.")
-            counts = " and ".join(f"{count:,} {label}" for label, count in errors["label"].value_counts().items())
-            notes.append(
-                f"{counts} images could not be judged, and are neither false alarms nor misses, such as {example}."
-            )
-        is_bad = (judged["label"] == "bad").to_numpy()
-        auroc = compute_metrics(is_bad, judged["score"])["auroc"] if is_bad.any() and not is_bad.all() else None
-        rates = list(_rate_checks(loaded, judged))
-        if len(errors):
-            rates.append(_unjudged(loaded, table[table["label"] == "good"]))
-        return Evaluation(rates, auroc, table.drop(columns=["hash", "missed"]), notes)
+        part_names = _part_names(labels, table_keys, loaded.record)
+        verdicts = _judge(loaded, labels, rows, part_names)
+        verdicts, seen_notes = _without_seen(verdicts, loaded.seen, labelled)
+        evaluation = _measure(loaded.record, verdicts, [*_notes_on_data(labels), *seen_notes])
+        if out:
+            _write_table(evaluation.verdicts, Path(out))
+    return evaluation
 
 
-def _name_parts_as_the_bundle_does(bundle: Bundle, labels: Labels) -> None:
-    """Finds the parts with the `group_pattern` of the bundle's run, if it had one and all the files' names match it."""
-    if pattern := (bundle.record.table or {}).get("group_pattern"):
-        with suppress(InputError):
-            labels.columns["group"] = groups_by_pattern(labels.table, pattern, labels.files)
-
-
-def _is_seen(table: pd.DataFrame, hashes: np.ndarray) -> pd.Series:
-    """Returns which rows the bundle knows. One that the locator missed has no pixels, and goes with its image."""
-    is_known = table["hash"].isin(hashes)
-    return is_known | (table["missed"] & table["file"].isin(table["file"][is_known]))
-
-
-def _as_the_line_counts(table: pd.DataFrame) -> pd.DataFrame:
-    """Returns the rows that have a score, and those that the locator missed with a score above every threshold."""
-    rows = table[(table["verdict"] != "error") | table["missed"]]
-    return rows.assign(score=rows["score"].mask(rows["missed"], np.finfo(np.float32).max))
-
-
-def _chosen_rows(labels: Labels, category: str | None, notes: list[str]) -> np.ndarray:
-    chosen, categories = np.ones(len(labels.ids), bool), labels.names("category")
+def _rows_to_judge(labels: Labels, category: str | None) -> np.ndarray:
+    """Returns the numbers of the rows that are in the category, and on the test side if there is a split."""
+    is_chosen = np.ones(len(labels.ids), bool)
+    categories = labels.names("category")
     if category is not None:
         if normalise(category) not in categories:
             raise InputError(f"--category {category}: the data has no such one. {suggest(category, categories)}")
-        chosen &= labels.columns["category"] == normalise(category)
+        is_chosen &= labels.columns["category"] == normalise(category)
     elif len(categories) > 1:
         raise InputError(f"The data has the categories {', '.join(categories)}. Choose the bundle's with --category.")
     if "split" in labels.columns:
-        chosen &= labels.columns["split"] == "test"
+        is_chosen &= labels.columns["split"] == "test"
+    return np.flatnonzero(is_chosen)
+
+
+def _notes_on_data(labels: Labels) -> list[str]:
+    notes = []
+    if labels.unlabelled:
+        notes.append(f"{len(labels.unlabelled):,} images have no label, and are left out.")
+    if "split" in labels.columns:
         notes.append("The data has its own split, and only its test side is used.")
-    return np.flatnonzero(chosen)
+    return notes
 
 
-def _verdicts(bundle: Bundle, labels: Labels, rows: np.ndarray) -> pd.DataFrame:
-    """Returns a row for each labelled one. If a locator finds several features in its image, the worst counts."""
-    groups, found = labels.columns.get("group", labels.files), []
+def _part_names(labels: Labels, table_keys: Mapping[str, Any], record: BundleRecord) -> list[str]:
+    """Returns the part that each row shows.
+
+    A column or pattern of the new data comes first. Then comes the pattern of the bundle's run, if all the files' names
+    match it, and last whatever views those names suggest.
+    """
+    is_stated = "group" in table_keys or "group_pattern" in table_keys
+    if not is_stated and record.table and record.table.group_pattern:
+        with suppress(UnmatchedFile):
+            return name_parts(labels.files, pattern=record.table.group_pattern)
+    return [str(name) for name in labels.columns.get("group", labels.files)]
+
+
+def _judge(bundle: Bundle, labels: Labels, rows: np.ndarray, part_names: Sequence[str]) -> pd.DataFrame:
+    """Returns the table of verdicts, with `label`, `part`, `missed` and the `hash` of the pixels.
+
+    If a locator finds several features in a row's image, the worst counts.
+    """
+    columns = bundle.columns()
+    table = []
     with progress.task("scoring", len(rows)) as advance:
         for row in rows:
-            told = {key: str(labels.columns[key][row]) for key in ("feature", "template") if key in labels.columns}
-            box = labels.boxes[row].tolist() if labels.boxes is not None and not bundle.decoder.locator else None
-            verdict = worst(bundle.verdicts([Part(labels.files[row], box=box, **told)]))
-            cells = {name: getattr(verdict, name) for name in bundle.columns}
-            cells |= {
-                "label": "bad" if labels.is_bad[row] else "good",
-                "part": str(groups[row]),
-                "missed": verdict.missed,
-            }
-            found.append(cells | {"hash": 0 if verdict.pixels is None else content_hash(verdict.pixels.tobytes())})
+            part = _as_part(labels, row, has_locator=bundle.decoder.locator is not None)
+            verdict = worst(bundle.verdicts([part]))
+            label = "bad" if labels.is_bad[row] else "good"
+            pixel_hash = 0 if verdict.pixels is None else content_hash(verdict.pixels.tobytes())
+            table.append([*as_row(verdict, columns), label, part_names[row], verdict.missed, pixel_hash])
             advance(1)
-    return pd.DataFrame(found)
+    return pd.DataFrame(table, columns=[*columns, "label", "part", "missed", "hash"])
 
 
-def _unjudged(bundle: Bundle, good: pd.DataFrame) -> RateCheck:
-    """Returns the share of good images that are unreadable or fail the frame check, which a line rejects too."""
-    limits, promised = bundle.record.frame_check, None
-    if limits:
-        promised = rate_of(np.arange(limits.tried) < limits.refused, np.arange(limits.tried))
-    measured = rate_of(((good["verdict"] == "error") & ~good["missed"]).to_numpy(), good["part"].to_numpy(str))
-    return RateCheck("Good ones not judged", measured, promised)
+def _as_part(labels: Labels, row: int, has_locator: bool) -> Part:
+    """A bundle with a locator is not given the labelled box, since it must find its own on a line."""
+    stated = {key: str(labels.columns[key][row]) for key in ("feature", "template") if key in labels.columns}
+    box = None
+    if labels.boxes is not None and not has_locator:
+        box = labels.boxes[row].tolist()
+    return Part(labels.files[row], box=box, **stated)
 
 
-def _rate_checks(bundle: Bundle, judged: pd.DataFrame) -> Iterator[RateCheck]:
-    good, bad = (
-        PartScores(rows["score"].to_numpy(), rows["part"].to_numpy(str))
-        for rows in (judged[judged["label"] == label] for label in ("good", "bad"))
-    )
-    measured, threshold = mistakes(bundle.threshold, good, bad), bundle.manifest["threshold"]
-    misses = promised_misses(bundle.manifest)
-    yield RateCheck("False alarms", measured["false_alarm"], threshold["false_alarm"])
-    yield RateCheck("Misses", measured["miss"], misses["miss"])
-    if judged["part"].duplicated().any():
-        for name, key, card in (("False alarms", "false_alarm", threshold), ("Misses", "miss", misses)):
-            yield RateCheck(f"{name}, per part", measured["per_part"][key], card.get("per_part", {}).get(key))
-    if band := threshold.get("review"):
-        for label, held in (("good", good), ("bad", bad)):
-            held = by_part(held) if threshold["per"] == "part" else held
-            inside = (held.scores > band["value"]) & (held.scores <= bundle.threshold)
-            yield RateCheck(f"{label.capitalize()} sent to review", rate_of(inside, held.groups), band[label])
+def _without_seen(verdicts: pd.DataFrame, seen: np.ndarray | None, labelled: Path) -> tuple[pd.DataFrame, list[str]]:
+    """Leaves out the images that the bundle was fitted or calibrated on. Returns the others, and any note on that."""
+    if seen is None:
+        return verdicts, ["This bundle does not record its images, so any that it was fitted on flatter these figures."]
+    is_seen = verdicts["hash"].isin(seen)
+    is_of_seen_image = verdicts["file"].isin(verdicts["file"][is_seen])
+    is_seen |= verdicts["missed"] & is_of_seen_image  # a feature that the locator missed has no pixels of its own
+    if is_seen.all():
+        raise InputError(f"The bundle was fitted or calibrated on every image of {labelled}. Give it newer parts.")
+    if not is_seen.any():
+        return verdicts, []
+    note = f"{is_seen.sum():,} images are left out, since the bundle was fitted or calibrated on them."
+    return verdicts[~is_seen], [note]
+
+
+def _measure(record: BundleRecord, verdicts: pd.DataFrame, earlier_notes: Sequence[str]) -> Evaluation:
+    """Counts as a line does: what the locator missed is rejected. Other errors are neither false alarms nor misses."""
+    is_missed = verdicts["missed"]
+    is_unjudged = (verdicts["verdict"] == "error") & ~is_missed
+    if is_unjudged.all():
+        raise InputError(f"No image could be judged, such as {_first_error(verdicts)}.")
+    scores = verdicts["score"].mask(is_missed, _ABOVE_EVERY_THRESHOLD)
+    judged = verdicts.assign(score=scores)[~is_unjudged]
+
+    rates = list(check_mistakes(record, judged))
+    notes = list(earlier_notes)
+    if is_missed.any():
+        notes.append(f"The locator missed {is_missed.sum():,} rows. They count as rejected, as on a line.")
+    if is_unjudged.any():
+        is_good = verdicts["label"] == "good"
+        rates.append(check_unjudged(record, is_unjudged[is_good].to_numpy(), verdicts["part"][is_good].to_numpy(str)))
+        notes.append(_note_on_errors(verdicts[is_unjudged]))
+    return Evaluation(rates, _auroc(judged), verdicts.drop(columns=["missed", "hash"]), notes)
+
+
+def _note_on_errors(errors: pd.DataFrame) -> str:
+    counts = " and ".join(f"{count:,} {label}" for label, count in errors["label"].value_counts().items())
+    example = _first_error(errors)
+    return f"{counts} images could not be judged, and are neither false alarms nor misses, such as {example}."
+
+
+def _first_error(errors: pd.DataFrame) -> str:
+    first = errors.iloc[0]
+    return f"{first['file']} ({first['error']})"
+
+
+def _auroc(judged: pd.DataFrame) -> float | None:
+    is_bad = (judged["label"] == "bad").to_numpy()
+    if is_bad.all() or not is_bad.any():
+        return None
+    return compute_metrics(is_bad, judged["score"])["auroc"]
+
+
+def _write_table(verdicts: pd.DataFrame, out: Path) -> None:
+    rows = [verdicts.columns, *verdicts.itertuples(index=False)]
+    with keeping_earlier(out) as partial:
+        partial.write_bytes(b"".join(map(csv_line, rows)))

@@ -1,110 +1,118 @@
 """The images that `update` is given: checked, decoded, and without those that the bundle knows."""
 
 import itertools
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oodbench import progress
 from oodbench.data.decoding import in_memory
-from oodbench.data.labels.words import BAD, GOOD
 from oodbench.data.samples import Samples
-from oodbench.data.sources.files import find_images
-from oodbench.data.sources.tables import TABLE_SUFFIXES, normalise, read_table
-from oodbench.draft.layout import LABEL_COLUMNS, find_table
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
-from oodbench.line.judging.decoding import as_samples
-from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.inputs import Part, as_items, is_path
+from oodbench.line.upkeep.calibration_parts import grouped_by_part
+from oodbench.line.upkeep.given_labels import contrary_labels
 
-OPTIONS = {"good": "--good", "bad": "--bad", "held": "--calibrate-on"}  # by the role of the images
-
-
-def parts_of(bundle: Bundle, items: Any, role: str) -> list[Part]:
-    """Returns the images of one role. A folder or table whose own labels say otherwise is refused."""
-    items = [items] if isinstance(items, str | os.PathLike) else list(items)
-    parts = list(bundle.parts(items))
-    for path in (Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)):
-        if labels := _contrary_labels(path, bundle.record.table or {}, is_bad=role == "bad"):
-            raise InputError(
-                f"{OPTIONS[role]} {path}: it has the labels {', '.join(sorted(labels)[:6])}, and all of its images "
-                f"would be taken for {_kind(role)}. Name the {_kind(role)} files or subfolders themselves."
-            )
-    return parts
+SHOWN_LABELS = 6  # in a refusal
 
 
-def _contrary_labels(path: Path, about: Mapping[str, Any], is_bad: bool) -> set[str]:
-    """Returns the labels in a table's column or a folder's subfolders, unless they can all mean this one kind.
+class Role(NamedTuple):
+    """What some images are given for: the option that names them, and the label that they are taken to have."""
 
-    `about` describes the table that the bundle was fitted on, whose own words for good and bad come first.
-    """
-    own_good, own_bad = ({normalise(word) for word in about.get(key) or ()} for key in ("good", "bad"))
-    good_words, bad_words = own_good | (GOOD - own_bad), own_bad | (BAD - own_good)
-    labels: set[str] = set()
-    table = find_table(path) if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES else None
-    if table:
-        labels = _labels_in(table, about)
-    elif path.is_dir():
-        for image in find_images(path)[0]:
-            folders = [normalise(name) for name in image.relative_to(path).parts[:-1]]
-            innermost = folders[-1] if folders else "(none)"
-            labels.add(next((name for name in folders if name in good_words | bad_words), innermost))
-    if is_bad:
-        is_contrary = bool(labels & good_words) or labels == {"0", "1"}
-    else:
-        # One folder of another name is a batch of images. Several may be good and bad, and so may a table's label.
-        may_be_bad = labels - good_words if table or len(labels) > 1 else labels & bad_words
-        is_contrary = bool(may_be_bad)
-    return labels if is_contrary else set()
+    option: str
+    label: str
 
 
-def _labels_in(table: Path, about: Mapping[str, Any]) -> set[str]:
-    """Returns the words in the column of labels, if there is one. A verdict is no label: a false alarm's is bad."""
-    rows = read_table(table, [about.get("file", "file")], about.get("encoding"), about.get("header", True))
-    usual = [name for name in LABEL_COLUMNS if name != "verdict"]
-    for name in (about.get("label", "label"), *usual):
-        if name in rows:
-            labels = {normalise(cell) for cell in rows.text(name, required=False)}
-            return {label or "(none)" for label in labels} if any(labels) else set()
-    return set()
+GOOD = Role("--good", "good")
+BAD = Role("--bad", "bad")
+CALIBRATION = Role("--calibrate-on", "good")
 
 
-def decoded(bundle: Bundle, parts: Sequence[Part], role: str = "good") -> Samples:
-    """Raises an error for the first image that cannot be judged, since a fault must not be learnt."""
-    rows = [row for part in parts for row in bundle.decoder.rows(part)]
-    for row in rows:
-        if cause := row.fault or row.verdict.error:
-            raise InputError(f"{row.verdict.file} cannot serve as a {_kind(role)} image: {cause}. Nothing was written.")
-    if not rows:
-        return in_memory(np.empty((0, *bundle.decoder.inputs.shape), np.uint8), [])
-    return as_samples(rows, bundle.decoder.problem, bundle.decoder.inputs.sample_kind)
+@dataclass(frozen=True)
+class NewImages:
+    """The samples of each role that are new to the bundle, each once."""
+
+    good: Samples
+    bad: Samples
+    calibration: Samples  # with a group for each part
+    given: list[Part]  # all the images as they were given, not yet decoded
+
+    @property
+    def hashes(self) -> np.ndarray:
+        """The hashes of all the samples."""
+        return np.concatenate([self.good.hashes, self.bad.hashes, self.calibration.hashes])
 
 
-def new_samples(bundle: Bundle, parts: dict[str, list[Part]]) -> dict[str, Samples]:
-    """Returns the images of each role once, without those that the bundle has been fitted or calibrated on."""
-    new = {role: decoded(bundle, some, role) for role, some in parts.items()}
-    for one, other in itertools.combinations(new, 2):
-        if len(both := new[one].ids[np.isin(new[one].hashes, new[other].hashes)]):
-            remedy = "Calibrate on another batch, from which nothing was picked." if other == "held" else "Choose one."
-            raise InputError(f"{both[0]} is given with both {OPTIONS[one]} and {OPTIONS[other]}. {remedy}")
-    for role, samples in new.items():
-        samples = samples[np.sort(np.unique(samples.hashes, return_index=True)[1])]
-        known = np.isin(samples.hashes, () if bundle.seen is None else bundle.seen)
-        if known.any():
-            progress.warn(
-                f"{OPTIONS[role]}: {known.sum():,} are left out, such as {samples.ids[known][0]}, since the bundle "
-                "was fitted or calibrated on them."
-            )
-        new[role] = samples[~known]
+def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any) -> NewImages:
+    """Reads the arguments of `update` that have these names. Raises an error if any image is unfit for its role."""
+    arguments = {GOOD: good, BAD: bad, CALIBRATION: calibrate_on}
+    items = {role: list(as_items(argument, bundle.record)) for role, argument in arguments.items()}
+    parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
+    samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
+    _refuse_two_roles(samples)
+    new = {role: _unseen(samples[role], bundle.seen, role) for role in arguments}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
     if bundle.seen is None:
         progress.warn("This bundle does not record its images. The threshold holds only if all these are new to it.")
-    return new
+    calibration = grouped_by_part(bundle, items[CALIBRATION], new[CALIBRATION])
+    return NewImages(new[GOOD], new[BAD], calibration, given=[*parts[GOOD], *parts[BAD], *parts[CALIBRATION]])
 
 
-def _kind(role: str) -> str:
-    return "bad" if role == "bad" else "good"
+def decode_all(bundle: Bundle, parts: Sequence[Part], label: str = "good") -> Samples:
+    """Returns the parts' samples. An image that cannot be judged raises an error, since a fault must not be learnt."""
+    decoded = list(itertools.chain.from_iterable(map(bundle.decoder.decode, parts)))
+    for sample in decoded:
+        if cause := sample.frame_fault or sample.verdict.error:
+            raise InputError(f"{sample.verdict.file} cannot serve as a {label} image: {cause}. Nothing was written.")
+    return bundle.decoder.as_samples(decoded) if decoded else no_samples(bundle)
+
+
+def no_samples(bundle: Bundle) -> Samples:
+    """Returns an empty set of the bundle's kind of sample."""
+    inputs = bundle.record.input
+    nothing = np.empty((0, *inputs.stored_shape), inputs.sample_kind.dtype)
+    return in_memory(nothing, [], kind=inputs.sample_kind)
+
+
+def _parts_of(bundle: Bundle, items: list[Any], role: Role) -> list[Part]:
+    """Returns the images of one role. A folder or table whose own labels say otherwise is refused."""
+    parts = list(bundle.parts(items))
+    paths = [Path(item).expanduser() for item in items if is_path(item, bundle.record.input.sample_kind)]
+    for path in paths:
+        if labels := contrary_labels(path, role.label, bundle.decoder.table):
+            shown = ", ".join(sorted(labels)[:SHOWN_LABELS])
+            raise InputError(
+                f"{role.option} {path}: it has the labels {shown}, and all of its images would be taken for "
+                f"{role.label}. Name the {role.label} files or subfolders themselves."
+            )
+    return parts
+
+
+def _refuse_two_roles(samples: dict[Role, Samples]) -> None:
+    for one, other in itertools.combinations(samples, 2):
+        in_both = samples[one].ids[np.isin(samples[one].hashes, samples[other].hashes)]
+        if len(in_both):
+            remedy = "Choose one."
+            if other == CALIBRATION:
+                remedy = "Calibrate on another batch, from which nothing was picked."
+            raise InputError(f"{in_both[0]} is given with both {one.option} and {other.option}. {remedy}")
+
+
+def _unseen(samples: Samples, seen: np.ndarray | None, role: Role) -> Samples:
+    """Returns each sample once, without those that the bundle has been fitted or calibrated on."""
+    _, first_of_each = np.unique(samples.hashes, return_index=True)
+    distinct = samples[np.sort(first_of_each)]
+    if seen is None:
+        return distinct
+    is_seen = np.isin(distinct.hashes, seen)
+    if is_seen.any():
+        progress.warn(
+            f"{role.option}: {is_seen.sum():,} are left out, such as {distinct.ids[is_seen][0]}, since the bundle "
+            "was fitted or calibrated on them."
+        )
+    return distinct[~is_seen]

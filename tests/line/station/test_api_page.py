@@ -6,15 +6,12 @@ import urllib.request
 
 import pytest
 
-from tests.line.station.test_server import ask, serving
-from tests.support.line import export, load, run_plates
+from tests.line.station.support import ask, serving
 
 
-def test_the_page_documents_the_api_and_loads_nothing_else():
-    run_plates("brightest")
-    export("brightest", "b.ood")
+def test_the_page_documents_the_api_and_loads_nothing_else(bundle):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with serving(load("b.ood")) as port:
+    with serving(bundle) as port:
         page = opener.open(f"http://127.0.0.1:{port}/docs").read().decode()
         with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
             opener.open(f"http://127.0.0.1:{port}/redoc")

@@ -1,51 +1,15 @@
 """`oodbench serve`, over real connections on loopback."""
 
-import http.client
-import json
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-import pytest
-import uvicorn
 from PIL import Image
 
-from oodbench.line.station.server import Settings, make_app
-from tests.support.line import PLUGIN_OPTION, SPOT, encoded, export, load, plate, run_plates
+from tests.line.station.support import ask, serving
+from tests.support.line import PLUGIN_OPTION, SPOT, encoded, plate
 
 TOKEN = "sixteen-letters-or-more"
-
-
-@pytest.fixture
-def bundle():
-    run_plates("brightest")
-    export("brightest", "b.ood")
-    return load("b.ood")
-
-
-@contextmanager
-def serving(bundle, **settings):
-    """Yields the port."""
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(make_app(bundle, Settings(**settings)), log_level="error"))
-    thread = threading.Thread(target=server.run, args=([listener],))
-    thread.start()
-    try:
-        yield listener.getsockname()[1]
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-def ask(port, path="/score", body=None, **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.request("GET" if body is None else "POST", path, body, headers)
-    answer = connection.getresponse()
-    text = answer.read().decode()
-    connection.close()
-    return answer.status, json.loads(text) if "json" in answer.getheader("content-type") else text
 
 
 def test_eight_clients_get_their_own_answers(bundle):

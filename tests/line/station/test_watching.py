@@ -15,16 +15,15 @@ from PIL import Image
 import oodbench
 from oodbench.line.station import watching
 from oodbench.line.station.ledger import open_ledger
-from tests.support.line import PLUGIN_OPTION, SPOT, encoded, export, load, plate, run_plates, save_plates
+from tests.support.line import PLUGIN_OPTION, SPOT, encoded, plate, save_plates
 
 
 @pytest.fixture
-def bundle(monkeypatch):
+def bundle(bundle, monkeypatch):
+    """The bundle, beside an empty folder `in` whose files settle quickly."""
     monkeypatch.setattr(watching, "SETTLE", 0.05)
-    run_plates("brightest")
-    export("brightest", "b.ood")
     Path("in").mkdir()
-    return load("b.ood")
+    return bundle
 
 
 def rows():
@@ -116,7 +115,7 @@ def test_it_goes_on_from_a_plain_score(bundle, cli):
     assert "this command's columns" in cli("score", "b.ood", "--watch", "in", "--extra", "boxes", *PLUGIN_OPTION)[2]
     assert "is missing" in cli("score", "b.ood", "--watch", "nowhere", *PLUGIN_OPTION)[2]
     assert "Give either" in cli("score", "b.ood", *PLUGIN_OPTION)[2]
-    with open_ledger(Path("scores.csv"), bundle.columns), pytest.raises(oodbench.InputError, match="Another watcher"):
+    with open_ledger(Path("scores.csv"), bundle.columns()), pytest.raises(oodbench.InputError, match="Another watcher"):
         next(watching.watch(bundle, Path("in"), Path("scores.csv")))
 
 

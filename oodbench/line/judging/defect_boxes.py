@@ -16,9 +16,12 @@ def defect_boxes(heat: np.ndarray, usual: float, peak: float) -> list[Box]:
     """
     hottest = heat.max()
     level = min(peak, usual + FAINT * (hottest - usual), hottest)
-    areas, _ = ndimage.label(heat >= level, structure=np.ones((3, 3)))
+    areas, _ = ndimage.label(heat >= level, structure=np.ones((3, 3)))  # pixels that touch at a corner are joined
     found = []
-    for number, (rows, columns) in enumerate(ndimage.find_objects(areas), 1):
-        highest = heat[rows, columns][areas[rows, columns] == number].max()
-        found.append((highest, (int(columns.start), int(rows.start), int(columns.stop), int(rows.stop))))
-    return [box for _, box in sorted(found, reverse=True)[:MOST_BOXES]]
+    for number, (down, across) in enumerate(ndimage.find_objects(areas), 1):
+        is_in_area = areas[down, across] == number
+        highest = heat[down, across][is_in_area].max()
+        box = (int(across.start), int(down.start), int(across.stop), int(down.stop))
+        found.append((highest, box))
+    found.sort(reverse=True)
+    return [box for _, box in found[:MOST_BOXES]]

@@ -1,0 +1,125 @@
+"""The threshold of an updated bundle: which images may set it, and what the bundle then records.
+
+The images of --good never set it. People choose them because they were flagged, so they say nothing about ordinary
+parts.
+"""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+
+from oodbench.data.decoding import in_memory
+from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
+from oodbench.data.samples import Samples
+from oodbench.engine.fitted import Fitted
+from oodbench.errors import InputError
+from oodbench.line.bundle import calibration
+from oodbench.line.bundle.record import BundleRecord, ThresholdRecord
+from oodbench.line.judging.bundle import Bundle
+from oodbench.line.upkeep.new_images import NewImages, no_samples
+from oodbench.runs.final.threshold_samples import count_parts
+from oodbench.stats.thresholds.rules import Rule
+
+# The images of --calibrate-on; the held-out images in the bundle; or none, since the old threshold still holds.
+ThresholdSource = Literal["given", "kept", "unchanged"]
+
+
+def check_rule_applies(old: Bundle, has_calibration: bool) -> None:
+    """Raises an error unless the rule that set the threshold can be applied again."""
+    rule = old.record.threshold.rule
+    was_set = f"{old.record.name}'s threshold was set with --{rule}"
+    if rule == "recall" and has_calibration:
+        raise InputError(f"--calibrate-on: {was_set}, which good images do not move. Run and export again.")
+    if rule != "false_alarm" and "bad" not in calibration.kept_images(old.folder):
+        raise InputError(f"{was_set}, on bad images that the bundle does not hold. Export again with --images.")
+
+
+def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
+    """Returns the first source of a threshold that applies, or raises an error that says how to get one."""
+    rule = _rule_of(old.record.threshold)
+    if len(new.calibration):
+        _check_calibration(old, new.calibration)
+        return "given"
+    if count_parts(_kept_samples(old, "good")) >= rule.least_good:
+        return "kept"
+    if rule.name == "false_alarm" and not len(new.bad) and old.fitted.detector.extension_only_lowers_scores():
+        return "unchanged"
+    remedy = "Export it again with --images"
+    if rule.per == "image":
+        remedy = (
+            f"Add --calibrate-on with at least {rule.least_good} good parts, taken as they come, "
+            "or export again with --images"
+        )
+    raise InputError(
+        f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which the images of --good "
+        f"cannot set. {remedy}. (A plugin whose scores can only fall says so with `extension_only_lowers_scores`.)"
+    )
+
+
+def renew_threshold(old: Bundle, fitted: Fitted, new: NewImages, source: ThresholdSource) -> BundleRecord:
+    """Returns a copy of the old record with the threshold for `fitted`, and stores its scores in the old folder."""
+    record = old.record.model_copy()
+    if source == "unchanged":
+        record.threshold = _without_misses(record.threshold)
+        calibration.add_seen(old.folder, new.hashes)
+        return record
+
+    good_samples = new.calibration if source == "given" else _kept_samples(old, "good")
+    bad_samples = _kept_samples(old, "bad")
+    scored_good = fitted.score(good_samples, "held out")
+    scored_bad = fitted.score(bad_samples, "held out")
+    good = CalibrationScores(scored_good.scores, good_samples.groups, [good_samples])
+    bad = CalibrationScores(scored_bad.scores, bad_samples.groups, [bad_samples])
+    record.threshold = ThresholdRecord.model_validate(_rule_of(record.threshold).apply(good, bad))
+    record.heat = calibration.heat_range([median_and_peak(maps) for maps in scored_good.maps])
+
+    seen = None if old.seen is None else np.concatenate([old.seen, new.hashes])
+    calibration.write_scores(old.folder, good, bad, seen)
+    if record.kept_images:
+        record.kept_images = calibration.keep_images(old.folder, good, bad)
+    return record
+
+
+def _rule_of(threshold: ThresholdRecord) -> Rule:
+    review = threshold.review.target if threshold.review else None
+    return Rule(threshold.rule, threshold.target, threshold.per, review)
+
+
+def _kept_samples(old: Bundle, label: str) -> Samples:
+    """Returns the bundle's good or bad held-out images. It has none unless it was exported with --images."""
+    kept = calibration.kept_images(old.folder).get(label)
+    if kept is None:
+        return no_samples(old)
+    names = [f"held-out {label} image {number}" for number in range(len(kept.groups))]
+    samples = in_memory(kept.pixels, names, kind=old.record.input.sample_kind)
+    return dataclasses.replace(samples, groups=kept.groups)
+
+
+def _check_calibration(old: Bundle, samples: Samples) -> None:
+    """Raises an error unless the images of --calibrate-on can stand for ordinary good parts."""
+    if old.record.threshold.per == "part":
+        raise InputError(
+            "--calibrate-on: the threshold was set with --per part, and new images need not show each part as often. "
+            "Export again, with --images for later updates."
+        )
+    scores = old.fitted.score(samples, "held out").scores
+    flagged = int(np.sum(scores > old.threshold))
+    halfway_from_expected_to_all = (old.record.threshold.false_alarm.value + 1) / 2
+    if flagged > halfway_from_expected_to_all * len(samples):
+        raise InputError(
+            f"--calibrate-on: the bundle flags {flagged:,} of these {len(samples):,} images. A threshold from "
+            "them would let bad parts pass. Give good parts as they come. False alarms belong under --good; and if the "
+            "light or the camera has changed, run and export again."
+        )
+
+
+def _without_misses(old: ThresholdRecord) -> ThresholdRecord:
+    """Returns the threshold without the rates of bad parts, which no longer hold once scores may have fallen."""
+    threshold = old.model_copy(deep=True)
+    threshold.miss = None
+    threshold.per_part.miss = None
+    if threshold.review:
+        threshold.review.bad = None
+        threshold.review.passed = None
+    return threshold

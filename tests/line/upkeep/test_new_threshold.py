@@ -1,0 +1,93 @@
+"""Which images set the threshold of an updated bundle."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oodbench
+from tests.line.onnx.test_file import assert_alike, outputs
+from tests.line.upkeep.support import on_the_backbone, update
+from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
+
+
+def test_where_the_threshold_comes_from(cli):
+    run_plates(on_the_backbone("patch_gaussian"))
+    export("patch_gaussian", "b.ood", review=0.1)
+    assert "held-out.safetensors" not in zipfile.ZipFile("b.ood").namelist()
+    save_plates("more", range(700, 725))
+    with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
+        update(good=["more"])
+    save_plates("fresh", range(800, 830))
+    given = ["--good", "more/700.png", "more/701.png", "plates/train/good/0.png", "--calibrate-on", "fresh"]
+    status, out, error = cli("update", "b.ood", *given, "--out", "c.ood", "--onnx", "c.onnx", *PLUGIN_OPTION)
+    assert (status, "added 2 good" in out, "1 are left out" in error, "sent to review" in out) == (0, True, True, True)
+    assert load("c.ood").threshold == pytest.approx(load("c.ood").score("fresh")["score"].max())
+    assert_alike(outputs("c.onnx", plate(1, SPOT)), next(load("c.ood").stream([plate(1, SPOT)])), 1)
+
+
+def test_update_keeps_the_rule_or_refuses(monkeypatch):
+    run_plates(on_the_backbone("patch_gaussian"))
+    save_plates("fresh", range(800, 830))
+    export("patch_gaussian", "b.ood", per="part", images=True)
+    assert update(good=["fresh/800.png"])["threshold"]["per"] == "part"
+    with pytest.raises(oodbench.InputError, match="set with --per part"):
+        update(calibrate_on=["fresh"])
+    monkeypatch.setattr("oodbench.line.bundle.calibration.KEPT_IMAGES", 18)
+    export("patch_gaussian", "b.ood", images=True)
+    with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
+        update(good=["fresh"])
+
+
+COUNTS = """
+import numpy as np, oodbench
+
+class Counts(oodbench.SampleKind):
+    dtype = "uint8"  # as images have, which are batched on another scale
+
+    def input_shape(self, spec):
+        return (spec.size,)
+
+    def decode(self, item, spec):
+        return np.asarray(item)
+
+class Distance(oodbench.Detector):
+    needs = {"inputs"}
+
+    def fit(self, data):
+        self.mean = data.train.map(lambda batch: batch.inputs).mean(0)
+
+    def extend_fit(self, data):
+        pass
+
+    def score(self, batch):
+        return (batch.inputs - self.mean).norm(dim=1)
+
+@oodbench.hookimpl
+def oodbench_kinds():
+    return {"counts": Counts}
+
+@oodbench.hookimpl
+def oodbench_formats():
+    return {".counts": lambda path: oodbench.Records(np.loadtxt(path), files=[path])}
+
+@oodbench.hookimpl
+def oodbench_detectors():
+    return {"distance": Distance}
+"""
+
+
+def test_kept_samples_are_batched_as_their_own_kind(run, toy):
+    Path("plates.py").write_text(COUNTS)
+    random = np.random.default_rng(0)
+    for name in ("train", "validation", "test", "odd"):
+        np.savetxt(f"{name}.counts", random.integers(100, 120, (40, 12)))
+    sources = {name: {"path": f"{name}.counts"} for name in ("train", "validation", "test")}
+    toy["data"] = sources | {"ood": {"odd": {"path": "odd.counts"}}}
+    toy |= {"input": {"kind": "counts", "size": 12}, "backbones": {}}
+    run("distance", plugins=PLUGINS)
+    before = export("distance", "b.ood", images=True)
+    after = update(good=[np.full(12, 110)])
+    assert after["updates"] == [{"good": 1, "bad": 0, "threshold_from": "kept"}]
+    assert after["threshold"]["value"] == pytest.approx(before["threshold"]["value"])  # the detector has not moved

@@ -6,11 +6,11 @@ import types
 from typing import Any
 
 _PREFIX = "oodbench_plugin_"
-_sources: dict[str, tuple[str, bytes]] = {}
+_sources: dict[str, tuple[str, bytes]] = {}  # the path and the text of each plugin file that has run, by its stem
 
 
 def run_plugin_file(stem: str, file: str, source: bytes) -> types.ModuleType:
-    """Runs this text. Cached bytecode could be older than the text that goes into cache keys."""
+    """Imports a plugin file from this text. Cached bytecode could be older than the text that goes into cache keys."""
     module = types.ModuleType(_PREFIX + stem)
     module.__file__ = file
     sys.modules[module.__name__] = module
@@ -24,13 +24,13 @@ def pack(value: object) -> bytes:
     import cloudpickle
 
     content = cloudpickle.dumps(value)
-    return pickle.dumps(
-        ({stem: file for stem, file in _sources.items() if (_PREFIX + stem).encode() in content}, content)
-    )
+    needed = {stem: source for stem, source in _sources.items() if (_PREFIX + stem).encode() in content}
+    return pickle.dumps((needed, content))
 
 
 def unpack(packed: bytes) -> Any:
+    """Imports the plugin files that `pack` added, and returns the value."""
     sources, content = pickle.loads(packed)
-    for stem, file in sources.items():
-        run_plugin_file(stem, *file)
+    for stem, (file, source) in sources.items():
+        run_plugin_file(stem, file, source)
     return pickle.loads(content)

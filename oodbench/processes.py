@@ -8,28 +8,45 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
+_POLL_SECONDS = 0.2  # between two looks at whether the parent is alive
+
 
 @contextmanager
 def subprocess(environment: Mapping[str, str] | None = None) -> Iterator[Executor]:
-    """Yields an executor with one fresh process that has these variables set. It is killed on leaving."""
+    """Gives a fresh process to a library that must be kept apart, such as one that changes global settings.
+
+    The process is killed at the end of the `with` block, and ends by itself if this one dies.
+
+    Args:
+        environment: Environment variables to set in it, before it imports anything.
+
+    Returns:
+        A context manager that yields a `concurrent.futures.Executor` with that one process.
+
+    Example:
+        >>> import os
+        >>> with oodbench.subprocess({"GREETING": "hello"}) as process:
+        ...     process.submit(os.getenv, "GREETING").result()
+        'hello'
+    """
     from loky import ProcessPoolExecutor
 
     # loky replaces a worker whose memory grows, but a loaded model is no leak.
     variables = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18", **(environment or {})}
-    process = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=variables)
+    process = ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=variables)
     try:
         yield process
     finally:
         process.shutdown(kill_workers=True)
 
 
-def _follow(parent: int) -> None:
+def _end_with_parent(parent: int) -> None:
     import psutil
 
     def watch() -> None:
         try:
             while psutil.Process(parent).status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
+                time.sleep(_POLL_SECONDS)
         finally:
             os._exit(1)
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,9 @@ from typer import Argument, Option
 from oodbench.cli.options import Data, Device, Offline, Overrides, Plugins, Profile
 from oodbench.cli.output import print_table, summarise
 from oodbench.errors import InputError
+
+if TYPE_CHECKING:
+    from oodbench.report.api import Result
 
 
 def run(
@@ -37,12 +40,10 @@ def run(
     from oodbench.registry import Registry
     from oodbench.runs.request import Request
 
-    if seeds is not None and not all(seed.isdecimal() for seed in _split(seeds)):
-        raise InputError(f"--seeds {seeds}: expected whole numbers with commas between them, such as 0,1,2.")
-    numbers = None if seeds is None else [int(seed) for seed in _split(seeds)]
+    numbers = None if seeds is None else _parse_seeds(seeds)
     changes = dict(map(parse_override, overrides or ()))
     if not plugins:  # a mistake then shows before torch is imported
-        Request(protocol, profile, None, numbers, changes, ()).load(Registry(), ())
+        Request(protocol, profile, seeds=numbers, overrides=changes).load(Registry())
     from oodbench.runs.api import run as run_protocol
 
     result = run_protocol(
@@ -65,20 +66,37 @@ def run(
         shard=shard,
         time_limit=time_limit,
     )
-    if left := result.record.get("cells_left"):
-        print(f"This shard has ended, and {left} cells are left. The shard that ends last writes the leaderboard.")
-        raise typer.Exit(1 if result.failed else 0)
     if dry_run:
-        print_table(list(result.cells), result.cells.itertuples(index=False))
-        print("\nTo download:", *result.downloads or ["nothing"], sep="\n  ")
-        if result.record["not_run"]:
-            print("Optional sets that would not be run:", ", ".join(result.record["not_run"]))
-        return
-    summarise(result)
-    if result.failed or result.results.empty:
+        _print_preview(result)
+    else:
+        _print_outcome(result)
+
+
+def _print_preview(result: "Result") -> None:
+    print_table(list(result.cells), result.cells.itertuples(index=False))
+    print("\nTo download:", *result.downloads or ["nothing"], sep="\n  ")
+    if result.record["not_run"]:
+        print("Optional sets that would not be run:", ", ".join(result.record["not_run"]))
+
+
+def _print_outcome(result: "Result") -> None:
+    """Exits with status 1 if a row has failed, or if the leaderboard is empty."""
+    left = result.record.get("cells_left")
+    if left:
+        print(f"This shard has ended, and {left} cells are left. The shard that ends last writes the leaderboard.")
+    else:
+        summarise(result)
+    if result.failed or (not left and result.results.empty):
         raise typer.Exit(1)
+
+
+def _parse_seeds(text: str) -> list[int]:
+    seeds = _split(text)
+    if not all(seed.isdecimal() for seed in seeds):
+        raise InputError(f"--seeds {text}: expected whole numbers with commas between them, such as 0,1,2.")
+    return [int(seed) for seed in seeds]
 
 
 def _split(text: str) -> list[str]:
     """Splits at commas, except those inside a swept row's brackets."""
-    return [part.strip() for part in re.split(r",(?![^\[]*\])", text) if part.strip()]
+    return [item.strip() for item in re.split(r",(?![^\[]*\])", text) if item.strip()]

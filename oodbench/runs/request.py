@@ -1,5 +1,10 @@
-"""A protocol together with what the caller added, checked as far as it can be without data."""
+"""What the caller asks for, and the checks of its protocol that need no data.
 
+The command line loads a request before it imports torch, so that a mistake shows at once.
+"""
+
+import dataclasses
+import functools
 import json
 import math
 import re
@@ -15,96 +20,129 @@ from oodbench.files.local_paths import LocalPaths, is_local
 from oodbench.protocol.loading import Loaded, load
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
+from oodbench.runs.experiment.blame import blaming
+from oodbench.set_names import ID_SET, MEAN, MEAN_OF_ALL
 
 MAX_CELLS = 5_000  # counting each candidate of a `tune` grid
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
-    protocol: str | Path | Mapping[str, Any]
-    profile: str | None
-    only: Sequence[str] | None
-    seeds: Sequence[int] | None
-    overrides: Mapping[str, Any]
-    plugins: Sequence[str | Path]
-    instances: dict[str, Detector] = field(default_factory=dict)
+    """The arguments of `oodbench.run` that say what to run, on which data, and where the results go."""
 
-    def load(self, registry: Registry, detectors: Sequence[Any]) -> Loaded:
+    protocol: str | Path | Mapping[str, Any]
+    profile: str | None = None
+    only: Sequence[str] | None = None
+    seeds: Sequence[int] | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    plugins: Sequence[str | Path] = ()
+    detectors: Sequence[Any] = ()
+    backbones: Mapping[str, Any] = field(default_factory=dict)
+    data: str | Path | None = None
+    out: str | Path | None = None
+    offline: bool = False
+    dry_run: bool = False
+
+    def load(self, registry: Registry, _detectors: object = ()) -> Loaded:  # OLD FORM: the last parameter
+        """Returns the protocol with its profile, and with the request's overrides, seeds and detectors."""
         shipped = {name: Path(registry.load("protocols", name)) for name in registry.offers["protocols"]}
         overrides = dict(self.overrides)
         if self.seeds is not None:
             overrides["seeds"] = list(self.seeds)
-        loaded = load(self.protocol, shipped, self.profile, overrides, [self._entry(item) for item in detectors])
+        entries = [entry for entry, _ in self._added]
+        loaded = load(self.protocol, shipped, self.profile, overrides, entries)
         if self.seeds is not None:
-            entries = [entry.model_copy(update={"seeds": None}) for entry in loaded.protocol.detectors]
-            loaded = Loaded(loaded.protocol.model_copy(update={"detectors": entries}), loaded.profile, loaded.origin)
-        _check_size(loaded)
+            loaded = dataclasses.replace(loaded, protocol=_without_own_seeds(loaded.protocol))
+        with blaming(loaded.origin):
+            _check_size(loaded.protocol)
         return loaded
 
-    def _entry(self, item: Any) -> dict[str, Any]:
-        entry = dict(item) if isinstance(item, Mapping) else {"use": item}
-        use = entry.get("use")
-        if isinstance(use, type) and issubclass(use, Detector):
-            use = use()
-        if isinstance(use, Detector):
-            name = entry.get("name") or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(use).__name__).lower()
-            entry |= {"name": name, "use": f"python:{name}"}
-            if self.instances.get(entry["use"], use) is not use:
-                raise InputError(f"detectors: two rows are called '{name}'. Give one a `name`.")
-            self.instances[entry["use"]] = use
-        return entry
+    def instances(self) -> dict[str, Detector]:
+        """Returns the detectors that were given as Python objects, by the `use` of their entries."""
+        instances: dict[str, Detector] = {}
+        for entry, instance in self._added:
+            if instance is not None and instances.setdefault(entry["use"], instance) is not instance:
+                raise InputError(f"detectors: two rows are called '{entry['name']}'. Give one a `name`.")
+        return instances
+
+    def run_folder(self, loaded: Loaded) -> Path:
+        """Returns `out`, or else runs/NAME-PROFILE."""
+        if self.out:
+            return Path(self.out).expanduser()
+        name = "-".join(filter(None, (loaded.protocol.name, loaded.profile)))
+        return Path("runs") / re.sub(r"[^\w.]+", "-", name).lstrip(".")
 
     def command(self, profile: str | None) -> str:
-        """Returns the command that reproduces the run. Where data and results lie is left to the reader's machine."""
-        if isinstance(self.protocol, Mapping):
+        """Returns the command that repeats the run, or "" if none can. It names no folder of this machine."""
+        if isinstance(self.protocol, Mapping) or self.detectors or self.backbones:
             return ""
-        words = ["oodbench", "run", _short(self.protocol), *(["--profile", profile] if profile else [])]
-        words += ["--only", ",".join(self.only)] if self.only else []
-        words += ["--seeds", ",".join(map(str, self.seeds))] if self.seeds else []
+        words = ["oodbench", "run", _without_local_folder(self.protocol)]
+        if profile:
+            words += ["--profile", profile]
+        if self.only:
+            words += ["--only", ",".join(self.only)]
+        if self.seeds:
+            words += ["--seeds", ",".join(map(str, self.seeds))]
         overrides = json.loads(json.dumps(dict(self.overrides), default=str))
         for key, value in LocalPaths(overrides).hide(overrides).items():
             words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
         for plugin in self.plugins:
-            words += ["--plugin", _short(plugin)]
+            words += ["--plugin", _without_local_folder(plugin)]
         return shlex.join(words)
 
+    @functools.cached_property
+    def _added(self) -> list[tuple[dict[str, Any], Detector | None]]:
+        return [_as_entry(item) for item in self.detectors]
 
-def _short(path: str | Path) -> str:
+
+def _as_entry(item: Any) -> tuple[dict[str, Any], Detector | None]:
+    """Returns one of `detectors` as a protocol's entry, with its instance if it is or holds a Python object."""
+    entry = dict(item) if isinstance(item, Mapping) else {"use": item}
+    use = entry.get("use")
+    if isinstance(use, type) and issubclass(use, Detector):
+        use = use()
+    if not isinstance(use, Detector):
+        return entry, None
+    name = entry.get("name") or _snake_case(type(use).__name__)
+    return entry | {"name": name, "use": f"python:{name}"}, use
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+
+
+def _without_local_folder(path: str | Path) -> str:
     return Path(path).name if is_local(str(path)) else Path(path).as_posix()
 
 
-def _check_size(loaded: Loaded) -> None:
-    protocol = loaded.protocol
+def _without_own_seeds(protocol: Protocol) -> Protocol:
+    entries = [entry.model_copy(update={"seeds": None}) for entry in protocol.detectors]
+    return protocol.model_copy(update={"detectors": entries})
+
+
+def _check_size(protocol: Protocol) -> None:
     repeats = protocol.data.fold_count * len(protocol.data.shots or [None])
-    cells = repeats * sum(
-        math.prod(map(len, (entry.seeds or protocol.seeds, *entry.sweep.values(), *entry.tune.values())))
-        for entry in protocol.detectors
-    )
+    cells = 0
+    for entry in protocol.detectors:
+        axes = [entry.seeds or protocol.seeds, *entry.sweep.values(), *entry.tune.values()]
+        cells += repeats * math.prod(map(len, axes))
     if cells > MAX_CELLS:
         raise InputError(
-            f"{loaded.origin}: detectors: sweeps, grids, seeds and folds make {cells:,} cells, and the limit "
-            f"is {MAX_CELLS:,}."
+            f"detectors: sweeps, grids, seeds and folds make {cells:,} cells, and the limit is {MAX_CELLS:,}."
         )
 
 
 def check_names(protocol: Protocol, registry: Registry) -> None:
     """Checks the protocol's keys that refer to sets and metrics."""
-    from oodbench.set_names import ID_SET  # slow to import, and a protocol is refused sooner without
-    from oodbench.stats.metrics.separation import METRICS
-    from oodbench.stats.results import MEAN, MEAN_OF_ALL
+    from oodbench.stats.metrics.registry import load_metrics  # slow to import
 
     tiers = [f"{MEAN}{source.tier}" for source in protocol.data.ood.values() if source.tier]
-    sets = [*protocol.data.ood, *tiers, MEAN_OF_ALL]
+    sets = {*protocol.data.ood, *tiers, MEAN_OF_ALL}
     if protocol.data.table:
-        sets.append(ID_SET)
+        sets.add(ID_SET)
     if protocol.headline not in sets:
-        raise InputError(f"headline: there is no set '{protocol.headline}'. {suggest(protocol.headline, set(sets))}")
-    known = [*METRICS, *registry.offers["metrics"]]
-    for key, name in [
-        *(("metrics", m) for m in protocol.metrics),
-        *(("published", p.metric) for p in protocol.published),
-    ]:
-        if name not in known:
-            raise InputError(f"{key}: unknown metric '{name}'. {suggest(name, known)}")
-        if name not in METRICS:
-            registry.load("metrics", name)
+        raise InputError(f"headline: there is no set '{protocol.headline}'. {suggest(protocol.headline, sets)}")
+    with blaming("metrics"):
+        load_metrics(protocol.metrics, registry)
+    with blaming("published"):
+        load_metrics([figure.metric for figure in protocol.published], registry)

@@ -3,28 +3,26 @@
 import copy
 import dataclasses
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.contract.detector import Detector
-from oodbench.contract.members import most_replicas, with_backbones
-from oodbench.data.folds.splits import Problem
+from oodbench.data.folds.splits import Fold
 from oodbench.engine.backbones.extractor import FeatureExtractor
-from oodbench.engine.batches.needs import needs_outputs
-from oodbench.engine.context import foreseen_layers
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.state import Unstorable
 from oodbench.files.atomic import locked
+from oodbench.runs.cells.shared_passes import share_passes
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
+from oodbench.runs.experiment.trust import learns_in_every_run
 from oodbench.runs.planning.plan import Cell, Plan
+from oodbench.stats.metrics.registry import RANKING
 from oodbench.stats.metrics.separation import compute_metrics
-
-SHARED_FROM = 128 * 128  # pixels
 
 
 def stored_key(fit_key: str, extractors: Sequence[FeatureExtractor]) -> str:
@@ -34,101 +32,112 @@ def stored_key(fit_key: str, extractors: Sequence[FeatureExtractor]) -> str:
 
 @dataclass(frozen=True)
 class FitCache:
+    """The fits of a plan's cells. `candidate` is always a position among the candidates of the cell's row."""
+
     plan: Plan
     backbones: Backbones
 
     def ready(self, cell: Cell) -> Fitted:
         """Returns the cell's detector as it scores: fitted, calibrated and, if the protocol says so, tuned."""
         if cell.row.entry.tune:
-            return self.tune(cell)[0]
+            return self.tune(cell)
         return self.variant(cell, self.fit(cell), cell.row.detector)
 
-    def members(self, cell: Cell, candidate: int = 0) -> list[BackboneReplica]:
-        return self.backbones.members(list(cell.row.backbones), most_replicas(cell.row.detectors[candidate]), cell.seed)
+    def replicas(self, cell: Cell, candidate: int = 0) -> list[BackboneReplica]:
+        """Returns the replicas of backbones that the cell's detector and its members read."""
+        return self.backbones.replicas(cell.row.backbones, cell.row.detectors[candidate], cell.seed)
 
-    def backbones_are_trained(self, cell: Cell) -> bool:
-        return all(self.backbones.is_trained(member, self.plan.fold_of(cell)) for member in self.members(cell))
-
-    def set_up(self, cell: Cell, candidate: int) -> Fitted:
-        backbones, fold = self.backbones, self.plan.fold_of(cell)
-        extractors = [backbones.extractor(member, fold) for member in self.members(cell, candidate)]
-        for member, extractor in zip(self.members(cell, candidate), extractors, strict=True):
-            self._share_passes(member.name, extractor, fold.problem(backbones.shape))
-        key = stored_key(cell.fit_keys[candidate], extractors)
-        detector = copy.deepcopy(cell.row.detectors[candidate])
-        return Fitted.set_up(detector, extractors, fold.problem(backbones.shape), cell.seed, backbones.accelerator, key)
-
-    def stored(self, cell: Cell, candidate: int = 0) -> Fitted | None:
-        """Returns the fit if it can be had without fitting, whichever run made it."""
-        blank = self.set_up(cell, candidate)
+    def stored(self, cell: Cell, candidate: int) -> Fitted | None:
+        """Returns the fit if it can be had without fitting or training anything, whichever run made it."""
+        fold = self.plan.fold_of(cell)
+        if not all(self.backbones.is_trained(replica, fold) for replica in self.replicas(cell, candidate)):
+            return None
+        blank = self._set_up(cell, candidate)
         return blank.load(entries.entry("fits", blank.key)) if blank.has_fit else blank
 
     def fit(self, cell: Cell, candidate: int = 0) -> Fitted:
-        blank = self.set_up(cell, candidate)
-        is_users = any(map(self.backbones.is_users, cell.row.detectors))
+        """Returns the fit, not yet calibrated. If another process is making it, this one waits."""
+        blank = self._set_up(cell, candidate)
         if not blank.has_fit:
-            return dataclasses.replace(blank, stamp=self.backbones.run_id) if is_users else blank
-        file, task = entries.entry("fits", blank.key), self._task(cell, blank.key)
+            return self._stamped(cell, blank)
+        trust = self.backbones.trust
+        is_users = _has_users_detector(cell)
+        file = entries.entry("fits", blank.key)
         with locked(file):
-            stored = blank.load(file, self.backbones.trusts if is_users else None)
+            stored = blank.load(file, trust.accepts if is_users else None)
             if stored:
                 return stored
-            fitted = blank.fit(task)
-            if is_users:
-                fitted = dataclasses.replace(fitted, stamp=self.backbones.run_id)
-            try:
-                if not (is_users and self.backbones.reopened):
-                    fitted.save(file)
-            except Unstorable as error:
-                progress.say(f"  the fit of {cell.row.name} is not cached: {error}")
-                fitted = dataclasses.replace(fitted, cached=False)
+            task = self._task(cell, blank.key)
+            fitted = self._stamped(cell, blank.fit(task))
+            if not (is_users and trust.reopened):
+                fitted = _save(fitted, file, cell.row.name)
             shutil.rmtree(task.checkpoints, ignore_errors=True)
         return fitted
 
     def variant(self, cell: Cell, fitted: Fitted, prototype: Detector) -> Fitted:
+        """Returns the fit with the `scoring` parameters of `prototype`, calibrated on the cell's fold."""
         key = keys.variant([fitted.key], [self.backbones.identities.of(prototype)])
         return fitted.variant(prototype, self._task(cell, key))
 
-    def tune(self, cell: Cell) -> tuple[Fitted, dict[str, Any]]:
-        """Returns the candidate with the best AUROC on the holdout (the first, in a tie), and its settings."""
-        fold, fitted, seconds, best_auroc = self.plan.fold_of(cell), None, 0.0, -1.0
-        holdout = fold.readable_holdout
-        is_ood = np.repeat([0, 1], [len(holdout), len(fold.holdout_outliers)])
-        for index, candidate in enumerate(cell.row.candidates):
-            if not fitted or cell.fit_keys[index] != cell.fit_keys[index - 1]:
+    def tune(self, cell: Cell) -> Fitted:
+        """Returns the candidate that ranks best on the holdout (the first, in a tie), with the time that all took."""
+        fold = self.plan.fold_of(cell)
+        fit_keys = cell.keys.fits
+        seconds = 0.0
+        best_value = -np.inf
+        for index, detector in enumerate(cell.row.detectors):
+            if index == 0 or fit_keys[index] != fit_keys[index - 1]:
                 fitted = self.fit(cell, index)
                 seconds += fitted.seconds
-            variant = self.variant(cell, fitted, candidate.detector)
-            inside, outside = variant.score(holdout, "tuning"), variant.score(fold.holdout_outliers, "tuning")
-            auroc = compute_metrics(is_ood, np.concatenate([inside.scores, outside.scores]))["auroc"]
-            seconds += variant.seconds - fitted.seconds + inside.own_seconds + outside.own_seconds
-            if auroc > best_auroc:
-                best_auroc, best, settings = auroc, dataclasses.replace(variant, candidate=index), candidate.settings
-        return dataclasses.replace(best, seconds=seconds, used_holdout=True, cached=False), settings
+            variant = self.variant(cell, fitted, detector)
+            value, scoring_seconds = _measure_on_holdout(variant, fold)
+            seconds += variant.seconds - fitted.seconds + scoring_seconds
+            if value > best_value:
+                best_value = value
+                best = dataclasses.replace(variant, candidate=index)
+        return dataclasses.replace(best, seconds=seconds, used_holdout=True, cached=False)
+
+    def _set_up(self, cell: Cell, candidate: int) -> Fitted:
+        """Returns a copy of the detector with its backbones, which are trained if need be. It has learnt nothing."""
+        fold = self.plan.fold_of(cell)
+        problem = fold.problem(self.backbones.shape)
+        extractors = []
+        for replica in self.replicas(cell, candidate):
+            extractor = self.backbones.extractor(replica, fold)
+            share_passes(self.plan, replica.name, extractor, problem)
+            extractors.append(extractor)
+        key = stored_key(cell.keys.fits[candidate], extractors)
+        detector = copy.deepcopy(cell.row.detectors[candidate])
+        return Fitted.set_up(detector, extractors, problem, cell.seed, self.backbones.accelerator, key)
+
+    def _stamped(self, cell: Cell, fitted: Fitted) -> Fitted:
+        """Marks a fit of users' code as this run's, so that no later run takes it or its chunks of scores."""
+        if not _has_users_detector(cell):
+            return fitted
+        return dataclasses.replace(fitted, stamp=self.backbones.trust.run_id)
 
     def _task(self, cell: Cell, key: str) -> FitTask:
         return FitTask(self.plan.fold_of(cell), entries.checkpoints(key), cell.row.entry.title)
 
-    def _share_passes(self, name: str, extractor: FeatureExtractor, problem: Problem) -> None:
-        """Tells a backbone what all its rows read, so that each image passes through it once.
 
-        That pays for large images, and on a CPU for the folds of a table, which come back to the same images.
-        """
-        repeats = self.plan.protocol.data.table and self.backbones.accelerator.device.type == "cpu"
-        if not repeats and extractor.pixels < SHARED_FROM:
-            return
-        layers: list[str] = []
-        reads_outputs = False
-        for detector, backbones in self._readers():
-            if "maps" in detector.needs and backbones[0] == name:
-                layers += foreseen_layers(detector, extractor, problem)
-            reads_outputs |= name in backbones and needs_outputs(detector.needs)
-        if layers:
-            extractor.share_passes(layers, reads_outputs)
+def _has_users_detector(cell: Cell) -> bool:
+    return any(map(learns_in_every_run, cell.row.detectors))
 
-    def _readers(self) -> Iterator[tuple[Detector, Sequence[str]]]:
-        """Yields every detector and member of the plan, with the names of its backbones."""
-        for row in self.plan.rows:
-            if row.status == "ok":
-                for detector in row.detectors:
-                    yield from with_backbones(detector, row.backbones)
+
+def _save(fitted: Fitted, file: Path, row_name: str) -> Fitted:
+    """Writes the fit and returns it. One that cannot be stored is marked as not cached."""
+    try:
+        fitted.save(file)
+    except Unstorable as error:
+        progress.say(f"  the fit of {row_name} is not cached: {error}")
+        return dataclasses.replace(fitted, cached=False)
+    return fitted
+
+
+def _measure_on_holdout(variant: Fitted, fold: Fold) -> tuple[float, float]:
+    """Returns the ranking metric on the holdout against the validation outliers, and the seconds that scoring took."""
+    good = variant.score(fold.readable_holdout, "tuning")
+    bad = variant.score(fold.holdout_outliers, "tuning")
+    is_ood = np.repeat([0, 1], [len(good.scores), len(bad.scores)])
+    metrics = compute_metrics(is_ood, np.concatenate([good.scores, bad.scores]))
+    return metrics[RANKING], good.own_seconds + bad.own_seconds

@@ -14,6 +14,7 @@ from oodbench.data.folds.splits import Fold
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.inference import Scored
 
+LEFT_OUT = "left_out"  # the name of these scores, as an array of a cell and as a set in calibration.parquet
 MOST_FITS = 20  # with more parts than this, each fit leaves out several
 
 
@@ -22,28 +23,29 @@ def left_out(prototype: Detector, like: Fitted, fold: Fold) -> list[tuple[np.nda
 
     The fits use the backbones and seed of `like`. All the images of a part are left out together.
     """
-    parts, membership = np.unique(fold.train.groups, return_inverse=True)
+    parts, part_of_sample = np.unique(fold.train.groups, return_inverse=True)
     if len(parts) < 2:
         return []
-    batch_builder, count, results = like.batch_builder, min(len(parts), MOST_FITS), []
-    with progress.task("leaving one out", count) as advance:
-        for number in range(count):
-            is_out = membership % count == number
-            others = dataclasses.replace(fold, train=fold.train[~is_out])
-            task = FitTask(others, entries.checkpoints(uuid.uuid4().hex), "leaving one out")
-            blank = Fitted.set_up(
-                copy.deepcopy(prototype),
-                batch_builder.extractors,
-                like.problem,
-                batch_builder.seed,
-                batch_builder.accelerator,
-            )
+    fits = min(len(parts), MOST_FITS)
+    results = []
+    with progress.task("leaving one out", fits) as advance:
+        for number in range(fits):
+            is_out = part_of_sample % fits == number
             with progress.hidden():
-                fitted = blank.fit(task)
-                shutil.rmtree(task.checkpoints, ignore_errors=True)
-                results.append((np.flatnonzero(is_out), fitted.variant(prototype, task).score(fold.train[is_out])))
+                fitted = _fit(prototype, like, dataclasses.replace(fold, train=fold.train[~is_out]))
+                results.append((np.flatnonzero(is_out), fitted.score(fold.train[is_out])))
             advance(1)
     return results
+
+
+def _fit(prototype: Detector, like: Fitted, fold: Fold) -> Fitted:
+    """Returns a fitted and calibrated copy of the detector. Nothing of it is cached."""
+    builder = like.batch_builder
+    task = FitTask(fold, entries.checkpoints(uuid.uuid4().hex), "leaving one out")
+    blank = Fitted.set_up(copy.deepcopy(prototype), builder.extractors, like.problem, builder.seed, builder.accelerator)
+    fitted = blank.fit(task)
+    shutil.rmtree(task.checkpoints, ignore_errors=True)
+    return fitted.variant(prototype, task)
 
 
 def in_order(results: list[tuple[np.ndarray, Scored]]) -> np.ndarray:

@@ -1,59 +1,122 @@
-"""Runs cells in a worker process, so that a detector that crashes or hangs takes no other with it."""
+"""What happens inside a worker, whether it is a process of this machine or one of Ray's.
 
-import re
-from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+A worker is sent a `Worker` once, and then methods to call on it. Scores go through the run directory, and only the
+rows that have stopped come back.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from oodbench import pickling, progress
-from oodbench.processes import subprocess
-from oodbench.runs.executors import remote
-from oodbench.runs.executors.inline import InlineExecutor
+from oodbench.engine.accelerator import Accelerator
+from oodbench.errors import is_full_disk
+from oodbench.files.atomic import cache_dir
+from oodbench.runs.cells.chunks import Chunk, chunks_of, scored_sets
+from oodbench.runs.cells.contents import FittedCell
+from oodbench.runs.cells.runner import CellRunner, Stop
+from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.planning.plan import Cell, Group
 
+Positions = tuple[int, ...]  # of the cells of one group, among the worker's
+Stopped = dict[str, Stop]  # by the row's name
 
-def run_isolated(executor: InlineExecutor, cells: Sequence[Cell], time_limit: float | None) -> None:
-    work = remote.WorkerState(executor, cells, str(executor.backbones.accelerator.device), progress.is_shown())
-    packed = pickling.pack(work)
-    process = None
+_installed: dict[str, "Worker"] = {}  # this process's one worker, by its token
 
-    def attempt(group: Group) -> str:
-        """Runs the group, and returns why the worker was lost, if it was."""
-        nonlocal process
-        first, positions = group[0], work.positions(group)
-        if process is None:
-            process = workers.enter_context(subprocess())
-            process.submit(remote.call, "", packed, "").result()
+
+class Worker:
+    """A runner with the cells that it may be asked for. A cell is large, so the methods take its position."""
+
+    def __init__(self, runner: CellRunner, cells: Sequence[Cell], device: str, shows_progress: bool) -> None:
+        self.runner = runner
+        self.cells = cells
+        self.device = device
+        self.shows_progress = shows_progress
+        self.token = uuid.uuid4().hex
+        self._working_directory = Path.cwd()
+        self._cache = cache_dir().resolve()
+        self._latest_fit: dict[Positions, list[FittedCell]] = {}
+
+    def positions(self, group: Group) -> Positions:
+        """Returns what stands for these cells in a call."""
+        return tuple(self.cells.index(cell) for cell in group)
+
+    def settle_in(self) -> None:
+        """Gives this process the sender's working directory and cache, and the runner this process's device."""
+        os.chdir(self._working_directory)
+        os.environ["OODBENCH_CACHE"] = str(self._cache)
+        backbones = self.runner.backbones
+        sent = backbones.accelerator
+        backbones.accelerator = Accelerator(self.device, sent.precision, sent.batch_size, sent.compile)
+
+    def prepare_backbone(self, position: int, replica: BackboneReplica, chunk: Chunk | None = None) -> None:
+        """Trains or loads a backbone, and passes one chunk through it. A failure shows when a cell needs it."""
+        fold = self.runner.plan.fold_of(self.cells[position])
         try:
-            for member in range(len(executor.members(first))):
-                process.submit(remote.call, "", None, "backbone", positions[0], member).result()
-            finishing = process.submit(remote.call, "", None, "finish", positions)
-            work.record(finishing.result(time_limit and time_limit * len(group)))
-        except (TimeoutError, BrokenExecutor) as error:
-            workers.close()
-            process = None
-            return crashed(error) if isinstance(error, BrokenExecutor) else too_slow(time_limit)
-        return ""
+            extractor = self.runner.backbones.extractor(replica, fold)
+            if chunk:
+                extractor.fill_cache(chunk.of(scored_sets(fold)[chunk.set_name]), chunk.set_name)
+        except Exception as error:
+            if is_full_disk(error):
+                raise
 
-    with ExitStack() as workers:
-        for group in executor.in_turn(cells):
-            reason = attempt(group)
-            if reason and len(group) == 1:
-                work.fail(group, reason)
-            elif reason:
-                for cell in group:  # alone, to find which variants are to blame
-                    if own_reason := attempt([cell]):
-                        work.fail([cell], own_reason)
+    def still_holds(self, position: int) -> bool:
+        """Returns whether the cell's stored fit gives its stored scores."""
+        return self.runner.still_holds(self.cells[position])
+
+    def start(self, group: Positions) -> tuple[Stopped, list[Chunk]]:
+        """Fits. If other workers can share the scoring, returns its chunks; otherwise it finishes the cells."""
+        fitted_cells = self._fit(group)
+        shared: list[Chunk] = []
+        if fitted_cells and fitted_cells[0].fitted.cached:
+            fold = self.runner.plan.fold_of(fitted_cells[0].cell)
+            for name, samples in scored_sets(fold).items():
+                chunks = chunks_of(name, samples)
+                if len(chunks) > 1:
+                    shared += chunks
+        if not shared:
+            self.finish(group)
+        return self.runner.stopped, shared
+
+    def score_chunk(self, group: Positions, chunk: Chunk) -> None:
+        """Scores and stores one chunk. A failure shows when `finish` tries the chunk again."""
+        fitted_cells = self._fit(group)
+        if fitted_cells:
+            with suppress(Exception):
+                self.runner.chunked_set(fitted_cells, chunk.set_name).score_chunk(chunk, range(len(fitted_cells)))
+
+    def finish(self, group: Positions) -> Stopped:
+        """Does all that is left to do for these cells."""
+        self.runner.finish(self._fit(group))
+        self._latest_fit.clear()
+        return self.runner.stopped
+
+    def _fit(self, group: Positions) -> list[FittedCell]:
+        if group not in self._latest_fit:
+            self._latest_fit.clear()
+            self._latest_fit[group] = self.runner.fit([self.cells[position] for position in group])
+        return self._latest_fit[group]
+
+
+def install(token: str, packed: bytes) -> None:
+    """Unpacks a `Worker` in this process, unless it is here already. So its backbones stay loaded between calls."""
+    if token not in _installed:
+        worker = pickling.unpack(packed)
+        worker.settle_in()
+        _installed.clear()
+        _installed[token] = worker
+
+
+def call(method: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a method of `Worker` on the one that is installed in this process."""
+    (worker,) = _installed.values()
+    with progress.shown(worker.shows_progress):
+        return method(worker, *arguments)
 
 
 def too_slow(time_limit: float | None) -> str:
+    """Returns the reason that a row shows when its worker was ended at the time limit."""
     return f"it passed the time limit of {time_limit:g} s"
-
-
-def crashed(error: BaseException) -> str:
-    signal = re.search(r"SIG[A-Z]+", str(error))
-    if not signal:
-        return "its process crashed"
-    if signal[0] == "SIGKILL":
-        return "its process crashed (SIGKILL), perhaps for lack of memory"
-    return f"its process crashed ({signal[0]})"

@@ -15,7 +15,8 @@ from oodbench.registry import Registry
 
 
 def with_defaults(protocol: Protocol, registry: Registry, sources: Sources) -> Protocol:
-    """Returns the protocol with the scale and the sizes that its images call for."""
+    """Returns the protocol with its kind of sample, and with the scale and the sizes that its images call for."""
+    protocol = protocol.model_copy(update={"input": protocol.input.with_plugins(registry)})
     protocol = depth.with_scale(protocol, sources)
     if protocol.input.tile and "size" not in protocol.input.model_fields_set:
         inputs = protocol.input.model_copy(update={"size": _own_size(protocol, sources)})
@@ -28,6 +29,7 @@ def with_defaults(protocol: Protocol, registry: Registry, sources: Sources) -> P
 
 
 def _at_the_input_size(entry: BackboneEntry, registry: Registry) -> BackboneEntry:
+    """Returns the entry with `size: null`, if its class has a default size and the protocol gives none."""
     with suppress(InputError):  # reported when the backbone is built
         if registry.load("backbones", entry.use).size:
             return BackboneEntry.model_validate({"size": None, **dict(entry)})
@@ -46,11 +48,11 @@ def _own_size(protocol: Protocol, sources: Sources) -> tuple[int, int]:
         found = " and ".join(f"{item} is {box[2]}×{box[3]}" for box, item in list(boxes.items())[:2])
         raise InputError(f"input.tile needs an input.size, since the images differ: {found}.")
     left, top, right, bottom = next(iter(boxes))
-    if max(right - left, bottom - top) > LONGEST_SIDE:
-        raise InputError(
-            f"input.tile needs an input.size of at most {LONGEST_SIDE}: the images are {right - left}×{bottom - top}."
-        )
-    return bottom - top, right - left
+    width = right - left
+    height = bottom - top
+    if max(width, height) > LONGEST_SIDE:
+        raise InputError(f"input.tile needs an input.size of at most {LONGEST_SIDE}: the images are {width}×{height}.")
+    return height, width
 
 
 def _training_items(protocol: Protocol, sources: Sources) -> list[Any]:
@@ -65,8 +67,9 @@ def _training_items(protocol: Protocol, sources: Sources) -> list[Any]:
     return list(records.items) if isinstance(records.items[0], Path) else [records.items[0]]
 
 
-def _size_of(item: Any, spec: Input) -> tuple[int, int]:
+def _size_of(item: Any, settings: Input) -> tuple[int, int]:
+    """Returns the width and height of a file, or of an image in a container."""
     try:
-        return upright_size(item) if isinstance(item, Path) else preprocess.open_image(item, spec).size
+        return upright_size(item) if isinstance(item, Path) else preprocess.open_image(item, settings).size
     except ValueError as error:
         raise ValueError(f"{item if isinstance(item, Path) else 'the first'}: {error}") from error

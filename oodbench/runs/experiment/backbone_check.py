@@ -1,0 +1,57 @@
+"""Builds a backbone's network and tries it on a few samples, so that a mistake shows before any training."""
+
+from math import prod
+
+import numpy as np
+
+from oodbench.contract.backbone import Backbone
+from oodbench.data.folds.splits import Fold
+from oodbench.data.images.tiles import Tiling
+from oodbench.data.samples import Samples, spread
+from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.backbones import expectations
+from oodbench.engine.backbones.building import build_network
+from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
+from oodbench.engine.backbones.modules import ModuleBackbone
+from oodbench.errors import InputError
+from oodbench.runs.experiment.backbones import BackboneReplica, Backbones, is_tiled
+from oodbench.set_names import ID_SET
+
+_MOST_VALUES = 20_000_000  # in all the samples that a network is tried on, which keeps that quick
+
+
+def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold) -> int:
+    """Raises an error if the backbone cannot work. Returns how many features and logits it gives for a sample."""
+    backbone = backbones.declared[replica.name]
+    if not backbone.trains():
+        extractor = backbones.extractor(replica, fold)
+        _try_on_samples(extractor, backbone, fold)
+    elif len(fold.classes) < 2:
+        raise InputError("it has no `weights`, and data.train has a single class: there is nothing to train it on.")
+    else:
+        untrained = build_network(backbone, backbones.shape, len(fold.classes), 0)
+        extractor = FeatureExtractor(replica.name, untrained, backbones.shape, backbones.accelerator, None)
+    return extractor.feature_count + extractor.logit_count
+
+
+def _try_on_samples(extractor: FeatureExtractor, backbone: Backbone, fold: Fold) -> None:
+    """Only a user's module, or a classifier of the fold's classes, can show that it expects other inputs."""
+    samples = _good_samples(fold)
+    classes = len(fold.classes)
+    can_show_a_mistake = isinstance(backbone, ModuleBackbone) or extractor.logit_count == classes > 1
+    if not can_show_a_mistake or not len(samples):
+        return
+    wanted = max(expectations.SAMPLES, expectations.LEAST_PER_CLASS * classes)
+    affordable = max(_MOST_VALUES // prod(samples.shape), 1)
+    few = samples[np.sort(spread(samples.labels, 0)[: min(wanted, affordable)])]
+    if is_tiled(few, extractor.shape):
+        few = Tiling(few.shape[1:], extractor.shape[1:]).cut(few)
+    inputs = to_inputs(few, extractor.shape, Accelerator("cpu"))
+    expectations.check_expectations(extractor, backbone, inputs, few.labels, classes)
+
+
+def _good_samples(fold: Fold) -> Samples:
+    if len(fold.train):
+        return fold.train
+    test = fold.tests[ID_SET]
+    return test.samples[~test.is_ood]

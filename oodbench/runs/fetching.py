@@ -26,7 +26,7 @@ def fetch(
     """Downloads, reads and checks all that a run needs, and trains nothing."""
     with progress.shown(), entries.in_use():
         registry = Registry(plugins)
-        loaded = Request(protocol, profile, None, None, overrides, plugins).load(registry, ())
+        loaded = Request(protocol, profile, overrides=overrides, plugins=plugins).load(registry)
         try:
             sources = sources_of(registry, data_folder(data), offline)
             experiment = Experiment(loaded.protocol, registry, sources, Accelerator("cpu"))

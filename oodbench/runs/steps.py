@@ -38,7 +38,7 @@ from oodbench.runs.planning import disk, reuse
 from oodbench.runs.planning.kept_rows import with_kept_rows
 from oodbench.runs.planning.plan import Cell, Plan, make_plan, sharing_fits
 from oodbench.runs.publishing.collect import write_run
-from oodbench.runs.publishing.origin import hide_local_folders, write_origin
+from oodbench.runs.publishing.origin import write_origin
 from oodbench.runs.request import Request
 
 
@@ -136,8 +136,7 @@ def publish(run: LoadedRun, work: Work) -> Result:
         invocation = _describe_invocation(run, work)
         whole = with_kept_rows(work.runner, experiment.rows, run.plan_rows, run.placement)
         with next_state(store) as staged:
-            write_run(run.runner(whole), run.data, invocation, staged)
-            hide_local_folders(staged)
+            write_run(run.runner(whole), run.data, invocation, staged, experiment.registry)
             write_results(staged, experiment.registry)
         write_origin(store.folder, experiment.protocol, experiment.sources.data)
         return load_run(store.folder)

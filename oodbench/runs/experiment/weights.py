@@ -7,7 +7,7 @@ from pathlib import Path
 from oodbench import progress
 from oodbench.cache.digests import digest, file_digest
 from oodbench.contract.backbone import SEED, Backbone
-from oodbench.data.sources.downloading import download
+from oodbench.data.sources.downloading import address, download
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import cache_dir
 
@@ -66,10 +66,10 @@ def _file_of(backbone: Backbone) -> Path:
 
 
 def _download(backbone: Backbone, url: str, offline: bool) -> None:
-    by_hand = f"Save {url} as {backbone.weights}."
+    by_hand = f"Save {address(url)} as {backbone.weights}."
     if offline:
         raise InputError(f"the weights are missing and downloads are off (--offline). {by_hand}")
-    progress.say(f"Downloading {url}")
+    progress.say(f"Downloading {address(url)}")
     try:
         download(url, _file_of(backbone), sha256=backbone.sha256)
     except (OSError, InputError) as error:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from oodbench.contract.detector import ACCESS
 from oodbench.contract.members import all_access, with_backbones, with_descendants
 from oodbench.data.folds.splits import Fold
+from oodbench.data.sources.downloading import address
 from oodbench.engine.batches.needs import NEEDS
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
@@ -71,7 +72,7 @@ def missing_weights(row: Row, backbones: Backbones) -> list[str]:
     for component in [*detectors, *networks]:
         absent = [file for file in component.hub_files() if not file.cached()]
         missing += [f"{file.repo}/{file.name} from the Hugging Face hub" for file in absent]
-    return missing + [url for url in map(url_to_download, networks) if url]
+    return missing + [address(url) for url in map(url_to_download, networks) if url]
 
 
 def row_access(row: Row, folds: Sequence[Fold], backbones: Backbones) -> tuple[str, ...]:

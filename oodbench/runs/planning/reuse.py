@@ -127,8 +127,7 @@ def _replay(runner: CellRunner, cells: Sequence[Cell], placement: Placement) -> 
 
 def _is_published(cell: Cell, store: RunStore) -> bool:
     record = store.folder / "run.json"
-    file = store.folder / "cells" / f"{cell.key}.safetensors"
-    return record.is_file() and file.stat().st_mtime_ns <= record.stat().st_mtime_ns
+    return record.is_file() and store.cell_file(cell.key).stat().st_mtime_ns <= record.stat().st_mtime_ns
 
 
 def _published_keys(store: RunStore) -> dict[tuple[str, int, int], str]:

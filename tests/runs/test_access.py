@@ -1,3 +1,5 @@
+"""Test data reaches no fit, and a detector gets only the data that it declares."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,7 @@ import oodbench
 from oodbench.data.folds.splits import hold_out
 from oodbench.data.samples import Samples
 from tests.conftest import scores_of, stripes
+from tests.runs.support import Stripe
 
 
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=80), st.floats(0, 0.5), st.integers(0, 3))
@@ -32,24 +35,6 @@ def test_overlap_is_found_by_content(run):
         run("msp")
 
 
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        ({"data.train.limit": 1}, "1 training sample is too few"),
-        ({"data.train.classes": [0, 5]}, "no class '5'"),
-        ({"data.train.classes": [0, 2]}, "class '4' has no training samples"),
-        ({"data.train.classes": [0], "data.test.classes": [0]}, "single class"),
-        ({"data.ood.odd.exclude": [6, 7]}, "nothing is left"),
-        ({"data.ood.odd.path": "gone"}, "data.ood.odd: gone does not exist"),
-        ({"data.ood.odd.path": "gone", "data.ood.odd.optional": True}, "nothing to detect"),
-        ({"data.ood.c": {"dataset": "cifar1000", "split": "test", "optional": True}}, "Did you mean 'cifar100'"),
-    ],
-)
-def test_a_message_instead_of_a_number(run, overrides, message):
-    with pytest.raises(oodbench.InputError, match=message):
-        run("msp", overrides=overrides)
-
-
 def test_test_data_decides_nothing(run, tmp_path, monkeypatch):
     entries = {"use": "knn", "tune": {"k": [1, 5, 60]}}, "temperature_msp"
     before = run(*entries)
@@ -65,27 +50,7 @@ def test_test_data_decides_nothing(run, tmp_path, monkeypatch):
 
 
 @dataclass
-class Row(oodbench.Detector):
-    row: int = oodbench.scoring(0)
-    needs = {"images"}
-
-    def score(self, batch):
-        return batch.images[:, 0, self.row].mean(1)
-
-
-def test_tuning_follows_the_validation_outliers_not_the_test_set(run, toy):
-    np.savez("tuning.npz", **stripes(20, [1], 9))
-    toy["data"]["tuning"] = {"path": "tuning.npz"}
-    result = run({"use": Row, "tune": {"row": [6, 1, 7]}})
-    assert result.cells["tuned"][0] == {"row": 1}
-    assert result.record["rows"][0]["access"] == ["tuning"]
-    toy["data"] |= {"tuning": None, "outliers": None}
-    with pytest.raises(oodbench.InputError, match="tuning needs"):
-        run({"use": Row, "tune": {"row": [6, 1]}})
-
-
-@dataclass
-class Nosy(Row):
+class Nosy(Stripe):
     wants: str = ""
 
     def fit(self, data):
@@ -100,12 +65,3 @@ def test_undeclared_access_fails(run):
     assert '"outliers" in `uses`' in failed["nosy[wants=outliers]"]
     assert '"labels" in `uses`' in failed["nosy[wants=labels]"]
     assert "only while fitting" in failed["nosy[wants=test]"]
-
-
-def test_each_class_in_turn(run, toy):
-    toy["data"] |= {"for_each": [0, 2], "outliers": None, "ood": {"rest": {"path": "test.npz", "exclude": ["$each"]}}}
-    toy["data"]["train"]["classes"] = toy["data"]["test"]["classes"] = ["$each"]
-    result = run(Row(row=2))
-    folds = [oodbench.compute_metrics(f["is_ood"], f["score"])["auroc"] for _, f in result.scores.groupby("fold")]
-    assert folds[1] == 0 < folds[0]
-    assert result.table().loc["row", "rest"] == pytest.approx(np.mean(folds))

@@ -306,3 +306,12 @@ def test_a_hook_on_batch_norm_acts(run):
     assert scores_of(run("maxlogit", backbones={"cnn": network}), "maxlogit", "odd") == pytest.approx(
         expected, abs=1e-5
     )
+
+
+def test_only_what_is_missing_runs(run):
+    first = run("msp", "knn")
+    assert run("msp", "knn", "energy", dry_run=True).cells["status"].tolist() == ["cached", "cached", "to run"]
+    second = run("msp", "knn", "energy")
+    assert (first.record["cells_run"], second.record["cells_run"]) == (2, 1)
+    third = run("msp", "knn", "energy", "maxlogit", only=["msp"])
+    assert (third.record["cells_run"], list(third.table().index)) == (0, ["msp", "knn", "energy"])

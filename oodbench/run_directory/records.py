@@ -156,7 +156,7 @@ class CellRecord(Record):
     hardware: str = ""
     tuned: dict[str, Any] = {}
     pixel_metrics: dict[str, float] = {}
-    used_holdout: bool = False
+    used_holdout: bool = True  # whether its fit read the holdout. If that was not recorded, it may have
     left_out: int = 0  # training samples that set the threshold too, each scored by a fit without it
     calibration_parts: int = 0  # distinct parts among all the samples that set the threshold
 

@@ -61,21 +61,23 @@ def describe_row(
     notes = []
     for one in finished:
         notes += one.info["notes"]
-    record = RowRecord(
-        name=row.name,
-        entry=row.entry.title,
-        use=row.entry.use,
-        status=row.status,
-        reason=row.failure or row.skipped,
-        access=list(row.access),
-        backbones=list(row.backbones),
-        params=parameters(row.detector) if row.candidates else {},
-        identity=row.identity if finished else None,
-        citation=row.detector.citation if row.candidates else "",
-        swept=dict(row.swept),
-        notes=list(dict.fromkeys(notes)),
-        diagram=next((one.info["diagram"] for one in finished if "diagram" in one.info), None),
-        cells=[_describe_cell(one, metrics) for one in finished],
+    record = RowRecord.model_validate(
+        {
+            "name": row.name,
+            "entry": row.entry.title,
+            "use": row.entry.use,
+            "status": row.status,
+            "reason": row.failure or row.skipped,
+            "access": list(row.access),
+            "backbones": list(row.backbones),
+            "params": parameters(row.detector) if row.candidates else {},
+            "identity": row.identity if finished else None,
+            "citation": row.detector.citation if row.candidates else "",
+            "swept": dict(row.swept),
+            "notes": list(dict.fromkeys(notes)),
+            "diagram": next((one.info["diagram"] for one in finished if "diagram" in one.info), None),
+            "cells": [_describe_cell(one, metrics) for one in finished],
+        }
     )
     if finished:
         record.no_threshold = _why_no_threshold(finished)

@@ -216,10 +216,5 @@ def _part_names(table: Table, spec: LabelTable, names: Sequence[str], files: Seq
         raise table.error(error.index, str(error)) from error
 
 
-def groups_by_pattern(table: Table, pattern: str, files: list[Path]) -> np.ndarray:
-    """The old way, until `evaluate` calls `part_names.name_parts`."""
-    return np.array(part_names.name_parts(files, pattern=pattern))
-
-
 def _relative_names(files: Sequence[Path], folder: Path) -> list[str]:
     return [readable(file.relative_to(folder).as_posix()) for file in files]

@@ -105,9 +105,6 @@ class RunStore:
         except InputError:
             return []
 
-    def finished_rows(self) -> set[str]:
-        return {row.name for row in self.earlier_rows()}
-
     def read_table(self, name: str) -> pd.DataFrame | None:
         """Returns one of `TABLES`, or None if the run does not have it."""
         if name in PICTURE_TABLES and not (self.folder / "pictures.parquet").is_file():

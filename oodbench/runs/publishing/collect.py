@@ -12,7 +12,7 @@ from oodbench.files.local_paths import LocalPaths
 from oodbench.registry import Registry
 from oodbench.run_directory.records import BackboneRecord
 from oodbench.run_directory.store import RunStore
-from oodbench.runs.executors.inline import InlineExecutor
+from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.experiment.entries import Row
 from oodbench.runs.final import exportable
 from oodbench.runs.planning.plan import Cell
@@ -21,41 +21,41 @@ from oodbench.runs.publishing.finished import FinishedCell, of_first_seed, read_
 from oodbench.runs.publishing.pictures import picture_tables
 from oodbench.runs.publishing.record import describe_row, describe_run
 from oodbench.set_names import ID_SET
-from oodbench.stats.metrics.registry import BUILT_IN, load_metrics
+from oodbench.stats.metrics.registry import load_metrics
 
 
 def write_run(
-    executor: InlineExecutor,
+    runner: CellRunner,
     data: LoadedData,
     invocation: Mapping[str, Any],
     target: RunStore,
-    registry: Registry | None = None,
+    registry: Registry,
 ) -> None:
     """Writes the tables and run.json into `target`, with no local folder named in them.
 
     The cells are read one row at a time, since their heat maps may not fit into memory together.
     `invocation` has the fields of run.json that say how the run was started.
     """
-    metrics = load_metrics(executor.plan.protocol.metrics, registry) if registry else BUILT_IN
+    metrics = load_metrics(runner.plan.protocol.metrics, registry)
     rows = []
-    collected = _Collected(executor)
-    for planned in executor.plan.rows:
-        row, finished = _read_row(executor, planned)
-        rows.append(describe_row(executor, data, row, finished, metrics))
+    collected = _Collected(runner)
+    for planned in runner.plan.rows:
+        row, finished = _read_row(runner, planned)
+        rows.append(describe_row(runner, data, row, finished, metrics))
         if finished:
             collected.add(row, finished)
-    record = describe_run(executor.plan, data, invocation, rows, list(collected.backbones.values()))
+    record = describe_run(runner.plan, data, invocation, rows, list(collected.backbones.values()))
     local_paths = LocalPaths(record.protocol.to_dict())
     target.write_tables(local_paths.hide_in_tables(collected.tables()))
     target.write_record(local_paths.hide_in_record(record.to_dict()))
 
 
-def _read_row(executor: InlineExecutor, row: Row) -> tuple[Row, list[FinishedCell]]:
+def _read_row(runner: CellRunner, row: Row) -> tuple[Row, list[FinishedCell]]:
     """Returns the row with all of its cells, or with none: a mean over only some would flatter it."""
     if row.failure or row.skipped:
         return row, []
-    cells = executor.plan.cells_of(row)
-    finished = read_cells(executor, cells)
+    cells = runner.plan.cells_of(row)
+    finished = read_cells(runner, cells)
     if len(finished) < len(cells):
         return dataclasses.replace(row, failure="another run removed one of its cells; run it again"), []
     return row, finished
@@ -64,8 +64,8 @@ def _read_row(executor: InlineExecutor, row: Row) -> tuple[Row, list[FinishedCel
 class _Collected:
     """What is kept of the rows that have been read so far."""
 
-    def __init__(self, executor: InlineExecutor) -> None:
-        self.executor = executor
+    def __init__(self, runner: CellRunner) -> None:
+        self.runner = runner
         self.pieces: dict[str, list[pd.DataFrame]] = defaultdict(list)  # of each table
         self.backbones: dict[str, BackboneRecord] = {}  # by key
         self.with_heat_maps: list[Cell] = []
@@ -77,14 +77,14 @@ class _Collected:
             self.pieces["diagrams"] += tables.diagram_of(one)
             self.backbones |= {facts["key"]: BackboneRecord(**facts) for facts in one.info["backbones"]}
         self.with_heat_maps += [one.cell for one in of_first_seed(finished) if f"maps/{ID_SET}" in one.arrays]
-        plan = self.executor.plan
-        finals = [cell for cell in plan.finals if cell.row.name == row.name and self.executor.applies(cell)]
-        for one in read_cells(self.executor, finals):
+        plan = self.runner.plan
+        finals = [cell for cell in plan.finals if cell.row.name == row.name and self.runner.applies(cell)]
+        for one in read_cells(self.runner, finals):
             self.pieces["final_fit"].append(exportable.scores_of_final(plan, one.cell, one.arrays))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Returns the run's tables by name."""
-        plan = self.executor.plan
+        plan = self.runner.plan
         scores = tables.concatenated(self.pieces["scores"], tables.SCORE_COLUMNS)
         calibration = tables.concatenated(self.pieces["calibration"], tables.SCORE_COLUMNS)
         found = {
@@ -95,5 +95,5 @@ class _Collected:
         if self.pieces["final_fit"]:
             found["final_fit"] = pd.concat(self.pieces["final_fit"], ignore_index=True)
         if len(scores) and plan.protocol.input.sample_kind.is_image:
-            found |= picture_tables(self.executor.store, plan, scores, self.with_heat_maps)
+            found |= picture_tables(self.runner.store, plan, scores, self.with_heat_maps)
         return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oodbench.data.folds.splits import Fold
-from oodbench.runs.executors.inline import InlineExecutor
+from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.final.threshold_samples import Exposure
 from oodbench.runs.planning.plan import Cell
 
@@ -23,14 +23,14 @@ class FinishedCell:
     exposure: Exposure
 
 
-def read_cells(executor: InlineExecutor, cells: Sequence[Cell]) -> list[FinishedCell]:
+def read_cells(runner: CellRunner, cells: Sequence[Cell]) -> list[FinishedCell]:
     """Returns those of the cells whose files are there."""
     finished = []
     for cell in cells:
-        if stored := executor.store.read_cell(cell.key):
+        if stored := runner.store.read_cell(cell.key):
             arrays, info = stored
-            fold = executor.plan.fold_of(cell)
-            finished.append(FinishedCell(cell, fold, arrays, info, executor.exposure(cell, info)))
+            fold = runner.plan.fold_of(cell)
+            finished.append(FinishedCell(cell, fold, arrays, info, runner.exposure(cell, info)))
     return finished
 
 

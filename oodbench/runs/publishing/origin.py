@@ -14,7 +14,6 @@ from oodbench.files.local_paths import CUT, LocalPaths, strings_in
 from oodbench.files.record import Record
 from oodbench.protocol.paths import RelativePath
 from oodbench.protocol.schema import Protocol
-from oodbench.run_directory.store import RunStore
 
 _FILE = Path("cells", "origin.json")
 
@@ -70,10 +69,6 @@ def write_origin(run: Path, protocol: Protocol, data: Path) -> None:
         typed={local_paths.hide(text): text for text in strings_in(dumped) if local_paths.hide(text) != text},
     )
     write_text(run / _FILE, json.dumps(stored.to_dict()))
-
-
-def hide_local_folders(store: RunStore) -> None:
-    """Does nothing: `write_run` hides them before it writes."""
 
 
 def _places(run: Path, folder: Path) -> list[str]:

@@ -11,7 +11,7 @@ from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.splits import ROLES, Fold
 from oodbench.run_directory.records import BackboneRecord, CellRecord, FoldRecord, RowRecord, RunRecord
 from oodbench.runs.cells.heatmaps import pixel_metrics
-from oodbench.runs.executors.inline import InlineExecutor
+from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.experiment.entries import Row
 from oodbench.runs.final import exportable
 from oodbench.runs.final.threshold_samples import count_parts
@@ -51,7 +51,7 @@ def describe_run(
 
 
 def describe_row(
-    executor: InlineExecutor,
+    runner: CellRunner,
     data: LoadedData,
     row: Row,
     finished: Sequence[FinishedCell],
@@ -82,7 +82,7 @@ def describe_row(
     if finished:
         record.no_threshold = _why_no_threshold(finished)
         record.export_obstacles = [
-            exportable.obstacle(executor, data, one.cell, one.info) for one in of_first_seed(finished)
+            exportable.obstacle(runner, data, one.cell, one.info) for one in of_first_seed(finished)
         ]
     return record
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.data.folds.splits import Fold, TestSet
-from oodbench.runs.executors.inline import LEFT_OUT
+from oodbench.runs.cells.leave_one_out import LEFT_OUT
 from oodbench.runs.publishing.finished import FinishedCell
 from oodbench.set_names import BY, HOLDOUT, ID_SET
 from oodbench.stats.metrics.mistakes import WRONG

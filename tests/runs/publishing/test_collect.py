@@ -11,8 +11,8 @@ from tests.run_directory.support import row
 def test_a_row_that_lacks_one_cell_has_no_scores_at_all(run, monkeypatch):
     read_cells = collect.read_cells
 
-    def without_one(executor, cells):
-        return read_cells(executor, [cell for cell in cells if (cell.row.name, cell.seed) != ("a", 1)])
+    def without_one(runner, cells):
+        return read_cells(runner, [cell for cell in cells if (cell.row.name, cell.seed) != ("a", 1)])
 
     monkeypatch.setattr(collect, "read_cells", without_one)
     result = run(row("a"), row("b"), seeds=[0, 1])

@@ -1,7 +1,7 @@
 """Brings what earlier releases stored in a run directory to today's form. `RunStore` applies it on reading.
 
-No other module knows how runs used to look. What an earlier run never measured cannot be made up here: such a field
-of `records.py` has a default that says so.
+What an earlier run never measured cannot be made up here: such a field of `records.py` has a default that says so.
+Likewise a results.csv without `p_seeds` is left as it is, because its leaderboard must say that ties ignore the seeds.
 """
 
 from contextlib import suppress

@@ -9,7 +9,7 @@ from typing import Any
 from oodbench.cache.digests import file_digest
 from oodbench.errors import InputError, describe, is_full_disk
 from oodbench.files.atomic import atomic
-from oodbench.files.outputs import OutputType, check_output
+from oodbench.files.outputs import OutputType
 from oodbench.line.bundle.upgrade import upgrade_manifest
 
 FORMAT_VERSION = 1
@@ -29,11 +29,6 @@ def _is_bundle(file: Path) -> bool:
 
 
 BUNDLE = OutputType("a bundle", _is_bundle)
-
-
-def check_target(target: Path) -> None:
-    """An earlier bundle may be replaced, and nothing else."""
-    check_output(target, BUNDLE)
 
 
 def pack(folder: Path, manifest: dict[str, Any], card: str, target: Path) -> None:

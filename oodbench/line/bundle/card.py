@@ -27,11 +27,6 @@ def lines(manifest: Mapping[str, Any]) -> list[str]:
     return list(_statements(BundleRecord.model_validate(manifest)))
 
 
-def promised_misses(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Returns the rates whose `miss` the card states: the test set's, unless bad samples set the threshold."""
-    return BundleRecord.model_validate(manifest).source_of_misses.to_dict()
-
-
 def _statements(record: BundleRecord) -> Iterator[str]:
     yield f"A score above {record.threshold.value} is bad. The threshold was set for {_aim(record.threshold)}."
     yield from _expected_mistakes(record)

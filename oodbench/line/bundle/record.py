@@ -161,22 +161,12 @@ class FittedRecord(Record):
     seed: int
 
 
-class _SubscriptableInput(Input):
-    """An `Input` for callers that still read it as a dictionary."""
-
-    def keys(self) -> list[str]:
-        return list(self.model_fields_set)
-
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-
 class BundleRecord(FittedRecord):
     """The whole of bundle.json."""
 
     name: str
     oodbench: str  # the version that exported it
-    input: _SubscriptableInput
+    input: Input
     kind_provider: str = "oodbench"  # the package or plugin file that offers `input.kind`
     grey: bool | None = None  # whether it was fitted on grey images, whatever `input.channels` is. None if not known
     table: TableSettings | None

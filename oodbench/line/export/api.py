@@ -16,7 +16,7 @@ from oodbench.files.outputs import check_output
 from oodbench.line.bundle import archive, card
 from oodbench.line.bundle.calibration import keep_images, write_scores
 from oodbench.line.bundle.record import BundleRecord
-from oodbench.line.export.contents import assemble, threshold_and_rates
+from oodbench.line.export.contents import assemble, check_self_contained, threshold_and_rates
 from oodbench.line.export.originals import originals
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile, check_convertible
 from oodbench.registry import Registry
@@ -95,6 +95,7 @@ def export(
         registry = Registry(plugins)
         row = FinishedRow.open(run, detector, seed, registry, data=data, root=root, device=device, offline=offline)
         rule = Rule.of(false_alarm, recall, youden, row.false_alarm, per, review)
+        check_self_contained(detector, row.input)
         if as_onnx:
             check_convertible(detector, row.input, row.needs_locator)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from oodbench.contract.component import Component
 from oodbench.data.images import preprocess
 from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.parts.samples import Parts
@@ -41,6 +42,16 @@ from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
 
 FRAMES = 500  # training images that set the limits of the frame check, and held-out ones that try them
 GREY_SAMPLES = 8  # training images that tell whether the camera's are grey
+
+
+def check_self_contained(name: str, spec: Input) -> None:
+    """Refuses a kind of sample that reads files of its own, since a bundle would decode wrongly without them."""
+    kind = spec.sample_kind
+    if _file_fields(kind) or kind.hub_files():
+        raise InputError(
+            f"{name} cannot be exported: the kind of sample '{spec.kind}' reads files, which a bundle cannot hold for "
+            "it. Give their content as values under input.params, or keep it in the plugin."
+        )
 
 
 def assemble(
@@ -156,8 +167,13 @@ def _save_locator(fit: FitToExport, registry: Registry, folder: Path) -> Compone
     if locator is None or fit.locator_folder is None:
         return None
     shutil.copytree(fit.locator_folder, folder / "locator")
-    files = [field.name for field in dataclasses.fields(locator) if isinstance(getattr(locator, field.name), Path)]
-    return save_component("locators", locator, registry, folder, instead=dict.fromkeys(files))
+    return save_component("locators", locator, registry, folder, instead=dict.fromkeys(_file_fields(locator)))
+
+
+def _file_fields(component: Component) -> list[str]:
+    """Returns the names of the parameters whose values are paths."""
+    names = [field.name for field in dataclasses.fields(component)]
+    return [name for name in names if isinstance(getattr(component, name), Path)]
 
 
 def _frame_limits(fit: FitToExport, spec: Input) -> FrameLimits | None:

@@ -15,7 +15,7 @@ from oodbench.data.images import image_files, levels, preprocess
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import atomic
-from oodbench.files.outputs import OutputType, check_output
+from oodbench.files.outputs import OutputType
 from oodbench.line.bundle import card
 from oodbench.line.bundle.record import BundleRecord, OnnxRecord, ThresholdRecord
 from oodbench.line.bundle.saving import load_fitted
@@ -44,11 +44,6 @@ def _was_exported_here(file: Path) -> bool:
 
 
 ONNX_FILE = OutputType("an ONNX file from oodbench", _was_exported_here)
-
-
-def check_target(target: Path) -> None:
-    """An ONNX file of ours may be replaced, and nothing else."""
-    check_output(target, ONNX_FILE)
 
 
 def check_convertible(name: str, spec: Input, needs_locator: bool) -> None:

@@ -84,7 +84,7 @@ class FinishedRow:
     ) -> Self:
         """Opens the row called `name`. The other arguments are those of `oodbench.export`."""
         store = RunStore(run)
-        results = RunResults(store.read_run(), store.read_results())
+        results = RunResults.read(store)
         here = reopening.Machine(registry, data, root, device, offline)
         reopened = reopening.reopen(store, results.record, name, seed, here)
         return cls(_facts(results, name), reopened)

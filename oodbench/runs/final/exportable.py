@@ -11,7 +11,8 @@ from oodbench.data.assembly import LoadedData
 from oodbench.errors import InputError
 from oodbench.runs.executors.inline import LEFT_OUT, InlineExecutor
 from oodbench.runs.final import final_fold
-from oodbench.runs.final.final_fold import Demand
+from oodbench.runs.final.final_fold import Demand, FinalFold
+from oodbench.runs.final.threshold_samples import Exposure
 from oodbench.runs.planning.plan import Cell, Plan, final_cell
 from oodbench.set_names import ID_SET
 from oodbench.stats.thresholds.conformal import least_samples
@@ -22,30 +23,33 @@ def is_from_python(use: str, backbones: Collection[str], declared: Collection[st
     return use.startswith("python:") or not set(backbones) <= set(declared)
 
 
-def obstacle(executor: InlineExecutor, prepared: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
+def obstacle(executor: InlineExecutor, data: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
     """Returns why `export` would refuse the row of a finished cell at the protocol's rate, or "" if it would not."""
     plan = executor.plan
-    exposure = executor.exposure(cell, info)
     row = cell.row
     if is_from_python(row.entry.use, row.backbones, plan.protocol.backbones):
         return "it was built from Python objects, and a bundle holds no code."
     if unstorable := info.get("unstorable"):
         return f"its fit cannot be stored without a pickle: {unstorable}."
-    demand = Demand(least_samples(plan.protocol.false_alarm))
     try:
-        if prepared.parts and final_fold.cross_validates(plan.protocol):
-            division, leaves_one_out = final_fold.divide_table(prepared.parts, row, exposure, demand)
-            final = final_fold.from_table(prepared.parts, division, leaves_one_out)
-        else:
-            final = final_fold.from_fixed_split(plan.folds[cell.fold], row, exposure, demand)
+        final = _final_fold_of(plan, data, cell, executor.exposure(cell, info))
         if final.refitted:
             final_cell(row, cell.seed, final.fold, final.leaves_one_out, plan.protocol, executor.backbones)
     except InputError as error:
         return str(error)
-    planned = [final for final in plan.finals if final.row.name == row.name and executor.applies(final)]
-    if not all(executor.store.read_cell(final.key) for final in planned):
-        return "the fit that it would write has failed or has not been made. Run the protocol again."
+    for planned in plan.finals:
+        if planned.row.name == row.name and executor.applies(planned) and not executor.store.read_cell(planned.key):
+            return "the fit that it would write has failed or has not been made. Run the protocol again."
     return ""
+
+
+def _final_fold_of(plan: Plan, data: LoadedData, cell: Cell, exposure: Exposure) -> FinalFold:
+    """Divides the data as `export` would at the protocol's rate, or raises the error that it would."""
+    demand = Demand(least_samples(plan.protocol.false_alarm))
+    if data.parts and final_fold.cross_validates(plan.protocol):
+        division, leaves_one_out = final_fold.divide_table(data.parts, cell.row, exposure, demand)
+        return final_fold.from_table(data.parts, division, leaves_one_out)
+    return final_fold.from_fixed_split(plan.folds[cell.fold], cell.row, exposure, demand)
 
 
 def plugin_file(plugin: Path, run: Path) -> dict[str, object]:

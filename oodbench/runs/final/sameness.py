@@ -38,15 +38,7 @@ def check_against_run(reopened: ReopenedRow, data: LoadedData, final: FinalFit) 
             "against. Run the protocol again, then export."
         )
 
-    # Leave-one-out fits are made now. If users' code has changed what it reads, they are not like the run's stored fit.
-    mixes_fits = final.leaves_one_out and final.fitted.loaded and not all_built_in
-    fitted = final.fitted
-    fold = final.fold
-    if final.refitted or mixes_fits:
-        index = 0 if cross_validates(reopened.experiment.protocol) else _index_of(fold, data)
-        fold = evaluated_fold(reopened.experiment, data, index)
-        # A stored fit of users' code says nothing about a fit that the code has made just now.
-        fitted = _repeat_fit(reopened, final, fold, afresh=mixes_fits or not final.fitted.loaded)
+    fitted, fold = _comparable_fit(reopened, data, final, all_built_in)
     sets = {name: test.samples for name, test in fold.tests.items()}
     if not reproduces(fitted, sets, scores_of_run(reopened, data, fold)):
         raise InputError(_refusal(reopened))
@@ -66,12 +58,23 @@ def _index_of(fold: Fold, data: LoadedData) -> int:
     return [one.name for one in data.folds].index(fold.name)
 
 
-def _repeat_fit(reopened: ReopenedRow, final: FinalFit, fold: Fold, afresh: bool) -> Fitted:
-    """Returns the row's fit on a fold of the run. With `afresh`, a stored fit of users' code is not taken."""
+def _comparable_fit(
+    reopened: ReopenedRow, data: LoadedData, final: FinalFit, all_built_in: bool
+) -> tuple[Fitted, Fold]:
+    """Returns a fit whose scores the run has stored, with its fold: the final fit, or else one made for the check."""
+    # Leave-one-out fits are made now. If users' code has changed what it reads, they are not like the run's stored fit.
+    mixes_fits = final.leaves_one_out and final.fitted.loaded and not all_built_in
+    if not final.refitted and not mixes_fits:
+        return final.fitted, final.fold
+
     experiment = reopened.experiment
-    backbones = dataclasses.replace(experiment.backbones, owner="") if afresh else experiment.backbones
+    index = 0 if cross_validates(experiment.protocol) else _index_of(final.fold, data)
+    fold = evaluated_fold(experiment, data, index)
+    backbones = experiment.backbones
+    if mixes_fits or not final.fitted.loaded:  # a stored fit of users' code says nothing about what it does now
+        backbones = dataclasses.replace(backbones, owner="")
     plan = make_plan(experiment.protocol, [fold], [final.row], backbones)
-    return FitCache(plan, backbones).ready(plan.cells[0])
+    return FitCache(plan, backbones).ready(plan.cells[0]), fold
 
 
 def _refusal(reopened: ReopenedRow) -> str:

@@ -92,11 +92,12 @@ def test_a_bundle_with_a_locator_takes_whole_images(run, prints):
 
 
 SPECTRUM = """
-import dataclasses, numpy as np, oodbench
+import dataclasses, pathlib, numpy as np, oodbench
 
 @dataclasses.dataclass
 class Spectrum(oodbench.SampleKind):
     gain: float = 1.0
+    baseline: pathlib.Path | None = None
 
     def input_shape(self, spec):
         return (spec.size,)
@@ -130,10 +131,14 @@ def oodbench_detectors():
 """
 
 
-def test_a_kind_of_sample_from_a_plugin_file(run, toy):
+PLUGINS = ["spectrum.py", "distance.py"]
+
+
+@pytest.fixture
+def spectra(toy):
+    """Makes the toy protocol one of spectra, and returns them by set."""
     Path("spectrum.py").write_text(SPECTRUM)
     Path("distance.py").write_text(DISTANCE)
-    plugins = ["spectrum.py", "distance.py"]
     random = np.random.default_rng(0)
     means = {"train": 0, "validation": 0, "test": 0, "odd": 1}
     spectra = {name: random.normal(mean, 0.1, (40, 12)) for name, mean in means.items()}
@@ -142,15 +147,26 @@ def test_a_kind_of_sample_from_a_plugin_file(run, toy):
     sources = {name: {"path": f"{name}.spectra"} for name in spectra}
     toy["data"] = {"ood": {"odd": sources.pop("odd")}, **sources}
     toy |= {"input": {"kind": "spectrum", "size": 12, "params": {"gain": 3}}, "backbones": {}}
-    run("distance", plugins=plugins)
+    return spectra
+
+
+def test_a_kind_that_reads_a_file_is_not_exported(run, toy, spectra):
+    toy["input"]["params"]["baseline"] = "train.spectra"
+    run("distance", plugins=PLUGINS)
+    with pytest.raises(oodbench.InputError, match="the kind of sample 'spectrum' reads files"):
+        oodbench.export("out", "distance", "b.ood", plugins=PLUGINS, quiet=True)
+
+
+def test_a_kind_of_sample_from_a_plugin_file(run, spectra):
+    run("distance", plugins=PLUGINS)
 
     with pytest.raises(oodbench.InputError, match="ONNX: its samples are of the kind spectrum"):
-        oodbench.export("out", "distance", "b.onnx", plugins=plugins, quiet=True)
-    oodbench.export("out", "distance", "b.ood", plugins=plugins, quiet=True)
+        oodbench.export("out", "distance", "b.onnx", plugins=PLUGINS, quiet=True)
+    oodbench.export("out", "distance", "b.ood", plugins=PLUGINS, quiet=True)
     with pytest.raises(oodbench.InputError, match="needs the kind 'spectrum' from spectrum.py"):
         oodbench.load("b.ood", plugins=["distance.py"])
 
-    bundle = oodbench.load("b.ood", plugins=plugins)
+    bundle = oodbench.load("b.ood", plugins=PLUGINS)
     new = np.stack([spectra["train"].mean(0) + 0.01, spectra["odd"][0]])
     expected = 3 * np.linalg.norm(new - spectra["train"].mean(0), axis=1)
     verdicts = bundle.score(new)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import oodbench
-from tests.line.export.support import brief, export_spot, run_spot, score_spot  # noqa: F401
+from tests.line.export.support import export_spot, run_spot, score_spot
 
 
 def test_the_refit_uses_all_but_whole_calibration_parts(run, rows):

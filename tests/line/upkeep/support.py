@@ -1,7 +1,7 @@
 """Helpers for the tests of `evaluate` and `update`."""
 
 import oodbench
-from tests.line.export.test_api import brief
+from tests.line.export.support import brief
 from tests.support.line import PLUGINS
 
 STICKER = (10, 10, 30, 30)  # on parts that are good all the same

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import oodbench
-from tests.line.onnx.test_file import assert_alike, outputs
+from tests.line.onnx.support import assert_alike, outputs
 from tests.line.upkeep.support import on_the_backbone, update
 from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
 

@@ -1,4 +1,4 @@
-"""The commands `cache` and `data`."""
+"""The commands `cache`, which shows and prunes the cache, and `data`, which fills it."""
 
 from typing import Annotated
 
@@ -24,8 +24,10 @@ def show() -> None:
     from oodbench.files.atomic import cache_dir
 
     found = entries()
-    sizes = {kind: [entry.size for entry in found if entry.kind == kind] for kind in KINDS}
-    rows = [(kind, len(sizes[kind]), f"{sum(sizes[kind]) / 1e6:,.1f}", what) for kind, what in KINDS.items()]
+    rows = []
+    for kind, content in KINDS.items():
+        sizes = [entry.size for entry in found if entry.kind == kind]
+        rows.append((kind, len(sizes), f"{sum(sizes) / 1e6:,.1f}", content))
     print_table(["kind", "entries", "MB", "holds"], rows, str(cache_dir()))
 
 
@@ -35,13 +37,15 @@ def prune(
     older_than: Annotated[float, Option(metavar="DAYS", help="Keep what was used since then; 0 for nothing.")] = 30,
 ) -> None:
     """Remove entries that have gone unused. Runs and bundles do not depend on them."""
-    from oodbench.cache import entries as store
+    from oodbench.cache import entries
 
     for kind in kinds or ():
-        if kind not in store.KINDS:
-            raise InputError(f"The cache has no kind '{kind}'. {suggest(kind, store.KINDS)}")
-    gone = store.prune(kinds or [kind for kind in store.KINDS if kind != "downloads"], older_than)
-    print(f"Removed {len(gone):,} entries ({sum(e.size for e in gone) / 1e6:,.1f} MB) unused for {older_than:g} days.")
+        if kind not in entries.KINDS:
+            raise InputError(f"The cache has no kind '{kind}'. {suggest(kind, entries.KINDS)}")
+    all_but_downloads = [kind for kind in entries.KINDS if kind != "downloads"]
+    gone = entries.prune(kinds or all_but_downloads, older_than)
+    megabytes = sum(entry.size for entry in gone) / 1e6
+    print(f"Removed {len(gone):,} entries ({megabytes:,.1f} MB) unused for {older_than:g} days.")
 
 
 def data(

@@ -5,6 +5,7 @@ from pathlib import Path
 import oodbench
 
 _TRAIN = 1200
+_WHITE = 16
 
 
 class Digits(oodbench.Dataset):
@@ -14,8 +15,8 @@ class Digits(oodbench.Dataset):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        part = slice(_TRAIN) if split == "train" else slice(_TRAIN, None)
-        return oodbench.Records(digits.images[part] / 16, labels=digits.target[part])
+        chosen = slice(_TRAIN) if split == "train" else slice(_TRAIN, None)
+        return oodbench.Records(digits.images[chosen] / _WHITE, labels=digits.target[chosen])
 
 
 DIGITS = Digits("Alpaydin and Kaynak 1998", {"train": _TRAIN, "test": 597})

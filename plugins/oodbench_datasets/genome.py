@@ -11,10 +11,12 @@ _BASES = bytes.maketrans(b"0123", b"ACGT")
 
 
 def read_tfrecords(path: Path) -> oodbench.Records:
-    """`x` holds the digits 0 to 3 with spaces between them, and `y` the class."""
+    """Reads the benchmark's records, in which `x` holds the bases as digits between spaces, and `y` the class."""
     from tfrecord.reader import tfrecord_loader
 
-    files, reads, labels = _files(path, (".tfrecord",)), [], []
+    files = _files(path, (".tfrecord",))
+    reads = []
+    labels = []
     for file in files:
         try:
             for example in tfrecord_loader(str(file), None, {"x": "byte", "y": "int"}):
@@ -27,8 +29,11 @@ def read_tfrecords(path: Path) -> oodbench.Records:
 
 
 def read_fasta(path: Path) -> oodbench.Records:
-    """Each record is one read. In a folder, each file is one class, named as the file is."""
-    files, reads, ids, labels = _files(path, (".fa", ".fasta", ".fna")), [], [], []
+    """Reads each FASTA record as one sample. In a folder, each file is one class, named as the file is."""
+    files = _files(path, (".fa", ".fasta", ".fna"))
+    reads = []
+    ids = []
+    labels = []
     for label, file in enumerate(files):
         before, *records = ("\n" + file.read_text("utf-8-sig")).split("\n>")
         if before.strip() or not records:
@@ -44,4 +49,4 @@ def read_fasta(path: Path) -> oodbench.Records:
 def _files(path: Path, suffixes: Sequence[str]) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(file for file in path.iterdir() if file.suffix.lower() in suffixes and file.name[0] != ".")
+    return sorted(file for file in path.iterdir() if file.suffix.lower() in suffixes and not file.name.startswith("."))

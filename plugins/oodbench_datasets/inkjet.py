@@ -9,7 +9,10 @@ from PIL import Image, ImageDraw, ImageFilter
 
 import oodbench
 
-WIDTH, HEIGHT, FINE = 384, 216, 3  # drawn FINE times as large, then reduced
+WIDTH = 384
+HEIGHT = 216
+FINE = 3  # a print is drawn so many times as large, and then reduced
+# The centre of each feature, in pixels.
 TEMPLATES = {
     "A": {"e.rought1": (80, 108), "dist.1": (195, 108), "e.rought2": (305, 108)},
     "B": {"e.rought2": (120, 108), "e.rought3": (260, 108)},
@@ -59,7 +62,8 @@ def _dots(random: Random, severity: float) -> list[np.ndarray]:
 
 
 def _turn(degrees: float) -> np.ndarray:
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     return np.array([[cos, sin], [-sin, cos]])
 
 
@@ -78,26 +82,39 @@ FEATURES: dict[str, tuple[Shape, float]] = {
 
 def print_one(template: str, random: Random) -> tuple[Image.Image, list[list[object]]]:
     """Returns a photograph, and the label, name, template and box of each feature on it."""
-    draw = ImageDraw.Draw(ink := Image.new("L", (FINE * WIDTH, FINE * HEIGHT)))
-    centre, turn, shift = np.array([WIDTH, HEIGHT]) / 2, _turn(random.normal(0, 1.5)), random.uniform(-12, 12, 2)
+    ink = Image.new("L", (FINE * WIDTH, FINE * HEIGHT))
+    draw = ImageDraw.Draw(ink)
+    centre = np.array([WIDTH, HEIGHT]) / 2
+    turn = _turn(random.normal(0, 1.5))
+    shift = random.uniform(-12, 12, 2)
     rows: list[list[object]] = []
     for feature, place in TEMPLATES[template].items():
-        shape, share = FEATURES[feature]
-        severity = random.uniform(0.3, 1) * (random.random() < share)
+        shape, bad_share = FEATURES[feature]
+        severity = random.uniform(0.3, 1) * (random.random() < bad_share)
         polygons = [(polygon + place - centre) @ turn + centre + shift for polygon in shape(random, severity)]
         for polygon in polygons:
             draw.polygon((FINE * polygon).ravel().tolist(), 255)
         points = np.concatenate(polygons)
         box = np.concatenate([points.min(0) - 2, points.max(0) + 2]) + random.normal(0, 0.7, 4)
         rows.append([int(not severity), feature, template, *box.clip(0, [WIDTH, HEIGHT] * 2).round(1).tolist()])
-    cover = np.asarray(ink.reduce(FINE).filter(ImageFilter.GaussianBlur(random.uniform(0.4, 0.8)))) / 255
+    return _photograph(ink, random), rows
+
+
+def _photograph(ink: Image.Image, random: Random) -> Image.Image:
+    """Returns the print as a camera sees it: a little blurred, unevenly lit, and with noise."""
+    blur = ImageFilter.GaussianBlur(random.uniform(0.4, 0.8))
+    cover = np.asarray(ink.reduce(FINE).filter(blur)) / 255
     y, x = np.mgrid[-1 : 1 : HEIGHT * 1j, -1 : 1 : WIDTH * 1j]
     light = random.uniform(150, 215) * (1 + random.normal(0, 0.06) * x + random.normal(0, 0.06) * y)
-    pixels = light * (1 - random.uniform(0.6, 0.85) * cover) + random.normal(0, random.uniform(2, 7), cover.shape)
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), rows
+    darkness = random.uniform(0.6, 0.85)
+    noise = random.normal(0, random.uniform(2, 7), cover.shape)
+    pixels = light * (1 - darkness * cover) + noise
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
 class InkjetPrints(oodbench.Dataset):
+    """Generates photographs of the three templates in turn, and a table with a row for each feature."""
+
     def generate(self, folder: Path, count: int, seed: int) -> None:
         (folder / "images").mkdir()
         with (folder / "metadata.csv").open("w", newline="") as file:
@@ -105,7 +122,8 @@ class InkjetPrints(oodbench.Dataset):
             table.writerow(["file_name", "label", "feature", "template", "x1", "y1", "x2", "y2"])
             for number in range(count):
                 image, rows = print_one("ABC"[number % 3], np.random.default_rng([seed, number]))
-                image.save(folder / (name := f"images/synthetic_{number:04}.png"), compress_level=1)
+                name = f"images/synthetic_{number:04}.png"
+                image.save(folder / name, compress_level=1)
                 table.writerows([name, *row] for row in rows)
 
 

@@ -22,6 +22,8 @@ class Remote:
 
 @dataclass(frozen=True)
 class Torchvision(oodbench.Dataset):
+    """A data set that torchvision has a class for, and holds in memory."""
+
     name: str = ""  # of the class in torchvision.datasets
     megabytes: float | Mapping[str, float] = 0  # of one archive for all splits, or of one for each
     marker: str = ""  # exists below the root once the split is there; "{split}" is filled in
@@ -42,7 +44,8 @@ class Torchvision(oodbench.Dataset):
         return files if all(file.is_file() for file in files) else {}
 
     def download(self, folder: Path, split: str) -> None:
-        if not (remotes := self.remotes(split)):
+        remotes = self.remotes(split)
+        if not remotes:
             self._load(folder, split, download=True)
         for remote in remotes:
             file = oodbench.download(remote.mirrors, folder / remote.path, md5=remote.md5)
@@ -113,18 +116,23 @@ class Idx(Torchvision):
         from torchvision import datasets
 
         stem = "train" if split == "train" else "t10k"
-        images, labels = (
-            next((file for place in (folder, folder / self.name / "raw") for file in sorted(place.glob(pattern))), None)
-            for pattern in (f"{stem}-images?idx3-ubyte*", f"{stem}-labels?idx1-ubyte*")
-        )
+        images = self._find(folder, f"{stem}-images?idx3-ubyte*")
+        labels = self._find(folder, f"{stem}-labels?idx1-ubyte*")
         if not (images and labels):
             return None
         classes = [name.partition(" - ")[0] for name in getattr(datasets, self.name).classes]
         return oodbench.Records(_read_idx(images), None, _read_idx(labels), classes, [images, labels])
 
+    def _find(self, folder: Path, pattern: str) -> Path | None:
+        files = [*sorted(folder.glob(pattern)), *sorted((folder / self.name / "raw").glob(pattern))]
+        return files[0] if files else None
+
 
 def _read_idx(file: Path) -> np.ndarray:
+    """Reads an idx file: three bytes for the type, one for the number of axes, four for each axis, and the values."""
     raw = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
     if len(raw) < 4 or raw[:3] != b"\0\0\x08":
         raise ValueError(f"{file} is not an idx file of bytes")
-    return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(np.frombuffer(raw, ">u4", raw[3], 4))
+    axes = raw[3]
+    shape = np.frombuffer(raw, ">u4", count=axes, offset=4)
+    return np.frombuffer(raw, np.uint8, offset=4 + 4 * axes).reshape(shape)

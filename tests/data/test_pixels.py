@@ -12,7 +12,7 @@ from PIL import Image
 import oodbench
 from oodbench.data import decoding, pixels
 from oodbench.data.images import preprocess
-from oodbench.data.sources import files
+from oodbench.data.sources.own_files import read_folder
 from oodbench.protocol.schema import Input, Source
 
 SPEC = Input(size=(96, 128))
@@ -27,7 +27,7 @@ def write_images(numbers, folder="images", shape=(96, 128, 3)):
 
 
 def load(folder="images"):
-    return decoding.load(files.read_folder(Path(folder)), Source(path=folder), SPEC, 0)
+    return decoding.load(read_folder(Path(folder)), Source(path=folder), SPEC, 0)
 
 
 @pytest.fixture

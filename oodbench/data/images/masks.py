@@ -14,7 +14,6 @@ from oodbench.data.images import formats, image_files
 from oodbench.data.images.levels import Values
 from oodbench.protocol.schema import Input
 
-JPEG_SUFFIXES = formats.JPEG.suffixes
 _JPEG_NOISE = 32  # of 255: the most that compression is taken to add to the background
 _JPEG_REACH = 17  # pixels: the noise of an edge stays within its block
 
@@ -33,7 +32,7 @@ _EVEN_SHARE = 0.7  # of pixels that equal their neighbour: a sensor's noise keep
 def read_mask(file: Path, black_background: bool = False) -> np.ndarray:
     """Returns H×W truth values. The background is transparent, black, or else the colour all round the border."""
     strength = _strength(_stored(file), black_background)
-    if file.suffix.lower() in JPEG_SUFFIXES:
+    if file.suffix.lower() in formats.JPEG.suffixes:
         return _without_jpeg_noise(strength)
     return _without_soft_edges(strength)
 

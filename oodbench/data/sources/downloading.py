@@ -1,217 +1,180 @@
-"""Downloads a file so that it appears whole or not at all."""
+"""Downloads a file so that it appears whole or not at all: by `huggingface_hub` from the hub, or else by `httpx2`."""
 
 import hashlib
-import http.client
+import itertools
 import math
 import os
 import re
-import shutil
-import ssl
-import urllib.error
-import urllib.request
+import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from time import sleep
-from typing import Any
-
-import certifi
 
 from oodbench import progress
 from oodbench.cache.digests import digest
 from oodbench.errors import InputError, describe, is_full_disk
-from oodbench.files.atomic import PARTIAL, atomic, cache_dir, locked
+from oodbench.files.atomic import PARTIAL, cache_dir, locked
 
 TIMEOUT_SECONDS = 20  # of silence; OODBENCH_TIMEOUT replaces it
-PAUSES = (1, 3, 9)  # seconds before each further try. They start over when a try gets further than all before it.
-LONGEST_PAUSE = 60  # that a server may ask for
-_TEMPORARY_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-_HUB_FILE = re.compile(r"hf://((?:datasets/)?[^/]+/[^/]+)/(.+)")
+_HUB_FILE = re.compile(r"hf://(?P<datasets>datasets/)?(?P<repo>[^/]+/[^/]+)/(?P<name>.+)")
+_HEADERS = {"User-Agent": "oodbench", "Accept-Encoding": "identity"}
 
 
 class DownloadFailed(InputError):
-    """The message names each address that was tried, with its fault."""
+    """No address gave the file. The message names each that was tried, with its fault."""
 
 
 class WrongChecksum(DownloadFailed):
     """A file arrived whole and is not the expected one. That needs a person's attention, so no other host is tried."""
 
 
-class _Interrupted(Exception):
-    """A fault that another try may get past."""
-
-    def __init__(self, message: str, pause: float = 0) -> None:
-        super().__init__(message)
-        self.pause = pause
-
-
 def download(
     url: str | Sequence[str],
-    target: Path,
+    target: str | Path,
     *,
     sha256: str | None = None,
     md5: str | None = None,
     check: Callable[[Path], object] | None = None,
 ) -> Path:
-    """Save `url`, or the first of several mirrors that works, as `target`, unless that exists.
+    """Downloads a file, unless it is there already. It appears whole or not at all.
 
-    `hf://[datasets/]OWNER/REPO/FILE` is a file on the Hugging Face hub. `check` raises if the content is unusable.
-    A checksum may be given by its first digits. What an interrupted download has received stays in the cache, and the
-    next call goes on from there.
+    Args:
+        url: An `http://` or `https://` address, or `hf://[datasets/]OWNER/REPO/FILE` for a public file on the
+            Hugging Face hub. Of a list of mirrors, the first that works is taken.
+        target: Where to save the file. Missing folders are made.
+        sha256: The file's SHA-256 in hexadecimal, or its first digits.
+        md5: Likewise, its MD5.
+        check: A function that gets the downloaded file's path, and raises if the content is unusable.
+
+    Returns:
+        The path of `target`.
+
+    Raises:
+        InputError: No address gave the file, or it has another checksum.
+
+    Example:
+        >>> oodbench.download("https://example.org/parts.zip", "parts.zip", sha256="9f86d081")  # doctest: +SKIP
+        PosixPath('parts.zip')
     """
+    target = Path(target)
+    mirrors = [url] if isinstance(url, str) else url
     checksums = {name: value.lower() for name, value in (("sha256", sha256), ("md5", md5)) if value}
-    faults: list[str] = []
-    for mirror in [url] if isinstance(url, str) else url:
-        transfer = _Transfer(address(mirror), checksums, check)
-        try:
-            with locked(transfer.folder):
-                if not target.exists():
-                    if mirror.startswith("hf://") and _hub_is_off():
-                        raise DownloadFailed("HF_HUB_OFFLINE is set")
-                    transfer.save_as(target)
-            return target
-        except WrongChecksum as error:
-            raise WrongChecksum("; ".join([*faults, f"{transfer.url}: {error}"])) from error
-        except DownloadFailed as error:
-            faults.append(f"{transfer.url}: {error}")
-    raise DownloadFailed("; ".join(faults))
+    with locked(cache_dir() / "downloads" / digest(str(target.resolve()))):
+        if not target.exists():
+            _save_first_that_works(mirrors, target, checksums, check)
+    return target
 
 
 def address(url: str) -> str:
-    """Returns the address that `url` stands for. HF_ENDPOINT may name a mirror of the hub."""
-    if match := _HUB_FILE.fullmatch(url):
-        hub = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
-        return f"{hub.rstrip('/')}/{match[1]}/resolve/main/{match[2]}"
-    return url
+    """Returns the web address that `url` stands for, as it may be shown: without a password or a query."""
+    hub_file = _HUB_FILE.fullmatch(url)
+    if hub_file:
+        from huggingface_hub import constants
+
+        repo = (hub_file["datasets"] or "") + hub_file["repo"]
+        url = f"{constants.ENDPOINT}/{repo}/resolve/main/{hub_file['name']}"
+    return _without_secrets(url)
 
 
-class _Transfer:
-    """One file from one address."""
-
-    def __init__(self, url: str, checksums: dict[str, str], check: Callable[[Path], object] | None) -> None:
-        self.url, self.checksums, self.check = url, checksums, check
-        self.folder = cache_dir() / "downloads" / f"{PARTIAL}{digest(url, checksums)[:32]}"
-        self.file = self.folder / "content"
-        self.version_file = self.folder / "version"  # tells whether the server still has the file that was begun
-
-    @property
-    def size(self) -> int:
-        return self.file.stat().st_size if self.file.exists() else 0
-
-    def save_as(self, target: Path) -> None:
-        self.folder.mkdir(exist_ok=True)
-        try:
-            self._retry()
-            with atomic(target) as partial:
-                shutil.move(self.file, partial)
-        finally:
-            if not self.size:
-                shutil.rmtree(self.folder)
-
-    def _retry(self) -> None:
-        timeout, furthest, failures = _timeout(), self.size, 0
-        while True:
+def _save_first_that_works(
+    mirrors: Sequence[str], target: Path, checksums: dict[str, str], check: Callable[[Path], object] | None
+) -> None:
+    timeout = _timeout()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    faults = []
+    for url in mirrors:
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=target.parent) as folder:
             try:
-                self._verify(resumed=self._request(timeout))
+                hub_file = _HUB_FILE.fullmatch(url)
+                if hub_file:
+                    file = _from_hub(hub_file, Path(folder), timeout)
+                else:
+                    file = _from_web(url, Path(folder), timeout, is_verified=bool(checksums or check))
+                _verify(file, checksums, check)
+            except Exception as error:
+                faults.append(f"{address(url)}: {_without_secrets(describe(error))}")
+                if isinstance(error, WrongChecksum):
+                    raise WrongChecksum("; ".join(faults)) from None
+                if is_full_disk(error):
+                    raise DownloadFailed("; ".join(faults)) from error
+            else:
+                file.replace(target)
                 return
-            except _Interrupted as error:
-                if self.size > furthest:
-                    furthest, failures = self.size, 0
-                if failures == len(PAUSES):
-                    raise DownloadFailed(f"{error}, after {failures + 1} tries") from error
-                pause = max(PAUSES[failures], min(error.pause, LONGEST_PAUSE))
-                progress.say(f"  {self.url}: {error}. Trying again in {pause:g} s.")
-                sleep(pause)
-                failures += 1
+    raise DownloadFailed("; ".join(faults))
 
-    def _request(self, timeout: float) -> bool:
-        """Asks for the rest of the file. Returns whether that was joined to an earlier part."""
-        headers = {"User-Agent": "oodbench"}
-        if self.size:
-            headers["Range"] = f"bytes={self.size}-"
-        certificates = ssl.create_default_context()
-        certificates.load_verify_locations(certifi.where())  # python.org's build for macOS has none of its own
+
+def _from_hub(hub_file: re.Match[str], folder: Path, timeout: float) -> Path:
+    from huggingface_hub import constants, hf_hub_download, utils
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read on import, which may have happened already
+    with ExitStack() as afterwards:
+        if not progress.is_shown() and not utils.are_progress_bars_disabled():
+            utils.disable_progress_bars()
+            afterwards.callback(utils.enable_progress_bars)
         try:
-            request = urllib.request.Request(self.url, headers=headers)
-            with urllib.request.urlopen(request, timeout=timeout, context=certificates) as response:
-                return self._receive(response)
-        except urllib.error.HTTPError as error:
-            error.close()
-            answer, pause = f"the server answered {error.code} {error.reason}", error.headers.get("Retry-After", "")
-            if error.code == 416:  # the file has no such range
-                self.file.unlink(missing_ok=True)
-            elif error.code not in _TEMPORARY_STATUSES:
-                raise DownloadFailed(answer) from error
-            raise _Interrupted(answer, int(pause) if pause.isdecimal() else 0) from error
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = error.reason if isinstance(error, urllib.error.URLError) else error
-            if isinstance(cause, TimeoutError):
-                raise _Interrupted(f"nothing came for {timeout:g} s") from error
-            if isinstance(cause, str | ValueError | http.client.InvalidURL) or is_full_disk(error):
-                raise DownloadFailed(str(cause)) from error
-            raise _Interrupted(describe(cause)) from error
+            file = hf_hub_download(
+                hub_file["repo"],
+                hub_file["name"],
+                repo_type="dataset" if hub_file["datasets"] else "model",
+                local_dir=folder,
+                token=False,
+                etag_timeout=timeout,
+                force_download=True,  # or it keeps asking a silent hub for minutes, while another host may work
+            )
+        except ValueError as error:  # says only that a forced download failed
+            raise DownloadFailed(describe(error.__cause__ or error)) from error
+    return Path(file)
 
-    def _receive(self, response: Any) -> bool:
-        chunk = response.read1(2**16)
-        if _is_web_page(chunk, response.headers.get_content_type()) and response.status != 206:
+
+def _from_web(url: str, folder: Path, timeout: float, is_verified: bool) -> Path:
+    """The client raises if the body ends before its stated length, or before its last chunk."""
+    import httpx2
+
+    file = folder / "content"
+    with httpx2.stream("GET", url, headers=_HEADERS, follow_redirects=True, timeout=timeout) as response:
+        if response.status_code != httpx2.codes.OK:
+            raise DownloadFailed(f"the server answered {response.status_code} {response.reason_phrase}")
+        chunks = response.iter_raw()
+        first_chunk = next(chunks, b"")
+        if _is_web_page(first_chunk, response.headers.get("Content-Type", "")):
             raise DownloadFailed("the answer is a web page and not the file; a proxy or a login may be in the way")
-        start, total = _extent(response)
-        version = f"{total} {response.headers.get('ETag') or response.headers.get('Last-Modified')}"
-        if start and not (start == self.size and self.version_file.read_text("utf-8") == version):
-            self.file.unlink(missing_ok=True)
-            raise _Interrupted("the file has changed since its download began")
-        if total is None and not (getattr(response, "chunked", False) or self.checksums or self.check):
+        if not (is_verified or "Content-Length" in response.headers or "Transfer-Encoding" in response.headers):
             raise DownloadFailed("the server gives no length and there is no checksum, so a half file would pass")
-        title = f"downloading {self.url.partition('?')[0].rpartition('/')[2]}, kB"
-        with (
-            self.file.open("ab" if start else "wb") as out,
-            progress.task(title, (total or 0) // 1000, start // 1000) as advance,
-        ):
-            self.version_file.write_text(version, "utf-8")
-            while chunk:
-                before = out.tell()
+        title = f"downloading {Path(httpx2.URL(url).path).name}, kB"
+        kilobytes = int(response.headers.get("Content-Length", 0)) // 1000
+        with file.open("wb") as out, progress.task(title, kilobytes) as advance:
+            for chunk in itertools.chain([first_chunk], chunks):
+                kilobytes_before = out.tell() // 1000
                 out.write(chunk)
-                advance(out.tell() // 1000 - before // 1000)
-                chunk = response.read1(2**20)
-        if total is not None and self.size != total:
-            raise _Interrupted(f"it broke off at {self.size:,} of {total:,} bytes")
-        return start > 0
-
-    def _verify(self, resumed: bool) -> None:
-        try:
-            for algorithm, expected in self.checksums.items():
-                with self.file.open("rb") as file:
-                    found = hashlib.file_digest(file, algorithm).hexdigest()
-                if not found.startswith(expected):
-                    raise WrongChecksum(f"its {algorithm} is {found}, not {expected}")
-            if self.check:
-                self.check(self.file)
-        except Exception as error:
-            self.file.unlink()
-            if resumed:
-                raise _Interrupted("its parts do not fit together") from error
-            if isinstance(error, WrongChecksum):
-                raise
-            raise DownloadFailed(f"it cannot be read ({describe(error)})") from error
-
-
-def _extent(response: Any) -> tuple[int, int | None]:
-    """Returns where in the file the response starts, and the length of the whole file if the server gives it."""
-    if response.status != 206:
-        length = response.headers.get("Content-Length", "")
-        return 0, int(length) if length.isdecimal() else None
-    if match := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", "")):
-        return int(match[1]), int(match[2])
-    raise DownloadFailed("the server sent a part of the file and did not say which")
+                advance(out.tell() // 1000 - kilobytes_before)
+    return file
 
 
 def _is_web_page(start: bytes, content_type: str) -> bool:
     """The type alone is not enough, because some servers give it to every file."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    return text.startswith((b"<!doctype html", b"<html")) or (content_type == "text/html" and text.startswith(b"<"))
+    if content_type.lower().startswith("text/html"):
+        return text.startswith(b"<")
+    return text.startswith((b"<!doctype html", b"<html"))
 
 
-def _hub_is_off() -> bool:
-    return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes")
+def _verify(file: Path, checksums: dict[str, str], check: Callable[[Path], object] | None) -> None:
+    for algorithm, expected in checksums.items():
+        with file.open("rb") as content:
+            found = hashlib.file_digest(content, algorithm).hexdigest()
+        if not found.startswith(expected):
+            raise WrongChecksum(f"its {algorithm} is {found}, not {expected}")
+    if check:
+        try:
+            check(file)
+        except Exception as error:
+            raise DownloadFailed(f"it cannot be read ({describe(error)})") from error
+
+
+def _without_secrets(text: str) -> str:
+    """Takes the user, the password and the query, which may hold a token, out of each address in the text."""
+    text = re.sub(r"://[^/\s]*@", "://", text)
+    return re.sub(r"(://[^\s?]*)\?\S+", r"\1?...", text)
 
 
 def _timeout() -> float:

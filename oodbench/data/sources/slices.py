@@ -15,11 +15,12 @@ def in_slice(records: Records, labels: np.ndarray, source: Source, seed: int) ->
     """Returns for each sample of the whole source whether it lies in the source's `slice`."""
     if source.slice is None:
         return np.ones(len(labels), bool)
-    try:
-        contents = keys.items(dataclasses.replace(records, files=()), np.arange(len(labels)))
+    everything = np.arange(len(labels))
+    try:  # by each item's own bytes, so that the order in a container does not count
+        contents = keys.items(dataclasses.replace(records, files=()), everything)
     except OSError as error:
         raise InputError(f"{source.label} cannot be read: {describe(error)}") from error
-    contents = with_views_joined(contents, records, np.arange(len(labels)), source)
+    contents = with_views_joined(contents, records, everything, source)
     start, stop = source.slice
     positions = _positions(contents, labels, seed)
     return (start <= positions) & (positions < stop)

@@ -11,22 +11,10 @@ from torchvision.transforms import v2
 import oodbench
 from oodbench.data.images import image_files, preprocess
 from oodbench.data.images.preprocess import prepare
-from oodbench.data.sources import files
-from oodbench.errors import InputError
 from oodbench.protocol.schema import Input
 from tests.conftest import scores_of
 
 GREY = np.random.default_rng(0).integers(0, 256, (16, 16), dtype=np.uint8)
-
-
-def test_folders_skip_what_is_no_image(tmp_path):
-    (folder := tmp_path / "photos").mkdir()
-    for name in ("a.JPG", "b.png", "c.TIFF"):
-        Image.fromarray(GREY).save(folder / name)
-    for name in ("Thumbs.db", "._a.JPG"):
-        (folder / name).write_bytes(b"junk")
-    records = files.read_folder(folder)
-    assert (records.ids, records.skipped) == (["a.JPG", "b.png", "c.TIFF"], ["._a.JPG", "Thumbs.db"])
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -62,19 +50,6 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(image_files, "MAX_PIXELS", 255)
     with pytest.raises(ValueError, match="above the limit"):
         prepare(tmp_path / "big.png", Input())
-
-
-def test_image_tables(tmp_path):
-    (tmp_path / "img").mkdir()
-    for name in "ab":
-        Image.fromarray(GREY).save(tmp_path / "img" / f"{name}.png")
-    table = tmp_path / "t.csv"
-    table.write_text("Line 4\nFile;Label\nimg\\a.png;OK\n\nimg/b.png;ok \n", "utf-8-sig")
-    records = files.read_image_table(table, tmp_path)
-    assert (records.ids, records.classes) == (["img/a.png", "img/b.png"], ["ok"])
-    table.write_text("file\nimg/a.png\nimg/c.png\n")
-    with pytest.raises(InputError, match="row 3: there is no file"):
-        files.read_image_table(table, tmp_path)
 
 
 @given(st.integers(8, 40), st.integers(8, 40), st.integers(4, 24), st.integers(4, 24))

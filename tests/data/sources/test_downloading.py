@@ -1,149 +1,181 @@
-"""One file from a server that misbehaves, and archives that try to leave their folder."""
+"""One file from a web server or a hub that misbehaves."""
 
+import errno
 import hashlib
-import io
-import tarfile
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import constants, utils
 
 import oodbench
 from oodbench import progress
 from oodbench.cache import entries
+from oodbench.data.sources.downloading import address
 
 pytest_plugins = ["tests.support.loopback"]
 
 CONTENT = np.random.default_rng(0).bytes(200_000)
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
+ON_THE_HUB = "/datasets/a/b/resolve/main/c/d"
+HUB_URL = "hf://datasets/a/b/c/d"
 
 
-def get(host, *faults, **options):
-    host.files.setdefault("/file", CONTENT)
-    host.faults = list(faults)
-    return oodbench.download(f"{host.url}/file", Path("file"), **options).read_bytes()
+@pytest.fixture(autouse=True)
+def served(host):
+    host.files = {"/file": CONTENT, ON_THE_HUB: CONTENT}
 
 
-@pytest.mark.parametrize(
-    ("faults", "starts", "pauses"),
-    [
-        (["break", "break"], [0, 100_000, 150_000], [1, 1]),
-        ([503, 429], [0, 0, 0], [1, 7]),
-        (["break", 503], [0, 100_000, 100_000], [1, 3]),
-        (["break", "no ranges"], [0, 100_000], [1]),
-        (["break", 416], [0, 100_000, 0], [1, 3]),
-        (["break"] * 5, [0, 100_000, 150_000, 175_000, 187_500, 193_750], [1] * 5),
-    ],
-)
-def test_it_goes_on_from_where_it_broke_off(host, faults, starts, pauses):
-    assert get(host, *faults) == CONTENT
-    assert [request.start for request in host.requests] == starts
-    assert host.pauses == pauses
+def get(url, **options):
+    return oodbench.download(url, "out/file", **options).read_bytes()
+
+
+def test_a_file_is_downloaded_once_and_leaves_nothing_else(host):
+    host.faults = ["redirect"]
+    for _ in range(2):
+        assert get(f"{host.url}/file", sha256=SHA256[:8].upper()) == CONTENT
+    assert [request.path for request in host.requests] == ["/file", "/file?moved"]
+    assert list(Path("out").iterdir()) == [Path("out/file")]
     assert not entries.entries()
 
 
-def test_a_stalled_server_is_asked_again(host, monkeypatch):
-    monkeypatch.setenv("OODBENCH_TIMEOUT", "0.5")
-    assert get(host, "silent", "stall") == CONTENT
-    assert host.requests[-1].start == 100_000
+def test_two_callers_at_once_share_one_download(host):
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(get, [f"{host.url}/file"] * 2)) == [CONTENT, CONTENT]
+    assert len(host.requests) == 1
 
 
 @pytest.mark.parametrize(
-    ("faults", "options", "message"),
+    ("fault", "options", "message"),
     [
-        (["silent"] * 4, {}, "nothing came for 0.1 s, after 4 tries"),
-        ([503] * 4, {}, "503 Service Unavailable, after 4 tries"),
-        ([429] * 4, {}, "429 Too Many Requests"),
-        ([403], {}, "403 Forbidden"),
-        (["page"], {}, "a web page"),
-        (["no length"], {}, "no length"),
-        (["no length"], {"sha256": SHA256}, f"not {SHA256}"),
-        (["garble"], {"md5": hashlib.md5(CONTENT).hexdigest()}, "its md5 is"),
+        ("silent", {}, "timed out"),
+        ("stall", {}, "timed out"),
+        ("break", {}, "received 100000 bytes, expected 200000"),
+        ("no last chunk", {}, "incomplete chunked read"),
+        (503, {}, "503 Service Unavailable"),
+        (403, {}, "403 Forbidden"),
+        (206, {}, "206 Partial Content"),
+        ("page", {}, "a web page"),
+        ("no length", {}, "no length"),
+        ("no length", {"sha256": SHA256}, f"not {SHA256}"),
+        ("garble", {"sha256": SHA256[:8]}, "its sha256 is"),
+        ("garble", {"md5": hashlib.md5(CONTENT).hexdigest()}, "its md5 is"),
     ],
 )
-def test_a_failure_names_the_address_and_leaves_no_file(host, monkeypatch, faults, options, message):
-    if "silent" in faults:
-        monkeypatch.setenv("OODBENCH_TIMEOUT", "0.1")
-    with pytest.raises(oodbench.InputError, match=f"{host.url}/file: .*{message}"):
-        get(host, *faults, **options)
-    assert not Path("file").exists()
-    assert get(host, **options) == CONTENT
+def test_a_failure_names_the_address_and_leaves_no_file(host, monkeypatch, fault, options, message):
+    host.faults = [fault]
+    with monkeypatch.context() as patch, pytest.raises(oodbench.InputError, match=f"{host.url}/file: .*{message}"):
+        if message == "timed out":
+            patch.setenv("OODBENCH_TIMEOUT", "0.2")
+        get(f"{host.url}/file", **options)
+    assert not list(Path("out").iterdir())
+    assert get(f"{host.url}/file", **options) == CONTENT
 
 
-@pytest.mark.parametrize("later", [CONTENT, CONTENT[::-1]], ids=["same", "changed"])
-def test_a_later_call_resumes_only_the_same_file(host, later):
-    with pytest.raises(oodbench.InputError):
-        get(host, "break", "page")
-    assert not Path("file").exists()
-    host.files["/file"] = later
-    assert get(host) == later
-    assert [request.start for request in host.requests[2:]] == ([100_000] if later == CONTENT else [100_000, 0])
+@pytest.mark.parametrize(
+    ("fault", "options", "message"),
+    [("no length", {}, "should be of size 200000"), (403, {}, "403"), ("garble", {"sha256": SHA256}, "its sha256 is")],
+)
+def test_so_does_a_failure_of_the_hub(host, fault, options, message):
+    host.faults = [fault]
+    with pytest.raises(oodbench.InputError, match=f"{host.url}{ON_THE_HUB}: .*{message}"):
+        get(HUB_URL, **options)
+    assert not list(Path("out").iterdir())
+    assert get(HUB_URL, **options) == CONTENT
 
 
-def test_parts_that_do_not_fit_are_fetched_anew(host):
-    assert get(host, "break", "garble", sha256=SHA256.upper()) == CONTENT
+def test_a_silent_hub_is_given_up_at_once(host, monkeypatch):
+    host.answers_head = False
+    monkeypatch.setenv("OODBENCH_TIMEOUT", "0.2")
+    with pytest.raises(oodbench.InputError, match=f"{ON_THE_HUB}: .*timed out"):
+        get(HUB_URL)
 
 
-def test_mirrors_and_other_kinds_of_address(host, monkeypatch):
-    host.files["/datasets/a/b/resolve/main/c/d"] = CONTENT
-    assert oodbench.download([f"{host.url}/gone", "hf://datasets/a/b/c/d"], Path("one")).read_bytes() == CONTENT
-    assert oodbench.download(Path("one").resolve().as_uri(), Path("two")).read_bytes() == CONTENT
-    with pytest.raises(oodbench.InputError, match="nonsense: unknown url type"):
-        oodbench.download("nonsense", Path("three"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with pytest.raises(oodbench.InputError, match="HF_HUB_OFFLINE is set"):
-        oodbench.download("hf://datasets/a/b/c/d", Path("three"))
+def test_an_offline_hub_is_not_asked(host, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(oodbench.InputError, match="HF_HUB_OFFLINE"):
+        get(HUB_URL)
+    assert not host.requests
+
+
+def test_the_hub_gets_no_token_and_no_usage_report(host, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    get(HUB_URL)
+    (request,) = host.requests
+    assert "Authorization" not in request.headers
+    assert "torch" not in request.headers["User-Agent"]
+
+
+def test_the_next_mirror_is_tried_but_not_after_a_wrong_checksum(host):
+    mirrors = [f"{host.url}/gone", f"{host.url}/file", HUB_URL]
+    host.faults = [None, "garble"]
+    with pytest.raises(oodbench.InputError, match="gone: .*404.*; .*file: its sha256"):
+        get(mirrors, sha256=SHA256)
+    host.faults = [None, "break"]
+    assert get(mirrors, sha256=SHA256) == CONTENT
+
+
+def test_nor_on_a_full_disk(host):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(oodbench.InputError, match="No space left"):
+        get([f"{host.url}/file", HUB_URL], check=full)
+    assert len(host.requests) == 1
+
+
+@pytest.mark.parametrize("fault", [401, "break", "garble"])
+def test_a_password_and_a_query_are_sent_but_never_shown(host, fault):
+    host.faults = [fault]
+    url = host.url.replace("://", "://me:hush@") + "/file?token=hush"
+    with pytest.raises(oodbench.InputError, match=f"{host.url}/file") as refusal:
+        get(url, sha256=SHA256)
+    assert "hush" not in "".join(traceback.format_exception(refusal.value)) + address(url)
+    assert host.requests[0].path == "/file?token=hush"
+    assert host.requests[0].headers["Authorization"].startswith("Basic")
+
+
+def test_mistakes_are_named(host, monkeypatch):
+    with pytest.raises(oodbench.InputError, match="nonsense: .*'http://' or 'https://'"):
+        get("nonsense")
     monkeypatch.setenv("OODBENCH_TIMEOUT", "soon")
     with pytest.raises(oodbench.InputError, match="OODBENCH_TIMEOUT should be a number"):
-        get(host)
+        get(f"{host.url}/file")
 
 
-def test_progress_reaches_a_log(host, monkeypatch, capsys):
+@pytest.mark.parametrize("is_shown", [True, False])
+def test_progress_reaches_a_log_unless_it_is_quiet(host, monkeypatch, capsys, is_shown):
     monkeypatch.setattr(progress, "LOG_EVERY_SECONDS", -1)
-    with progress.shown():
-        get(host, "break")
-    log = capsys.readouterr().err
-    assert "downloading file, kB: 100 of 200" in log
-    assert "broke off at 100,000 of 200,000 bytes" in log
+    with progress.shown(is_shown):
+        get(f"{host.url}/file")
+    assert ("downloading file, kB: " in capsys.readouterr().err) == is_shown
 
 
-def test_pretrained_hub_files(host, monkeypatch, tmp_path):
-    monkeypatch.setattr(constants, "ENDPOINT", host.url)
-    template = host.url + "/{repo_id}/resolve/{revision}/{filename}"
-    for module in (constants, file_download):  # which of them is read depends on the hub's version
-        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.5)
+@pytest.mark.parametrize("is_shown", [True, False])
+def test_the_hubs_bars_are_off_only_while_it_is_quiet(monkeypatch, is_shown):
+    were_off = []
+    real_download = huggingface_hub.hf_hub_download
+
+    def watched(*arguments, **options):
+        were_off.append(utils.are_progress_bars_disabled())
+        return real_download(*arguments, **options)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", watched)
+    before = utils.are_progress_bars_disabled()
+    with progress.shown(is_shown):
+        get(HUB_URL)
+    assert were_off == [before or not is_shown]
+    assert utils.are_progress_bars_disabled() == before
+
+
+def test_pretrained_hub_files(host):
     file = oodbench.HubFile("a/b", "weights")
     with pytest.raises(oodbench.InputError, match=f"{host.url}/a/b/resolve/main/weights"):
         file.fetch()
-    host.files["/a/b/resolve/main/weights"], host.faults = CONTENT, ["stall"]
+    host.files["/a/b/resolve/main/weights"] = CONTENT
+    host.faults = ["stall"]
     assert file.fetch().read_bytes() == CONTENT
-
-
-def tar(*members):
-    with tarfile.open("a.tar.gz", "w:gz") as archive:
-        for name, kind in members:
-            member = tarfile.TarInfo(name)
-            member.type, member.mode, member.linkname = kind, 0o4755, "../.."
-            member.size = 2 if kind == tarfile.REGTYPE else 0
-            archive.addfile(member, io.BytesIO(b"ok"))
-    return Path("a.tar.gz")
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("has_filter", [True, False])
-def test_an_archive_stays_in_its_folder(monkeypatch, has_filter):
-    if not has_filter:
-        monkeypatch.delattr(tarfile, "data_filter", raising=False)
-        monkeypatch.setattr(tarfile.TarFile, "extraction_filter", staticmethod(lambda member, _: member), raising=False)
-    oodbench.unpack(tar(("a", tarfile.DIRTYPE), ("a/b", tarfile.REGTYPE)), Path("out"))
-    assert Path("out/a/b").read_bytes() == b"ok"
-    assert not Path("out/a/b").stat().st_mode & 0o4000
-    for member in (("../escaped", tarfile.REGTYPE), ("link", tarfile.SYMTYPE), ("pipe", tarfile.FIFOTYPE)):
-        with pytest.raises(oodbench.InputError, match="a.tar.gz cannot be unpacked"):
-            oodbench.unpack(tar(member), Path("out"))
-    assert not Path("escaped").exists()
-    assert [file.name for file in Path("out").iterdir()] == ["a"]

@@ -18,8 +18,7 @@ from torchvision import datasets
 import oodbench
 from oodbench.data.sources.finding import Missing
 from oodbench.protocol.schema import Input
-from oodbench_datasets import catalogue
-from tests.data.sources.test_finding import PICTURES, fetch, png, write_idx
+from tests.data.sources.support import PICTURES, fetch, png, write_idx
 
 pytest_plugins = ["tests.support.loopback"]
 
@@ -112,7 +111,7 @@ def load(name, folder=None, offline=False, **keys):
 def test_both_routes_give_the_same_samples(host, monkeypatch, serve):
     serve(host, monkeypatch)
     name, found, routes = serve.__name__, [], []
-    for faults in ([], ["page"]):
+    for faults in ([], [403]):
         shutil.rmtree("cache", ignore_errors=True)
         host.faults = faults
         samples = load(name)
@@ -129,7 +128,7 @@ def test_the_hubs_spelling_of_a_class_still_selects_it(host, monkeypatch):
         assert (load("cifar100", classes=name).read() == PIXELS[1::3].transpose(0, 3, 1, 2)).all()
 
 
-@pytest.mark.parametrize("fault", ["no length", "garble", 404])
+@pytest.mark.parametrize("fault", ["no length", "garble", "page", 404])
 def test_half_a_parquet_file_is_not_kept(host, monkeypatch, fault):
     cifar100(host, monkeypatch)
     host.faults = [fault, "page"]
@@ -162,14 +161,6 @@ def test_a_dry_run_adds_up_the_splits(host):
     assert "cifar10/parquet (144 MB)" in oodbench.run("cifar10_airplane", dry_run=True, quiet=True).downloads
 
 
-@pytest.mark.parametrize("name", ["CIFAR10", "STL10", "DTD", "PLACES365"])
-def test_torchvision_has_an_address_for_each_archive(name):
-    dataset = getattr(catalogue, name)
-    remotes = dataset.remotes(next(iter(dataset.sizes)))
-    assert {remote.mirrors[0].rpartition("/")[2] for remote in remotes} == set(dataset.archives)
-    assert {remote.path for remote in remotes} == set(dataset.archives)
-
-
 @pytest.mark.parametrize("root", ["data", "cache/downloads/cifar100/all"])
 def test_a_torchvision_root_and_an_earlier_releases_cache(host, monkeypatch, root):
     cifar100(host, monkeypatch)
@@ -187,10 +178,13 @@ def test_mnist_in_a_root_is_not_taken_for_fashion():
         load("fashion_mnist", offline=True)
 
 
-@pytest.mark.parametrize(
-    "place", ["", "svhn", "ufldl-stanford/svhn", "hub/datasets--ufldl-stanford--svhn/snapshots/abc", "snapshots/abc"]
-)
-def test_a_hugging_face_snapshot(place):
+CACHED = "datasets--ufldl-stanford--svhn/snapshots/abc"
+
+
+@pytest.mark.parametrize("place", ["", "svhn", "ufldl-stanford/svhn", CACHED, f"hub/{CACHED}"])
+def test_a_hugging_face_snapshot_or_cache(place):
+    if CACHED in place:
+        write(Path("data", place).parents[1] / "refs" / "main", b"abc")
     write(Path("data", place, "cropped_digits", ONE), hub_file(["0", "1", "2"]))
     write(Path("data", place, "full_numbers", ONE), hub_file(["x"], PIXELS[:1], [0]))
     assert load("svhn", offline=True).labels.tolist() == LABELS

@@ -24,11 +24,11 @@ import oodbench
 
 @oodbench.hookimpl
 def oodbench_locators():
-    return {"look_up": "test_inkjet_thesis:LookUp"}
+    return {"look_up": "tests.plugins.datasets.test_inkjet_thesis:LookUp"}
 
 @oodbench.hookimpl
 def oodbench_detectors():
-    return {"brightness": "test_inkjet_thesis:Brightness"}
+    return {"brightness": "tests.plugins.datasets.test_inkjet_thesis:Brightness"}
 """
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import with_descendants
@@ -37,7 +37,7 @@ class Row:
     seeds: Sequence[int]
     swept: Mapping[str, Any] = field(default_factory=dict)
     shots: int | None = None  # the number of training samples, if `data.shots` limits it
-    candidates: Sequence[Candidate] = ()  # one, unless the entry is tuned. None, if its plugin is broken
+    candidates: Sequence[Candidate] = ()  # one, unless the entry is tuned. A broken plugin gives none
     backbones: Sequence[str] = ()  # all that its detectors and their members read
     failure: str = ""
     skipped: str = ""
@@ -48,8 +48,8 @@ class Row:
     libraries: Mapping[str, str] = field(default_factory=dict)  # the version of each that it computes with
 
     @property
-    def status(self) -> str:
-        """Is "ok", "failed" or "skipped"."""
+    def status(self) -> Literal["ok", "failed", "skipped"]:
+        """The row's status, as run.json has it."""
         if self.failure:
             return "failed"
         return "skipped" if self.skipped else "ok"

@@ -1,11 +1,14 @@
 """Cells on Ray, on two nodes of this machine."""
 
+import os
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from oodbench.runs.executors import cluster as executor
 from oodbench.runs.executors.cluster import private_nodes
 
 WATCHED = """
@@ -65,3 +68,15 @@ def test_two_ray_nodes_and_a_killed_worker(run, monkeypatch, tmp_path):
     finally:
         torch.set_num_threads(threads)
     assert spread.scores["score"].to_numpy() == pytest.approx(local.scores["score"].to_numpy(), abs=1e-5)
+
+
+def test_the_retry_of_a_task_that_passed_its_limit_reports_that(monkeypatch):
+    exited = threading.Event()
+    monkeypatch.setattr(executor, "install", lambda *_: None)
+    monkeypatch.setattr(executor, "call", lambda method, *arguments: method(*arguments))
+    monkeypatch.setattr(os, "_exit", lambda _: exited.set())
+    limit = executor._TimeLimit(0.01, Path("late"))
+    assert executor._run_task("token", b"", limit, (exited.wait, 30))
+    with pytest.raises(TimeoutError):
+        executor._run_task("token", b"", limit, (int,))
+    assert not limit.marker.exists()

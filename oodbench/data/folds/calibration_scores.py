@@ -17,5 +17,5 @@ class CalibrationScores(PartScores):
 
 
 def median_and_peak(maps: np.ndarray) -> np.ndarray:
-    """Returns a row for each of N×H×W heat maps."""
+    """Returns the median and the maximum of each of N×H×W heat maps, as N×2."""
     return np.quantile(maps, [0.5, 1], axis=(1, 2)).T

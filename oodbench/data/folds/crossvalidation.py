@@ -1,4 +1,4 @@
-"""Cuts a table of parts into folds and holdouts. No group is on two sides."""
+"""Divides a table of parts into folds: by cross-validation, or by the table's own split. No part is on two sides."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,102 +7,126 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from oodbench.data.decoding import NO_CLASS
-from oodbench.data.folds.splits import Fold, TestSet, is_held_out
-from oodbench.data.parts.samples import Parts, with_blemishes
+from oodbench.data.folds.splits import Fold, TestSet, count_parts, is_held_out
+from oodbench.data.parts.made_up_defects import with_blemishes
+from oodbench.data.parts.samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.set_names import ID_SET
 
-KINDS = ("bad", "good")
-
 
 @dataclass(frozen=True)
 class FoldIndices:
-    """The row numbers on each side of one fold."""
+    """The positions of a table's rows on each side of one fold. Each side may have good and bad rows."""
 
     name: str
-    kept: np.ndarray
-    held: np.ndarray
+    kept: np.ndarray  # for training
+    held: np.ndarray  # the holdout
     tested: np.ndarray
+
+    @classmethod
+    def cut(
+        cls, name: str, samples: Samples, untested: np.ndarray, tested: np.ndarray, share: float, seed: int
+    ) -> "FoldIndices":
+        """Holds out this share of the untested parts, good and bad together, since one part may have rows of both."""
+        is_held = is_held_out(samples[untested], share, seed)
+        return cls(name, kept=untested[~is_held], held=untested[is_held], tested=tested)
+
+    def where(self, is_used: np.ndarray) -> "FoldIndices":
+        """Returns the same sides with only these of the table's rows."""
+        kept, held, tested = (rows[is_used[rows]] for rows in (self.kept, self.held, self.tested))
+        return FoldIndices(self.name, kept, held, tested)
 
 
 def divide(parts: Parts, data: Data) -> list[FoldIndices]:
     """Returns stratified folds; or the table's own split, once for each category."""
-    kinds = ("good",) if parts.spec.made_up_defects else KINDS
-    own = _own_split(parts) if parts.spec.split else []
-    return _divide(TestSet(parts.whole, parts.labels.is_bad), data, kinds, own)
-
-
-def _divide(rows: TestSet, data: Data, kinds: tuple[str, ...], own: list[FoldIndices]) -> list[FoldIndices]:
-    samples, is_bad = rows.samples, rows.is_ood
-    counts = {kind: len(np.unique(samples.groups[is_bad == (kind == "bad")])) for kind in kinds}
-    divisions = [_with_holdout(one, samples, data.holdout, data.seed) for one in own or _stratified(rows, data, counts)]
+    divisions = _own_split(parts, data) if parts.spec.split else _stratified(parts, data)
     for division in divisions:
-        if len(np.unique(is_bad[division.tested])) < len(kinds) or np.sum(~is_bad[division.kept]) < 2:
-            found = " and ".join(f"{count} {kind}" for kind, count in reversed(counts.items()))
-            too_few = "too few" if own else f"too few for {data.folds} folds"
-            raise InputError(
-                f"{found} parts or images are {too_few}: fold {division.name} lacks one kind to test on, or two good "
-                "rows to train on. Lower data.folds, or add data."
-            )
+        _refuse_too_few(parts, data, division)
     return divisions
 
 
-def _stratified(rows: TestSet, data: Data, counts: dict[str, int]) -> list[FoldIndices]:
-    for kind, count in counts.items():
+def _stratified(parts: Parts, data: Data) -> list[FoldIndices]:
+    for kind, count in _counts_to_test(parts).items():
         if count < data.folds:
             raise InputError(
                 f"{count} parts or images have a {kind} row, which is too few for {data.folds} folds: each fold needs "
                 "one to test on. Lower data.folds, or add data."
             )
-    groups = rows.samples.groups
+    groups = parts.whole.groups
     splitter = StratifiedGroupKFold(data.folds, shuffle=True, random_state=data.seed)
-    sides = splitter.split(groups, rows.is_ood, groups)
-    return [FoldIndices(str(number), rest, rest[:0], tested) for number, (rest, tested) in enumerate(sides)]
+    return [
+        FoldIndices.cut(str(number), parts.whole, untested, tested, data.holdout, data.seed)
+        for number, (untested, tested) in enumerate(splitter.split(groups, parts.labels.is_bad, groups))
+    ]
 
 
-def _own_split(parts: Parts) -> list[FoldIndices]:
-    labels, groups = parts.labels, parts.whole.groups
-    tested, category = labels.columns["split"] == "test", labels.indices("category")
-    is_used = ~parts.across_split
-    if not (is_used.all() or parts.spec.separate_split):
-        row = int(np.argmax(tested & np.isin(groups, groups[~tested])))
-        twin = labels.ids[~tested & (groups == groups[row])][0]
-        remedy = "Add `separate_split: true` to keep each such part on one side"
-        raise labels.table.error(row, f"it is tested, and {twin} of the same part or image is trained on. {remedy}")
+def _own_split(parts: Parts, data: Data) -> list[FoldIndices]:
+    is_tested = parts.labels.columns["split"] == "test"
+    if parts.across_split.any() and not parts.spec.separate_split:
+        raise _part_on_both_sides(parts, is_tested)
+    categories = parts.labels.indices("category")
     divisions = []
-    for index, name in enumerate(labels.names("category") or ["0"]):
-        own = is_used & (category == index)
-        rest = np.flatnonzero(own & ~tested)
-        divisions.append(FoldIndices(name, rest, rest[:0], np.flatnonzero(own & tested)))
+    for category, name in enumerate(parts.labels.names("category") or ["0"]):
+        is_used = (categories == category) & ~parts.across_split
+        untested = np.flatnonzero(is_used & ~is_tested)
+        tested = np.flatnonzero(is_used & is_tested)
+        divisions.append(FoldIndices.cut(name, parts.whole, untested, tested, data.holdout, data.seed))
     return divisions
 
 
-def _with_holdout(division: FoldIndices, samples: Samples, share: float, seed: int) -> FoldIndices:
-    rest = division.kept
-    held = is_held_out(samples[rest], share, seed)
-    return dataclasses.replace(division, kept=rest[~held], held=rest[held])
+def _part_on_both_sides(parts: Parts, is_tested: np.ndarray) -> InputError:
+    groups = parts.whole.groups
+    row = int(np.argmax(is_tested & np.isin(groups, groups[~is_tested])))
+    twin = parts.labels.ids[~is_tested & (groups == groups[row])][0]
+    remedy = "Add `separate_split: true` to keep each such part on one side"
+    return parts.labels.table.error(row, f"it is tested, and {twin} of the same part or image is trained on. {remedy}")
+
+
+def _counts_to_test(parts: Parts) -> dict[str, int]:
+    """Returns the number of parts of each kind that every fold must test. Made-up defects need no bad ones."""
+    is_bad = parts.labels.is_bad
+    good = count_parts(parts.whole[~is_bad])
+    if parts.spec.made_up_defects:
+        return {"good": good}
+    return {"bad": count_parts(parts.whole[is_bad]), "good": good}
+
+
+def _refuse_too_few(parts: Parts, data: Data, division: FoldIndices) -> None:
+    is_bad = parts.labels.is_bad
+    counts = _counts_to_test(parts)
+    kinds_tested = len(np.unique(is_bad[division.tested]))
+    good_rows_kept = np.sum(~is_bad[division.kept])
+    if kinds_tested < len(counts) or good_rows_kept < 2:
+        found = " and ".join(f"{count} {kind}" for kind, count in reversed(counts.items()))
+        too_few = "too few" if parts.spec.split else f"too few for {data.folds} folds"
+        raise InputError(
+            f"{found} parts or images are {too_few}: fold {division.name} lacks one kind to test on, or two good "
+            "rows to train on. Lower data.folds, or add data."
+        )
+
+
+def fold_of_rows(rows: TestSet, division: FoldIndices) -> Fold:
+    """Makes the fold of a division of all these rows. Good rows are trained on, and bad rows are the outliers."""
+    train, outliers = _good_and_bad(rows[division.kept])
+    holdout, holdout_outliers = _good_and_bad(rows[division.held])
+    tests = {ID_SET: rows[division.tested]}
+    return Fold.of(
+        division.name, train, holdout=holdout, outliers=outliers, holdout_outliers=holdout_outliers, tests=tests
+    )
+
+
+def _good_and_bad(rows: TestSet) -> tuple[Samples, Samples]:
+    """Returns each kind as samples of a single class, so that no detector can read the label."""
+    samples = dataclasses.replace(rows.samples, labels=np.zeros(len(rows.samples), np.int64), classes=(NO_CLASS,))
+    return samples[~rows.is_ood], samples[rows.is_ood]
 
 
 def make_fold(parts: Parts, rows: TestSet, division: FoldIndices) -> Fold:
-    test = rows[division.tested]
-    if parts.spec.made_up_defects and len(division.tested):
-        test = with_blemishes(test, parts.inputs, parts.keep_folds)
-    return _fold(rows, division, test)
-
-
-def real_fold(rows: TestSet, division: FoldIndices) -> Fold:
-    """Returns the fold without made-up defects, which cannot set a threshold."""
-    return _fold(rows, division, rows[division.tested])
-
-
-def _fold(rows: TestSet, division: FoldIndices, test: TestSet) -> Fold:
-    """Good rows are the training samples and bad rows the outliers."""
-    kept, held = rows.samples[division.kept], rows.samples[division.held]
-    return Fold(division.name, _role(kept, 0), _role(held, 0), _role(kept, 1), _role(held, 1), {ID_SET: test})
-
-
-def _role(samples: Samples, label: int) -> Samples:
-    chosen = samples[samples.labels == label]
-    return dataclasses.replace(chosen, labels=np.zeros(len(chosen), np.int64), classes=(NO_CLASS,))
+    """Returns `fold_of_rows`, tested on made-up defects if the protocol asks for those."""
+    fold = fold_of_rows(rows, division)
+    if not parts.spec.made_up_defects or not len(division.tested):
+        return fold
+    test = with_blemishes(fold.tests[ID_SET], parts.inputs, parts.keep_folds)
+    return dataclasses.replace(fold, tests={ID_SET: test})

@@ -1,13 +1,16 @@
 """Refuses a table of parts whose images contradict its labels, or show a leak that its protocol does not prevent."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 
+from oodbench.data.folds.splits import count_parts
 from oodbench.data.images import similar
-from oodbench.data.parts.part_names import PART_COLUMNS
+from oodbench.data.labels.rows import Labels
+from oodbench.data.parts.part_names import PART_COLUMNS, name_parts
 from oodbench.data.parts.samples import Parts
-from oodbench.data.parts.view_marks import LEAST_PARTS, find_view_marks, without_marks
+from oodbench.data.parts.view_marks import LEAST_PARTS, find_view_marks
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 
@@ -18,23 +21,37 @@ _OR_NO_VIEWS = "or `view_marks: []`, if each image shows a part of its own."
 def refuse_contrary_labels(parts: Parts) -> None:
     """Refuses one picture that is labelled both good and bad, for the same feature and box."""
     labels = parts.labels
-    boxes = np.zeros((len(labels.ids), 0)) if labels.boxes is None else labels.boxes
-    subjects = [(feature, *box) for feature, box in zip(labels.indices("feature"), boxes.tolist(), strict=True)]
-    keys = list(zip(parts.whole.hashes.tolist(), subjects, strict=True))
-    good_rows = {keys[row]: row for row in np.flatnonzero(~labels.is_bad)}
-    pairs = [(good_rows[keys[row]], row, 0.0) for row in np.flatnonzero(labels.is_bad) if keys[row] in good_rows]
-    for one, other in parts.alike:
-        if labels.is_bad[one] != labels.is_bad[other] and subjects[one] == subjects[other]:
-            good, bad = (other, one) if labels.is_bad[one] else (one, other)
-            pairs.append((good, bad, similar.UNSEEN_DIFFERENCE))
     contrary = [
         f"{labels.ids[good]} (good) and {labels.ids[bad]} (bad)"
-        for good, bad, tolerance in pairs
+        for good, bad, tolerance in _suspects(parts)
         if similar.difference(labels.files[good], labels.files[bad], parts.inputs) <= tolerance
     ]
     if contrary:
         more = f" So are {len(contrary) - 1:,} more pairs, such as {contrary[1]}." if len(contrary) > 1 else ""
         raise InputError(f"{contrary[0]} are one picture under both labels.{more} Remove the wrong one of each pair.")
+
+
+def _suspects(parts: Parts) -> Iterator[tuple[int, int, float]]:
+    """Yields a good and a bad row that look alike once decoded, and how little their files differ if they are one."""
+    is_bad = parts.labels.is_bad
+    subjects = _subjects(parts.labels)
+    pictures = list(zip(parts.whole.hashes.tolist(), subjects, strict=True))
+    good_row_of = {pictures[row]: row for row in np.flatnonzero(~is_bad).tolist()}
+    for bad in np.flatnonzero(is_bad).tolist():
+        if pictures[bad] in good_row_of:
+            yield good_row_of[pictures[bad]], bad, 0.0
+    for pair in parts.alike.tolist():
+        good, bad = sorted(pair, key=lambda row: is_bad[row])
+        if is_bad[good] != is_bad[bad] and subjects[good] == subjects[bad]:
+            yield good, bad, similar.UNSEEN_DIFFERENCE
+
+
+def _subjects(labels: Labels) -> list[tuple[float, ...]]:
+    """Returns what each row's label is about: its feature and its box."""
+    features = labels.indices("feature").tolist()
+    if labels.boxes is None:
+        return [(feature,) for feature in features]
+    return [(feature, *box) for feature, box in zip(features, labels.boxes.tolist(), strict=True)]
 
 
 def refuse_unnamed_parts(parts: Parts) -> None:
@@ -57,7 +74,8 @@ def _refuse_unused_column(parts: Parts) -> None:
             continue
         cells = table.text(column, required=False)
         named_files = {(name, file) for name, file in zip(cells, parts.labels.files, strict=True) if name}
-        if LEAST_PARTS <= len({name for name, _ in named_files}) < len(named_files):
+        names = {name for name, _ in named_files}
+        if LEAST_PARTS <= len(names) < len(named_files):
             raise InputError(
                 f"the column '{column}' gives several images to one part, which must stay in one fold. Add the key "
                 f"`group: {column}`; {_OR_NO_VIEWS}"
@@ -65,22 +83,24 @@ def _refuse_unused_column(parts: Parts) -> None:
 
 
 def _refuse_named_views(files: list[str]) -> None:
-    if marks := find_view_marks(files):
-        first_file: dict[str, str] = {}
-        names = without_marks(files, marks)
-        pairs = ((first_file.setdefault(name, file), file) for name, file in zip(names, files, strict=True))
-        one, other = next(pair for pair in pairs if pair[0] != pair[1])
-        raise InputError(
-            f"{one} and {other} are named like views of one part, which must stay in one fold. Add the key "
-            f"`view_marks: {json.dumps(marks)}`; {_OR_NO_VIEWS}"
-        )
+    marks = find_view_marks(files)
+    if not marks:
+        return
+    first_file_of: dict[str, str] = {}
+    for file, part in zip(files, name_parts(files, marks=marks), strict=True):
+        first = first_file_of.setdefault(part, file)
+        if first != file:
+            raise InputError(
+                f"{first} and {file} are named like views of one part, which must stay in one fold. Add the key "
+                f"`view_marks: {json.dumps(marks)}`; {_OR_NO_VIEWS}"
+            )
 
 
 def _refuse_many_near_duplicates(parts: Parts) -> None:
     groups = parts.whole.groups
     is_good = ~parts.labels.is_bad
     leaks = [pair for pair in parts.alike if is_good[pair].all() and groups[pair[0]] != groups[pair[1]]]
-    if len(leaks) > max(LEAST_PARTS, MOST_ALIKE * len(np.unique(groups[is_good]))):
+    if len(leaks) > max(LEAST_PARTS, MOST_ALIKE * count_parts(parts.whole[is_good])):
         one, other = parts.labels.ids[leaks[0]]
         raise InputError(
             f"{len(leaks):,} good images look like another photograph of the same part, such as {one} and {other}. "

@@ -1,4 +1,4 @@
-"""A table of labelled parts, as samples."""
+"""Decodes the rows of a table of parts into samples, and finds which of them must stay together."""
 
 import dataclasses
 import functools
@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from oodbench.contract.dataset import Records
-from oodbench.data.folds.splits import TestSet
-from oodbench.data.images import blemishes, similar
+from oodbench.data.folds.splits import TestSet, count_parts
+from oodbench.data.images import similar
 from oodbench.data.images.framing import IGNORED
 from oodbench.data.images.image_files import upright_size
 from oodbench.data.images.preprocess import Region
@@ -19,21 +19,21 @@ from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.parts.spelling import placeholder_notes
-from oodbench.data.pixels import Pixels, content_hash
+from oodbench.data.pixels import Pixels
 from oodbench.data.samples import Details, Samples, joined_groups
 from oodbench.protocol.schema import READING_KEYS, Input, LabelTable
 
-THUMBNAIL = 128  # pixels
+THUMBNAIL = 128  # the side of the pictures in which near-duplicates are looked for
 
 
-@dataclass
+@dataclass(frozen=True)
 class Parts:
-    """Every row of a table, with label 1 for bad."""
+    """Every row of a table as a sample, with label 1 for bad. Images are decoded when they are first needed."""
 
     labels: Labels
     spec: LabelTable
     inputs: Input
-    keep_folds: bool = False  # groups are numbered by their files, and not by their pixels
+    keep_folds: bool  # groups are numbered by their files, and not by their pixels
 
     @functools.cached_property
     def whole(self) -> Samples:
@@ -42,8 +42,8 @@ class Parts:
         named = self.labels.indices("group") if "group" in self.labels.columns else samples.rows
         pairs = self.alike
         if not self.spec.join_similar:
-            apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
-            pairs = similar.CopyFinder(self.labels.files, self.inputs).copies(apart)
+            named_apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
+            pairs = similar.CopyFinder(self.labels.files, self.inputs).copies(named_apart)
         return dataclasses.replace(samples, groups=joined_groups(named, samples.groups, pairs))
 
     @functools.cached_property
@@ -51,7 +51,8 @@ class Parts:
         """Pairs of rows whose images are near-duplicates. None are looked for with `join_similar: false`."""
         if self.spec.join_similar is False:
             return np.empty((0, 2), np.int64)
-        return similar.near_duplicates(self._decoded(thumbnails_of(self.inputs)) if self.keep_folds else self._images)
+        images = self._decoded(thumbnails_of(self.inputs)) if self.keep_folds else self._images
+        return similar.near_duplicates(images)
 
     @functools.cached_property
     def across_split(self) -> np.ndarray:
@@ -68,76 +69,100 @@ class Parts:
         return on_both_sides & np.where(has_tested_defect, ~is_tested, is_tested)
 
     @functools.cached_property
-    def _images(self) -> Samples:
-        return self._decoded(self.inputs.scene if self.spec.crops else self.inputs)
-
-    def _decoded(self, inputs: Input) -> Samples:
-        """Returns the rows' images, with a group for each distinct one."""
-        labels = self.labels
-        files, first, rows = np.unique(list(map(str, labels.files)), return_index=True, return_inverse=True)
-        items = Records([Path(file) for file in files])
-        pixels = Pixels(items, np.arange(len(files)), labels.ids[first], inputs, labels.table.path.name)
-        images = pixels.file_hashes() if self.keep_folds else pixels.hashes
-        is_bad = labels.is_bad.astype(np.int64)
-        return Samples(
-            pixels, rows, labels.ids, pixels.hashes[rows], is_bad, ("good", "bad"), images[rows], kind=pixels.kind
-        )
-
-    @functools.cached_property
-    def pads(self) -> list[float]:
-        """The share by which each row's box is widened."""
-        rules = FeatureRules(self.spec.model_dump())
-        return [rules.pad(feature) for feature in self.labels.columns.get("feature", [""] * len(self.labels.ids))]
-
-    def about_joining(self) -> list[str]:
-        """Returns a sentence if alike images have made fewer parts than the table names."""
-        named = len(self.labels.names("group") or set(self.labels.files))
-        joined = named - len(np.unique(self.whole.groups))
-        kind = "near-duplicate" if self.spec.join_similar else "identical or re-saved"
-        return [f"{kind} images join {joined} of the groups to others, and keep them in one fold."] if joined else []
-
-    def notes(self) -> list[str]:
-        notes = self.about_joining()
-        if self.spec.group:
-            notes += placeholder_notes(self.labels.table.text(self.spec.group))
-        if len(across := self.labels.ids[self.across_split]):
-            notes.append(f"left out {len(across):,} rows whose part is on both sides of the split, as {across[0]} is.")
-        if len(bare := self.labels.without_mask()):
-            notes.append(
-                f"no mask is found for {len(bare):,} of the bad rows, such as {self.labels.ids[bare[0]]}. "
-                "Those are left out of the pixel metrics."
-            )
-        return notes
-
     def as_labelled(self) -> TestSet:
-        """Returns the rows cropped to the table's own boxes, if it asks for crops."""
+        """The rows as detectors get them without a locator: cropped to the table's own boxes, if it asks for crops."""
         return self.cut(self.labels.boxes if self.spec.crops else None)
 
     def cut(self, boxes: np.ndarray | None) -> TestSet:
         """Returns the rows cropped to these N×4 boxes; with None, whole."""
-        labels, samples, rows = self.labels, self.whole, np.arange(len(self.labels.ids))
+        samples = self.whole
         if boxes is not None:
-            items = [Region(*row) for row in zip(labels.files, boxes.tolist(), self.pads, strict=True)]
-            samples = _with_pixels(samples, items, self.inputs, "crops")
-        if boxes is not None or self.spec.feature or self.spec.template:
-            details = Details(
-                labels.names("feature"),
-                labels.names("template"),
-                labels.indices("feature"),
-                labels.indices("template"),
-                np.tile(WHOLE, (len(rows), 1)) if boxes is None else boxes,
-                None if boxes is None else self.whole,
+            crops = [Region(*row) for row in zip(self.labels.files, boxes.tolist(), self._pads, strict=True)]
+            samples = with_images(samples, crops, self.inputs, "crops")
+        samples = dataclasses.replace(samples, details=self._details(boxes))
+        return TestSet(samples, self.labels.is_bad, self._masks(boxes), self._defects(), self.labels.by())
+
+    def about_joining(self) -> list[str]:
+        """Returns a sentence if alike images have made fewer parts than the table names."""
+        named = len(self.labels.names("group") or set(self.labels.files))
+        joined = named - count_parts(self.whole)
+        if not joined:
+            return []
+        kind = "near-duplicate" if self.spec.join_similar else "identical or re-saved"
+        return [f"{kind} images join {joined} of the groups to others, and keep them in one fold."]
+
+    def notes(self) -> list[str]:
+        """Returns sentences about rows that are joined or left out, and about names that stand for no part."""
+        notes = self.about_joining()
+        if self.spec.group:
+            notes += placeholder_notes(self.labels.table.text(self.spec.group))
+        across = self.labels.ids[self.across_split]
+        if len(across):
+            notes.append(f"left out {len(across):,} rows whose part is on both sides of the split, as {across[0]} is.")
+        without_mask = self.labels.ids[self.labels.without_mask()]
+        if len(without_mask):
+            notes.append(
+                f"no mask is found for {len(without_mask):,} of the bad rows, such as {without_mask[0]}. "
+                "Those are left out of the pixel metrics."
             )
-            samples = dataclasses.replace(samples, details=details)
-        decoded_masks = defects = None
-        if labels.masks:
-            grey = self.inputs.once_read.model_copy(
-                update={"channels": 1, "interpolation": "nearest", "exposure": "keep"}
-            )
-            decoded_masks = _with_pixels(self.whole, _Masks(self, boxes), grey, "masks")
-        if "defect" in labels.columns:
-            defects = np.where(labels.is_bad, [kind or "unnamed" for kind in labels.columns["defect"]], "")
-        return TestSet(samples, labels.is_bad, decoded_masks, defects, labels.by())
+        return notes
+
+    @functools.cached_property
+    def _images(self) -> Samples:
+        return self._decoded(self.inputs.scene if self.spec.crops else self.inputs)
+
+    def _decoded(self, inputs: Input) -> Samples:
+        """Returns the rows' images, with a group for each distinct one. A file with several rows is decoded once."""
+        labels = self.labels
+        names = [str(file) for file in labels.files]
+        files, first_row, file_of = np.unique(names, return_index=True, return_inverse=True)
+        records = Records([Path(file) for file in files])
+        pixels = Pixels(records, np.arange(len(files)), labels.ids[first_row], inputs, labels.table.path.name)
+        contents = pixels.file_hashes() if self.keep_folds else pixels.hashes
+        return Samples(
+            pixels,
+            file_of,
+            ids=labels.ids,
+            hashes=pixels.hashes[file_of],
+            labels=labels.is_bad.astype(np.int64),
+            classes=("good", "bad"),
+            groups=contents[file_of],
+            kind=pixels.kind,
+        )
+
+    @functools.cached_property
+    def _pads(self) -> list[float]:
+        """The share by which each row's box is widened."""
+        rules = FeatureRules(self.spec.model_dump())
+        features = self.labels.columns.get("feature", [""] * len(self.labels.ids))
+        return [rules.pad(feature) for feature in features]
+
+    def _details(self, boxes: np.ndarray | None) -> Details | None:
+        if boxes is None and not (self.spec.feature or self.spec.template):
+            return None
+        labels = self.labels
+        return Details(
+            features=labels.names("feature"),
+            templates=labels.names("template"),
+            feature=labels.indices("feature"),
+            template=labels.indices("template"),
+            box=np.tile(WHOLE, (len(labels.ids), 1)) if boxes is None else boxes,
+            scenes=None if boxes is None else self.whole,
+        )
+
+    def _masks(self, boxes: np.ndarray | None) -> Samples | None:
+        """Returns the rows' masks, framed, cropped and resized as their images are."""
+        if not self.labels.masks:
+            return None
+        masks = _Masks(self.labels, self.inputs, boxes, self._pads)
+        grey = self.inputs.once_read.model_copy(update={"channels": 1, "interpolation": "nearest", "exposure": "keep"})
+        return with_images(self.whole, masks, grey, "masks")
+
+    def _defects(self) -> np.ndarray | None:
+        if "defect" not in self.labels.columns:
+            return None
+        kinds = [kind or "unnamed" for kind in self.labels.columns["defect"]]
+        return np.where(self.labels.is_bad, kinds, "")
 
 
 def thumbnails_of(inputs: Input) -> Input:
@@ -145,54 +170,29 @@ def thumbnails_of(inputs: Input) -> Input:
     return Input(size=THUMBNAIL, resize="stretch", **inputs.model_dump(include=set(READING_KEYS)))
 
 
-def with_blemishes(test: TestSet, inputs: Input, keep_folds: bool = False) -> TestSet:
-    """Returns the good rows, and a copy of each with a made-up defect. With `keep_folds`, its file decides which."""
-    good = test.samples[~test.is_ood]
-    count, seeds = len(good), good.hashes
-    if keep_folds:
-        seeds = good.groups + np.array([content_hash(name.encode()) for name in good.ids], np.int64)
-    ids, rows = np.concatenate([good.ids, good.ids + "#blemished"]), np.arange(2 * count)
-    as_they_are = Input(size=inputs.size, channels=inputs.channels)
-    twice = dataclasses.replace(good[rows % count], ids=ids, labels=rows // count)
-    samples = _with_pixels(twice, _Blemished(good, seeds.tolist()), as_they_are, "made-up defects")
-    kinds = np.array([""] * count + [blemishes.kind_of(seed) for seed in seeds.tolist()])
-    return TestSet(
-        samples, rows >= count, None, kinds, None if test.by is None else test.by[~test.is_ood][rows % count]
-    )
-
-
-@dataclass
-class _Blemished:
-    """The good images, and then each again with its defect. They are made when they are read."""
-
-    good: Samples
-    seeds: list[int]
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        is_copy, row = divmod(index, len(self.good))
-        pixels = self.good[row : row + 1].read()[0]
-        return (blemishes.blemish(pixels, self.seeds[row])[0] if is_copy else pixels).transpose(1, 2, 0)
-
-
-def _with_pixels(samples: Samples, items: Any, inputs: Input, title: str) -> Samples:
-    """Returns the same rows, with these items as their images."""
-    rows = np.arange(len(samples))
-    pixels = Pixels(Records(items), rows, samples.ids, inputs, title)
-    return dataclasses.replace(samples, file=pixels, rows=rows, hashes=pixels.hashes)
+def with_images(samples: Samples, items: Any, inputs: Input, title: str) -> Samples:
+    """Returns the samples with other images: `items[i]`, decoded by `inputs`, takes the place of the i-th."""
+    positions = np.arange(len(samples))
+    pixels = Pixels(Records(items), positions, samples.ids, inputs, title)
+    return dataclasses.replace(samples, file=pixels, rows=positions, hashes=pixels.hashes)
 
 
 @dataclass
 class _Masks:
-    """The rows' masks. A bad row that has none is ignored all over."""
+    """The rows' masks, read when they are asked for. A bad row that has none is ignored all over."""
 
-    parts: Parts
+    labels: Labels
+    inputs: Input
     boxes: np.ndarray | None
+    pads: list[float]
 
-    def __getitem__(self, index: int) -> np.ndarray | Region:
-        labels = self.parts.labels
-        if (mask := labels.mask(index)) is None:
-            mask = np.full((1, 1), IGNORED, np.uint8) if labels.is_bad[index] else np.zeros((1, 1), bool)
-        if self.parts.inputs.region or self.parts.inputs.ignore:  # those are in the pixels of the image
-            size = upright_size(labels.files[index])
+    def __getitem__(self, row: int) -> np.ndarray | Region:
+        mask = self.labels.mask(row)
+        if mask is None:
+            mask = np.full((1, 1), IGNORED, np.uint8) if self.labels.is_bad[row] else np.zeros((1, 1), bool)
+        if self.inputs.region or self.inputs.ignore:  # those are given in the pixels of the image
+            size = upright_size(self.labels.files[row])
             mask = np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.NEAREST))
-        return mask if self.boxes is None else Region(mask, self.boxes[index].tolist(), self.parts.pads[index])
+        if self.boxes is None:
+            return mask
+        return Region(mask, self.boxes[row].tolist(), self.pads[row])

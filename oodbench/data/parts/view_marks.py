@@ -148,11 +148,15 @@ def _marks_views(names: Sequence[str], mark: str) -> bool:
     files_of_numbered = sum(len(views[part]) for part in numbered)
     if len(numbered) < LEAST_PARTS or files_of_numbered < len(names) / 2:
         return False
-    if mark in _FILE_MARKS:
-        return max(map(len, views.values())) <= MOST_VIEWS
-    if mark == _NUMBER_MARK:
-        return max(map(int, all_views)) <= MOST_VIEWS
-    return len(all_views) <= MOST_VIEWS
+    return _view_count(views, mark) <= MOST_VIEWS
+
+
+def _view_count(views: dict[str, set[str]], mark: str) -> int:
+    """Returns how many views a part would have, if this mark did tell views apart."""
+    if mark in _FILE_MARKS:  # each part's folder may name its files in its own way
+        return max(map(len, views.values()))
+    all_views = set().union(*views.values())
+    return max(map(int, all_views)) if mark == _NUMBER_MARK else len(all_views)
 
 
 def _several_views(names: Sequence[str], mark: str) -> dict[str, set[str]]:

@@ -11,6 +11,7 @@ from oodbench.data.parts.part_names import UnmatchedFile, name_parts
 from oodbench.data.samples import Samples
 from oodbench.data.sources.tables import TABLE_SUFFIXES, read_table
 from oodbench.errors import InputError
+from oodbench.line.bundle.record import TableSettings
 from oodbench.line.judging.bundle import Bundle
 
 
@@ -21,12 +22,12 @@ def grouped_by_part(bundle: Bundle, given: Sequence[object], samples: Samples) -
     """
     if not len(samples):
         return samples
-    keys = bundle.record.table or {}
+    settings = bundle.record.table or TableSettings()
     files = samples.ids.tolist()
-    typed = _typed_names(bundle, given, files) if keys.get("group") else None
-    pattern = keys.get("group_pattern")
+    typed = _typed_names(bundle, settings, given, files) if settings.group else None
+    pattern = settings.group_pattern
     try:
-        names = name_parts(files, typed=typed, pattern=pattern, marks=keys.get("view_marks"))
+        names = name_parts(files, typed=typed, pattern=pattern, marks=settings.view_marks)
     except UnmatchedFile as error:
         raise InputError(
             f"--calibrate-on: {files[error.index]} does not match '{pattern}', which names the bundle's parts."
@@ -34,25 +35,27 @@ def grouped_by_part(bundle: Bundle, given: Sequence[object], samples: Samples) -
     return dataclasses.replace(samples, groups=np.unique(names, return_inverse=True)[1])
 
 
-def _typed_names(bundle: Bundle, given: Sequence[object], files: Sequence[str]) -> list[str] | None:
+def _typed_names(
+    bundle: Bundle, settings: TableSettings, given: Sequence[object], files: Sequence[str]
+) -> list[str] | None:
     """Returns each file's cell in the bundle's `group` column of the given tables.
 
     If some file has none, returns None where the bundle's own parts had one image each, and otherwise refuses.
     """
-    keys = bundle.record.table or {}
+    assert settings.group
     cells: dict[str, str] = {}
     for path in _tables_among(given):
-        table = read_table(path, [keys["file"]], keys.get("encoding"), keys.get("header", True))
-        if keys["group"] in table:
+        table = read_table(path, [settings.file], settings.encoding, settings.header)
+        if settings.group in table:
             listed = [str(image.name) for image in bundle.parts([path])]
-            cells.update(zip(listed, table.text(keys["group"]), strict=True))
+            cells.update(zip(listed, table.text(settings.group), strict=True))
     if all(file in cells for file in files):
         return [cells[file] for file in files]
     calibrated_on = bundle.record.threshold.false_alarm
     if calibrated_on.parts < calibrated_on.samples:
         raise InputError(
             "--calibrate-on: the bundle's parts have several images each, which count once. Give a table with the "
-            f"columns '{keys['file']}' and '{keys['group']}'."
+            f"columns '{settings.file}' and '{settings.group}'."
         )
     return None
 

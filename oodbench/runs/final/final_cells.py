@@ -1,4 +1,4 @@
-"""After a cross-validation, `export` fits once more. A run makes that fit too, so that its page can show the threshold.
+"""Plans the fit that `export` makes after a cross-validation, so that the run's page can show its threshold.
 
 Whether that fit needs a holdout shows only once the row has run. So a cell is planned for either case, and the
 executor takes up the one that applies.
@@ -24,22 +24,24 @@ def with_final_cells(plan: Plan, prepared: LoadedData, backbones: Backbones) -> 
     if not prepared.parts or not final_fold.cross_validates(plan.protocol) or prepared.located:
         return plan
     rows = [row for row in plan.rows if row.status == "ok" and not row.entry.use.startswith("python:")]
-    finals = [cell for row in rows for cell in _alternatives(plan, row, prepared.parts, backbones)]
+    finals: list[Cell] = []
+    for row in rows:
+        finals += _alternatives(plan, row, prepared.parts, backbones)
     return dataclasses.replace(plan, finals=tuple(finals))
 
 
 def _alternatives(plan: Plan, row: Row, parts: Parts, backbones: Backbones) -> Iterator[Cell]:
+    """Yields the row's final cell in case it does not read the holdout, if that may be, and in case it does."""
     protocol = plan.protocol
     demand = Demand(least_samples(protocol.false_alarm))
     before_running = Exposure.of(row, backbones.declared, protocol, plan.folds[0])
-    for reads_holdout in dict.fromkeys([before_running.read_holdout, True]):
+    for reads_holdout in [True] if before_running.read_holdout else [False, True]:
         exposure = dataclasses.replace(before_running, read_holdout=reads_holdout)
         try:
-            division, leaves_one_out = final_fold.divide_table(parts, row, exposure, demand)
-            if leaves_one_out and not protocol.data.leave_one_out:
+            final = final_fold.from_cross_validation(parts, row, exposure, demand)
+            if final.leaves_one_out and not protocol.data.leave_one_out:  # that would cost a fit for each part
                 return
-            final = final_fold.from_table(parts, division, leaves_one_out)
-            cell = final_cell(row, row.seeds[0], final.fold, leaves_one_out, protocol, backbones)
+            cell = final_cell(row, row.seeds[0], final.fold, final.leaves_one_out, protocol, backbones)
         except InputError:  # `exportable.obstacle` gives the reason
             return
         yield dataclasses.replace(cell, if_reads_holdout=reads_holdout)

@@ -19,8 +19,8 @@ from typing import Self
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
-from oodbench.data.folds.splits import Fold
-from oodbench.data.samples import Samples, spread
+from oodbench.data.folds.splits import Fold, count_parts
+from oodbench.data.samples import spread
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.entries import Row
@@ -29,18 +29,13 @@ from oodbench.stats.thresholds.conformal import least_samples
 FEWEST_TO_STOP_ON = 5  # parts of the holdout that stay readable. A holdout that cannot spare them reserves nothing
 
 
-def count_parts(samples: Samples) -> int:
-    """Returns the number of independent samples: all images of one part count once."""
-    return len(np.unique(samples.groups))
-
-
 def with_reserve(fold: Fold, protocol: Protocol) -> Fold:
     """Returns the fold with half of its holdout, or as many parts as the threshold needs, hidden from every fit."""
-    parts, first_rows = np.unique(fold.holdout.groups, return_index=True)
+    parts, first_of_each = np.unique(fold.holdout.groups, return_index=True)
     count = max(len(parts) // 2, least_samples(protocol.false_alarm))
     if not protocol.data.reserve or len(parts) - count < FEWEST_TO_STOP_ON:
         return fold
-    order = spread(fold.holdout.labels[first_rows], protocol.data.seed)
+    order = spread(fold.holdout.labels[first_of_each], protocol.data.seed)
     return dataclasses.replace(fold, reserved=tuple(parts[order[:count]].tolist()))
 
 
@@ -57,7 +52,10 @@ class Exposure:
     def of(
         cls, row: Row, backbones: Mapping[str, Backbone], protocol: Protocol, fold: Fold, used_holdout: bool = False
     ) -> Self:
-        """`used_holdout` says whether the detector's own fit has read the holdout, which shows only once it has run."""
+        """Works out a row's exposure.
+
+        `used_holdout` says whether its detector or a member has read the holdout, which shows only once it has run.
+        """
         trains_backbone = any(backbones[name].trains() for name in row.backbones)
         loaded = [name for name in row.backbones if _may_know_the_training_data(backbones[name], fold)]
         return cls(
@@ -108,13 +106,16 @@ class Exposure:
         rate = f"{self.protocol.false_alarm * 100:g}% false alarms"
         beside = " beside those for early stopping, tuning or calibration" if self.read_holdout else ""
         unit = "good parts" if data.table else "distinct samples"
-        remedy = "Enlarge data.validation" if data.validation else "Raise data.holdout"
-        if not data.train and not data.table:
-            remedy = "Give data.validation"
-        elif self.may_leave_one_out:
-            remedy += ", or set data.leave_one_out"
         held = count_parts(fold.holdout)
-        return f"the holdout has {held} {unit}, and it takes {least} to hold {rate}{beside}. {remedy}."
+        return f"the holdout has {held} {unit}, and it takes {least} to hold {rate}{beside}. {self._remedy()}."
+
+    def _remedy(self) -> str:
+        """Returns which key would give enough samples for a threshold."""
+        data = self.protocol.data
+        if not data.train and not data.table:
+            return "Give data.validation"
+        remedy = "Enlarge data.validation" if data.validation else "Raise data.holdout"
+        return f"{remedy}, or set data.leave_one_out" if self.may_leave_one_out else remedy
 
     def about_loaded_backbone(self) -> str:
         """Returns why samples from the training data cannot set the threshold, and the key that settles it."""
@@ -131,7 +132,7 @@ class Exposure:
 
 
 def _may_know_the_training_data(backbone: Backbone, fold: Fold) -> bool:
-    """A loaded classifier of the fold's classes does, and so may any weights of the user's that are not pretrained."""
+    """Returns whether a backbone is a loaded classifier, or has weights of the user's that are not pretrained."""
     if backbone.trains():
         return False
     access = {*backbone.access(), *backbone.added_access}

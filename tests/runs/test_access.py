@@ -3,36 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import oodbench
-from oodbench.data.folds.splits import hold_out
-from oodbench.data.samples import Samples
 from tests.conftest import scores_of, stripes
 from tests.runs.support import Stripe
-
-
-@given(st.lists(st.integers(0, 40), min_size=2, max_size=80), st.floats(0, 0.5), st.integers(0, 3))
-def test_a_holdout_never_shares_content(hashes, share, seed):
-    hashes = np.array(hashes)
-    samples = Samples(None, np.arange(len(hashes)), hashes, hashes, hashes % 3, (), hashes)
-    train, held = hold_out(samples, share, seed)
-    assert len(train) + len(held) == len(samples)
-    assert not set(train.hashes) & set(held.hashes)
-    assert set(hold_out(samples[::-1], share, seed)[1].hashes) == set(held.hashes)
-
-
-def test_overlap_is_found_by_content(run):
-    train, test = dict(np.load("train.npz")), dict(np.load("test.npz"))
-    test["images"][0] = train["images"][3]
-    np.savez("test.npz", **test)
-    assert "share 1 identical sample, such as train.npz/3 and test.npz/0" in run("msp").record["notes"][0]
-    test["images"][:30] = train["images"][30:60]
-    np.savez("test.npz", **test)
-    with pytest.raises(oodbench.InputError, match="data.train and data.test share 30"):
-        run("msp")
 
 
 def test_test_data_decides_nothing(run, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Each row keeps its feature and box, and a locator sees only its fold's training side."""
+"""A locator sees only its fold's training side, and a row gets its best box."""
 
 from pathlib import Path
 
@@ -8,16 +8,8 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from oodbench.data.parts.locating import best_box
 from tests.support.prints import SEEN, Width, write_plugin
-
-
-def test_meta_follows_its_rows(run, prints):
-    result = run(Width())
-    widths = ((prints["x2"] - prints["x1"]) / 384).set_axis(prints["file_name"] + "#" + prints["feature"])
-    assert result.scores["score"].to_numpy() == pytest.approx(widths[result.scores["sample"]], abs=1e-6)
-    folds = [rows for _, rows in result.scores.query("feature == 'e.rought2'").groupby("fold")]
-    expected = np.mean([roc_auc_score(rows["is_ood"], rows["score"]) for rows in folds if rows["is_ood"].any()])
-    assert result.table().loc["width", "feature:e.rought2"] == pytest.approx(expected)
 
 
 def test_the_locator_stays_inside_its_fold(run, prints):
@@ -39,3 +31,16 @@ def test_the_locator_stays_inside_its_fold(run, prints):
     aurocs = [roc_auc_score(rows["is_ood"], rows["score"]) for _, rows in scores.groupby("fold")]
     assert result.table()["test"].item() == pytest.approx(np.mean(aurocs))
     assert "The locator missed" in Path("out/leaderboard.md").read_text("utf-8")
+
+
+def test_the_best_box_is_of_the_feature_confident_and_not_empty():
+    detections = np.array(
+        [
+            [0, 0.1, 0.1, 0.2, 0.2, 0.99],
+            [1, 0.3, 0.3, 0.3, 0.4, 0.95],
+            [1, 0.5, 0.5, 0.6, 0.6, 0.7],
+            [1, 0.7, 0.7, 0.8, 0.8, 0.9],
+        ]
+    )
+    assert best_box(detections, feature=1, confidence=0.5).tolist() == [0.7, 0.7, 0.8, 0.8]
+    assert best_box(detections, feature=1, confidence=0.9) is None

@@ -1,7 +1,7 @@
 """Plans the fit that `export` makes after a cross-validation, so that the run's page can show its threshold.
 
 Whether that fit needs a holdout shows only once the row has run. So a cell is planned for either case, and the
-executor takes up the one that applies.
+`CellRunner` takes up the one that applies.
 """
 
 import dataclasses
@@ -41,7 +41,7 @@ def _alternatives(plan: Plan, row: Row, parts: Parts, backbones: Backbones) -> I
             final = final_fold.from_cross_validation(parts, row, exposure, demand)
             if final.leaves_one_out and not protocol.data.leave_one_out:  # that would cost a fit for each part
                 return
-            cell = final_cell(row, row.seeds[0], final.fold, final.leaves_one_out, protocol, backbones)
+            cell = final_cell(row, row.seeds[0], final.fold, final.leaves_one_out, protocol, backbones, reads_holdout)
         except InputError:  # `exportable.obstacle` gives the reason
             return
-        yield dataclasses.replace(cell, if_reads_holdout=reads_holdout)
+        yield cell

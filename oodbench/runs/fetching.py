@@ -1,4 +1,4 @@
-"""`oodbench data`."""
+"""Fetches all that a protocol needs ahead of its run, for `oodbench data`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,8 +8,8 @@ from oodbench import progress
 from oodbench.cache import entries
 from oodbench.data.assembly import LoadedData
 from oodbench.engine.accelerator import Accelerator
-from oodbench.errors import InputError
 from oodbench.registry import Registry
+from oodbench.runs.experiment.blame import blaming
 from oodbench.runs.experiment.loading import Experiment, data_folder, sources_of
 from oodbench.runs.planning.plan import make_plan
 from oodbench.runs.request import Request
@@ -27,11 +27,9 @@ def fetch(
     with progress.shown(), entries.in_use():
         registry = Registry(plugins)
         loaded = Request(protocol, profile, overrides=overrides, plugins=plugins).load(registry)
-        try:
+        with blaming(loaded.origin):
             sources = sources_of(registry, data_folder(data), offline)
             experiment = Experiment(loaded.protocol, registry, sources, Accelerator("cpu"))
             prepared = experiment.load_without_locating()
             make_plan(loaded.protocol, prepared.folds, experiment.rows, experiment.backbones)
-        except InputError as error:
-            raise InputError(f"{loaded.origin}: {error}") from error
     return prepared

@@ -135,7 +135,7 @@ def _thumbnails(samples: Samples) -> np.ndarray:
     for start in range(0, len(samples), _READ_AT_ONCE):
         for position, image in enumerate(samples[start : start + _READ_AT_ONCE].read(), start):
             grey = Image.fromarray(image.mean(axis=0, dtype=np.float32))
-            thumbnails[position] = grey.resize((_SIDE, _SIDE), Image.Resampling.BOX)
+            thumbnails[position] = np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BOX))
     return thumbnails
 
 

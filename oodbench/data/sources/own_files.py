@@ -20,9 +20,7 @@ Formats = Mapping[str, Callable[[], Callable[[Path], Records]]]  # for a suffix,
 
 def read_path(path: Path, root: Path, encoding: str | None, formats: Formats) -> Records:
     """Reads a file or folder by its suffixes. The paths in a table or list are relative to `root`."""
-    members = [path]
-    if path.is_dir():
-        members = sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    members = _visible_members(path) if path.is_dir() else [path]
     parquet_files = [file for file in members if file.suffix.lower() == ".parquet"]
     if parquet_files:
         return read_parquet(parquet_files)
@@ -42,6 +40,10 @@ def read_path(path: Path, root: Path, encoding: str | None, formats: Formats) ->
     file_kinds.refuse(path)
     known = [*sorted([".npz", ".parquet", ".txt", *TABLE_SUFFIXES]), *formats]
     raise InputError(f"{path} should be a folder or one of: {', '.join(known)}.")
+
+
+def _visible_members(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if not file.name.startswith("."))
 
 
 def read_folder(folder: Path) -> Records:

@@ -5,8 +5,6 @@ from typing import Any
 
 from oodbench.data.sources.tables import normalise
 
-KEYS = ("rename", "templates", "feature_pad")
-
 
 class FeatureRules:
     """Made from the keys of a protocol's `table`, or from those that a bundle keeps. All names are normalised."""

@@ -8,13 +8,12 @@ from typing import Any
 from oodbench.cache.identity import parameters
 from oodbench.contract.metrics import Metric
 from oodbench.data.assembly import LoadedData
-from oodbench.data.folds.splits import ROLES, Fold
+from oodbench.data.folds.splits import ROLES, Fold, count_parts
 from oodbench.run_directory.records import BackboneRecord, CellRecord, FoldRecord, RowRecord, RunRecord
 from oodbench.runs.cells.heatmaps import pixel_metrics
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.experiment.entries import Row
 from oodbench.runs.final import exportable
-from oodbench.runs.final.threshold_samples import count_parts
 from oodbench.runs.planning.plan import Plan
 from oodbench.runs.publishing.finished import FinishedCell, of_first_seed
 

@@ -10,7 +10,6 @@ import numpy as np
 from oodbench import progress
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.locator import Locator
-from oodbench.contract.members import most_replicas
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.data.folds.splits import Fold
@@ -123,7 +122,7 @@ class FinishedRow:
     def _with_scores(self, final: FinalFit, data: LoadedData) -> FitToExport:
         experiment = self._reopened.experiment
         fitted = final.fitted
-        replicas = experiment.backbones.members(list(final.row.backbones), most_replicas(fitted.detector), final.seed)
+        replicas = experiment.backbones.replicas(final.row.backbones, fitted.detector, final.seed)
         good, heat = final.score_good()
         tested = None
         if not cross_validates(experiment.protocol):

@@ -9,7 +9,8 @@ import pandas as pd
 
 from oodbench.data.assembly import LoadedData
 from oodbench.errors import InputError
-from oodbench.runs.executors.inline import LEFT_OUT, InlineExecutor
+from oodbench.runs.cells.leave_one_out import LEFT_OUT
+from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.final import final_fold
 from oodbench.runs.final.final_fold import Demand, FinalFold
 from oodbench.runs.final.threshold_samples import Exposure
@@ -23,22 +24,22 @@ def is_from_python(use: str, backbones: Collection[str], declared: Collection[st
     return use.startswith("python:") or not set(backbones) <= set(declared)
 
 
-def obstacle(executor: InlineExecutor, data: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
+def obstacle(runner: CellRunner, data: LoadedData, cell: Cell, info: Mapping[str, Any]) -> str:
     """Returns why `export` would refuse the row of a finished cell at the protocol's rate, or "" if it would not."""
-    plan = executor.plan
+    plan = runner.plan
     row = cell.row
     if is_from_python(row.entry.use, row.backbones, plan.protocol.backbones):
         return "it was built from Python objects, and a bundle holds no code."
     if unstorable := info.get("unstorable"):
         return f"its fit cannot be stored without a pickle: {unstorable}."
     try:
-        final = _final_fold_of(plan, data, cell, executor.exposure(cell, info))
+        final = _final_fold_of(plan, data, cell, runner.exposure(cell, info))
         if final.refitted:
-            final_cell(row, cell.seed, final.fold, final.leaves_one_out, plan.protocol, executor.backbones)
+            final_cell(row, cell.seed, final.fold, final.leaves_one_out, plan.protocol, runner.backbones)
     except InputError as error:
         return str(error)
     for planned in plan.finals:
-        if planned.row.name == row.name and executor.applies(planned) and not executor.store.read_cell(planned.key):
+        if planned.row.name == row.name and runner.applies(planned) and not runner.store.read_cell(planned.key):
             return "the fit that it would write has failed or has not been made. Run the protocol again."
     return ""
 

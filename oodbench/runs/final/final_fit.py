@@ -116,7 +116,7 @@ def final_fit(reopened: ReopenedRow, data: LoadedData, demand: Demand, fold_name
         final_plan = dataclasses.replace(plan, cells=(cell,))
         return FinalFit(final_plan, FitCache(final_plan, experiment.backbones).ready(cell), samples, locator)
 
-    used_holdout = reopened.cell.get("used_holdout", True)
+    used_holdout = reopened.cell.used_holdout
     exposure = Exposure.of(row, experiment.backbones.declared, plan.protocol, plan.folds[0], used_holdout)
     final = fit_with(exposure)
     if final.fitted.used_holdout and not exposure.read_holdout:  # though it did not in the run

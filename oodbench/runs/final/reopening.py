@@ -62,8 +62,8 @@ def reopen(store: RunStore, run: RunRecord, name: str, seed: int | None, here: M
     protocol = origin.protocol(run.protocol.to_dict(), Path(here.root) if here.root else None)
     sources = sources_of(here.registry, data_folder(here.data or _data_folder_of(origin)), here.offline)
     accelerator = Accelerator(here.device, _precision_of(recorded) or protocol.precision)
-    experiment = Experiment(_narrowed(protocol, recorded), here.registry, sources, accelerator, run_folder=store.folder)
-    experiment.backbones.reopened = True
+    protocol = _narrowed(protocol, recorded)
+    experiment = Experiment(protocol, here.registry, sources, accelerator, run_folder=store.folder, reopened=True)
 
     row = dataclasses.replace(_built_row(experiment, recorded), name=name, seeds=[cell.seed])
     return ReopenedRow(store, run, recorded, cell, experiment, row)

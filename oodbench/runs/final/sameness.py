@@ -1,7 +1,5 @@
 """Checks that what is exported is what the run measured, since the bundle's card quotes the run."""
 
-import dataclasses
-
 import numpy as np
 
 from oodbench.cache.identity import is_built_in
@@ -72,7 +70,7 @@ def _comparable_fit(
     fold = evaluated_fold(experiment, data, index)
     backbones = experiment.backbones
     if mixes_fits or not final.fitted.loaded:  # a stored fit of users' code says nothing about what it does now
-        backbones = dataclasses.replace(backbones, owner="")
+        backbones = backbones.without_stored_fits()
     plan = make_plan(experiment.protocol, [fold], [final.row], backbones)
     return FitCache(plan, backbones).ready(plan.cells[0]), fold
 

@@ -48,8 +48,7 @@ def _final_fold_of(plan: Plan, data: LoadedData, cell: Cell, exposure: Exposure)
     """Divides the data as `export` would at the protocol's rate, or raises the error that it would."""
     demand = Demand(least_samples(plan.protocol.false_alarm))
     if data.parts and final_fold.cross_validates(plan.protocol):
-        division, leaves_one_out = final_fold.divide_table(data.parts, cell.row, exposure, demand)
-        return final_fold.from_table(data.parts, division, leaves_one_out)
+        return final_fold.from_cross_validation(data.parts, cell.row, exposure, demand)
     return final_fold.from_fixed_split(plan.folds[cell.fold], cell.row, exposure, demand)
 
 

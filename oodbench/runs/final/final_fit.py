@@ -130,12 +130,10 @@ def _after_cross_validation(
     """Returns the samples of the final fit, and the folder of any locator that was fitted on them."""
     if fold_name is not None:
         raise InputError("--fold is not for a cross-validation, which is fitted again on all its data.")
-    division, leaves_one_out = final_fold.divide_table(parts, row, exposure, demand)
     locating = experiment.locating
-    if not locating:
-        return final_fold.from_table(parts, division, leaves_one_out), None
-    located, _ = locating.fold(parts, division)
-    return final_fold.from_table(parts, division, leaves_one_out, located), locating.fit(parts, division)
+    samples = final_fold.from_cross_validation(parts, row, exposure, demand, locating)
+    locator_folder = locating.fit(parts, samples.division) if locating and samples.division else None
+    return samples, locator_folder
 
 
 def _after_fixed_split(

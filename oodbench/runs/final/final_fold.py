@@ -57,12 +57,12 @@ def from_cross_validation(
 
     With `locating`, a locator is fitted for it too, and the rows are cropped to its boxes.
     """
-    division, leaves_one_out = divide_table(parts, row, exposure, demand)
+    division, leaves_one_out = _divide_table(parts, row, exposure, demand)
     located = locating.fold(parts, division)[0] if locating else None
-    return from_table(parts, division, leaves_one_out, located)
+    return _from_table(parts, division, leaves_one_out, located)
 
 
-def divide_table(parts: Parts, row: Row, exposure: Exposure, demand: Demand) -> tuple[FoldIndices, bool]:
+def _divide_table(parts: Parts, row: Row, exposure: Exposure, demand: Demand) -> tuple[FoldIndices, bool]:
     """Returns the sides of the final fit, and whether leaving one out sets the threshold."""
     if not exposure.may_cut_from_training:
         raise InputError(exposure.about_loaded_backbone())
@@ -93,8 +93,8 @@ def _calibration_rows(samples: Samples, is_good: np.ndarray, exposure: Exposure,
     raise _too_few(samples[is_good], demand)
 
 
-def from_table(parts: Parts, division: FoldIndices, leaves_one_out: bool, located: Fold | None = None) -> FinalFold:
-    """Returns the final fold of `divide_table`'s result. `located` is its fold with a locator's boxes, if any."""
+def _from_table(parts: Parts, division: FoldIndices, leaves_one_out: bool, located: Fold | None = None) -> FinalFold:
+    """Returns the final fold of `_divide_table`'s result. `located` is its fold with a locator's boxes, if any."""
     fold = located or fold_of_rows(parts.as_labelled, division)
     calibration = dataclasses.replace(fold.tests[ID_SET], masks=None)
     is_real_defect = calibration.is_ood & (not parts.spec.made_up_defects)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from oodbench.line.bundle.record import RateRecord
 from oodbench.line.judging.drift import DriftMonitor
+from tests.line.export.support import export_spot, run_spot, score_spot
 from tests.support.line import plate
 
 
@@ -26,3 +28,13 @@ def test_how_often_drift_is_found(shift, warned):
         monitor = DriftMonitor(good, good[-3], rate)
         found.append(any([monitor.add(score) for score in random.normal(shift, size=150)]))  # noqa: C419
     assert warned[0] <= np.mean(found) <= warned[1]
+
+
+def test_drift_is_pointed_out(run, rows, cli):
+    run_spot(run)
+    export_spot()
+    good = [f"img/{number}.png" for number in range(120) if number // 3 % 4]
+    assert "Warning" not in score_spot(cli, *good)[2]
+    for file in good:
+        Image.open(file).point(lambda value: value + 30).save(file)
+    assert "90 of 90 are flagged" in score_spot(cli, *good)[2]

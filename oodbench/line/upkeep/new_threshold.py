@@ -11,6 +11,7 @@ import numpy as np
 
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
+from oodbench.data.folds.splits import count_parts
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError
@@ -18,7 +19,6 @@ from oodbench.line.bundle import calibration
 from oodbench.line.bundle.record import BundleRecord, ThresholdRecord
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.upkeep.new_images import NewImages, no_samples
-from oodbench.runs.final.threshold_samples import count_parts
 from oodbench.stats.thresholds.rules import Rule
 
 # The images of --calibrate-on; the held-out images in the bundle; or none, since the old threshold still holds.

@@ -117,7 +117,7 @@ def _learn(old: Bundle, new: NewImages) -> Fitted:
     """Returns the fit extended by the new good and bad images. None of them is held out."""
     if not len(new.good) and not len(new.bad):
         return old.fitted
-    fold = Fold("update", new.good, new.good[:0], new.bad, new.bad[:0], {})
+    fold = Fold.of("update", new.good, outliers=new.bad)
     checkpoints = entries.checkpoints(uuid.uuid4().hex)
     try:
         return old.fitted.extend(FitTask(fold, checkpoints, "update"))

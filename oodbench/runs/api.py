@@ -12,7 +12,6 @@ from oodbench.contract.backbone import Backbone
 from oodbench.report.api import Result
 from oodbench.runs.dry_run import preview
 from oodbench.runs.executors.placement import Placement
-from oodbench.runs.experiment.loading import sources_of as sources_of  # OLD FORM
 from oodbench.runs.request import Request
 from oodbench.runs.steps import compute, load, plan, publish
 

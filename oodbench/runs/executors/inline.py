@@ -3,11 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from oodbench import progress
-from oodbench.runs.cells.leave_one_out import LEFT_OUT as LEFT_OUT  # OLD FORM
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.planning.plan import Cell, Group, sharing_fits
-
-InlineExecutor = CellRunner  # OLD FORM
 
 
 def run_inline(runner: CellRunner, cells: Sequence[Cell]) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 
 from oodbench.cache import keys
 from oodbench.cache.digests import digest
@@ -47,23 +47,6 @@ class Backbones:
     offline: bool
     trainings: dict[str, TrainingReport] = field(default_factory=dict)  # by the key of the replica
     _extractors: dict[str, FeatureExtractor | Exception] = field(default_factory=dict)  # likewise
-    owner: InitVar[str | None] = None  # OLD FORM
-
-    def __post_init__(self, owner: str | None) -> None:  # OLD FORM
-        if owner is not None:
-            self.trust = dataclasses.replace(self.trust, run_folder=owner)
-
-    @property
-    def reopened(self) -> bool:  # OLD FORM
-        return self.trust.reopened
-
-    @reopened.setter
-    def reopened(self, value: bool) -> None:  # OLD FORM
-        self.trust = dataclasses.replace(self.trust, reopened=value)
-
-    def members(self, names: list[str], count: int, seed: int) -> list[BackboneReplica]:  # OLD FORM
-        counts = {name: count if self.declared[name].trains() else 1 for name in names}
-        return [BackboneReplica(name, seed + copy * REPLICA_STRIDE) for name in names for copy in range(counts[name])]
 
     @property
     def pass_seconds(self) -> float:

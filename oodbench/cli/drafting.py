@@ -22,6 +22,10 @@ from oodbench.cli.options import (
 from oodbench.errors import InputError
 from oodbench.files.outputs import OutputType, check_output
 
+Annotations = Annotated[
+    str | None, Option(metavar="FORMAT", help="labelme, coco, voc or yolo, if there are several; none to ignore them.")
+]
+
 # Even a protocol that `init` wrote may have been edited since, so no file counts as its own.
 _NOTHING = OutputType("to be replaced without --force", is_ours=lambda _: False)
 
@@ -42,6 +46,7 @@ def init(
     no_header: NoHeader = False,
     bands: Annotated[str, Option(metavar="1,2,3", help="One or three of the images' bands, if they have more.")] = "",
     page: Annotated[int | None, Option(help="The page to read, if the files have several.")] = None,
+    annotations: Annotations = None,
 ) -> None:
     """Look at your images and write a protocol that compares detectors on them."""
     from oodbench.draft import api
@@ -60,6 +65,7 @@ def init(
         group_pattern=group_pattern,
         encoding=encoding,
         header=not no_header,
+        annotations=annotations,
     )
     api.init(path, out, options, {"bands": _band_numbers(bands), "page": page}, minutes, say=print)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")

@@ -40,7 +40,7 @@ def init(path: Path, out: Path, options: LabelOptions, reading: Mapping[str, Any
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}.")
     labels, table_keys = read_labelled_data(path, options)
-    check_output(out, inputs=[labels.table.path, *labels.files, *labels.mask_files()])
+    check_output(out, inputs=[labels.table.path, *labels.files, *labels.mask_files(), *labels.annotation_files()])
     say("\n".join(inventory.lines(labels, table_keys)))
 
     images = originals.measure(labels)

@@ -1,26 +1,39 @@
 """Works out the keys of `data.table` for a folder of images."""
 
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from oodbench.data.labels import columns, words
+from oodbench.data.labels.annotations.labelling import with_splits
 from oodbench.data.labels.folders import Listing, list_folder
+from oodbench.data.sources.files import is_litter
 from oodbench.data.sources.tables import Table, normalise
+from oodbench.draft.annotation_keys import annotation_keys
 from oodbench.draft.good_and_bad import label_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.errors import InputError
+
+# What the files of other labelling tools hold, such as those of CVAT, VIA, Label Studio and Supervisely.
+_TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".xml")
+_GEOMETRY = re.compile(rb'polygon|rectanglelabels|shape_attributes|bbox|x_?min\b|<box |"(points|coordinates)"')
 
 
 def folder_keys(folder: Path, options: LabelOptions) -> dict[str, Any]:
     """Returns which labels are good and bad, and which of the folder's columns are worth using."""
     listing = _listing(folder, options.good)
+    keys = annotation_keys(listing, "label", columns.expected_files(listing.table, "file", folder), options)
+    if keys:
+        return keys | _annotated_column_keys(listing, keys)
     labels = columns.normalised(listing.table, "label")
     if not listing.layout.own_labels:
         options = _for_public_set(options, set(labels))
     elif words.LOOSE in labels and not options.good:
         _check_loose_images_are_good(folder, labels)
+        if options.annotations != "none":
+            _refuse_unknown_annotations(folder, listing.skipped)
         options = dataclasses.replace(options, good=[words.LOOSE])
     keys = label_keys(listing.table, "label", options)
     return keys | _column_keys(listing.table, keys["good"])
@@ -62,6 +75,24 @@ def _check_loose_images_are_good(folder: Path, labels: Sequence[str]) -> None:
         )
     if normalise(folder.resolve().name) in words.BAD:
         raise InputError(f"The name of {folder} says that its images are bad. Give the folder that has good ones too.")
+
+
+def _refuse_unknown_annotations(folder: Path, files: Sequence[Path]) -> None:
+    for file in files:
+        is_candidate = file.suffix.lower() in _TEXT_SUFFIXES and not is_litter(file.relative_to(folder))
+        if is_candidate and _GEOMETRY.search(file.read_bytes()):
+            raise InputError(
+                f"{file} seems to outline something, and is not LabelMe, COCO, Pascal VOC or YOLO. Export it as one "
+                "of those; or, if all the images are good, say --annotations none."
+            )
+
+
+def _annotated_column_keys(listing: Listing, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Annotations give the kinds of defect, so the column for those is of use only if some folders are bad."""
+    column_keys = _column_keys(with_splits(listing.table), keys["good"])
+    if set(columns.normalised(listing.table, "label")).isdisjoint(keys.get("bad", ())):
+        column_keys.pop("defect", None)
+    return column_keys
 
 
 def _column_keys(table: Table, good: Sequence[str]) -> dict[str, Any]:

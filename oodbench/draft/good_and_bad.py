@@ -11,12 +11,13 @@ from oodbench.errors import InputError
 MOST_SHOWN = 20  # labels in a question
 
 
-def label_keys(table: Table, column: str, options: LabelOptions) -> dict[str, list[str]]:
+def label_keys(table: Table, column: str, options: LabelOptions, has_classes: bool = False) -> dict[str, list[str]]:
     """Returns the keys `good`, `bad` and `unlabelled`, as far as they have labels.
 
     Unless the user names it, only a word that can mean nothing else is good or bad: 0 and 1 are used both ways round.
+    With `has_classes`, some labels are annotations' classes. Those may locate features, so none is implied to be bad.
     """
-    labels = _FoundLabels(table, column)
+    labels = _FoundLabels(table, column, has_classes)
     named_good = list(dict.fromkeys(labels.checked(options.good)))
     named_bad = labels.checked(options.bad)
     unlabelled = labels.checked(options.unlabelled)
@@ -24,7 +25,7 @@ def label_keys(table: Table, column: str, options: LabelOptions) -> dict[str, li
     good = named_good or labels.plainly_good()
     left_out = unlabelled if words.LOOSE in named_bad else [*unlabelled, words.LOOSE]
     bad = [name for name in labels.counts if name not in good + left_out]
-    bad_is_implied = named_good and not named_bad and labels.is_one_opposite(bad)
+    bad_is_implied = named_good and not named_bad and not has_classes and labels.is_one_opposite(bad)
     if not bad_is_implied:
         labels.ask_about_unclear(bad, named_bad)
 
@@ -35,10 +36,14 @@ def label_keys(table: Table, column: str, options: LabelOptions) -> dict[str, li
 class _FoundLabels:
     """The labels in a table's column or a folder's subfolders, and the questions to ask about them."""
 
-    def __init__(self, table: Table, column: str) -> None:
+    def __init__(self, table: Table, column: str, has_classes: bool) -> None:
         self.counts = Counter(columns.normalised(table, column))
         self._is_table = table.path.is_file()
         self._noun = "labels" if self._is_table else "subfolders"
+        self._way_out = ""
+        if has_classes:
+            self._noun += " and annotated classes"
+            self._way_out = " If the annotations mark no defects, say --annotations none."
         self._shown = ", ".join(f"{name} ({count:,})" for name, count in self.counts.most_common(MOST_SHOWN))
         self._encoding_hint = table.doubt(self._shown)
 
@@ -77,5 +82,5 @@ class _FoundLabels:
         more = f" And {', '.join(unclear[1:MOST_SHOWN])}?" if len(unclear) > 1 else ""
         raise InputError(
             f"Does '{unclear[0]}' mean good or bad?{more} The {self._noun} are {self._shown}. Name each with --good, "
-            "--bad or --unlabelled; commas separate several."
+            f"--bad or --unlabelled; commas separate several.{self._way_out}"
         )

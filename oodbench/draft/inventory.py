@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oodbench.data.labels.annotations.labelling import UNANNOTATED
 from oodbench.data.labels.rows import Labels
 from oodbench.data.labels.words import LOOSE
 from oodbench.data.sources.files import find_images, readable
@@ -18,6 +19,17 @@ def lines(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
     yield f"Found {_what_it_is(labels)}: {readable(keys['path'])}"
     yield from _files(labels, keys)
     yield from _columns(labels, keys)
+    yield from _assumptions(labels, keys)
+
+
+def _assumptions(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
+    """Says what became of the images without an annotation, and how to say otherwise."""
+    for note in labels.annotation_notes():
+        yield f"Note: {note}"
+    if UNANNOTATED in keys["good"]:
+        yield f"If the images without an annotation were not all looked at, say --unlabelled {UNANNOTATED}."
+    elif UNANNOTATED in keys.get("unlabelled", ()):
+        yield f"Images without an annotation are left out. If they are good, say --good {UNANNOTATED}."
 
 
 def _what_it_is(labels: Labels) -> str:
@@ -32,7 +44,11 @@ def _files(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
         names = ", ".join(keys.get(side, ())).strip(LOOSE)
         title = side if names in ("", side) else f"{side} ({names})"
         yield _count(title, labels.ids[rows].tolist())
-    yield _count("masks", [_name(file, labels.root) for file in labels.mask_files()])
+    if labels.annotated:
+        annotations = [_name(file, labels.root.absolute()) for file in labels.annotation_files()]
+        yield _count(f"{labels.annotated.found.format.title} files, whose outlines are the masks", annotations)
+    if labels.mask_files() or not labels.annotated:
+        yield _count("masks", [_name(file, labels.root) for file in labels.mask_files()])
     images, others = _unlisted_files(labels)
     yield _count("unlabelled, and left out", list(dict.fromkeys(labels.unlabelled + images)))
     yield _count("skipped", labels.skipped + others)
@@ -43,11 +59,13 @@ def _unlisted_files(labels: Labels) -> tuple[list[str], list[str]]:
     if labels.table.path.is_dir():
         return [], []
     listed = {*labels.files, *labels.mask_files(), labels.table.path}
+    annotations = set(labels.annotation_files())
     unlisted_images = []
     unlisted_others = []
     for folder in sorted({file.parent for file in labels.files}):
         images, others = find_images(folder, deep=False)
         unlisted_images += [_name(file, labels.root) for file in images if file not in listed]
+        others = [file for file in others if file.absolute() not in annotations]
         unlisted_others += [_name(file, labels.root) for file in others if file not in listed]
     return unlisted_images, unlisted_others
 

@@ -29,6 +29,8 @@ def read_labelled_data(path: Path, options: LabelOptions) -> tuple[Labels, dict[
         keys = {"path": str(table), **table_keys(table, options)}
     else:
         keys = {"path": str(path), **folder_keys(path, options)}
+    if options.annotations == "none":
+        keys["annotations"] = "none"
     if options.group_pattern:
         keys["group_pattern"] = options.group_pattern
     labels = _read(keys)

@@ -17,6 +17,7 @@ class LabelOptions:
     group_pattern: str | None = None
     encoding: str | None = None
     header: bool = True
+    annotations: str | None = None
 
     @property
     def columns(self) -> dict[str, str | None]:

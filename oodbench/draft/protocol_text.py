@@ -14,6 +14,7 @@ _COMMENTS = {
     "bits": "that the camera fills; a higher value in an image is an error",
     "range": "the values that become black and white; those outside are clipped",
     "header": "columns are counted from 1",
+    "annotations": "their classes are labels and their outlines masks; an image that has none is `unannotated`",
     "good": "the labels that mean good",
     "group": "the rows of one group stay in one fold",
     "group_pattern": "finds the part in each file's name",

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from oodbench.data.labels import columns, words
+from oodbench.data.labels.folders import Listing
 from oodbench.data.parts.part_names import PART_COLUMNS
 from oodbench.data.sources.files import find_file
 from oodbench.data.sources.tables import MissingColumn, NoHeader, Table, names_an_image, read_table
+from oodbench.draft.annotation_keys import annotation_keys
 from oodbench.draft.good_and_bad import label_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.errors import InputError, suggest
@@ -40,7 +42,15 @@ def table_keys(path: Path, options: LabelOptions) -> dict[str, Any]:
     first_image = columns.paths(table, keys["file"])[0]
     if not find_file(path.parent, first_image) and find_file(path.parent / "images", first_image):
         keys["root"] = str(path.parent / "images")
-    return keys | label_keys(table, keys["label"], options)
+    return keys | (_annotation_keys(table, keys, options) or label_keys(table, keys["label"], options))
+
+
+def _annotation_keys(table: Table, keys: dict[str, Any], options: LabelOptions) -> dict[str, Any]:
+    """Annotations beside a table of features or boxes locate those, and are not read unless the user asks."""
+    if ("feature" in keys or "box" in keys) and not options.annotations:
+        return {}
+    folder = columns.image_folder(table, keys["file"], table.path.parent)
+    return annotation_keys(Listing(table), keys["label"], columns.expected_files(table, keys["file"], folder), options)
 
 
 def _read_with_header(path: Path, options: LabelOptions) -> Table | None:

@@ -281,6 +281,12 @@ class LabelTable(Strict):
     header: bool = True  # without one, the columns are called 1, 2 and so on
     unlabelled: Names | None = None  # the labels of rows that are neither good nor bad, and are left out
     by: Names | None = None  # columns by whose values the report breaks its results down
+    annotations: Literal["labelme", "coco", "voc", "yolo", "none"] | None = None  # their classes are labels too
+
+    @property
+    def locates_features(self) -> bool:
+        """Whether rows are about boxes or features, so that annotations beside the images need not mark defects."""
+        return bool(self.feature or self.box or self.boxes == "detected")
 
     @property
     def crops(self) -> bool:
@@ -292,6 +298,8 @@ class LabelTable(Strict):
             raise ValueError("`box` names one column or four, and cannot stand beside `box_labels`")
         if self.box_labels and not self.feature:
             raise ValueError("`box_labels` needs `feature`, which says which box of its image a row has")
+        if self.feature and self.annotations not in (None, "none"):
+            raise ValueError("`annotations` label whole images, so `feature` cannot stand beside them")
         return self
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Boxes from a table's columns and from YOLO label files, as left, top, right and bottom in shares of the image."""
 
 import dataclasses
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from oodbench.protocol.schema import LabelTable
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 MOST_OVERHANG = 0.05  # of the image. Labelling tools let a box run a little over the edge
+_CLASS_FILES = ("classes.txt", "data.yaml", "dataset.yaml", "obj.names")
 
 Scenes = dict[Path, np.ndarray]  # for each image, a line for each of its boxes: the index of the feature, and the box
 
@@ -140,16 +142,26 @@ def _read_scenes(folder: Path, files: Sequence[Path], features: Sequence[str]) -
 
 
 def class_names(folder: Path) -> list[str]:
+    """Returns the names of the classes in a folder of YOLO label files, which must have some."""
+    names = find_class_names(folder)
+    if names is None:
+        raise InputError(f"there is no classes.txt or data.yaml in or above {folder} to name the classes of its boxes.")
+    return names
+
+
+def find_class_names(folder: Path) -> list[str] | None:
     """Reads classes.txt, or `names` in data.yaml, from a folder of YOLO label files or up to two above it."""
-    for place in (folder, folder.parent, folder.parent.parent):
-        if (place / "classes.txt").is_file():
-            return [normalise(line) for line in read_text(place / "classes.txt").splitlines() if line.strip()]
-        if (place / "data.yaml").is_file():
-            names = yamlfile.read(place / "data.yaml").get("names") or []
-            if isinstance(names, dict):
-                names = [names[number] for number in sorted(names, key=int)]
-            return [normalise(str(name)) for name in names]
-    raise InputError(f"there is no classes.txt or data.yaml in or above {folder} to name the classes of its boxes.")
+    for place, name in itertools.product((folder, folder.parent, folder.parent.parent), _CLASS_FILES):
+        file = place / name
+        if not file.is_file():
+            continue
+        if file.suffix != ".yaml":
+            return [normalise(line) for line in read_text(file).splitlines() if line.strip()]
+        names = yamlfile.read(file).get("names") or []
+        if isinstance(names, dict):
+            names = [names[number] for number in sorted(names, key=int)]
+        return [normalise(str(name)) for name in names]
+    return None
 
 
 def read_label_file(file: Path, classes: int) -> np.ndarray:

@@ -62,6 +62,11 @@ def image_folder(table: Table, column: str, root: Path) -> Path:
     return root
 
 
+def expected_files(table: Table, column: str, root: Path) -> list[Path]:
+    """Returns each row's file, whether or not it exists."""
+    return [find_file(root, name) or root / name for name in paths(table, column)]
+
+
 def files(table: Table, column: str, root: Path) -> list[Path]:
     """Returns each row's file, which must exist."""
     found = []

@@ -149,6 +149,7 @@ PLAIN = Layout(
     (),
     (
         PathRule(r"(ground_truth|masks?)/((?P<kind>[^/]+)/)?(?P<name>.+)", "mask"),
+        PathRule(r"(.+/)?Segmentation(Class|Object)[^/]*/.+", "skipped"),  # Pascal VOC's pictures of its annotations
         PathRule(rf"{_KIND}/{_NAME}", "named"),
         PathRule(_NAME, "named"),
     ),

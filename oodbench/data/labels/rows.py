@@ -12,6 +12,8 @@ from PIL import Image
 from oodbench.data.images.image_files import upright_size
 from oodbench.data.images.masks import read_mask, same_proportions
 from oodbench.data.labels import boxes, columns, words
+from oodbench.data.labels.annotations.labelling import Annotated, annotate
+from oodbench.data.labels.annotations.shapes import Drawing
 from oodbench.data.labels.folders import COLUMNS, Listing, list_folder
 from oodbench.data.parts import part_names
 from oodbench.data.parts.feature_rules import FeatureRules
@@ -34,7 +36,8 @@ class Labels:
     is_bad: np.ndarray
     columns: dict[str, np.ndarray]  # those of group, feature, template, defect, split and category that there are
     by_columns: dict[str, np.ndarray]  # those that results are broken down by
-    masks: list[list[Path]] | None  # each row's files; None without a column of masks
+    masks: Sequence[Sequence[Path | Drawing]] | None  # each row's files or outlines; None if nothing gives masks
+    annotated: Annotated | None
     boxes: np.ndarray | None  # N×4
     scenes: dict[Path, np.ndarray]  # all the boxes of each image, each after the index of its feature
     unlabelled: list[str]  # images that are left out
@@ -64,14 +67,19 @@ class Labels:
         return np.rec.fromarrays(list(self.by_columns.values()), fields)
 
     def mask_files(self) -> list[Path]:
-        """Returns the masks of all the rows, each once."""
-        return list(dict.fromkeys(itertools.chain.from_iterable(self.masks or ())))
+        """Returns the files of all the rows' masks, each once."""
+        masks = itertools.chain.from_iterable(self.masks or ())
+        return list(dict.fromkeys(mask for mask in masks if isinstance(mask, Path)))
+
+    def annotation_files(self) -> list[Path]:
+        """Returns the annotations that are read, each file once."""
+        return self.annotated.found.files() if self.annotated else []
 
     def mask(self, row: int) -> np.ndarray | None:
         """Returns the union of the row's masks as H×W truth values, or None if it has none."""
         if not self.masks or not self.masks[row]:
             return None
-        masks = [self._read_mask(row, file) for file in self.masks[row]]
+        masks = [self._read_mask(row, mask) if isinstance(mask, Path) else mask.mask() for mask in self.masks[row]]
         if len(masks) == 1:
             return masks[0]
         height, width = max(mask.shape for mask in masks)
@@ -101,9 +109,22 @@ class Labels:
             return np.empty(0, int)
         return np.flatnonzero(self.is_bad & [not files for files in self.masks])
 
-    def left_out_notes(self) -> list[str]:
-        """Returns a sentence about the unlabelled images and one about the skipped files, if there are any."""
+    def annotation_notes(self) -> list[str]:
+        """Returns sentences about images that are good for want of an annotation, and annotations without an image."""
+        if not self.annotated:
+            return []
         notes = []
+        if self.annotated.unannotated:
+            notes.append(f"{self.annotated.unannotated:,} images have no annotation, and are taken for good.")
+        lost = self.annotated.found.without_image
+        if lost:
+            example = readable(lost[0].image or lost[0].file.name).replace("\\", "/").rpartition("/")[2]
+            notes.append(f"{len(lost):,} annotations are left out, since their image is missing, such as {example}.")
+        return notes
+
+    def left_out_notes(self) -> list[str]:
+        """Returns sentences about what is assumed of annotations, the unlabelled images and the skipped files."""
+        notes = self.annotation_notes()
         if self.unlabelled:
             notes.append(f"left out {len(self.unlabelled):,} images that have no label, such as {self.unlabelled[0]}.")
         if self.skipped:
@@ -128,15 +149,19 @@ def find_labels(spec: LabelTable, data: Path, generated: Path | None = None) -> 
 def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Path | None) -> Labels:
     """Reads a table or folder. The three paths are those that `spec` names, as they are found on this machine."""
     listing = _open(spec, path)
-    table, unlabelled = _without_unlabelled(listing.table, spec)
+    root = root or (path if path.is_dir() else path.parent)
+    image_folder = columns.image_folder(listing.table, spec.file, root)
+    table, annotated = annotate(listing, spec, columns.expected_files(listing.table, spec.file, image_folder))
+    table, unlabelled = _without_unlabelled(table, spec)
     is_bad = columns.is_bad(table, spec)
 
-    root = root or (path if path.is_dir() else path.parent)
-    image_folder = columns.image_folder(table, spec.file, root)
     files = columns.files(table, spec.file, image_folder)
     names = [readable(name) for name in columns.paths(table, spec.file)]
 
     text = _text_columns(table, spec, names, files)
+    masks = columns.masks(table, spec.mask, [root, image_folder]) if spec.mask else None
+    if annotated:
+        text |= _kinds_of_defect(annotated, files, text.get("defect"))
     ids = np.array(names, dtype=object)
     if spec.feature:
         ids = ids + "#" + text["feature"]
@@ -150,11 +175,12 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
         is_bad=is_bad,
         columns=text,
         by_columns=columns.breakdowns(table, spec),
-        masks=columns.masks(table, spec.mask, [root, image_folder]) if spec.mask else None,
+        masks=_with_outlines(masks, annotated, files),
+        annotated=annotated,
         boxes=own_boxes,
         scenes=scenes,
         unlabelled=unlabelled + _relative_names(listing.unlabelled, path),
-        skipped=_relative_names(listing.skipped, path),
+        skipped=_relative_names(_unread(listing.skipped, annotated), path),
     )
 
 
@@ -214,6 +240,30 @@ def _part_names(table: Table, spec: LabelTable, names: Sequence[str], files: Seq
         return part_names.name_parts(paths, typed=typed, pattern=spec.group_pattern, marks=spec.view_marks)
     except part_names.UnmatchedFile as error:
         raise table.error(error.index, str(error)) from error
+
+
+def _kinds_of_defect(annotated: Annotated, files: Sequence[Path], column: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Returns the column `defect`, whose empty cells get the annotations' classes; or nothing for a single kind."""
+    kinds = np.array([annotated.defect(file) for file in files])
+    if column is not None:
+        return {"defect": np.where(column == "", kinds, column)}
+    return {"defect": kinds} if len(set(kinds) - {""}) > 1 else {}
+
+
+def _with_outlines(
+    masks: list[list[Path]] | None, annotated: Annotated | None, files: Sequence[Path]
+) -> Sequence[Sequence[Path | Drawing]] | None:
+    """Returns each row's mask files, or else the outlines of its defects."""
+    if not annotated:
+        return masks
+    own_files = masks or [[]] * len(files)
+    found = [own or annotated.drawings(file) for own, file in zip(own_files, files, strict=True)]
+    return found if any(found) else masks
+
+
+def _unread(files: Sequence[Path], annotated: Annotated | None) -> list[Path]:
+    read = {file.resolve() for file in annotated.found.files()} if annotated else set()
+    return [file for file in files if not read or file.resolve() not in read]
 
 
 def _relative_names(files: Sequence[Path], folder: Path) -> list[str]:

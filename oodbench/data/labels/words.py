@@ -31,7 +31,7 @@ _LONGEST_MISSPELLING = 5  # letters. A longer name that resembles "good" is anot
 # Each of these matches one word within a name.
 _DEFECTS = re.compile(
     r"(anomal|blemish|blowhole|break|broke|bubble|chipp|contamina|corro|crack|crazing|crease|damage|defect|deform"
-    r"|discolo|fault|flaw|fracture|inclusion|leak|misalign|misplace|misprint|missing|pinhole|poros|reject|scrap|scratch"
+    r"|discolo|fault|flaw|fracture|inclusion|leak|misalign|misplace|misprint|missing|pinhole|pitting|poros|reject|scrap|scratch"
     r"|scuff|smear|smudge|stain|uneven|warp|wrinkle|wrong).*"
     r"|(bent|burn|burnt|burr|chip|cut|dent|dirt|dirty|fail|fray|hole|pit|pitted|rust|rusty|spot|tear|torn|void)(s|ed)?"
     r"|bad|abnormal|failure|ng|nok|nio"
@@ -80,6 +80,11 @@ def is_undecided(name: str) -> bool:
 def is_no_verdict(name: str) -> bool:
     """Returns whether a name is known to mean neither good nor bad, such as train, masks or to_check."""
     return name in SPLITS or name in _MASK_FOLDERS or name in UNLABELLED or is_undecided(name)
+
+
+def judges(name: str) -> bool:
+    """Returns whether a folder's name says something of its images' quality, as ok does and images does not."""
+    return means_bad(name) or may_mean_good(name) or is_undecided(name) or name in UNLABELLED | _REJECTS
 
 
 def may_mean_good(name: str) -> bool:

@@ -6,7 +6,8 @@ are words for the protocol's `good`, `bad` and `unlabelled`.
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -130,12 +131,25 @@ def _first_good(found: Found, images: Sequence[Path], good: Collection[str]) -> 
     return None
 
 
+def plain_defect(images: Sequence[Path]) -> str | None:
+    """Says which annotation marks a class that can only mean a defect, for images that may be of any subject."""
+    with suppress(InputError):  # nothing else is read from these annotations, so a faulty one does no harm
+        for found in find_annotations(images).values():
+            defect = _first_marked(found, images, words.means_bad)
+            if defect:
+                return defect
+    return None
+
+
 def _first_defect(found: Found, images: Sequence[Path], good: Collection[str]) -> str | None:
     harmless = words.GOOD | _normalised(good)
+    return _first_marked(found, images, lambda name: name not in harmless)
+
+
+def _first_marked(found: Found, images: Sequence[Path], is_sought: Callable[[str], bool]) -> str | None:
     for image in images:
-        for name in found.classes(image):
-            if name not in harmless:
-                return f"{found.of_image[image][0].file} marks '{name}' in {image}"
+        for name in filter(is_sought, found.classes(image)):
+            return f"{found.of_image[image][0].file} marks '{name}' in {image}"
     return None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from oodbench import InputError
-from oodbench.data.labels.annotations.labelling import contrary_annotation
+from oodbench.data.labels.annotations.labelling import contrary_annotation, plain_defect
 from tests.conftest import prepared
 from tests.data.labels.annotations.support import BOX, labelme, photo, read, shape, text, verdicts
 
@@ -81,6 +81,12 @@ def test_folders_and_tables_keep_their_own_labels(has_table):
     labelme("ok/a.json", shape())
     with pytest.raises(InputError, match="it is labelled 'ok', and .*a.json marks 'scratch'"):
         read()
+
+
+def test_only_some_classes_plainly_mean_a_defect(outlined):
+    labelme("0.json", shape("cat"))
+    assert plain_defect([Path("set/0.png")]) is None
+    assert "1.json marks 'scratch'" in plain_defect([Path("set/0.png"), Path("set/1.png")])
 
 
 def test_images_that_are_all_given_as_good_or_as_bad(outlined):

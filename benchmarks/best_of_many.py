@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from oodbench.stats.comparison import Side
 from oodbench.stats.intervals import delong
 from oodbench.stats.intervals.selection import beats_guessing
 
@@ -48,7 +49,7 @@ def best_row(setting: Setting, random: np.random.Generator) -> dict[str, float]:
     bad_ranks = scores.argsort(axis=1).argsort(axis=1)[:, is_bad]
     aurocs = (bad_ranks.mean(axis=1) - (bad_count - 1) / 2) / good_count
     best = int(aurocs.argmax())
-    sides = [delong.Side.of(scores[best, side], groups[side]) for side in (~is_bad, is_bad)]
+    sides = [Side.of(scores[best, side], groups[side]) for side in (~is_bad, is_bad)]
     terms = delong.influence(sides[0], sides[1], parts)
     low, high = delong.interval(aurocs[best], terms, min(setting.good, setting.bad))
     return {"row": best, "value": aurocs[best], "ci_low": low, "ci_high": high, "n_id": good_count, "n_ood": bad_count}

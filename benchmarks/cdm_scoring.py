@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from common import experiment_of, fitter_of
+from common import estimate_one, experiment_of, fitter_of
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import to_inputs
 from oodbench.protocol.loading import parse_override
-from oodbench.stats.estimates import estimate_one
 from oodbench_cdm.diffusion import ID, OUTLIER
 
 TRIALS = 50

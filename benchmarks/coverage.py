@@ -18,9 +18,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from common import estimate_one
 from oodbench.stats import estimates
-from oodbench.stats.intervals import delong
-from oodbench.stats.thresholds.rules import PartScores, Rule
+from oodbench.stats.comparison import Comparison, Side
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
 
 LEAST_COVERAGE = 0.93
 MOST_WIDENING = 1.15
@@ -147,9 +148,7 @@ class Trials:
         cells = {}
         for seed, fold in np.ndindex(self.setting.seeds, self.setting.folds):
             good, bad = (self.held(which, trial, detector, seed, fold) for which in (0, side))
-            cells[seed, fold] = delong.Comparison(
-                delong.Side.of(good.scores, good.groups), delong.Side.of(bad.scores, bad.groups)
-            )
+            cells[seed, fold] = Comparison(Side.of(good.scores, good.groups), Side.of(bad.scores, bad.groups))
         return cells
 
     def table(self, trial: int) -> pd.DataFrame:
@@ -162,7 +161,7 @@ class Trials:
         return pd.concat(tables)
 
 
-def measure(comparison: "delong.Comparison", *_: object) -> dict[str, float]:
+def measure(comparison: Comparison, *_: object) -> dict[str, float]:
     """Stands in for `compute_metrics`, whose other metrics would take most of the time."""
     return true_metrics(comparison.inside.scores, comparison.outside.scores)
 
@@ -223,7 +222,7 @@ def card_rows(setting: Setting, count: int) -> Iterator[dict[str, object]]:
     units = ["image", "part"] if setting.images > 1 and setting.good >= 19 else ["image"]
     for per in units:
         for rule, target in RULES:
-            cards = [Rule(rule, target, per).apply(good, bad) for good, bad in held]
+            cards = [ThresholdRule(rule, target, per).apply(good, bad) for good, bad in held]
             row: dict[str, object] = {"setting": setting.name, "rule": rule, "per": per}
             covered = []
             for unit, truths in (("image", images), ("part", parts)):
@@ -248,16 +247,14 @@ def seed_row(seeds: tuple[int, int], luck: float, count: int) -> dict[str, objec
     """Returns how often two equally good detectors get the ≈ mark, when a seed moves their shift by about `luck`."""
     random, size = np.random.default_rng(0), 200
     marked, by_samples, covered = [], [], []
-    like = estimates.estimate_one([False] * size + [True] * size, [0.0] * 2 * size)
+    like = estimate_one([False] * size + [True] * size, [0.0] * 2 * size)
     for _ in range(count):
         shared, both = random.normal(size=2 * size), []
         for number in seeds:
             scores = 0.9 * shared + 0.4 * random.normal(size=(number, 2 * size))
             scores[:, size:] += 1.5 + luck * random.normal(size=(number, 1))
             cells = {
-                (seed, 0): delong.Comparison(
-                    delong.Side.of(each[:size], like.id_groups), delong.Side.of(each[size:], like.ood_groups)
-                )
+                (seed, 0): Comparison(Side.of(each[:size], like.id_groups), Side.of(each[size:], like.ood_groups))
                 for seed, each in enumerate(scores)
             }
             rows = pd.DataFrame(index=pd.MultiIndex.from_tuples(cells, names=["seed", "fold"]))
@@ -290,7 +287,7 @@ def widths() -> dict[str, float]:
     for setting in (setting for setting in CARDS if setting.large):
         trials = Trials(setting, WIDTH_TRIALS)
         for trial in range(WIDTH_TRIALS):
-            card = Rule("false_alarm", 0.05).apply(trials.held(0, trial), trials.held(1, trial))
+            card = ThresholdRule("false_alarm", 0.05).apply(trials.held(0, trial), trials.held(1, trial))
             for name in ("false_alarm", "miss"):
                 found[f"{setting.name}: card's {name}"].append(card[name]["high"] - card[name]["low"])
     return {name: float(np.mean(values)) for name, values in found.items()}

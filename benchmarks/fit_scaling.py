@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 import oodbench
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
@@ -49,7 +49,7 @@ def measure(name: str, count: int, folder: Path) -> dict[str, float]:
     extractor = FeatureExtractor("generated", network, (WIDTH,), accelerator, FeatureCache(folder))
     unread = np.broadcast_to(np.float32(0), (len(rows), WIDTH))  # every sample's outputs are in the cache
     samples = Samples(unread, rows, rows.astype(object), rows, rows % CLASSES, tuple(map(str, range(CLASSES))), rows)
-    fold = Fold("", samples[QUERIES:], samples[:0], samples[:0], samples[:0], {})
+    fold = Fold.of("", samples[QUERIES:])
     detector, task = Registry().load("detectors", name)(), FitTask(fold, folder / "checkpoints", name)
     fitted = (
         Fitted.set_up(detector, [extractor], fold.problem((WIDTH,)), 0, accelerator).fit(task).variant(detector, task)

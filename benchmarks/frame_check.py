@@ -13,7 +13,7 @@ import pandas as pd
 from PIL import Image, ImageFilter
 
 from oodbench.data.images.preprocess import open_image
-from oodbench.data.sources.files import find_images
+from oodbench.data.sources.listing import find_images
 from oodbench.line.judging.frame_check import fit_frame_check
 from oodbench.protocol.schema import Input
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import oodbench
 from oodbench.data.images import preprocess
 from oodbench.data.labels import boxes
-from oodbench.data.sources.files import find_images
+from oodbench.data.sources.listing import find_images
 from oodbench.runs.experiment.loading import data_folder
-from oodbench.stats.metrics.detection import mean_average_precision
+from oodbench.stats.metrics.boxes import mean_average_precision
 from oodbench_yolo.locator import Yolo
 
 

@@ -20,7 +20,7 @@ from chromium import find_chromium, launched
 from made_up_run import made_up_run
 from oodbench.registry import Registry
 from oodbench.report.api import write_results
-from oodbench.report.page import thumbnails
+from oodbench.run_directory import thumbnails
 from oodbench.run_directory.store import PAGE, RunStore
 
 PICTURES = 2000

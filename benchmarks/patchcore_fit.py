@@ -17,7 +17,7 @@ from torch import Tensor
 
 import oodbench
 from common import experiment_of, fitter_of
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 

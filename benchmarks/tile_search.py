@@ -11,7 +11,7 @@ import torch
 
 import oodbench
 from common import experiment_of, fitter_of
-from oodbench.data.folds.crossvalidation import make_fold
+from oodbench.data.folds.crossvalidation import fold_to_evaluate
 from oodbench.runs.cells.fit_cache import FitCache
 
 Setting = tuple[str, int, str]
@@ -29,7 +29,7 @@ def planned(setting: Setting) -> FitCache:
     parts = experiment.load_data().parts
     assert parts
     divisions = experiment_of("magnetic_tile_cv", "quick", {"detectors": ["knn"]}).load_data().divisions
-    return fitter_of(experiment, folds=[make_fold(parts, parts.cut(None), division) for division in divisions])
+    return fitter_of(experiment, folds=[fold_to_evaluate(parts, parts.cut(None), division) for division in divisions])
 
 
 def holdout_aurocs(setting: Setting) -> dict[tuple[Setting, str], list[float]]:

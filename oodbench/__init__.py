@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from oodbench.contract.augment import augment
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Batch, Diagram, Meta, Outputs, Scores
-from oodbench.contract.component import HubFile
 from oodbench.contract.dataset import Archive, Dataset, HubParquet, Records
 from oodbench.contract.detector import Context, Detector, scoring
 from oodbench.contract.fitting import FitData, Split, Training
+from oodbench.contract.hub import HubFile
 from oodbench.contract.kinds import SampleKind
 from oodbench.contract.locator import Locator, LocatorData, Scene
 from oodbench.contract.members import CompositeDetector, Member
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from oodbench.in_memory.api import fit
     from oodbench.line.export.api import export
     from oodbench.line.judging.bundle import Bundle, load
-    from oodbench.line.judging.decoding import Verdict
     from oodbench.line.judging.inputs import Part
+    from oodbench.line.judging.verdict import Verdict
     from oodbench.line.upkeep.evaluate import evaluate
     from oodbench.line.upkeep.update import update
     from oodbench.report.api import Result, load_run
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Bundle": "oodbench.line.judging.bundle",
     "Part": "oodbench.line.judging.inputs",
-    "Verdict": "oodbench.line.judging.decoding",
+    "Verdict": "oodbench.line.judging.verdict",
     "download": "oodbench.data.sources.downloading",
     "unpack": "oodbench.data.sources.unpacking",
     "evaluate": "oodbench.line.upkeep.evaluate",

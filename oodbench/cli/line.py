@@ -109,7 +109,8 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
     rates = evaluation.rates
     rows = [(rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)) for rate in rates]
     print_table(["", "Count", "Measured (95% interval)", "On the card"], rows)
-    if broken := [rate.name.lower() for rate in rates if rate.broken]:
+    broken = [rate.name.lower() for rate in rates if rate.broken]
+    if broken:
         print(f"Clearly above the card: {'; '.join(broken)}. Look at those images, then update or fit again.")
     else:
         print("No rate is clearly above the card's.")

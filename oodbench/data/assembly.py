@@ -10,16 +10,16 @@ from oodbench.contract.dataset import Archive
 from oodbench.data.folds import crossvalidation, overlap
 from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.folds.fixed_roles import fold_of_sources
-from oodbench.data.folds.splits import ROLES, Fold
+from oodbench.data.folds.fold import ROLES, Fold
 from oodbench.data.images import depth
 from oodbench.data.images.framing import located_input
 from oodbench.data.labels.rows import find_labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.locating import Locating
-from oodbench.data.parts.samples import Parts
 from oodbench.data.parts.source_parts import are_own_files, with_copies_joined
-from oodbench.data.pixels import kept_bytes
+from oodbench.data.parts.table_samples import Parts
 from oodbench.data.roles import RoleSources
+from oodbench.data.sample_store import kept_bytes
 from oodbench.data.samples import Samples
 from oodbench.data.sources.downloading import address
 from oodbench.data.sources.finding import Sources
@@ -121,7 +121,7 @@ def _from_table(
             fold, figures = locating.fold(parts, division)
             loaded.located.append(figures)
         else:
-            fold = crossvalidation.make_fold(parts, parts.as_labelled, division)
+            fold = crossvalidation.fold_to_evaluate(parts, parts.as_labelled, division)
         loaded.folds.append(fold)
     return loaded
 

@@ -8,9 +8,9 @@ from oodbench.contract.dataset import Records
 from oodbench.contract.kinds import SampleKind
 from oodbench.data.images.kind import Images
 from oodbench.data.parts.source_parts import with_views_joined
-from oodbench.data.pixels import Pixels, content_hashes
+from oodbench.data.sample_store import SampleStore, content_hashes
 from oodbench.data.samples import Details, Samples, spread
-from oodbench.data.sources.files import readable
+from oodbench.data.sources.listing import storable_name
 from oodbench.data.sources.slices import in_slice
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError, suggest
@@ -32,8 +32,8 @@ def load(
         order = spread(labels[chosen], seed)
         chosen = np.sort(chosen[order[: source.limit]])
     names = records.ids or range(len(labels))
-    ids = np.array([readable(f"{source.label}/{names[position]}") for position in chosen], dtype=object)
-    store = Pixels(records, chosen, ids, spec, source.label)
+    ids = np.array([storable_name(f"{source.label}/{names[position]}") for position in chosen], dtype=object)
+    store = SampleStore(records, chosen, ids, spec, source.label)
     contents = store.file_hashes() if keep_folds else store.hashes
     groups = with_views_joined(contents, records, chosen, source)
     return Samples(store, np.arange(len(chosen)), ids, store.hashes, labels[chosen], classes, groups, kind=store.kind)

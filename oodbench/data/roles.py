@@ -9,9 +9,9 @@ from oodbench.cache.digests import digest
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import decoding
 from oodbench.data.images import depth
-from oodbench.data.pixels import kept_bytes
+from oodbench.data.sample_store import kept_bytes
 from oodbench.data.samples import Samples
-from oodbench.data.sources.finding import Missing, Sources
+from oodbench.data.sources.finding import MissingSource, Sources
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol, ShiftedSource
 
@@ -110,6 +110,6 @@ class RoleSources:
             yield
         except InputError as error:
             is_optional = getattr(self.wanted[key], "optional", False)
-            if not (is_optional and isinstance(error, Missing)):
+            if not (is_optional and isinstance(error, MissingSource)):
                 raise InputError(f"data.{key}: {error}") from error
             self.not_run[key.removeprefix("ood.")] = str(error)

@@ -12,7 +12,7 @@ from oodbench.cache.digests import digest
 from oodbench.contract.kinds import SampleKind
 from oodbench.data.images.kind import Images
 from oodbench.data.labels.boxes import WHOLE
-from oodbench.data.pixels import Pixels, least_of_each_group
+from oodbench.data.sample_store import SampleStore, least_of_each_group
 
 
 class OnDemand(Protocol):
@@ -56,8 +56,8 @@ class Details:
 class Samples:
     """An ordered selection of samples. Indexing gives a smaller selection, and only `read` touches their content."""
 
-    file: OnDemand | np.ndarray  # the stored arrays: decoded on demand, or in memory
-    rows: np.ndarray  # the position of each sample among those arrays
+    store: OnDemand | np.ndarray  # the stored arrays: decoded on demand, or in memory
+    positions: np.ndarray  # the position of each sample among those arrays
     ids: np.ndarray
     hashes: np.ndarray  # int64, of each decoded sample
     labels: np.ndarray  # into `classes`
@@ -67,26 +67,26 @@ class Samples:
     kind: SampleKind = field(default_factory=Images)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.positions)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
-        columns = {name: getattr(self, name)[which] for name in ("rows", "ids", "hashes", "labels", "groups")}
+        columns = {name: getattr(self, name)[which] for name in ("positions", "ids", "hashes", "labels", "groups")}
         return dataclasses.replace(self, details=self.details and self.details[which], **columns)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one decoded sample."""
-        return self.file.shape[1:] if isinstance(self.file, np.ndarray) else self.file.shape
+        return self.store.shape[1:] if isinstance(self.store, np.ndarray) else self.store.shape
 
     def read(self) -> np.ndarray:
         """Returns the decoded samples as one array, as their kind stores them."""
-        return np.asarray(self.file[self.rows])
+        return np.asarray(self.store[self.positions])
 
     def next_batch(self, batch: slice) -> "Samples":
         """Returns the samples of this batch, and starts decoding the batch after it."""
-        if isinstance(self.file, Pixels):
+        if isinstance(self.store, SampleStore):
             size = batch.stop - batch.start
-            self.file.read_ahead(self.rows[batch.stop : batch.stop + size])
+            self.store.read_ahead(self.positions[batch.stop : batch.stop + size])
         return self[batch]
 
     def digest(self) -> str:

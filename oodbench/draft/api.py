@@ -11,7 +11,7 @@ from oodbench import progress
 from oodbench.data.folds import crossvalidation
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts import leaks
-from oodbench.data.parts.samples import Parts, thumbnails_of
+from oodbench.data.parts.table_samples import Parts, thumbnails_of
 from oodbench.draft import folding, inventory, originals, protocol_text, sizing
 from oodbench.draft.labelled_data import read_labelled_data, validated
 from oodbench.draft.options import LabelOptions

@@ -6,8 +6,8 @@ import numpy as np
 
 from oodbench.data.folds import crossvalidation
 from oodbench.data.folds.crossvalidation import FoldIndices
-from oodbench.data.folds.splits import is_held_out
-from oodbench.data.parts.samples import Parts
+from oodbench.data.folds.fold import is_held_out
+from oodbench.data.parts.table_samples import Parts
 from oodbench.protocol.schema import Data
 from oodbench.runs.final.threshold_samples import FEWEST_TO_STOP_ON
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate

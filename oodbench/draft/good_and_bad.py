@@ -45,7 +45,7 @@ class _FoundLabels:
             self._noun += " and annotated classes"
             self._way_out = " If the annotations mark no defects, say --annotations none."
         self._shown = ", ".join(f"{name} ({count:,})" for name, count in self.counts.most_common(MOST_SHOWN))
-        self._encoding_hint = table.doubt(self._shown)
+        self._encoding_hint = table.encoding_advice(self._shown)
 
     def checked(self, typed: Sequence[str]) -> list[str]:
         """Returns the labels that a user typed, normalised. Each must be among those found."""

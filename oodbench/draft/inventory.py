@@ -10,13 +10,13 @@ import numpy as np
 from oodbench.data.labels.annotations.labelling import UNANNOTATED
 from oodbench.data.labels.rows import Labels
 from oodbench.data.labels.words import LOOSE
-from oodbench.data.sources.files import find_images, readable
+from oodbench.data.sources.listing import find_images, storable_name
 from oodbench.data.sources.tables import normalise
 
 
 def lines(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
     """Yields the lines that `init` prints first. `keys` are those of the drafted `data.table`."""
-    yield f"Found {_what_it_is(labels)}: {readable(keys['path'])}"
+    yield f"Found {_what_it_is(labels)}: {storable_name(keys['path'])}"
     yield from _files(labels, keys)
     yield from _columns(labels, keys)
     yield from _assumptions(labels, keys)
@@ -103,7 +103,7 @@ def _unused_columns(labels: Labels, keys: Mapping[str, Any]) -> list[str]:
 def _name(file: Path, root: Path) -> str:
     if file.is_relative_to(root):
         file = file.relative_to(root)
-    return readable(file.as_posix())
+    return storable_name(file.as_posix())
 
 
 def _count(what: str, names: Sequence[str]) -> str:

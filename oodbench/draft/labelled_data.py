@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from oodbench.data.labels.folders import find_table
 from oodbench.data.labels.rows import Labels, read_labels
 from oodbench.data.parts.view_marks import find_view_marks
-from oodbench.data.sources.files import refuse_dangling_links
+from oodbench.data.sources.listing import refuse_dangling_links
 from oodbench.draft.folder_keys import folder_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.draft.table_keys import table_keys

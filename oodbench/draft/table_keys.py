@@ -6,7 +6,7 @@ from typing import Any
 from oodbench.data.labels import columns, words
 from oodbench.data.labels.folders import Listing
 from oodbench.data.parts.part_names import PART_COLUMNS
-from oodbench.data.sources.files import find_file
+from oodbench.data.sources.listing import find_file
 from oodbench.data.sources.tables import MissingColumn, NoHeader, Table, names_an_image, read_table
 from oodbench.draft.annotation_keys import annotation_keys
 from oodbench.draft.good_and_bad import label_keys
@@ -79,7 +79,7 @@ def _columns_by_name(table: Table, options: LabelOptions) -> dict[str, Any]:
     if "label" not in keys:
         header = ", ".join(filter(None, table.header))
         raise InputError(
-            f"Which of {header} in {table.path} is the label? Say with --label-column.{table.doubt(header)}"
+            f"Which of {header} in {table.path} is the label? Say with --label-column.{table.encoding_advice(header)}"
         )
     for box in USUAL_BOX_COLUMNS:
         if all(name in table for name in box):
@@ -91,7 +91,9 @@ def _column_for(key: str, table: Table, options: LabelOptions) -> str | None:
     named = options.columns.get(key)
     if named and named not in table:
         header = list(filter(None, table.header))
-        raise InputError(f"{table.path} has no column '{named}'. {suggest(named, header)}{table.doubt(str(header))}")
+        raise InputError(
+            f"{table.path} has no column '{named}'. {suggest(named, header)}{table.encoding_advice(str(header))}"
+        )
     if named:
         return named
     found = [name for name in USUAL_COLUMNS[key] if name in table]

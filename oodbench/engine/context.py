@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from oodbench.contract.detector import Context, Detector
 from oodbench.contract.members import Member, all_needs, most_replicas
-from oodbench.data.folds.splits import Problem
+from oodbench.data.folds.fold import Problem
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.batches.needs import NEEDS, needs_backbone

@@ -8,9 +8,9 @@ from pathlib import Path
 from torch import nn
 
 from oodbench.contract.fitting import Training
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.batches.builder import BatchBuilder
-from oodbench.engine.batches.views import View
+from oodbench.engine.batches.split_view import SplitView
 from oodbench.engine.seeding import seeded
 from oodbench.engine.training.ddp import Rank, process_group
 from oodbench.engine.training.loop import History, Loop, Loss
@@ -40,30 +40,30 @@ class FoldData:
         self._outliers = self._view("outliers", False)
         self._holdout_outliers = self._view("holdout_outliers", False)
 
-    def _view(self, role: str, labelled: bool) -> View:
-        return View(self._batch_builder, self._batch_builder.tiles(getattr(self._fold, role)), role, labelled)
+    def _view(self, role: str, labelled: bool) -> SplitView:
+        return SplitView(self._batch_builder, self._batch_builder.tiles(getattr(self._fold, role)), role, labelled)
 
     @property
-    def train(self) -> View:
+    def train(self) -> SplitView:
         if not len(self._train) and not self.extends:
             raise Skip("it learns from training samples, and there is no data.train")
         return self._train
 
     @property
-    def holdout(self) -> View:
+    def holdout(self) -> SplitView:
         self.used_holdout = True
         return self._holdout
 
     @property
-    def outliers(self) -> View:
+    def outliers(self) -> SplitView:
         return self._if_allowed(self._outliers)
 
     @property
-    def holdout_outliers(self) -> View:
+    def holdout_outliers(self) -> SplitView:
         self.used_holdout = True
         return self._if_allowed(self._holdout_outliers)
 
-    def _if_allowed(self, view: View) -> View:
+    def _if_allowed(self, view: SplitView) -> SplitView:
         if "outliers" not in self._access:
             raise LookupError('outliers are only given to a detector with "outliers" in `uses`')
         return view

@@ -17,7 +17,7 @@ from torch import Tensor
 from oodbench.contract.detector import Detector, scoring_parameters
 from oodbench.contract.members import all_access, learns, members_of
 from oodbench.data.decoding import in_memory
-from oodbench.data.folds.splits import Fold, Problem
+from oodbench.data.folds.fold import Fold, Problem
 from oodbench.data.samples import Samples
 from oodbench.engine import state
 from oodbench.engine.accelerator import Accelerator, to_device

@@ -15,7 +15,7 @@ from oodbench.data.images.tiles import Tiling, shrink
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator, out_of_memory
 from oodbench.engine.batches.builder import BatchBuilder
-from oodbench.engine.batches.views import View
+from oodbench.engine.batches.split_view import SplitView
 
 Seconds = Callable[[], float]  # asked for later, since on CUDA that waits for the device
 
@@ -24,14 +24,14 @@ Seconds = Callable[[], float]  # asked for later, since on CUDA that waits for t
 class Scored:
     """One variant's scores and heat maps, batch by batch; or the error that ended it."""
 
-    parts: list[np.ndarray] = field(default_factory=list)
+    batches: list[np.ndarray] = field(default_factory=list)
     maps: list[np.ndarray] = field(default_factory=list)
     own_seconds: float = 0  # what this variant would have taken alone
     backbone_seconds: float = 0  # what the cached outputs took when they were computed
     error: Exception | None = None
 
     def add(self, other: "Scored") -> None:
-        self.parts += other.parts
+        self.batches += other.batches
         self.maps += other.maps
         self.own_seconds += other.own_seconds
         self.backbone_seconds += other.backbone_seconds
@@ -45,7 +45,7 @@ class Scored:
     def scores(self) -> np.ndarray:
         if self.error:
             raise self.error
-        return np.concatenate([np.empty(0), *self.parts])
+        return np.concatenate([np.empty(0), *self.batches])
 
 
 class _SharedWork:
@@ -78,7 +78,7 @@ def score_all(detectors: Sequence[Detector], builder: BatchBuilder, samples: Sam
         working = {index: detectors[index] for index, result in enumerate(results) if not result.error}
         return _score_batch(working, builder, some)
 
-    for scored_by_index in View(builder, samples, title).each(score_batch):
+    for scored_by_index in SplitView(builder, samples, title).each(score_batch):
         for index, scored in scored_by_index.items():
             results[index].add(scored)
         if all(result.error for result in results):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from oodbench.contract.detector import Detector
 from oodbench.engine.accelerator import to_device
-from oodbench.files.atomic import read_arrays, write_safetensors
+from oodbench.files.arrays import read_arrays, write_safetensors
 
 
 class Unstorable(Exception):

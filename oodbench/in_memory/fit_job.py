@@ -13,7 +13,7 @@ from torch import Tensor
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import all_access, all_needs
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.building import build_network

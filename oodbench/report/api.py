@@ -79,7 +79,7 @@ def load_run(folder: str | Path) -> Result:
         >>> oodbench.load_run("runs/digits").table("auroc")  # doctest: +SKIP
     """
     store = RunStore(Path(folder))
-    record = store.read_run()
+    record = store.read_record()
     scores = store.read_table("scores")
     if scores is None:
         scores = pd.DataFrame()
@@ -92,7 +92,7 @@ def load_run(folder: str | Path) -> Result:
 def write_report(folder: Path, registry: Registry) -> Result:
     """Writes a stored run's reports again. One without scores, such as a published run, keeps results and figures."""
     store = RunStore(folder)
-    record = store.read_run()
+    record = store.read_record()
     if (folder / "scores.parquet").is_file():
         with next_state(store) as staged:
             staged.write_record(record)
@@ -111,7 +111,7 @@ def write_results(store: RunStore, registry: Registry, earlier: RunStore | None 
     """
     from oodbench.report.figures.charts import draw  # matplotlib is slow to import
 
-    record = store.read_run()
+    record = store.read_record()
     results, measured = measure_run(record, store, registry, earlier)
     store.write_results(results)
     run = RunResults(record, store.read_results())  # as rounded in the file, so that every later report ranks alike

@@ -30,7 +30,7 @@ def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
         >>> oodbench.compare("runs/digits", "knn", "msp")[["set", "difference", "p"]]  # doctest: +SKIP
     """
     store = RunStore(Path(run))
-    record = store.read_run()
+    record = store.read_record()
     scores = store.read_table("scores")
     if scores is None:
         raise InputError(f"{run} has no scores.parquet, which a paired comparison needs.")

@@ -28,7 +28,8 @@ def external_row(name: str, file: Path, access: Sequence[str], scores: pd.DataFr
         for (seed, fold), own in matched.groupby(["seed", "fold"])
     ]
     notes = [f"scores from {file.name}, made outside oodbench, which cannot verify what they had access to."]
-    if unused := (~given["sample"].isin(tested["sample"])).sum():
+    unused = (~given["sample"].isin(tested["sample"])).sum()
+    if unused:
         notes.append(f"{unused:,} of its samples are not tested here, and are left out.")
     row = RowRecord(
         name=name,

@@ -70,7 +70,7 @@ class _StoredRun:
     @classmethod
     def read(cls, folder: Path) -> Self:
         store = RunStore(folder)
-        record = store.read_run()
+        record = store.read_record()
         local_paths = LocalPaths(record.protocol.to_dict())
         record = RunRecord.model_validate(local_paths.hide_in_record(record.to_dict()))
         return cls(folder, record, local_paths.hide_in_tables(store.read_tables()))
@@ -91,7 +91,7 @@ def _check_mergeable(first: _StoredRun, run: _StoredRun) -> None:
 def _check_target(out: Path, folders: Sequence[Path]) -> None:
     finish_commit(out)
     is_occupied = any(out.glob("[!.]*"))
-    if is_occupied and ((out / "cells").exists() or not RunStore(out).read_run().merged):
+    if is_occupied and ((out / "cells").exists() or not RunStore(out).read_record().merged):
         raise InputError(f"{out} holds a run of its own. Choose another --out.")
     check_output(out, inputs=folders)
 

@@ -23,7 +23,7 @@ _INDEX = OutputType("an index of runs", starts_with(f"# {tables.INDEX_TITLE}\n")
 def report_again(folder: Path, registry: Registry, pictures: bool | None) -> Result:
     """Writes a run's own report again. Unless `pictures` is None, the run remembers that choice."""
     if pictures is not None:
-        RunStore(folder).read_run()  # refuses a folder that is no run, before anything is written there
+        RunStore(folder).read_record()  # refuses a folder that is no run, before anything is written there
         choose_pictures(folder, pictures)
     return write_report(folder, registry)
 

@@ -12,7 +12,8 @@ import pandas as pd
 from pydantic import ValidationError
 
 from oodbench.errors import InputError, describe
-from oodbench.files.atomic import atomic, read_arrays, write_arrays, write_text
+from oodbench.files.arrays import read_arrays, write_arrays
+from oodbench.files.atomic import atomic, write_text
 from oodbench.files.csv_cells import as_text, unescaped
 from oodbench.files.outputs import OutputType, check_output, starts_with
 from oodbench.run_directory import upgrade
@@ -59,7 +60,7 @@ class RunStore:
         """Returns the files that make up the run in this directory, run.json first. Cells and logs outlast them."""
         files = self._named_like_ours()
         try:
-            figures = self.read_run().figures
+            figures = self.read_record().figures
         except InputError:
             figures = None
         if figures is not None:  # any other figure is the user's
@@ -72,7 +73,7 @@ class RunStore:
         """Returns the files beside the page that show the samples' pixels."""
         return [name for name in self._named_like_ours() if Path(name).stem in (*PICTURE_TABLES, upgrade.GALLERY)]
 
-    def read_run(self) -> RunRecord:
+    def read_record(self) -> RunRecord:
         """Returns run.json. Raises `InputError` if it is missing, damaged or of a newer format."""
         finish_commit(self.folder)
         path = self.folder / "run.json"
@@ -101,7 +102,7 @@ class RunStore:
     def earlier_rows(self) -> list[RowRecord]:
         """Returns the finished rows of the run that the directory holds, if any."""
         try:
-            return self.read_run().finished
+            return self.read_record().finished
         except InputError:
             return []
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oodbench.report.api import Result
 from oodbench.runs.experiment.blame import blaming
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.planning import reuse
 from oodbench.runs.planning.plan import Plan, make_plan
 from oodbench.runs.planning.requirements import missing_weights

@@ -43,7 +43,7 @@ class Request:
     offline: bool = False
     dry_run: bool = False
 
-    def load(self, registry: Registry, _detectors: object = ()) -> Loaded:  # OLD FORM: the last parameter
+    def load(self, registry: Registry) -> Loaded:
         """Returns the protocol with its profile, and with the request's overrides, seeds and detectors."""
         shipped = {name: Path(registry.load("protocols", name)) for name in registry.offers["protocols"]}
         overrides = dict(self.overrides)

@@ -30,8 +30,8 @@ from oodbench.runs.executors.process import run_in_worker
 from oodbench.runs.experiment.backbone_check import check_backbone
 from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.experiment.blame import blaming
-from oodbench.runs.experiment.entries import Row, select
 from oodbench.runs.experiment.loading import Experiment, data_folder, sources_of
+from oodbench.runs.experiment.rows import Row, select
 from oodbench.runs.final import exportable
 from oodbench.runs.final.final_cells import with_final_cells
 from oodbench.runs.planning import disk, reuse

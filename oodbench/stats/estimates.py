@@ -281,9 +281,3 @@ def by_cell(values: Mapping[tuple[int, int], Mapping[str, float]]) -> pd.DataFra
 def mean_influence(cells: Cells, group_count: int) -> np.ndarray:
     """Returns each group's term of the error of the cells' mean AUROC."""
     return np.mean([delong.influence(*comparison, group_count) for comparison in cells.values()], axis=0)
-
-
-def estimate_one(is_ood: Sequence[bool], score: Sequence[float]) -> Estimate:
-    """Returns the estimate from one list of independent samples."""
-    columns = {"detector": "", "seed": 0, "fold": 0, "set": ID_SET, "is_ood": is_ood, "score": score}
-    return estimate(pd.DataFrame({**columns, "group": range(len(score))}))["", ID_SET]

@@ -15,7 +15,7 @@ from torch.nn import functional
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.fitting import Training
 from oodbench.data.decoding import in_memory
-from oodbench.data.folds.splits import Fold, TestSet
+from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.samples import Details, Samples
 from oodbench.engine.accelerator import Accelerator
@@ -62,7 +62,8 @@ def easy_fold(kind: str, training_samples: int = 150) -> Fold:
     """Returns the problem's samples, for one of the kinds in `SHAPES`. Half of the test samples are odd."""
     sides = [[False] * training_samples, [False] * 30, [True] * 60, [True] * 15, [False, True] * 12]
     train, holdout, outliers, held_outliers, test = (_samples(kind, odd, seed) for seed, odd in enumerate(sides))
-    return Fold("", train, holdout, outliers, held_outliers, {ID_SET: TestSet(test, np.array(sides[-1]))})
+    tests = {ID_SET: TestSet(test, np.array(sides[-1]))}
+    return Fold.of("", train, holdout=holdout, outliers=outliers, holdout_outliers=held_outliers, tests=tests)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from oodbench.contract import detector as contract
 from oodbench.contract.batch import Batch
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import members_of, with_descendants
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.batches.needs import declaration_problem
 from oodbench.engine.fitted import score_variants
 from oodbench.engine.state import Unstorable
@@ -147,9 +147,8 @@ def extension(trial: Trial) -> str:
     if not fitted.detector.extension_only_lowers_scores():
         return ""
     before = trial.scores(fitted)
-    nothing = trial.fold.train[:0]
     for given_as_good in (trial.fold.holdout, trial.fold.holdout_outliers[:1], trial.fold.outliers):
-        fold = Fold("update", given_as_good, nothing, nothing, nothing, {})
+        fold = Fold.of("update", given_as_good)
         fitted = fitted.extend(dataclasses.replace(trial.task(), fold=fold))
         after = trial.scores(fitted)
         if not _agree(np.maximum(before, after), before):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from oodbench.files.atomic import atomic, read_arrays, write_arrays
+from oodbench.files.arrays import read_arrays, write_arrays
+from oodbench.files.atomic import atomic
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other():

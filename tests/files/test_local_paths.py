@@ -55,7 +55,7 @@ def test_paths_that_end_alike_stay_apart():
     assert short == {"/x/a/best.pt": ".../a/best.pt", "/x/b/best.pt": ".../b/best.pt", "/x/last.pt": ".../last.pt"}
 
 
-def readable(file):
+def storable_name(file):
     """Returns a file's text, with what a page or a table holds in compressed form."""
     if file.suffix == ".parquet":
         return pd.read_parquet(file).to_csv()
@@ -67,7 +67,7 @@ def readable(file):
 def naming(word, *patterns):
     files = [file for pattern in patterns for file in Path().glob(pattern) if file.is_file()]
     assert files
-    return [str(file) for file in files if word in readable(file)]
+    return [str(file) for file in files if word in storable_name(file)]
 
 
 def test_a_run_on_absolute_paths_names_no_folder_and_still_exports(toy, rows, stages, cli, tmp_path):
@@ -92,7 +92,7 @@ def test_the_reports_on_a_stored_run_name_no_folder(cli):
     store = made_up_run(Path("run"), {"a": [], "b": []}, {"test": 20, "near": 20})
     scores = store.read_table("scores")
     store.write_table("scores", scores.assign(sample="/mnt/acme/" + scores["sample"]))
-    record = store.read_run().to_dict()
+    record = store.read_record().to_dict()
     record["rows"][0] |= {"notes": ["read /mnt/acme/a.pt"], "params": {"bank": "/mnt/acme/bank.npy"}}
     record["rows"].append(
         record["rows"][1] | {"name": "c", "status": "failed", "reason": "no '/mnt/acme/c'", "cells": []}

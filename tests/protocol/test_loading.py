@@ -11,8 +11,9 @@ import oodbench
 from oodbench.protocol.loading import load
 from oodbench.protocol.paths import locate
 from oodbench.registry import Registry
-from oodbench.runs.experiment import entries
 from oodbench.runs.experiment.backbone_choice import choose_backbones
+from oodbench.runs.experiment.components import build_backbones
+from oodbench.runs.experiment.rows import expand
 from oodbench.runs.request import check_names
 
 SHIPPED = oodbench_protocols()
@@ -24,8 +25,8 @@ def test_shipped_protocols_are_valid(name, profile):
     loaded, registry = load(name, SHIPPED, profile), Registry()
     check_names(loaded.protocol, registry)
     assert (loaded.protocol.name, loaded.profile) == (name, profile)
-    protocol, rows = choose_backbones(loaded.protocol, entries.expand(loaded.protocol, registry, Path(), {}), ())
-    entries.build_backbones(protocol, registry, Path())
+    protocol, rows = choose_backbones(loaded.protocol, expand(loaded.protocol, registry, Path(), {}), ())
+    build_backbones(protocol, registry, Path())
     assert all(row.candidates for row in rows)
 
 

@@ -22,7 +22,7 @@ def decoded(content, mode="L"):
 
 
 def plain_record(store):
-    return store.read_run().to_dict()
+    return store.read_record().to_dict()
 
 
 def numbers(text):

@@ -54,5 +54,5 @@ def test_a_failed_row_gives_way_to_a_finished_one_in_either_order(cli):
     store.write_tables({name: table[table["detector"] == "b"] for name, table in store.read_tables().items()})
     for runs in (["finished", "failed"], ["failed", "finished"]):
         assert cli("report", *runs, "--out", f"{runs[0]}-first")[0] == 0
-        rows = RunStore(Path(f"{runs[0]}-first")).read_run().rows
+        rows = RunStore(Path(f"{runs[0]}-first")).read_record().rows
         assert sorted((row.name, row.status) for row in rows) == [("a", "ok"), ("b", "ok")]

@@ -28,7 +28,7 @@ def test_files_that_are_not_ours_stay(run, name):
 
 @pytest.mark.parametrize("file", [STORED / "run.json", *sorted(ROOT.glob("leaderboards/*/run.json"))])
 def test_a_stored_run_is_written_back_with_nothing_lost_or_added_but_its_upgrade(file):
-    RunStore(Path("copy")).write_record(RunStore(file.parent).read_run())
+    RunStore(Path("copy")).write_record(RunStore(file.parent).read_record())
     expected = json.loads(file.read_bytes())
     written = json.loads(Path("copy/run.json").read_bytes())
     expected["protocol"]["data"].setdefault("reserve", False)
@@ -48,7 +48,7 @@ def test_unknown_keys_and_infinite_parameters_are_kept():
     plain["rows"][0]["cells"][0]["watts"] = 70
     store = RunStore(Path("copy"))
     store.write_record(plain)
-    store.write_record(store.read_run())
+    store.write_record(store.read_record())
     assert json.loads(Path("copy/run.json").read_bytes()) == plain
 
 
@@ -57,10 +57,10 @@ def test_a_damaged_field_is_named():
     plain["rows"][0]["cells"][0]["seed"] = "first"
     Path("run.json").write_text(json.dumps(plain))
     with pytest.raises(InputError, match=r"run.json is damaged \(rows.0.cells.0.seed: .*integer"):
-        RunStore(Path()).read_run()
+        RunStore(Path()).read_record()
 
 
 def test_a_newer_format_is_refused_whatever_its_fields():
     Path("run.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match="Upgrade oodbench"):
-        RunStore(Path()).read_run()
+        RunStore(Path()).read_record()

@@ -20,7 +20,7 @@ def stored(change):
     plain = json.loads((ROOT / "tests/stored/run-v1/run.json").read_bytes())
     change(plain)
     Path("run.json").write_text(json.dumps(plain))
-    return RunStore(Path()).read_run()
+    return RunStore(Path()).read_record()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_a_run_with_only_a_gallery_keeps_its_pictures(cli):
 
     assert cli("report", "run")[0] == 0
     assert [len(one["heat"]) for one in pictures_in("run/report.html").values()] == [1] * 12
-    assert "false alarms of a, with defects outlined" in store.read_run().figures["figures/gallery.png"]
+    assert "false alarms of a, with defects outlined" in store.read_record().figures["figures/gallery.png"]
     assert not Path("run/gallery.parquet").exists()
     pictures = cases.merge(pd.read_parquet("run/pictures.parquet"))
     assert [decoded(image).mean() for image in pictures["image"]] == pytest.approx(greys, abs=2)

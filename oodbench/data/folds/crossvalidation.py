@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from oodbench.data.decoding import NO_CLASS
-from oodbench.data.folds.splits import Fold, TestSet, count_parts, is_held_out
+from oodbench.data.folds.fold import Fold, TestSet, count_parts, is_held_out
 from oodbench.data.parts.made_up_defects import with_blemishes
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
@@ -123,7 +123,7 @@ def _good_and_bad(rows: TestSet) -> tuple[Samples, Samples]:
     return samples[~rows.is_ood], samples[rows.is_ood]
 
 
-def make_fold(parts: Parts, rows: TestSet, division: FoldIndices) -> Fold:
+def fold_to_evaluate(parts: Parts, rows: TestSet, division: FoldIndices) -> Fold:
     """Returns `fold_of_rows`, tested on made-up defects if the protocol asks for those."""
     fold = fold_of_rows(rows, division)
     if not parts.spec.made_up_defects or not len(division.tested):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oodbench.data.folds.splits import Fold, TestSet
+from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data

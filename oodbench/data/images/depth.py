@@ -12,9 +12,9 @@ from oodbench.contract.dataset import Records
 from oodbench.data.images import image_files
 from oodbench.data.images.levels import Span
 from oodbench.data.labels.rows import find_labels
-from oodbench.data.sources.finding import Missing, Sources
+from oodbench.data.sources.finding import MissingSource, Sources
 from oodbench.errors import InputError, describe
-from oodbench.files.atomic import read_arrays, write_arrays
+from oodbench.files.arrays import read_arrays, write_arrays
 from oodbench.protocol.schema import Input, Protocol
 
 LOOKED_AT = 16  # images of a source, which are enough for a warning
@@ -103,7 +103,7 @@ def _own_images(protocol: Protocol, sources: Sources) -> list[Sequence[Any]]:
         return [list(dict.fromkeys(files))]
     images = []
     for source in protocol.data.sources().values():
-        with suppress(Missing):
+        with suppress(MissingSource):
             found = sources.find(source) if source.path else None
             if isinstance(found, Records) and len(found.items):
                 images.append(found.items)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodbench.data.pixels import content_hash
+from oodbench.data.sample_store import content_hash
 from oodbench.data.samples import Samples
 
 OVERLAP = 1 / 8  # of a tile's side, at least
@@ -35,7 +35,9 @@ class Tiling:
         tiles = samples[np.repeat(np.arange(len(samples)), count)]
         names = (f"{image} {self} {number}" for image, number in itertools.product(samples.hashes, range(count)))
         hashes = np.array([content_hash(name.encode()) for name in names], np.int64)
-        return dataclasses.replace(tiles, file=_TileStore(samples, self), rows=np.arange(len(tiles)), hashes=hashes)
+        return dataclasses.replace(
+            tiles, store=_TileStore(samples, self), positions=np.arange(len(tiles)), hashes=hashes
+        )
 
     def join(self, maps: np.ndarray) -> np.ndarray:
         """Blends one image's maps. A tile's weight falls to nothing at its edges, so that no seam shows."""

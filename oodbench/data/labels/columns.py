@@ -9,7 +9,7 @@ import numpy as np
 
 from oodbench.data.labels import words
 from oodbench.data.parts.feature_rules import FeatureRules
-from oodbench.data.sources.files import find_file, find_images, refuse_dangling_links
+from oodbench.data.sources.listing import find_file, find_images, refuse_dangling_links
 from oodbench.data.sources.tables import Table, normalise
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import LabelTable
@@ -35,7 +35,7 @@ def is_bad(table: Table, spec: LabelTable) -> np.ndarray:
     labels = normalised(table, spec.label)
     good = {normalise(label) for label in spec.good}
     if good.isdisjoint(labels):
-        hint = suggest(spec.good[0], set(labels)) + table.doubt("".join(labels))
+        hint = suggest(spec.good[0], set(labels)) + table.encoding_advice("".join(labels))
         raise InputError(f"no row of {table.path} has the label '{spec.good[0]}'. {hint}")
     bad = {normalise(label) for label in spec.bad or ()}
     if not bad:

@@ -10,7 +10,7 @@ from oodbench.data.images.masks import read_mask
 from oodbench.data.labels import words
 from oodbench.data.labels.layouts import LAYOUTS, PLAIN, Layout, PathRule
 from oodbench.data.labels.mask_files import masks_beside, without_ending
-from oodbench.data.sources.files import find_images, no_images, readable, refuse_dangling_links
+from oodbench.data.sources.listing import find_images, no_images, refuse_dangling_links, storable_name
 from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
 from oodbench.errors import InputError, describe
 
@@ -242,7 +242,15 @@ def _row(folder: Path, image: _Match, label: str, masks: Sequence[Path], split: 
     """Returns the cells of `COLUMNS`."""
     file = image.file.relative_to(folder).as_posix()
     mask_names = "|".join(mask.relative_to(folder).as_posix() for mask in masks)
-    return [file, readable(label), readable(_defect(image)), mask_names, split, readable(category), image.part]
+    return [
+        file,
+        storable_name(label),
+        storable_name(_defect(image)),
+        mask_names,
+        split,
+        storable_name(category),
+        image.part,
+    ]
 
 
 def _defect(image: _Match) -> str:

@@ -17,7 +17,7 @@ from oodbench.data.labels.annotations.shapes import Drawing
 from oodbench.data.labels.folders import COLUMNS, Listing, list_folder
 from oodbench.data.parts import part_names
 from oodbench.data.parts.feature_rules import FeatureRules
-from oodbench.data.sources.files import readable
+from oodbench.data.sources.listing import storable_name
 from oodbench.data.sources.tables import Table, normalise, read_table
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.paths import locate
@@ -156,7 +156,7 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
     is_bad = columns.is_bad(table, spec)
 
     files = columns.files(table, spec.file, image_folder)
-    names = [readable(name) for name in columns.paths(table, spec.file)]
+    names = [storable_name(name) for name in columns.paths(table, spec.file)]
 
     text = _text_columns(table, spec, names, files)
     masks = columns.masks(table, spec.mask, [root, image_folder]) if spec.mask else None
@@ -206,7 +206,7 @@ def _without_unlabelled(table: Table, spec: LabelTable) -> tuple[Table, list[str
     unlabelled = words.UNLABELLED | {normalise(label) for label in spec.unlabelled or ()}
     unlabelled -= {normalise(label) for label in [*spec.good, *(spec.bad or ())]}
     is_kept = [label not in unlabelled for label in columns.normalised(table, spec.label)]
-    left_out = [readable(name) for name, kept in zip(table.text(spec.file), is_kept, strict=True) if not kept]
+    left_out = [storable_name(name) for name, kept in zip(table.text(spec.file), is_kept, strict=True) if not kept]
     rows = list(itertools.compress(table.rows, is_kept))
     numbers = list(itertools.compress(table.numbers, is_kept))
     return dataclasses.replace(table, rows=rows, numbers=numbers), left_out
@@ -267,4 +267,4 @@ def _unread(files: Sequence[Path], annotated: Annotated | None) -> list[Path]:
 
 
 def _relative_names(files: Sequence[Path], folder: Path) -> list[str]:
-    return [readable(file.relative_to(folder).as_posix()) for file in files]
+    return [storable_name(file.relative_to(folder).as_posix()) for file in files]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oodbench.data.folds.splits import count_parts
+from oodbench.data.folds.fold import count_parts
 from oodbench.data.images import similar
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts.part_names import PART_COLUMNS, name_parts
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.data.parts.view_marks import LEAST_PARTS, find_view_marks
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError

@@ -12,16 +12,16 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.contract.locator import Locator, LocatorData, Scene
-from oodbench.data.folds.crossvalidation import FoldIndices, make_fold
-from oodbench.data.folds.splits import Fold, is_held_out
+from oodbench.data.folds.crossvalidation import FoldIndices, fold_to_evaluate
+from oodbench.data.folds.fold import Fold, is_held_out
 from oodbench.data.images import preprocess
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.labels.rows import Labels
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.errors import InputError, describe
-from oodbench.files.atomic import read_arrays, write_arrays
+from oodbench.files.arrays import read_arrays, write_arrays
 from oodbench.protocol.schema import READING_KEYS, Input
-from oodbench.stats.metrics.detection import mean_average_precision
+from oodbench.stats.metrics.boxes import mean_average_precision
 
 VALIDATION_SHARE = 0.15  # of the training parts, on which the locator's training is stopped
 
@@ -67,7 +67,7 @@ class Locating:
                 "leaves too few. Train it longer, or lower locator.confidence."
             )
         crops = parts.cut(np.array([WHOLE if box is None else box for box in boxes]))
-        fold = make_fold(parts, crops, found)
+        fold = fold_to_evaluate(parts, crops, found)
         rejected = missed.tested
         if parts.spec.made_up_defects:  # then the table's own bad rows are not tested
             rejected = rejected[~labels.is_bad[rejected]]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodbench.data.folds.splits import TestSet
+from oodbench.data.folds.fold import TestSet
 from oodbench.data.images import blemishes
-from oodbench.data.parts.samples import with_images
-from oodbench.data.pixels import content_hash
+from oodbench.data.parts.table_samples import with_images
+from oodbench.data.sample_store import content_hash
 from oodbench.data.samples import Samples
 from oodbench.protocol.schema import Input
 

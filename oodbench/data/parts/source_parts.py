@@ -11,7 +11,7 @@ from oodbench.contract.dataset import Records
 from oodbench.data.images import similar
 from oodbench.data.parts.part_names import name_parts
 from oodbench.data.parts.view_marks import find_view_marks
-from oodbench.data.pixels import Pixels
+from oodbench.data.sample_store import SampleStore
 from oodbench.data.samples import Samples, joined_groups
 from oodbench.protocol.schema import Source
 
@@ -51,11 +51,11 @@ def with_copies_joined(samples: Samples) -> Samples:
 
 def files_of(samples: Samples) -> list[Path]:
     """Returns the file of each sample of a source that `are_own_files`."""
-    assert isinstance(samples.file, Pixels)
-    return [samples.file.item(position) for position in samples.rows]
+    assert isinstance(samples.store, SampleStore)
+    return [samples.store.item(position) for position in samples.positions]
 
 
 def copies_among(pairs: np.ndarray, files: Sequence[Path], read_like: Samples) -> np.ndarray:
     """Returns those pairs of positions in `files` of which one is a re-saved copy of the other."""
-    assert isinstance(read_like.file, Pixels)
-    return similar.CopyFinder(files, read_like.file.spec).copies(pairs)
+    assert isinstance(read_like.store, SampleStore)
+    return similar.CopyFinder(files, read_like.store.spec).copies(pairs)

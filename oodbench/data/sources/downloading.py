@@ -7,11 +7,11 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from oodbench import progress
 from oodbench.cache.digests import digest
+from oodbench.contract.hub import quiet_hub
 from oodbench.errors import InputError, describe, is_full_disk
 from oodbench.files.atomic import PARTIAL, cache_dir, locked
 
@@ -104,13 +104,9 @@ def _save_first_that_works(
 
 
 def _from_hub(hub_file: re.Match[str], folder: Path, timeout: float) -> Path:
-    from huggingface_hub import constants, hf_hub_download, utils
+    from huggingface_hub import hf_hub_download
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read on import, which may have happened already
-    with ExitStack() as afterwards:
-        if not progress.is_shown() and not utils.are_progress_bars_disabled():
-            utils.disable_progress_bars()
-            afterwards.callback(utils.enable_progress_bars)
+    with quiet_hub():
         try:
             file = hf_hub_download(
                 hub_file["repo"],

@@ -18,7 +18,7 @@ from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Source
 
 
-class Missing(InputError):
+class MissingSource(InputError):
     """The source is not on this machine. An optional one is then left out."""
 
 
@@ -64,7 +64,7 @@ class Sources:
                     break
             else:
                 return self.download(source)
-        raise Missing(f"the download of {source.label} failed ({'; '.join(faults)}). {named.by_hand()}")
+        raise MissingSource(f"the download of {source.label} failed ({'; '.join(faults)}). {named.by_hand()}")
 
     def file(self, path: Path, url: str) -> Path:
         """Returns `path` if it exists, and otherwise the cached download of `url`."""
@@ -73,12 +73,12 @@ class Sources:
             return found
         by_hand = f"Save {address(url)} as {path}."
         if self.offline:
-            raise Missing(f"{path} does not exist, and downloads are off (--offline). {by_hand}")
+            raise MissingSource(f"{path} does not exist, and downloads are off (--offline). {by_hand}")
         progress.say(f"Downloading {address(url)}")
         try:
             return download(url, found)
         except (InputError, OSError) as error:
-            raise Missing(f"the download of {path.name} failed ({describe(error)}). {by_hand}") from error
+            raise MissingSource(f"the download of {path.name} failed ({describe(error)}). {by_hand}") from error
 
     def local_file(self, path: Path, url: str) -> Path:
         """Returns `path` if it exists, and otherwise the place in the cache for the download of `url`."""
@@ -120,11 +120,11 @@ class Sources:
             why = "downloads are off (--offline)"
         else:
             return routes[0].archive
-        raise Missing(f"there is no local copy of {source.label}, and {why}. {named.by_hand()}")
+        raise MissingSource(f"there is no local copy of {source.label}, and {why}. {named.by_hand()}")
 
     def _find_path(self, source: Source) -> Records:
         path = locate(source.path or "", self.data)
         if not path.exists():
-            raise Missing(f"{path} does not exist.")
+            raise MissingSource(f"{path} does not exist.")
         root = locate(source.root, self.data) if source.root else path.parent
         return read_path(path, root, source.encoding, self.formats)

@@ -9,7 +9,7 @@ import numpy as np
 from oodbench.contract.dataset import Records
 from oodbench.data.labels.mask_files import masks_beside
 from oodbench.data.sources.classes import number_classes
-from oodbench.data.sources.files import find_file, find_images, no_images, readable, refuse_dangling_links
+from oodbench.data.sources.listing import find_file, find_images, no_images, refuse_dangling_links, storable_name
 from oodbench.data.sources.parquet_files import read_parquet
 from oodbench.data.sources.tables import TABLE_SUFFIXES, normalise, read_table, read_text
 from oodbench.errors import InputError
@@ -57,9 +57,9 @@ def read_folder(folder: Path) -> Records:
         raise no_images(folder, skipped)
     relative = [image.relative_to(folder) for image in images]
     has_classes = all(len(path.parts) > 1 for path in relative)
-    labels, classes = number_classes([readable(path.parts[0]) for path in relative] if has_classes else None)
+    labels, classes = number_classes([storable_name(path.parts[0]) for path in relative] if has_classes else None)
     ids = [path.as_posix() for path in relative]
-    skipped_names = [readable(path.relative_to(folder).as_posix()) for path in skipped]
+    skipped_names = [storable_name(path.relative_to(folder).as_posix()) for path in skipped]
     return Records(images, ids, labels, classes, skipped=skipped_names)
 
 

@@ -92,9 +92,9 @@ class Table:
     def error(self, index: int, problem: str) -> InputError:
         """Returns an error that names the file, the row at this index, and its problem."""
         row = f"row {self.numbers[index]}" if self.numbers else self.rows[index][0]
-        return InputError(f"{self.path}, {row}: {problem}.{self.doubt(''.join(self.rows[index]))}")
+        return InputError(f"{self.path}, {row}: {problem}.{self.encoding_advice(''.join(self.rows[index]))}")
 
-    def doubt(self, text: str) -> str:
+    def encoding_advice(self, text: str) -> str:
         """Returns advice to append to a message about this text, if the wrong encoding may have garbled it."""
         if self.encoding != _WINDOWS_1252 or text.isascii():
             return ""
@@ -214,8 +214,8 @@ def _why_no_header_fits(empty: Table, tops: list[list[Sequence[str]]], columns: 
         )
     missing = next((column for column in columns if normalise(column) not in closest), columns[0])
     suggestion = suggest(missing, filter(None, closest))
-    doubt = empty.doubt("".join(closest))
-    return MissingColumn(f"{empty.path} has no column '{missing}'. {suggestion}{doubt}", missing)
+    encoding_advice = empty.encoding_advice("".join(closest))
+    return MissingColumn(f"{empty.path} has no column '{missing}'. {suggestion}{encoding_advice}", missing)
 
 
 def _holds_data(row: Sequence[str]) -> bool:

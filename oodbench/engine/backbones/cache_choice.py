@@ -12,7 +12,8 @@ from oodbench.data.samples import Samples
 from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
 from oodbench.engine.backbones.feature_cache import FeatureCache
 from oodbench.engine.tolerance import PROBES, agrees, probed_rows
-from oodbench.files.atomic import locked, read_arrays, write_arrays
+from oodbench.files.arrays import read_arrays, write_arrays
+from oodbench.files.atomic import locked
 
 
 def feature_cache(keyed_folder: Path, extractor: FeatureExtractor, witnesses: Sequence[Samples] = ()) -> FeatureCache:

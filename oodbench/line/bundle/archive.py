@@ -92,7 +92,8 @@ def _check_digests(source: Path, folder: Path) -> None:
     for line in (folder / CHECKSUMS).read_text("utf-8").splitlines():
         digest, _, name = line.partition("  ")
         listed.add((name, digest))
-    if mismatches := listed ^ set(_digests(folder).items()):
+    mismatches = listed ^ set(_digests(folder).items())
+    if mismatches:
         name, _ = min(mismatches)
         raise InputError(f"{source} was altered after export: {name} does not match its checksum.")
 

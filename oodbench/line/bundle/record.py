@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from oodbench.data.folds.splits import Problem
+from oodbench.data.folds.fold import Problem
+from oodbench.files.record import Record
 from oodbench.protocol.schema import Input
-from oodbench.run_directory.records import Record
 
 
 class ComponentRecord(Record):

@@ -7,7 +7,7 @@ from typing import Any
 from safetensors.torch import load_file
 
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.component import hub_copies
+from oodbench.contract.hub import hub_copies
 from oodbench.engine import state
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor

@@ -10,18 +10,18 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.data.folds.calibration_scores import CalibrationScores
-from oodbench.data.folds.splits import ROLES
+from oodbench.data.folds.fold import ROLES
 from oodbench.errors import InputError
 from oodbench.files.outputs import check_output
 from oodbench.line.bundle import archive, card
-from oodbench.line.bundle.calibration import keep_images, write_scores
+from oodbench.line.bundle.held_out import keep_images, write_scores
 from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.export.contents import assemble, check_self_contained, threshold_and_rates
 from oodbench.line.export.originals import originals
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile, check_convertible
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FinishedRow, FitToExport
-from oodbench.stats.thresholds.rules import Rule
+from oodbench.stats.thresholds.rules import ThresholdRule
 
 
 def export(
@@ -94,7 +94,7 @@ def export(
     with progress.shown(not quiet), entries.in_use(), tempfile.TemporaryDirectory() as scratch:
         registry = Registry(plugins)
         row = FinishedRow.open(run, detector, seed, registry, data=data, root=root, device=device, offline=offline)
-        rule = Rule.of(false_alarm, recall, youden, row.false_alarm, per, review)
+        rule = ThresholdRule.of(false_alarm, recall, youden, row.false_alarm, per, review)
         check_self_contained(detector, row.input)
         if as_onnx:
             check_convertible(detector, row.input, row.needs_locator)
@@ -123,7 +123,7 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     return record
 
 
-def _write_onnx(file: OnnxFile, record: BundleRecord, fit: FitToExport, rule: Rule, out: Path) -> BundleRecord:
+def _write_onnx(file: OnnxFile, record: BundleRecord, fit: FitToExport, rule: ThresholdRule, out: Path) -> BundleRecord:
     """Compares the file with the fit, sets the threshold on its own scores, and writes it. Returns the written record.
 
     Leave-one-out scores come from other fits, so their threshold stays, and the training images are compared too.

@@ -12,14 +12,14 @@ import numpy as np
 from oodbench.contract.component import Component
 from oodbench.data.images import preprocess
 from oodbench.data.parts.feature_rules import FeatureRules
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.reproduce import changed_scores
 from oodbench.engine.tolerance import PROBES
 from oodbench.errors import InputError, describe
-from oodbench.line.bundle.calibration import heat_range
 from oodbench.line.bundle.components import save_component
+from oodbench.line.bundle.held_out import heat_range
 from oodbench.line.bundle.patterns import record_patterns
 from oodbench.line.bundle.record import (
     BundleRecord,
@@ -38,7 +38,7 @@ from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FinishedRow, FitToExport, RunFacts
 from oodbench.stats.thresholds.conformal import least_samples
-from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule, mistakes
 
 FRAMES = 500  # training images that set the limits of the frame check, and held-out ones that try them
 GREY_SAMPLES = 8  # training images that tell whether the camera's are grey
@@ -55,7 +55,7 @@ def check_self_contained(name: str, spec: Input) -> None:
 
 
 def assemble(
-    row: FinishedRow, fit: FitToExport, rule: Rule, frame_check: bool, registry: Registry, folder: Path
+    row: FinishedRow, fit: FitToExport, rule: ThresholdRule, frame_check: bool, registry: Registry, folder: Path
 ) -> BundleRecord:
     """Sets the threshold, writes all that scoring needs into `folder`, and returns the record."""
     spec = row.input
@@ -84,7 +84,7 @@ def assemble(
     return read_record(manifest, registry)
 
 
-def threshold_and_rates(fit: FitToExport, rule: Rule, good: PartScores, bad: PartScores) -> dict[str, Any]:
+def threshold_and_rates(fit: FitToExport, rule: ThresholdRule, good: PartScores, bad: PartScores) -> dict[str, Any]:
     """Sets the threshold on these held-out scores. Returns the record's fields `threshold` and `tested`."""
     threshold = rule.apply(good, bad) | {"leave_one_out": fit.leaves_one_out}
     tested = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oodbench.data.images.preprocess import Region
-from oodbench.data.pixels import Pixels
+from oodbench.data.sample_store import SampleStore
 from oodbench.data.samples import Samples
 from oodbench.line.judging.inputs import Part
 
@@ -18,8 +18,8 @@ def originals(*sets: Samples) -> Iterator[Part]:
 
 
 def _original(samples: Samples, position: int) -> Part:
-    assert isinstance(samples.file, Pixels)
-    image = samples.file.item(samples.rows[position])
+    assert isinstance(samples.store, SampleStore)
+    image = samples.store.item(samples.positions[position])
     box = None
     if isinstance(image, Region):
         box = image.box

@@ -19,7 +19,7 @@ from oodbench.data.images import preprocess
 from oodbench.data.images.framing import Frame
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe, suggest
-from oodbench.line.bundle import archive, calibration
+from oodbench.line.bundle import archive, held_out
 from oodbench.line.bundle.components import build_component
 from oodbench.line.bundle.patterns import check_patterns
 from oodbench.line.bundle.saving import load_fitted, read_record
@@ -86,7 +86,7 @@ class Bundle:
         self.card = (self.folder / archive.CARD).read_text("utf-8")
         try:
             self.record = read_record(self.manifest, registry)
-            self._good_scores, self.seen = calibration.read_scores(self.folder)
+            self._good_scores, self.seen = held_out.read_scores(self.folder)
             accelerator = Accelerator(device, self.record.precision, batch_size)
             locator = self._build_locator(registry, accelerator)
             self.fitted = load_fitted(self.record, registry, self.folder, accelerator)

@@ -12,12 +12,12 @@ from PIL import Image
 
 from oodbench.contract.members import all_needs
 from oodbench.data.decoding import in_memory
-from oodbench.data.folds.splits import Problem
+from oodbench.data.folds.fold import Problem
 from oodbench.data.images import preprocess
 from oodbench.data.images.framing import Frame, located_input, padded_box
 from oodbench.data.labels import boxes
 from oodbench.data.parts.feature_rules import FeatureRules
-from oodbench.data.pixels import decode_sample
+from oodbench.data.sample_store import decode_sample
 from oodbench.data.samples import Details, Samples
 from oodbench.data.sources.tables import normalise
 from oodbench.engine.fitted import Fitted
@@ -94,7 +94,8 @@ class PartDecoder:
 
     def decode(self, part: Part) -> list[DecodedSample]:
         """Returns the part's samples. Whatever is wrong with its image becomes a sample with an error."""
-        if missing := self.missing_in(part):
+        missing = self.missing_in(part)
+        if missing:
             raise InputError(
                 f"This bundle must be told the {' and '.join(missing)} of each row. Give it a table with the same "
                 "columns as the one it was fitted on, or oodbench.Part objects."

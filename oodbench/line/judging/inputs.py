@@ -13,7 +13,7 @@ from PIL import Image
 from oodbench import progress
 from oodbench.contract.kinds import SampleKind
 from oodbench.data.labels import boxes
-from oodbench.data.sources.files import find_file, find_images, no_images
+from oodbench.data.sources.listing import find_file, find_images, no_images
 from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, read_table
 from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.arrays import samples_in
@@ -127,7 +127,7 @@ def _files_in(table: Table, column: str) -> list[Path]:
     names = [name.replace("\\", "/") for name in table.text(column)]
     files = [find_file(folder, name) or folder / name for name in names]
     for row, file in enumerate(files):
-        if table.doubt(names[row]) and not file.exists():
+        if table.encoding_advice(names[row]) and not file.exists():
             progress.warn(str(table.error(row, f"there is no file {file}")))
             break
     return files

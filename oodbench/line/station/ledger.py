@@ -21,7 +21,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from oodbench import progress
-from oodbench.data.pixels import content_hash
+from oodbench.data.sample_store import content_hash
 from oodbench.errors import InputError
 from oodbench.files.csv_cells import unescaped
 from oodbench.line.judging.verdict import Verdict, as_row

@@ -126,7 +126,8 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
 
 def _check_is_image(body: bytes) -> None:
     """Only the formats that oodbench lists reach Pillow: its other readers are not offered to the network."""
-    if other_kind := file_kinds.of_bytes(body[: file_kinds.HEAD]):
+    other_kind = file_kinds.of_bytes(body[: file_kinds.HEAD])
+    if other_kind:
         raise HTTPException(415, f"The body is {other_kind}.")
     if not begins_like_an_image(body):
         raise HTTPException(
@@ -146,7 +147,8 @@ def _parse_box(box: str | None) -> list[float] | None:
 
 
 def _check_parameters(bundle: Bundle, part: Part) -> None:
-    if missing := bundle.decoder.missing_in(part):
+    missing = bundle.decoder.missing_in(part)
+    if missing:
         raise HTTPException(422, f"This bundle must be told these, as query parameters: {', '.join(missing)}.")
     problem = bundle.decoder.problem
     takes = {"feature": problem.features, "template": problem.templates, "box": problem.boxed}

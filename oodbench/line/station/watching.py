@@ -9,7 +9,7 @@ from threading import Event
 import watchfiles
 
 from oodbench import progress
-from oodbench.data.sources.files import find_images, is_image
+from oodbench.data.sources.listing import find_images, is_image
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part
@@ -55,7 +55,8 @@ def _check_can_watch(bundle: Bundle, folder: Path) -> None:
         state = "not a folder" if folder.exists() else "missing"
         raise InputError(f"--watch {folder} is {state}.")
     bundle.decoder.require_images("--watch")
-    if needed := bundle.decoder.needed:
+    needed = bundle.decoder.needed
+    if needed:
         raise InputError(f"--watch gives images alone, and this bundle must be told each one's {join(needed)}.")
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from oodbench import progress
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts.part_names import UnmatchedFile, name_parts
-from oodbench.data.pixels import content_hash
+from oodbench.data.sample_store import content_hash
 from oodbench.data.sources.tables import normalise
 from oodbench.draft.labelled_data import read_labelled_data
 from oodbench.draft.options import LabelOptions

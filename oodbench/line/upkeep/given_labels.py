@@ -4,7 +4,7 @@ from pathlib import Path
 
 from oodbench.data.labels import words
 from oodbench.data.labels.folders import find_table
-from oodbench.data.sources.files import find_images
+from oodbench.data.sources.listing import find_images
 from oodbench.data.sources.tables import TABLE_SUFFIXES, normalise, read_table
 from oodbench.line.bundle.record import TableSettings
 

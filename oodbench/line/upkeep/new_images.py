@@ -67,7 +67,8 @@ def decode_all(bundle: Bundle, parts: Sequence[Part], label: str = "good") -> Sa
     """Returns the parts' samples. An image that cannot be judged raises an error, since a fault must not be learnt."""
     decoded = list(itertools.chain.from_iterable(map(bundle.decoder.decode, parts)))
     for sample in decoded:
-        if cause := sample.frame_fault or sample.verdict.error:
+        cause = sample.frame_fault or sample.verdict.error
+        if cause:
             raise InputError(f"{sample.verdict.file} cannot serve as a {label} image: {cause}. Nothing was written.")
     return bundle.decoder.as_samples(decoded) if decoded else no_samples(bundle)
 
@@ -84,7 +85,8 @@ def _parts_of(bundle: Bundle, items: list[Any], role: Role) -> list[Part]:
     parts = list(bundle.parts(items))
     paths = [Path(item).expanduser() for item in items if is_path(item, bundle.record.input.sample_kind)]
     for path in paths:
-        if labels := contrary_labels(path, role.label, bundle.decoder.table):
+        labels = contrary_labels(path, role.label, bundle.decoder.table)
+        if labels:
             shown = ", ".join(sorted(labels)[:SHOWN_LABELS])
             raise InputError(
                 f"{role.option} {path}: it has the labels {shown}, and all of its images would be taken for "

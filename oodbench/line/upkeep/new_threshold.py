@@ -11,15 +11,15 @@ import numpy as np
 
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
-from oodbench.data.folds.splits import count_parts
+from oodbench.data.folds.fold import count_parts
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError
-from oodbench.line.bundle import calibration
+from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, ThresholdRecord
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.upkeep.new_images import NewImages, no_samples
-from oodbench.stats.thresholds.rules import Rule
+from oodbench.stats.thresholds.rules import ThresholdRule
 
 # The images of --calibrate-on; the held-out images in the bundle; or none, since the old threshold still holds.
 ThresholdSource = Literal["given", "kept", "unchanged"]
@@ -31,7 +31,7 @@ def check_rule_applies(old: Bundle, has_calibration: bool) -> None:
     was_set = f"{old.record.name}'s threshold was set with --{rule}"
     if rule == "recall" and has_calibration:
         raise InputError(f"--calibrate-on: {was_set}, which good images do not move. Run and export again.")
-    if rule != "false_alarm" and "bad" not in calibration.kept_images(old.folder):
+    if rule != "false_alarm" and "bad" not in held_out.kept_images(old.folder):
         raise InputError(f"{was_set}, on bad images that the bundle does not hold. Export again with --images.")
 
 
@@ -62,7 +62,7 @@ def renew_threshold(old: Bundle, fitted: Fitted, new: NewImages, source: Thresho
     record = old.record.model_copy()
     if source == "unchanged":
         record.threshold = _without_misses(record.threshold)
-        calibration.add_seen(old.folder, new.hashes)
+        held_out.add_seen(old.folder, new.hashes)
         return record
 
     good_samples = new.calibration if source == "given" else _kept_samples(old, "good")
@@ -72,23 +72,23 @@ def renew_threshold(old: Bundle, fitted: Fitted, new: NewImages, source: Thresho
     good = CalibrationScores(scored_good.scores, good_samples.groups, [good_samples])
     bad = CalibrationScores(scored_bad.scores, bad_samples.groups, [bad_samples])
     record.threshold = ThresholdRecord.model_validate(_rule_of(record.threshold).apply(good, bad))
-    record.heat = calibration.heat_range([median_and_peak(maps) for maps in scored_good.maps])
+    record.heat = held_out.heat_range([median_and_peak(maps) for maps in scored_good.maps])
 
     seen = None if old.seen is None else np.concatenate([old.seen, new.hashes])
-    calibration.write_scores(old.folder, good, bad, seen)
+    held_out.write_scores(old.folder, good, bad, seen)
     if record.kept_images:
-        record.kept_images = calibration.keep_images(old.folder, good, bad)
+        record.kept_images = held_out.keep_images(old.folder, good, bad)
     return record
 
 
-def _rule_of(threshold: ThresholdRecord) -> Rule:
+def _rule_of(threshold: ThresholdRecord) -> ThresholdRule:
     review = threshold.review.target if threshold.review else None
-    return Rule(threshold.rule, threshold.target, threshold.per, review)
+    return ThresholdRule(threshold.rule, threshold.target, threshold.per, review)
 
 
 def _kept_samples(old: Bundle, label: str) -> Samples:
     """Returns the bundle's good or bad held-out images. It has none unless it was exported with --images."""
-    kept = calibration.kept_images(old.folder).get(label)
+    kept = held_out.kept_images(old.folder).get(label)
     if kept is None:
         return no_samples(old)
     names = [f"held-out {label} image {number}" for number in range(len(kept.groups))]

@@ -56,7 +56,8 @@ def check_mistakes(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateC
 def check_unjudged(record: BundleRecord, is_unjudged: np.ndarray, parts: np.ndarray) -> RateCheck:
     """Returns the share of good images that are unreadable or fail the frame check, which a line rejects too."""
     promised = None
-    if limits := record.frame_check:
+    limits = record.frame_check
+    if limits:
         frames = np.arange(limits.tried)  # the card counts each as a part of its own
         promised = _as_record(rate_of(frames < limits.refused, frames))
     return RateCheck("Good ones not judged", _as_record(rate_of(is_unjudged, parts)), promised)

@@ -9,11 +9,11 @@ from typing import Any
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.contract.members import all_access
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
 from oodbench.files.outputs import check_output
-from oodbench.line.bundle import archive, calibration, card
+from oodbench.line.bundle import archive, card, held_out
 from oodbench.line.bundle.patterns import record_patterns
 from oodbench.line.bundle.record import BundleRecord, UpdateRecord
 from oodbench.line.bundle.saving import DETECTOR_FILE
@@ -154,7 +154,7 @@ def _write_onnx(
 ) -> None:
     """Converts the new fit, and writes the file if it scores the examples as the fit does."""
     file = OnnxFile(record, registry, old.folder)
-    good_scores, _ = calibration.read_scores(old.folder)
+    good_scores, _ = held_out.read_scores(old.folder)
     expected = fitted.score(decode_all(old, examples)).scores
     comparison = file.compare(file.scores(examples, len(examples)), expected, good_scores)
     file.write(record.model_copy(update={"onnx": comparison, "kept_images": 0}), good_scores, target)

@@ -89,7 +89,7 @@ class RunResults:
 
     @classmethod
     def read(cls, store: RunStore) -> "RunResults":
-        return cls(store.read_run(), store.read_results())
+        return cls(store.read_record(), store.read_results())
 
     def _arrange_sets(self, results: pd.DataFrame) -> None:
         uncompared = [name for name, metric in self.metrics.items() if metric.reads in _ON_THE_ID_SET]

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from oodbench.wording import join  # noqa: F401
-
 NONE = "–"
 _ROUNDING = 1e-6  # of a tenth of a percent, so that a bound of exactly 25% is not shown as 24.9
 

@@ -35,7 +35,8 @@ def render_page(run: RunResults, store: RunStore, registry: Registry, measured: 
         explorer = Explorer(run, measured)
         data = {"facts": _packed(_json(explorer.facts()).encode()), "levels": _packed(explorer.levels.tobytes())}
         text = html.write(document, figures, data)
-        if pictures := _pictures_that_fit(store, explorer, room=MAX_BYTES - len(text)):
+        pictures = _pictures_that_fit(store, explorer, room=MAX_BYTES - len(text))
+        if pictures:
             text = html.write(document, figures, data | {"pictures": _json(pictures)})
     return text if shows_pictures(store.folder) else html.without_pictures(text)
 

@@ -1,6 +1,6 @@
 """The `oodbench export` commands that the page offers, each with the threshold and the rates that it will give.
 
-They come from the scores that export itself will use, through the same `Rule`.
+They come from the scores that export itself will use, through the same `ThresholdRule`.
 """
 
 from contextlib import suppress
@@ -17,7 +17,7 @@ from oodbench.run_directory.records import EXTERNAL, ProtocolRecord, RowRecord
 from oodbench.set_names import HOLDOUT
 from oodbench.stats import score_levels
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
-from oodbench.stats.thresholds.rules import PartScores, Rule, mistakes
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule, mistakes
 
 FALSE_ALARM_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 RECALLS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
@@ -65,15 +65,15 @@ class _CardScores:
         if not len(self.good) or has_too_few:
             return []
         first = supported_rate(self.good.parts, false_alarm)
-        rules = [Rule("false_alarm", rate) for rate in dict.fromkeys([first, *FALSE_ALARM_RATES])]
-        rules += [Rule("recall", recall) for recall in RECALLS]
+        rules = [ThresholdRule("false_alarm", rate) for rate in dict.fromkeys([first, *FALSE_ALARM_RATES])]
+        rules += [ThresholdRule("recall", recall) for recall in RECALLS]
         offers = []
         for rule in rules:
             with suppress(InputError):  # too few parts for this rate
                 offers.append(self._offer(rule))
         return offers
 
-    def _offer(self, rule: Rule) -> dict[str, Any]:
+    def _offer(self, rule: ThresholdRule) -> dict[str, Any]:
         threshold = rule.apply(self.good, self.bad)
         offer = {
             "rule": rule.name,

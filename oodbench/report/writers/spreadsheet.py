@@ -3,8 +3,8 @@
 import csv
 import io
 
+from oodbench.files.csv_cells import as_text
 from oodbench.report.content.document import Table
-from oodbench.run_directory.store import as_text
 
 
 def write(table: Table) -> str:

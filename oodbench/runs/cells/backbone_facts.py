@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones, is_tiled
 from oodbench.set_names import ID_SET

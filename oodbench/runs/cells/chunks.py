@@ -9,11 +9,11 @@ import numpy as np
 
 from oodbench import progress
 from oodbench.cache import keys
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted, score_variants
 from oodbench.engine.inference import Scored
-from oodbench.files.atomic import read_arrays, write_arrays
+from oodbench.files.arrays import read_arrays, write_arrays
 from oodbench.run_directory.store import RunStore
 from oodbench.set_names import HOLDOUT
 

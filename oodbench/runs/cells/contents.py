@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from oodbench.data.folds.splits import Fold
-from oodbench.engine.batches.views import View
+from oodbench.data.folds.fold import Fold
+from oodbench.engine.batches.split_view import SplitView
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.inference import Scored
 from oodbench.errors import Skip
@@ -71,7 +71,7 @@ class FittedCell:
     def _add_diagram(self, fold: Fold) -> None:
         builder = self.fitted.batch_builder
         for name, test in fold.tests.items():
-            view = View(builder, builder.tiles(test.samples), name)
+            view = SplitView(builder, builder.tiles(test.samples), name)
             with torch.no_grad():
                 diagrams = [self.fitted.detector.diagram(batch) for batch in view.sample(DIAGRAM_SAMPLES)]
             drawn = [diagram for diagram in diagrams if diagram]

@@ -12,7 +12,7 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.contract.detector import Detector
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.state import Unstorable

@@ -13,7 +13,7 @@ import numpy as np
 
 from oodbench.cache.digests import digest, file_digest
 from oodbench.contract.metrics import Metric
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.images.framing import IGNORED
 from oodbench.data.images.tiles import shrink
 from oodbench.data.samples import Samples

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import with_backbones
-from oodbench.data.folds.splits import Problem
+from oodbench.data.folds.fold import Problem
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.batches.needs import needs_outputs
 from oodbench.engine.context import foreseen_layers

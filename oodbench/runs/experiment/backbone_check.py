@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.images.tiles import Tiling
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.accelerator import Accelerator

@@ -14,7 +14,7 @@ from oodbench.contract.members import all_needs, holding, members_of
 from oodbench.engine.batches.needs import needs_backbone
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import BACKBONE, BackboneEntry, Protocol
-from oodbench.runs.experiment.entries import Candidate, Row
+from oodbench.runs.experiment.rows import Candidate, Row
 
 
 def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[str]) -> tuple[Protocol, list[Row]]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.contract.backbone import Backbone
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.backbones.network import Network
 from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.fit_data import FoldData

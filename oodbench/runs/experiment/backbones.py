@@ -11,7 +11,7 @@ from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import Component
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import most_replicas
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones import expectations

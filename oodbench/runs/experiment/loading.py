@@ -21,7 +21,7 @@ from oodbench.runs.experiment.backbone_choice import choose_backbones
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.components import build_backbones, build_locator
 from oodbench.runs.experiment.defaults import with_defaults
-from oodbench.runs.experiment.entries import expand
+from oodbench.runs.experiment.rows import expand
 from oodbench.runs.experiment.trust import Trust
 from oodbench.runs.request import check_names
 

@@ -12,9 +12,9 @@ from oodbench.contract.backbone import Backbone
 from oodbench.contract.locator import Locator
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.calibration_scores import CalibrationScores
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.images.framing import located_input
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.files.local_paths import LocalPaths
@@ -23,10 +23,10 @@ from oodbench.registry import Registry
 from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.final import reopening
+from oodbench.runs.final.against_run import check_against_run, scores_of_run
 from oodbench.runs.final.final_fit import FinalFit, final_fit
 from oodbench.runs.final.final_fold import Demand, cross_validates
-from oodbench.runs.final.sameness import check_against_run, scores_of_run
-from oodbench.stats.thresholds.rules import PartScores, Rule
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class FinishedRow:
     def needs_locator(self) -> bool:
         return self._reopened.experiment.locating is not None
 
-    def fit(self, rule: Rule, calibration_share: float | None, fold_name: str | None) -> FitToExport:
+    def fit(self, rule: ThresholdRule, calibration_share: float | None, fold_name: str | None) -> FitToExport:
         """Reads the data again, and returns a fit with held-out samples on which `rule` can set a threshold."""
         data = reopening.load_same_data(self._reopened)
         demand = Demand(rule.least_good, rule.name != "false_alarm", calibration_share)

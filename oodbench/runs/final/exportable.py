@@ -30,7 +30,8 @@ def obstacle(runner: CellRunner, data: LoadedData, cell: Cell, info: Mapping[str
     row = cell.row
     if is_from_python(row.entry.use, row.backbones, plan.protocol.backbones):
         return "it was built from Python objects, and a bundle holds no code."
-    if unstorable := info.get("unstorable"):
+    unstorable = info.get("unstorable")
+    if unstorable:
         return f"its fit cannot be stored without a pickle: {unstorable}."
     try:
         final = _final_fold_of(plan, data, cell, runner.exposure(cell, info))

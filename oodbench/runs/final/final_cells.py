@@ -8,10 +8,10 @@ import dataclasses
 from collections.abc import Iterator
 
 from oodbench.data.assembly import LoadedData
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.errors import InputError
 from oodbench.runs.experiment.backbones import Backbones
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import final_fold
 from oodbench.runs.final.final_fold import Demand
 from oodbench.runs.final.threshold_samples import Exposure

@@ -9,14 +9,14 @@ import numpy as np
 
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
-from oodbench.data.folds.splits import Fold
-from oodbench.data.parts.samples import Parts
+from oodbench.data.folds.fold import Fold
+from oodbench.data.parts.table_samples import Parts
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
 from oodbench.runs.cells import leave_one_out
 from oodbench.runs.cells.fit_cache import FitCache
-from oodbench.runs.experiment.entries import Row
 from oodbench.runs.experiment.loading import Experiment
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import final_fold
 from oodbench.runs.final.final_fold import Demand, FinalFold
 from oodbench.runs.final.reopening import ReopenedRow

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodbench.data.folds.crossvalidation import FoldIndices, fold_of_rows
-from oodbench.data.folds.splits import Fold, count_parts, hold_out, is_held_out
+from oodbench.data.folds.fold import Fold, count_parts, hold_out, is_held_out
 from oodbench.data.parts.locating import Locating
-from oodbench.data.parts.samples import Parts
+from oodbench.data.parts.table_samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final.threshold_samples import Exposure
 from oodbench.set_names import ID_SET
 from oodbench.stats.thresholds.conformal import least_samples

@@ -15,8 +15,8 @@ from oodbench.protocol.schema import BACKBONE, SHOTS, DetectorEntry, Protocol
 from oodbench.registry import Registry
 from oodbench.run_directory.records import CellRecord, RowRecord, RunRecord
 from oodbench.run_directory.store import RunStore
-from oodbench.runs.experiment.entries import Row
 from oodbench.runs.experiment.loading import Experiment, data_folder, sources_of
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final.exportable import is_from_python
 from oodbench.runs.publishing.origin import Origin
 

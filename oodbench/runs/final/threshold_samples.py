@@ -19,11 +19,11 @@ from typing import Self
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
-from oodbench.data.folds.splits import Fold, count_parts
+from oodbench.data.folds.fold import Fold, count_parts
 from oodbench.data.samples import spread
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.protocol.schema import Protocol
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.stats.thresholds.conformal import least_samples
 
 FEWEST_TO_STOP_ON = 5  # parts of the holdout that stay readable. A holdout that cannot spare them reserves nothing

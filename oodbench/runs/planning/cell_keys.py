@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from oodbench.cache import keys
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import all_access
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.blame import blaming
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from oodbench.contract.members import all_needs
-from oodbench.data.folds.splits import ROLES
+from oodbench.data.folds.fold import ROLES
 from oodbench.engine.batches.needs import needs_outputs
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.planning.plan import Cell, Plan

@@ -7,7 +7,7 @@ from oodbench import progress
 from oodbench.errors import InputError
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.executors.placement import Placement
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.planning import reuse
 from oodbench.runs.planning.plan import Plan
 from oodbench.runs.planning.requirements import missing_weights

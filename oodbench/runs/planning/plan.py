@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.blame import blaming
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final.threshold_samples import Exposure, with_reserve
 from oodbench.runs.planning.cell_keys import CellKeys, cell_keys, row_identity
 from oodbench.runs.planning.requirements import reason_to_skip, require_tuning_data, row_access

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from oodbench.contract.detector import ACCESS
 from oodbench.contract.members import all_access, with_backbones, with_descendants
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.data.sources.downloading import address
 from oodbench.engine.batches.needs import NEEDS
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.backbones import Backbones
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.experiment.weights import url_to_download
 
 

@@ -13,7 +13,7 @@ from oodbench.registry import Registry
 from oodbench.run_directory.records import BackboneRecord
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.cells.runner import CellRunner
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import exportable
 from oodbench.runs.planning.plan import Cell
 from oodbench.runs.publishing import tables

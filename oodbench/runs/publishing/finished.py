@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.final.threshold_samples import Exposure
 from oodbench.runs.planning.plan import Cell
@@ -27,7 +27,8 @@ def read_cells(runner: CellRunner, cells: Sequence[Cell]) -> list[FinishedCell]:
     """Returns those of the cells whose files are there."""
     finished = []
     for cell in cells:
-        if stored := runner.store.read_cell(cell.key):
+        stored = runner.store.read_cell(cell.key)
+        if stored:
             arrays, info = stored
             fold = runner.plan.fold_of(cell)
             finished.append(FinishedCell(cell, fold, arrays, info, runner.exposure(cell, info)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from oodbench.data.folds.splits import Fold, TestSet
+from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.data.images.framing import IGNORED
 from oodbench.report.worst_parts import worst_parts
 from oodbench.run_directory import thumbnails

@@ -8,11 +8,11 @@ from typing import Any
 from oodbench.cache.identity import parameters
 from oodbench.contract.metrics import Metric
 from oodbench.data.assembly import LoadedData
-from oodbench.data.folds.splits import ROLES, Fold, count_parts
+from oodbench.data.folds.fold import ROLES, Fold, count_parts
 from oodbench.run_directory.records import BackboneRecord, CellRecord, FoldRecord, RowRecord, RunRecord
 from oodbench.runs.cells.heatmaps import pixel_metrics
 from oodbench.runs.cells.runner import CellRunner
-from oodbench.runs.experiment.entries import Row
+from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import exportable
 from oodbench.runs.planning.plan import Plan
 from oodbench.runs.publishing.finished import FinishedCell, of_first_seed
@@ -94,7 +94,8 @@ def _describe_cell(finished: FinishedCell, metrics: Mapping[str, Metric]) -> Cel
         calibration_parts += count_parts(fold.train)
     scored = sum(len(values) for name, values in finished.arrays.items() if name.startswith("scores/"))
     measured = {name: finished.info[name] for name in _FROM_THE_CELL if name in finished.info}
-    if of_pixels := pixel_metrics(fold, finished.arrays, finished.info, metrics):
+    of_pixels = pixel_metrics(fold, finished.arrays, finished.info, metrics)
+    if of_pixels:
         measured["pixel_metrics"] = of_pixels
     return CellRecord(
         seed=cell.seed, fold=cell.fold, key=cell.key, scored=scored, calibration_parts=calibration_parts, **measured

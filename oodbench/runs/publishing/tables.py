@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodbench.data.folds.splits import Fold, TestSet
+from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.runs.cells.leave_one_out import LEFT_OUT
 from oodbench.runs.publishing.finished import FinishedCell
 from oodbench.set_names import BY, HOLDOUT, ID_SET

@@ -41,8 +41,3 @@ METRICS = {
     "pixel_auroc": Metric(pixel_auroc, "Pixel AUROC", "heat_maps", interval=None),
     "aupro": Metric(aupro, "AUPRO", "heat_maps", interval=None),
 }
-
-
-def pixel_metrics(maps: np.ndarray, masks: np.ndarray) -> dict[str, float]:
-    """Returns both metrics, with no pixel ignored."""
-    return {name: metric.function(masks, maps, np.ones_like(masks)) for name, metric in METRICS.items()}

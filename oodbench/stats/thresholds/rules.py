@@ -39,7 +39,7 @@ class PartScores:
 
 
 @dataclass(frozen=True)
-class Rule:
+class ThresholdRule:
     """What a threshold is set for."""
 
     name: str  # false_alarm, recall or youden
@@ -56,7 +56,7 @@ class Rule:
         default: float,
         per: str = "image",
         review: float | None = None,
-    ) -> "Rule":
+    ) -> "ThresholdRule":
         """Returns the rule that these options ask for. If they name none, it holds the false-alarm rate `default`."""
         _check_fraction("--review", review)
         if per not in ("image", "part"):
@@ -76,7 +76,7 @@ class Rule:
         """The number of good parts that it needs."""
         return least_samples(self.target) if self.name == "false_alarm" and self.target else 2
 
-    def supported_by(self, good: PartScores) -> "Rule":
+    def supported_by(self, good: PartScores) -> "ThresholdRule":
         """Returns the rule with its false-alarm rate raised, if these samples are too few for it."""
         if self.name != "false_alarm" or self.target is None or not len(good):
             return self

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oodbench.data.folds.splits import ROLES
+from oodbench.data.folds.fold import ROLES
 from tests.conftest import prepared, stripes
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import oodbench
-from oodbench.data.sources.files import find_images
+from oodbench.data.sources.listing import find_images
 from oodbench.errors import InputError
 from tests.conftest import prepared
 from tests.data.labels.support import fill, write

@@ -8,7 +8,7 @@ import torch
 from torchvision import datasets
 
 import oodbench
-from oodbench.data.sources.finding import Missing
+from oodbench.data.sources.finding import MissingSource
 from oodbench_backbones.small import SmallCnn
 from tests.data.sources.support import fetch, write_idx
 
@@ -21,11 +21,11 @@ def test_a_set_is_downloaded_whole_and_only_if_downloads_are_on(tmp_path, host, 
     host.files = {f"/{name}": content for name, content in files.items()}
     monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{host.url}/"])
     monkeypatch.setattr(datasets.MNIST, "resources", [(name, hashlib.md5(files[name]).hexdigest()) for name in files])
-    with pytest.raises(Missing, match="--offline"):
+    with pytest.raises(MissingSource, match="--offline"):
         fetch(tmp_path, dataset="mnist", split="test")
     assert not host.requests
     host.faults = [None, None, None, "garble"]
-    with pytest.raises(Missing, match=r"download of mnist/test failed.*Put MNIST's .* in .*data.mnist"):
+    with pytest.raises(MissingSource, match=r"download of mnist/test failed.*Put MNIST's .* in .*data.mnist"):
         fetch(tmp_path, offline=False, dataset="mnist", split="test")
     assert not list((tmp_path / "cache" / "downloads" / "mnist").iterdir())
     assert len(fetch(tmp_path, offline=False, dataset="mnist", split="test")) == 12

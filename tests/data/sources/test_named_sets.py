@@ -16,7 +16,7 @@ from scipy.io import savemat
 from torchvision import datasets
 
 import oodbench
-from oodbench.data.sources.finding import Missing
+from oodbench.data.sources.finding import MissingSource
 from oodbench.protocol.schema import Input
 from tests.data.sources.support import PICTURES, fetch, png, write_idx
 
@@ -132,16 +132,18 @@ def test_the_hubs_spelling_of_a_class_still_selects_it(host, monkeypatch):
 def test_half_a_parquet_file_is_not_kept(host, monkeypatch, fault):
     cifar100(host, monkeypatch)
     host.faults = [fault, "page"]
-    with pytest.raises(Missing, match=f"{host.url}{CIFAR100}: .*; {host.url}/official: .*web page.*Put cifar-100"):
+    with pytest.raises(
+        MissingSource, match=f"{host.url}{CIFAR100}: .*; {host.url}/official: .*web page.*Put cifar-100"
+    ):
         load("cifar100")
-    with pytest.raises(Missing, match="no local copy"):
+    with pytest.raises(MissingSource, match="no local copy"):
         load("cifar100", offline=True)
 
 
 def test_a_wrong_checksum_is_not_routed_around(host, monkeypatch):
     mnist(host, monkeypatch)
     host.faults = ["garble"]
-    with pytest.raises(Missing, match="its md5 is"):
+    with pytest.raises(MissingSource, match="its md5 is"):
         load("mnist")
     assert len(host.requests) == 1
 
@@ -174,7 +176,7 @@ def test_mnist_in_a_root_is_not_taken_for_fashion():
     write_idx(Path("data/MNIST/raw"))
     write_idx(Path("data"))
     assert len(load("mnist", offline=True)) == 12
-    with pytest.raises(Missing):
+    with pytest.raises(MissingSource):
         load("fashion_mnist", offline=True)
 
 
@@ -192,7 +194,7 @@ def test_a_hugging_face_snapshot_or_cache(place):
 
 def test_other_parquet_files_are_not_guessed_at():
     write(Path("datasets--someone--else/data/plain_text", ONE), hub_file(["a", "b", "c"]))
-    with pytest.raises(Missing):
+    with pytest.raises(MissingSource):
         load("cifar10", Path("datasets--someone--else"), offline=True)
     for form in ("small", "large"):
         write(Path("data/own", form, ONE), hub_file(["a", "b", "c"]))

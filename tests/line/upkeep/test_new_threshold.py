@@ -34,7 +34,7 @@ def test_update_keeps_the_rule_or_refuses(monkeypatch):
     assert update(good=["fresh/800.png"])["threshold"]["per"] == "part"
     with pytest.raises(oodbench.InputError, match="set with --per part"):
         update(calibrate_on=["fresh"])
-    monkeypatch.setattr("oodbench.line.bundle.calibration.KEPT_IMAGES", 18)
+    monkeypatch.setattr("oodbench.line.bundle.held_out.KEPT_IMAGES", 18)
     export("patch_gaussian", "b.ood", images=True)
     with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
         update(good=["fresh"])

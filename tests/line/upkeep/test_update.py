@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
-from oodbench.data.pixels import content_hashes
-from oodbench.line.bundle.calibration import kept_images
+from oodbench.data.sample_store import content_hashes
+from oodbench.line.bundle.held_out import kept_images
 from oodbench.line.upkeep.new_images import decode_all
 from tests.line.upkeep.support import STICKER, on_the_backbone, update
 from tests.support.line import PLUGIN, PLUGIN_OPTION, export, load, plate, run_plates, save_plates

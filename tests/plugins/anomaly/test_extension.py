@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import oodbench
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import FitTask
 from oodbench.registry import Registry
 from oodbench.testing import check

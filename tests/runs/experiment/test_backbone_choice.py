@@ -8,7 +8,7 @@ import oodbench
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.runs.experiment.backbone_choice import choose_backbones
-from oodbench.runs.experiment.entries import expand
+from oodbench.runs.experiment.rows import expand
 
 PLUGIN = """
 from dataclasses import dataclass

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_curve
 
-from oodbench.stats.metrics.detection import mean_average_precision
+from oodbench.stats.metrics.boxes import mean_average_precision
 
 
 @given(st.integers(0, 1000))

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_curve
 
 from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.stats.thresholds.conformal import Rate, p_values, youden_threshold
-from oodbench.stats.thresholds.rules import Rule
+from oodbench.stats.thresholds.rules import ThresholdRule
 
 
 @pytest.mark.parametrize("count", [19, 30, 100])
@@ -16,7 +16,7 @@ def test_the_false_alarm_rate_over_200_trials(count):
     rates, covered, none = [], 0, CalibrationScores(np.empty(0), np.empty(0))
     for seed in range(200):
         good = CalibrationScores(np.random.default_rng(seed).normal(size=count), np.arange(count))
-        threshold = Rule("false_alarm", 0.05).apply(good, none)
+        threshold = ThresholdRule("false_alarm", 0.05).apply(good, none)
         rates.append(stats.norm.sf(threshold["value"]))
         covered += threshold["false_alarm"]["low"] <= rates[-1] <= threshold["false_alarm"]["high"]
     assert threshold["false_alarm"]["value"] <= 0.05
@@ -31,7 +31,7 @@ def test_rates_and_rules_against_references():
     fpr, tpr, _ = roc_curve(np.repeat([0, 1], 50), np.concatenate([good, bad]))
     threshold = youden_threshold(good, bad)
     assert np.mean(bad > threshold) - np.mean(good > threshold) == pytest.approx((tpr - fpr).max())
-    chosen = Rule("false_alarm", 0.1).apply(
+    chosen = ThresholdRule("false_alarm", 0.1).apply(
         CalibrationScores(good, np.arange(50)), CalibrationScores(bad, np.arange(50))
     )["value"]
     assert ((p_values(good, bad) <= 0.1) == (bad > chosen)).all()

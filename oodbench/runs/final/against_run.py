@@ -4,7 +4,7 @@ import numpy as np
 
 from oodbench.cache.identity import is_built_in
 from oodbench.data.assembly import LoadedData
-from oodbench.data.folds.splits import Fold
+from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.reproduce import reproduces
 from oodbench.errors import InputError

@@ -56,7 +56,7 @@ def refuse_dangling_links(paths: Iterable[Path]) -> None:
     """Raises an `InputError` for a link whose target is missing, which would otherwise be skipped in silence."""
     for path in paths:
         if not is_litter(Path(path.name)) and path.is_symlink() and not path.exists():
-            raise InputError(f"{readable(str(path))} is a link to {path.readlink()}, which does not exist.")
+            raise InputError(f"{storable_name(str(path))} is a link to {path.readlink()}, which does not exist.")
 
 
 def no_images(folder: Path, others: Iterable[Path]) -> InputError:
@@ -65,11 +65,11 @@ def no_images(folder: Path, others: Iterable[Path]) -> InputError:
     for file in others:
         kind = "" if is_litter(file.relative_to(folder)) else file_kinds.of_file(file)
         if kind:
-            return InputError(f"{message} {readable(file.name)} is {kind}.")
+            return InputError(f"{message} {storable_name(file.name)} is {kind}.")
     return InputError(message)
 
 
-def readable(name: str) -> str:
+def storable_name(name: str) -> str:
     r"""Returns a file's name as text that can be stored. A byte that is not UTF-8 is spelt out, as in \xe4."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")
 

@@ -18,7 +18,6 @@ from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import BACKBONE, SHOTS, DetectorEntry, Protocol
 from oodbench.protocol.validation import build, keys_of
 from oodbench.registry import BrokenPlugin, Registry
-from oodbench.runs.experiment.components import build_backbones as build_backbones  # OLD FORM
 
 
 class Candidate(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oodbench.data.folds.splits import ROLES, Fold, hold_out
+from oodbench.data.folds.fold import ROLES, Fold, hold_out
 from oodbench.data.samples import Samples
 
 

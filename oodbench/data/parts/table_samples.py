@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from oodbench.contract.dataset import Records
-from oodbench.data.folds.splits import TestSet, count_parts
+from oodbench.data.folds.fold import TestSet, count_parts
 from oodbench.data.images import similar
 from oodbench.data.images.framing import IGNORED
 from oodbench.data.images.image_files import upright_size
@@ -19,7 +19,7 @@ from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.parts.spelling import placeholder_notes
-from oodbench.data.pixels import Pixels
+from oodbench.data.sample_store import SampleStore
 from oodbench.data.samples import Details, Samples, joined_groups
 from oodbench.protocol.schema import READING_KEYS, Input, LabelTable
 
@@ -39,7 +39,7 @@ class Parts:
     def whole(self) -> Samples:
         """Each row's whole image, with the group that its name, its copies and its near-duplicates give it."""
         samples = self._images
-        named = self.labels.indices("group") if "group" in self.labels.columns else samples.rows
+        named = self.labels.indices("group") if "group" in self.labels.columns else samples.positions
         pairs = self.alike
         if not self.spec.join_similar:
             named_apart = pairs[named[pairs[:, 0]] != named[pairs[:, 1]]]
@@ -117,7 +117,7 @@ class Parts:
         names = [str(file) for file in labels.files]
         files, first_row, file_of = np.unique(names, return_index=True, return_inverse=True)
         records = Records([Path(file) for file in files])
-        pixels = Pixels(records, np.arange(len(files)), labels.ids[first_row], inputs, labels.table.path.name)
+        pixels = SampleStore(records, np.arange(len(files)), labels.ids[first_row], inputs, labels.table.path.name)
         contents = pixels.file_hashes() if self.keep_folds else pixels.hashes
         return Samples(
             pixels,
@@ -173,8 +173,8 @@ def thumbnails_of(inputs: Input) -> Input:
 def with_images(samples: Samples, items: Any, inputs: Input, title: str) -> Samples:
     """Returns the samples with other images: `items[i]`, decoded by `inputs`, takes the place of the i-th."""
     positions = np.arange(len(samples))
-    pixels = Pixels(Records(items), positions, samples.ids, inputs, title)
-    return dataclasses.replace(samples, file=pixels, rows=positions, hashes=pixels.hashes)
+    pixels = SampleStore(Records(items), positions, samples.ids, inputs, title)
+    return dataclasses.replace(samples, store=pixels, positions=positions, hashes=pixels.hashes)
 
 
 @dataclass

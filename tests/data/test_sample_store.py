@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import oodbench
-from oodbench.data import decoding, pixels
+from oodbench.data import decoding, sample_store
 from oodbench.data.images import preprocess
 from oodbench.data.sources.own_files import read_folder
 from oodbench.protocol.schema import Input, Source
@@ -34,7 +34,7 @@ def load(folder="images"):
 def decoded(monkeypatch):
     """The names of the files that have been decoded. A shard holds five images."""
     names, prepare = [], preprocess.prepare
-    monkeypatch.setattr(pixels, "SHARD_BYTES", 5 * 3 * 96 * 128)
+    monkeypatch.setattr(sample_store, "SHARD_BYTES", 5 * 3 * 96 * 128)
     monkeypatch.setattr(preprocess, "prepare", lambda item, spec: names.append(item.name) or prepare(item, spec))
     return names
 
@@ -54,7 +54,7 @@ def test_a_set_too_large_to_keep_is_decoded_when_read(decoded, monkeypatch):
     expected = write_images(range(12))
     kept = load()
     shutil.rmtree("cache")
-    monkeypatch.setattr(pixels, "KEPT_BYTES", 1000)
+    monkeypatch.setattr(sample_store, "KEPT_BYTES", 1000)
     load()
     assert sum(file.stat().st_size for file in Path("cache/samples").rglob("*.npy")) < 2000
     decoded.clear()

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class View:
+class SplitView:
     """The `Split` of the contract: samples that a detector reads in batches, with labels only if it may see them."""
 
     _batch_builder: BatchBuilder
@@ -51,7 +51,7 @@ class View:
         self._fill_caches()
         return self._batch(self._samples[indices.cpu().numpy()])
 
-    def sample(self, count: int | None) -> "View":
+    def sample(self, count: int | None) -> "SplitView":
         chosen = np.sort(spread(self._samples.labels, 0)[:count])
         return dataclasses.replace(self, _samples=self._samples[chosen])
 

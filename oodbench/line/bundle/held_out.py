@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.data.samples import Samples
-from oodbench.files.atomic import write_arrays
+from oodbench.files.arrays import write_arrays
 
 SCORES_FILE = "calibration.safetensors"
 IMAGES_FILE = "held-out.safetensors"

@@ -21,7 +21,7 @@ THREADS = 4  # each holds one image at its full size
 THREADED_FROM = 96 * 96  # pixels; smaller images take less time to decode than to hand to a thread
 
 
-class Pixels:
+class SampleStore:
     """Reads like an array of the chosen items, decoded, and holds none of them in memory.
 
     Folds and random draws depend on each sample's decoded content. So an item that the cache has never seen is decoded

@@ -1,3 +1,0 @@
-"""Moved to `oodbench.run_directory.thumbnails`."""
-
-from oodbench.run_directory.thumbnails import image as image

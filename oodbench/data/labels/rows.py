@@ -118,7 +118,7 @@ class Labels:
             notes.append(f"{self.annotated.unannotated:,} images have no annotation, and are taken for good.")
         lost = self.annotated.found.without_image
         if lost:
-            example = readable(lost[0].image or lost[0].file.name).replace("\\", "/").rpartition("/")[2]
+            example = storable_name(lost[0].image or lost[0].file.name).replace("\\", "/").rpartition("/")[2]
             notes.append(f"{len(lost):,} annotations are left out, since their image is missing, such as {example}.")
         return notes
 

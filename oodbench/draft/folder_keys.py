@@ -9,7 +9,7 @@ from typing import Any
 from oodbench.data.labels import columns, words
 from oodbench.data.labels.annotations.labelling import with_splits
 from oodbench.data.labels.folders import Listing, list_folder
-from oodbench.data.sources.files import is_litter
+from oodbench.data.sources.listing import is_litter
 from oodbench.data.sources.tables import Table, normalise
 from oodbench.draft.annotation_keys import annotation_keys
 from oodbench.draft.good_and_bad import label_keys

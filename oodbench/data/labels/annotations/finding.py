@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from oodbench.data.images.formats import IMAGE_SUFFIXES
 from oodbench.data.labels.annotations.formats import FORMATS, Format, format_of
 from oodbench.data.labels.annotations.shapes import Annotation
-from oodbench.data.sources.files import find_images, is_litter, refuse_dangling_links
+from oodbench.data.sources.listing import find_images, is_litter, refuse_dangling_links
 from oodbench.errors import InputError
 
 _ANNOTATION_FOLDER = re.compile(r"(labels?|annotations?|annots?|anns?|jsons?|xmls?|txts?|labelme)", re.IGNORECASE)

@@ -16,7 +16,7 @@ from oodbench.data.labels.annotations.finding import Found, find_annotations
 from oodbench.data.labels.annotations.formats import FORMATS
 from oodbench.data.labels.annotations.shapes import Drawing, laid_over
 from oodbench.data.labels.folders import Listing
-from oodbench.data.sources.files import readable
+from oodbench.data.sources.listing import storable_name
 from oodbench.data.sources.tables import Table, normalise
 from oodbench.errors import InputError
 from oodbench.protocol.schema import LabelTable
@@ -93,7 +93,7 @@ def own_labels(listing: Listing, column: str, named: Collection[str]) -> list[st
         return labels
     own = []
     for label, file in zip(labels, listing.table.text("file"), strict=True):
-        names = [label, *(normalise(readable(name)) for name in PurePosixPath(file).parent.parts)]
+        names = [label, *(normalise(storable_name(name)) for name in PurePosixPath(file).parent.parts)]
         telling = [name for name in names if name != words.LOOSE and (name in named or words.judges(name))]
         own.append(telling[0] if telling else "")
     return own

@@ -1,5 +1,6 @@
 """`oodbench list` reads from a plugin's source what importing it would give."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -73,3 +74,21 @@ def test_a_detector_that_cannot_be_loaded_says_why():
     listed = describe_detector(registry, "lost")
     assert "No module named 'no_such_module'" in listed["summary"]
     assert listed["params"] == {}
+
+
+def test_the_listing_reads_from_source_what_importing_gives():
+    registry = Registry()
+    for name in registry.offers["detectors"]:
+        imported, listed = from_class(registry.load("detectors", name)), describe_detector(registry, name)
+        assert [listed[key] for key in ("params", "citation")] == [imported[key] for key in ("params", "citation")]
+        assert (set(listed["needs"]), set(listed["uses"])) == (set(imported["needs"]), set(imported["uses"]))
+        assert listed["summary"]
+
+
+def test_listing_imports_no_torch():
+    code = (
+        "import sys; from oodbench.cli import app; app(['list'], standalone_mode=False); print('torch' in sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert printed.endswith("False\n")
+    assert "Sun et al., Out-of-Distribution Detection with Deep Nearest Neighbors" in printed

@@ -4,19 +4,19 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pytest
 from oodbench_protocols import oodbench_protocols
 
 import oodbench
+from oodbench.data.sample_store import decode_sample
 from oodbench.engine.accelerator import Accelerator
 from oodbench.protocol.loading import load
+from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
 from oodbench.runs.experiment.loading import Experiment, sources_of
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+from tests.conftest import scores_of
+from tests.support.docs import DOCS, blocks
 
 
 def short(name):
@@ -65,3 +65,21 @@ def test_every_built_in_is_documented():
     text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     offers = [(name, offer) for kind in Registry().offers.values() for name, offer in kind.items()]
     assert not [name for name, offer in offers if offer.provider == "oodbench" and f"`{short(name)}`" not in text]
+
+
+def test_the_paths_in_the_architecture_exist():
+    root = DOCS.parent
+    paths = re.findall(r"`([\w/.]*/[\w.]*)`", (DOCS / "architecture.md").read_text("utf-8"))
+    assert len(paths) > 100
+    assert not [path for path in paths if not (root / path).exists() and not (root / "oodbench" / path).exists()]
+
+
+def test_the_examples_of_a_composite_detector_and_of_a_kind(run):
+    examples = blocks("plugins.md", "python")
+    exec(next(code for code in examples if "GuardedEnergy" in code), scope := {})
+    result = run(scope["GuardedEnergy"](), "energy", {"use": "knn", "params": {"k": 5}})
+    expected = scores_of(result, "energy") / (1 + scores_of(result, "knn"))
+    assert scores_of(result, "guarded_energy") == pytest.approx(expected, rel=1e-4)
+    Path("spectra.py").write_text(next(code for code in examples if "class Spectrum" in code))
+    spectra = Input(kind="spectrum", size=3).with_plugins(Registry(["spectra.py"]))
+    assert decode_sample([0, 1, 3], spectra) == pytest.approx(np.log([1, 2, 4]))

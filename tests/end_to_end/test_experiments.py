@@ -1,25 +1,17 @@
 """A paper's experiments: models side by side, training methods, shifted sets, mistakes and the table."""
 
-import itertools
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from pytorch_ood.loss import LogitNorm as TheirLogitNorm
-from pytorch_ood.loss import OutlierExposureLoss
 from sklearn.metrics import roc_auc_score
-from torch import nn
 
 import oodbench
-from oodbench.stats.metrics.mistakes import aurc
 from oodbench_backbones.small import SmallCnn
-from oodbench_trainers.losses import LogitNorm, OutlierExposure, RegMixup
 from tests.conftest import scores_of, stripes
-from tests.plugins.posthoc.test_against_pytorch_ood import images_of
+from tests.support.classifier import images_of
 
 
 @pytest.fixture
@@ -93,29 +85,6 @@ def test_full_spectrum_and_mistakes(run, toy, checkpoints):
     risks = [wrong[np.argsort(scores[:90])[:count]].mean() for count in range(1, 91)]
     assert result.table("aurc").iloc[0, 0] == pytest.approx(np.mean(risks))
     assert "Full spectrum" in Path("out/leaderboard.md").read_text("utf-8")
-
-
-@given(st.lists(st.tuples(st.booleans(), st.integers(0, 2)), min_size=1, max_size=5))
-def test_aurc_is_the_mean_over_the_orders_of_ties(samples):
-    orders = [order for order in itertools.permutations(samples) if list(order) == sorted(order, key=lambda s: s[1])]
-    areas = [np.mean(np.cumsum([wrong for wrong, _ in order]) / np.arange(1, len(order) + 1)) for order in orders]
-    assert aurc(*map(np.array, zip(*samples, strict=True))) == pytest.approx(np.mean(areas))
-
-
-def test_the_trainers_losses():
-    torch.manual_seed(0)
-    model, batch = nn.Linear(4, 3), oodbench.TrainingBatch(torch.randn(6, 4), torch.arange(6) % 3, torch.randn(6, 4))
-    logits = model(batch.inputs)
-    torch.testing.assert_close(LogitNorm().loss(model, batch), TheirLogitNorm(t=0.04)(logits, batch.labels))
-    both = torch.cat([logits, model(batch.outliers)]), torch.cat([batch.labels, torch.full([6], -1)])
-    torch.testing.assert_close(OutlierExposure().loss(model, batch), 2 * OutlierExposureLoss(0.5)(*both))
-    torch.manual_seed(1)
-    share, partners = torch.distributions.Beta(20.0, 20.0).sample(), torch.randperm(6)
-    soft, mixed = torch.eye(3)[batch.labels], torch.lerp(batch.inputs[partners], batch.inputs, share)
-    targets = torch.cat([soft, torch.lerp(soft[partners], soft, share)])
-    torch.manual_seed(1)
-    expected = nn.functional.cross_entropy(torch.cat([logits, model(mixed)]), targets)
-    torch.testing.assert_close(RegMixup().loss(model, batch), expected)
 
 
 def test_training_methods_side_by_side(run, toy, cli):

@@ -18,7 +18,7 @@ from PIL import Image
 
 import oodbench
 from oodbench_backbones.resnets import CifarResNet
-from tests.end_to_end.test_docs import blocks
+from tests.support.docs import blocks
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
 
 

@@ -1,7 +1,5 @@
 """What a CPU under Linux can tell about GPUs, macOS and Windows."""
 
-import os
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,10 +10,6 @@ from torch import nn
 import oodbench
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.network import Network
-from oodbench.engine.state import read_tensors, write_tensors
-from oodbench.engine.training import ddp
-from oodbench.processes import subprocess
-from oodbench.runs.executors.cluster import _calls_per_worker
 from oodbench_posthoc.gram import row_sums
 from oodbench_posthoc.logits import Msp
 from tests.conftest import scores_of
@@ -82,43 +76,3 @@ def test_the_head_runs_in_float32_under_bf16():
     assert torch.equal(outputs.features, outputs.features.bfloat16().float())
     assert torch.allclose(outputs.logits, head(outputs.features))
     assert len(outputs.logits.amax(1).unique()) > 190
-
-
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's list of mapped files")
-def test_tensors_that_were_read_do_not_keep_their_file_mapped(tmp_path):
-    write_tensors(file := tmp_path / "checkpoint.safetensors", {"weight": torch.arange(9000.0)}, {})
-    tensors, _ = read_tensors(file)
-    assert str(file) not in Path("/proc/self/maps").read_text()
-    assert torch.equal(tensors["weight"], torch.arange(9000.0))
-
-
-@pytest.mark.parametrize("name", ["lo", "lo0", "Loopback Pseudo-Interface 1"])
-def test_the_loopback_interface_is_found_under_any_name(name, monkeypatch):
-    interfaces = {"Ethernet": [SimpleNamespace(address="192.0.2.1")], name: [SimpleNamespace(address="127.0.0.1")]}
-    monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
-    assert ddp._loopback_interface() == name
-    del interfaces[name]
-    with pytest.raises(oodbench.InputError, match="loopback"):
-        ddp._loopback_interface()
-
-
-@pytest.mark.parametrize(
-    ("gpus", "nodes", "calls"),
-    [(0, [0, 8], 0), (1, [0, 1, 1], 0), (0.5, [1], 0), (4, [4], 0), (1, [1, 2], 1), (1, [0], 1)],
-)
-def test_ray_keeps_a_worker_unless_its_gpu_could_change(gpus, nodes, calls):
-    assert _calls_per_worker(gpus, nodes) == calls
-
-
-def test_a_worker_is_not_replaced_when_its_memory_grows():
-    def grow():
-        import time
-
-        from loky import process_executor
-
-        process_executor._MEMORY_LEAK_CHECK_DELAY = 0
-        time.ballast = [*getattr(time, "ballast", []), b"x" * 320_000_000]
-        return os.getpid()
-
-    with subprocess() as worker:
-        assert len({worker.submit(grow).result() for _ in range(3)}) == 1

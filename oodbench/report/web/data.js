@@ -1,4 +1,4 @@
-// Reads the data that report/page/explorer.py and report/page/page_pictures.py put into the page.
+// Reads the data that report/page/explorer.py and report/page/assembly.py put into the page.
 
 import { byId } from "report/dom";
 

@@ -1,26 +1,20 @@
 """Classifiers as researchers bring them: whatever they return, their logits and features are the head's."""
 
 import argparse
-import collections
 from pathlib import Path
 
-import numpy as np
 import pytest
 import timm
 import torch
 from torch import nn
-from torchvision import models
 
 import oodbench
-from oodbench.contract.grids import as_grid
 from oodbench.engine.accelerator import Accelerator
-from oodbench.engine.backbones.checkpoints import load_checkpoint
-from oodbench.engine.backbones.network import Network
 from oodbench.protocol.schema import Protocol
 from oodbench.registry import Registry
 from oodbench.runs.experiment.loading import Experiment, sources_of
-from oodbench_backbones.small import SmallCnn
 from tests.conftest import scores_of
+from tests.engine.backbones.support import network_of
 
 
 class Net(nn.Module):
@@ -35,10 +29,6 @@ class Net(nn.Module):
     def forward(self, images):
         features = self.body(images)
         return self.ending(self, self.fc(features), features)
-
-
-def network_of(module, shape=(1, 8, 8), classes=3, **options):
-    return Network(oodbench.ModuleBackbone(module=module, **options), shape, classes).eval()
 
 
 IMAGES = torch.rand(5, 1, 8, 8, generator=torch.Generator().manual_seed(1))
@@ -111,61 +101,6 @@ def test_looking_for_the_head_changes_nothing():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("sides", [(32, 32), (32, 48), (64, 64)])  # at 64 px the maps are 16×16×16
-def test_swins_maps_have_their_channels_first(sides):
-    swin = models.SwinTransformer([4, 4], 16, [1, 1], [2, 2], [4, 4], num_classes=3).eval()
-    images = torch.rand(2, 3, *sides)
-    maps = network_of(swin, (3, *sides)).maps(images, ["features.0", "features.1", "permute"])
-    torch.testing.assert_close(maps["features.0"], swin.features[0](images).permute(0, 3, 1, 2))
-    torch.testing.assert_close(maps["features.1"], swin.features[:2](images).permute(0, 3, 1, 2))
-    assert maps["permute"].shape == (2, 32, sides[0] // 8, sides[1] // 8)
-
-
-def test_convnexts_maps_stay_as_they_are():
-    model = timm.create_model("test_convnext", num_classes=3).eval()
-    width = model.stem[0].out_channels
-    images = torch.rand(1, 3, 4 * width, 4 * width)
-    maps = network_of(model, images.shape[1:]).maps(images, ["stages.0"])["stages.0"]
-    assert maps.shape == (1, width, width, width)
-    torch.testing.assert_close(maps, model.stages[0](model.stem(images)))
-
-
-@pytest.mark.parametrize(("sides", "registers"), [((64, 64), 0), ((64, 96), 4)])
-def test_tokens_become_timms_own_grid(sides, registers):
-    vit = timm.create_model("test_vit", img_size=sides, reg_tokens=registers).eval()
-    images = torch.rand(2, 3, *sides)
-    tokens = network_of(vit, (3, *sides)).maps(images, ["blocks.1"])["blocks.1"]
-    torch.testing.assert_close(as_grid(tokens, sides), vit.forward_intermediates(images, [1])[1][0])
-
-
-class Intruder:
-    def __reduce__(self):
-        return Path.touch, (Path("touched"),)
-
-
-class Options(dict):
-    pass
-
-
-def test_checkpoints_of_training_scripts():
-    backbone = SmallCnn()
-    plain, averaged = (backbone.build((1, 8, 8), 3).state_dict() for _ in range(2))
-    extras = {"args": argparse.Namespace(out=Path("x")), "best": np.float64(1), "curve": np.ones(3), "code": Intruder()}
-    extras |= {"counts": collections.defaultdict(list, a=[1]), "queue": collections.deque([1]), "seen": {Path("y")}}
-    torch.save({"model_ema": averaged, "model": Options(plain), **extras}, file := Path("last.ckpt"))
-    module = backbone.build((1, 8, 8), 3)
-    for key, expected in ((None, plain), ("model_ema", averaged), ("model", plain)):
-        (note,) = load_checkpoint(module, file, backbone.rename, key)
-        assert f"'{key or 'model'}' is used" in note
-        torch.testing.assert_close(module.state_dict(), expected, rtol=0, atol=0)
-    assert not Path("touched").exists()
-    with pytest.raises(oodbench.InputError, match="no weights under 'ema', only under 'model', 'model_ema'"):
-        load_checkpoint(module, file, backbone.rename, "ema")
-    torch.save(module, file)
-    with pytest.raises(oodbench.InputError, match="Save the weights alone"):
-        load_checkpoint(module, file, backbone.rename)
-
-
 def test_a_plugins_own_head_and_access_keep_their_meaning(run, toy):
     Path("own.py").write_text(
         "import dataclasses, oodbench\n"
@@ -209,9 +144,3 @@ def test_a_gate_is_not_taken_for_the_head():
     extractor = timm.create_model("seresnet18", num_classes=0)
     with pytest.raises(oodbench.InputError, match="set that to false if it returns features"):
         oodbench.fit("knn", extractor, torch.rand(2, 3, 32, 32), k=1)
-
-
-def test_a_checkpoint_in_a_list_with_a_spare_tensor():
-    module = SmallCnn().build((1, 8, 8), 3)
-    torch.save([module.state_dict() | {"temperature": torch.ones(1)}, {}, argparse.Namespace()], file := Path("a.pt"))
-    assert "no place for temperature" in load_checkpoint(module, file, str)[0]

@@ -3,11 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import oodbench
+from oodbench.engine.training import ddp
 from tests.conftest import scores_of
 
 
@@ -36,3 +38,13 @@ def test_ddp_takes_the_steps_of_one_process(run):
     assert len(list(Path().glob("pid-2-*-8"))) == 2
     one, two = (scores_of(result, f"regression[devices={devices}]") for devices in (1, 2))
     assert two == pytest.approx(one, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lo", "lo0", "Loopback Pseudo-Interface 1"])
+def test_the_loopback_interface_is_found_under_any_name(name, monkeypatch):
+    interfaces = {"Ethernet": [SimpleNamespace(address="192.0.2.1")], name: [SimpleNamespace(address="127.0.0.1")]}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
+    assert ddp._loopback_interface() == name
+    del interfaces[name]
+    with pytest.raises(oodbench.InputError, match="loopback"):
+        ddp._loopback_interface()

@@ -19,8 +19,8 @@ from oodbench_backbones.dinov2 import DinoV2
 from oodbench_backbones.pretrained import Timm
 from oodbench_backbones.resnets import CifarResNet, ResNet
 from oodbench_backbones.small import SmallCnn
-from tests.end_to_end.test_docs import blocks
 from tests.support.by_hand import Data, Images, fit_and_score, textures
+from tests.support.docs import blocks
 
 WIDE, TALL = (3, 32, 64), (3, 64, 32)
 GRID = torch.rand(2, 10, 25, generator=torch.Generator().manual_seed(0))

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from made_up_run import made_up_run
-from tests.end_to_end.test_docs import blocks
 from tests.report.support import ROOT, SMALL
+from tests.support.docs import blocks
 
 
 @pytest.mark.parametrize("name", ["run/report.html", "site/index.html", "site/run/report.html"])

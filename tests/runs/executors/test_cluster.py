@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from oodbench.runs.executors import cluster as executor
-from oodbench.runs.executors.cluster import private_nodes
+from oodbench.runs.executors.cluster import _calls_per_worker, private_nodes
 
 WATCHED = """
 import os, pathlib, signal
@@ -80,3 +80,11 @@ def test_the_retry_of_a_task_that_passed_its_limit_reports_that(monkeypatch):
     with pytest.raises(TimeoutError):
         executor._run_task("token", b"", limit, (int,))
     assert not limit.marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nodes", "calls"),
+    [(0, [0, 8], 0), (1, [0, 1, 1], 0), (0.5, [1], 0), (4, [4], 0), (1, [1, 2], 1), (1, [0], 1)],
+)
+def test_ray_keeps_a_worker_unless_its_gpu_could_change(gpus, nodes, calls):
+    assert _calls_per_worker(gpus, nodes) == calls

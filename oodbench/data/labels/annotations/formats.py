@@ -105,7 +105,7 @@ def _labelme_shape(shape: dict[str, Any]) -> Shape:
 def _parse_coco(file: Path, text: str) -> list[Annotation]:
     content = json.loads(text)
     names = {str(category["id"]): _class_name(category["name"]) for category in content.get("categories", ())}
-    shapes = defaultdict(list)
+    shapes: dict[str, list[Shape]] = defaultdict(list)
     for entry in content["annotations"]:
         category = str(entry["category_id"])
         shapes[str(entry["image_id"])] += _coco_shapes(entry, names.get(category, category))

@@ -40,7 +40,10 @@ def init(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     force: Annotated[bool, Option("--force", help="Replace the protocol if it exists.")] = False,
-    minutes: Annotated[float, Option(help="The time that the run may take, which limits the input's size.")] = 10,
+    minutes: Annotated[float, Option(help="The time that the run may take, which limits rows, folds and size.")] = 10,
+    smallest_defect: Annotated[
+        float | None, Option(metavar="PIXELS", help="The width of the smallest defect, in the images as stored.")
+    ] = None,
     unlabelled: Unlabelled = None,
     encoding: Encoding = None,
     no_header: NoHeader = False,
@@ -67,7 +70,7 @@ def init(
         header=not no_header,
         annotations=annotations,
     )
-    api.init(path, out, options, {"bands": _band_numbers(bands), "page": page}, minutes, say=print)
+    api.init(path, out, options, {"bands": _band_numbers(bands), "page": page}, minutes, smallest_defect, say=print)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
 
 

@@ -1,5 +1,6 @@
 """The steps of `oodbench init`: draft a protocol that suits the data and this machine, and say why."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,11 +9,10 @@ from typing import Any
 import torch
 
 from oodbench import progress
-from oodbench.data.folds import crossvalidation
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.table_samples import Parts, thumbnails_of
-from oodbench.draft import folding, inventory, originals, protocol_text, sizing
+from oodbench.draft import folding, inventory, originals, protocol_text, sizing, time_limit
 from oodbench.draft.labelled_data import read_labelled_data, validated
 from oodbench.draft.options import LabelOptions
 from oodbench.draft.originals import Originals
@@ -26,7 +26,15 @@ from oodbench.registry import Registry
 Say = Callable[[str], None]
 
 
-def init(path: Path, out: Path, options: LabelOptions, reading: Mapping[str, Any], minutes: float, say: Say) -> None:
+def init(
+    path: Path,
+    out: Path,
+    options: LabelOptions,
+    reading: Mapping[str, Any],
+    minutes: float,
+    smallest_defect: float | None,
+    say: Say,
+) -> None:
     """Writes a protocol for a folder or table of parts.
 
     Args:
@@ -35,10 +43,13 @@ def init(path: Path, out: Path, options: LabelOptions, reading: Mapping[str, Any
         options: What the user has said about the labels.
         reading: The input's `bands` and `page`.
         minutes: The time that the run may take.
+        smallest_defect: Its width in the images' own pixels, if the user knows it.
         say: Is told what is found and chosen, as it happens.
     """
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}.")
+    if smallest_defect is not None and not 0 < smallest_defect < math.inf:
+        raise InputError(f"--smallest-defect must be a number of pixels above 0, not {smallest_defect:g}.")
     labels, table_keys = read_labelled_data(path, options)
     check_output(out, inputs=[labels.table.path, *labels.files, *labels.mask_files(), *labels.annotation_files()])
     say("\n".join(inventory.lines(labels, table_keys)))
@@ -47,27 +58,25 @@ def init(path: Path, out: Path, options: LabelOptions, reading: Mapping[str, Any
     reading = _with_value_range(labels, reading, say)
     parts, part_keys = _find_parts(labels, table_keys, reading, say)
 
-    data = folding.choose(parts)
-    folds = crossvalidation.divide(parts, data)
-    for line in folding.advice(parts, data, folds):
-        say(line)
-
-    workload = Workload(
-        data=data,
-        folds=folds,
+    best_folding = folding.choose(parts)
+    smallest_defect = smallest_defect or originals.smallest_defect(labels, best_folding.untested_rows(), images.pixels)
+    images = dataclasses.replace(images, smallest_defect=smallest_defect)
+    unsized = Workload(
+        folding=best_folding,
+        inputs=Input(),
         is_bad=labels.is_bad,
         bad_parts=folding.count_bad_parts(parts),
         original_pixels=images.pixels,
         gpu=torch.cuda.is_available(),
         registry=Registry(),
     )
-    inputs = _choose_size(images, workload, minutes, parts.spec.crops, say).model_copy(update=reading)
+    chosen = _choose_run(unsized, parts, images, minutes, say)
 
-    starters = workload.starters(inputs)
+    starters = chosen.starters()
     for entry in starters.without_backbone:
         say(f"Note: {entry['use']} is left out, since no plugin proposes its backbone {entry['backbone']}.")
-    say(f"The run should take about {math.ceil(workload.minutes(inputs))} min here. input.size changes that most.")
-    write_text(out, protocol_text.render(table_keys | part_keys, data, inputs, starters, out))
+    inputs = chosen.inputs.model_copy(update=reading)
+    write_text(out, protocol_text.render(table_keys | part_keys, chosen.folding.data, inputs, starters, out))
 
 
 def _with_value_range(labels: Labels, reading: Mapping[str, Any], say: Say) -> Mapping[str, Any]:
@@ -129,12 +138,21 @@ def _about_near_duplicates(parts: Parts) -> str | None:
     )
 
 
-def _choose_size(images: Originals, workload: Workload, minutes: float, has_boxes: bool, say: Say) -> Input:
-    if has_boxes:
-        inputs = sizing.for_boxes(images, workload.gpu)
-        say(f"Each box is scored at {inputs.size}×{inputs.size}.")
-        return inputs
-    inputs, reason = sizing.for_whole_images(images, workload, minutes)
-    for line in sizing.advice(images, inputs, reason):
-        say(line)
-    return inputs
+def _choose_run(unsized: Workload, parts: Parts, images: Originals, minutes: float, say: Say) -> Workload:
+    """Chooses the input, the folds and the rows, and explains them."""
+    if parts.spec.crops:
+        sizes = [sizing.for_boxes(images, unsized.gpu)]
+        reason = ""
+    else:
+        sizes, reason = sizing.for_whole_images(images, unsized.starters().size_multiple)
+    full = dataclasses.replace(unsized, inputs=sizes[0])
+    chosen = time_limit.keep_to(minutes, full, folding.with_fewer_folds(parts, full.folding), sizes[1:])
+
+    lines = list(folding.advice(parts, chosen.folding))
+    if parts.spec.crops:
+        lines.append(f"Each box is scored at {chosen.inputs.size}×{chosen.inputs.size}.")
+    else:
+        lines += sizing.advice(images, chosen.inputs, reason if chosen.inputs == full.inputs else "to save time")
+    lines += time_limit.advice(minutes, full, chosen)
+    say("\n".join(lines))
+    return chosen

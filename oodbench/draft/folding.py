@@ -1,6 +1,8 @@
 """Chooses the folds and the holdout so that every detector gets a threshold, and says what few parts can tell."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from oodbench.data.folds import crossvalidation
 from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.folds.fold import is_held_out
 from oodbench.data.parts.table_samples import Parts
+from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.runs.final.threshold_samples import FEWEST_TO_STOP_ON
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
@@ -20,9 +23,50 @@ FEW_BAD_PARTS = 30  # below this, a perfect result still allows a miss rate of 1
 SIGNIFICANCE = 0.05  # of that bound on the miss rate
 
 
-def choose(parts: Parts) -> Data:
-    """Returns the `data` with the smallest holdout that has enough good parts in every fold, or else leave-one-out."""
-    data = Data(table=parts.spec, folds=_fold_count(parts), holdout=0, keep_folds=True)
+@dataclass(frozen=True)
+class Folding:
+    """A protocol's `data`, and the folds that it gives."""
+
+    data: Data
+    folds: list[FoldIndices]
+
+    def untested_rows(self) -> np.ndarray:
+        """Returns the rows that are fitted on or held out, and that no fold tests. A cross-validation has none."""
+        used = np.concatenate([np.append(fold.kept, fold.held) for fold in self.folds])
+        return np.setdiff1d(used, np.concatenate([fold.tested for fold in self.folds]))
+
+
+def choose(parts: Parts) -> Folding:
+    """Returns the folds and the holdout that suit the parts, if time does not matter."""
+    return _with_folds(parts, _fold_count(parts))
+
+
+def with_fewer_folds(parts: Parts, full: Folding) -> list[Folding]:
+    """Returns the foldings with ever fewer folds, but for those whose threshold would be worse or slower to set."""
+    if parts.spec.split:
+        return []
+    foldings = []
+    for count in range(full.data.folds - 1, 1, -1):
+        with suppress(InputError):  # large groups may not divide into so many folds
+            fewer = _with_folds(parts, count)
+            is_as_good = full.data.leave_one_out and _best_rate(parts, fewer) <= _best_rate(parts, full)
+            if is_as_good or not fewer.data.leave_one_out:
+                foldings.append(fewer)
+    return foldings
+
+
+def _with_folds(parts: Parts, count: int) -> Folding:
+    data = _with_holdout(parts, Data(table=parts.spec, folds=count, holdout=0, keep_folds=True))
+    return Folding(data, crossvalidation.divide(parts, data))
+
+
+def _best_rate(parts: Parts, folding: Folding) -> float:
+    """Returns the rate of false alarms nearest to `FALSE_ALARM` that leave-one-out scores support."""
+    return supported_rate(_fewest_good_parts(parts, [fold.kept for fold in folding.folds]), FALSE_ALARM)
+
+
+def _with_holdout(parts: Parts, data: Data) -> Data:
+    """Returns `data` with the smallest holdout that has enough good parts in every fold, or else leave-one-out."""
     training_sides = [fold.kept for fold in crossvalidation.divide(parts, data)]
     needed = least_samples(FALSE_ALARM) + FEWEST_TO_STOP_ON
     for share in HOLDOUTS:
@@ -32,7 +76,7 @@ def choose(parts: Parts) -> Data:
     return data.model_copy(update={"leave_one_out": True})
 
 
-def advice(parts: Parts, data: Data, folds: Sequence[FoldIndices]) -> Iterator[str]:
+def advice(parts: Parts, folding: Folding) -> Iterator[str]:
     """Yields what cannot be learnt from so few bad parts, or so few good ones."""
     bad = count_bad_parts(parts)
     if bad < LEAST_BAD_PARTS:
@@ -47,8 +91,8 @@ def advice(parts: Parts, data: Data, folds: Sequence[FoldIndices]) -> Iterator[s
             f"{most_misses:.0%} of such defects, and each part moves AUROC by up to {100 / bad:.0f} points, so only "
             "large differences between detectors will show."
         )
-    if data.leave_one_out:
-        good = _fewest_good_parts(parts, [fold.kept for fold in folds])
+    if folding.data.leave_one_out:
+        good = _fewest_good_parts(parts, [fold.kept for fold in folding.folds])
         line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
         rate = supported_rate(good, FALSE_ALARM)
         if rate > FALSE_ALARM:

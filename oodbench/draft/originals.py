@@ -26,8 +26,8 @@ class Originals:
 
     height: int  # the median
     width: int  # the median
-    smallest_defect: float | None  # the side of a square of its area; None without masks
     odd_one: str  # an image of other proportions, with its size; empty if there is none
+    smallest_defect: float | None = None  # the side of a square of its area, if it is known
 
     @property
     def pixels(self) -> int:
@@ -35,7 +35,7 @@ class Originals:
 
 
 def measure(labels: Labels) -> Originals:
-    """Reads the size of every image, and the masks of the bad ones."""
+    """Reads the size of every image."""
     files = list(dict.fromkeys(labels.files))
     widths, heights = np.array([_size(file) for file in files]).T
     height = int(np.median(heights))
@@ -45,8 +45,12 @@ def measure(labels: Labels) -> Originals:
     odd_one = ""
     if distortions[worst] > math.log(MOST_DISTORTION):
         odd_one = f"{files[worst]} is {widths[worst]}×{heights[worst]}"
-    smallest_defect = min(_defect_sides(labels, height * width), default=None)
-    return Originals(height, width, smallest_defect, odd_one)
+    return Originals(height, width, odd_one)
+
+
+def smallest_defect(labels: Labels, untested: np.ndarray, pixels: int) -> float | None:
+    """Measures only the masks of the `untested` rows: an input sized to the tested defects flatters results."""
+    return min(_defect_sides(labels, untested, pixels), default=None)
 
 
 def value_span(labels: Labels, reading: Mapping[str, Any]) -> Span | None:
@@ -67,9 +71,9 @@ def _size(file: Path) -> tuple[int, int]:
         raise InputError(f"{file} cannot be read: {describe(error)}") from error
 
 
-def _defect_sides(labels: Labels, pixels: int) -> Iterator[float]:
+def _defect_sides(labels: Labels, rows: np.ndarray, pixels: int) -> Iterator[float]:
     """Yields the side of each bad row's largest defect, which is the one that it is caught by."""
-    for row in np.flatnonzero(labels.is_bad).tolist():
+    for row in rows[labels.is_bad[rows]].tolist():
         mask = labels.mask(row)
         if mask is None or not mask.any():
             continue

@@ -1,11 +1,10 @@
-"""Chooses the input's size and tiles from the images, their smallest defect and the time that a run may take."""
+"""Chooses the input's size and tiles from the images and their smallest defect."""
 
 import math
 from collections.abc import Iterator
 
 from oodbench.draft.originals import Originals
 from oodbench.draft.starters import nearest_multiple
-from oodbench.draft.workload import Workload
 from oodbench.protocol.schema import LONGEST_SIDE, Input
 
 USUAL_PIXELS = 336 * 504  # of the input, unless small defects ask for more or the time allows less
@@ -29,16 +28,19 @@ def for_boxes(images: Originals, gpu: bool) -> Input:
     return Input(size=min(usual, longest - longest % LEAST_BOX_SIDE), resize="stretch")
 
 
-def for_whole_images(images: Originals, workload: Workload, minutes: float) -> tuple[Input, str]:
-    """Returns the input, and the reason for its size. Images keep their proportions, and are never enlarged."""
+def for_whole_images(images: Originals, multiple: int) -> tuple[list[Input], str]:
+    """Returns the best input and then ever smaller ones, with the reason for the first one's size.
+
+    Images keep their proportions, and are never enlarged. Sides that are chosen here are multiples of `multiple`.
+    """
     scale, reason = _scale_for_detail(images)
     scale = min(scale, LONGEST_SIDE / max(images.height, images.width))
-    multiple = workload.starters(_scaled(images, scale, multiple=1)).size_multiple
     least_scale = math.sqrt(LEAST_PIXELS / images.pixels)
-    while scale > least_scale and workload.minutes(_scaled(images, scale, multiple)) > minutes:
+    sizes = [_scaled(images, scale, multiple)]
+    while scale > least_scale:
         scale = max(SHRINKING_STEP * scale, least_scale)
-        reason = f"reduced to save time, for --minutes {minutes:g}"
-    return _scaled(images, scale, multiple), reason
+        sizes.append(_scaled(images, scale, multiple))
+    return sizes, reason
 
 
 def _scale_for_detail(images: Originals) -> tuple[float, str]:
@@ -81,12 +83,12 @@ def advice(images: Originals, inputs: Input, reason: str) -> Iterator[str]:
         line = f"The smallest defect is about {images.smallest_defect:.0f} px across, and {shrunk:.0f} px at that size."
         is_too_small = shrunk < DEFECT_PIXELS - 1  # rounding the sides may cost a pixel
         if is_too_small and height < images.height:
-            line = f"Warning: {line} It may be missed: raise input.size, or --minutes."
+            line = f"Warning: {line} It may be missed: raise --minutes, or input.size."
         yield line
     elif scale < 1:
         yield (
-            f"No masks say how small the defects are. One under {DEFECT_PIXELS / scale:.0f} px across may be lost "
-            "at that size: for those, raise input.size."
+            f"No masks outside the test set say how small the defects are. One under {DEFECT_PIXELS / scale:.0f} px "
+            "across may be lost at that size: for those, give --smallest-defect."
         )
     if images.odd_one:
         yield (

@@ -1,8 +1,8 @@
 """Asks the plugins' `oodbench_starters` hooks which backbones and detectors a drafted protocol should have."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from oodbench.registry import Registry
@@ -11,7 +11,7 @@ BASELINE_PIXELS = 256 * 256
 BASELINE_MULTIPLE = 16
 
 Entry = Mapping[str, Any]  # of a backbone or detector, as in a protocol, and perhaps with keys for `init` alone
-_FOR_INIT_ALONE = ("why", "off", "gflop", "size_multiple")
+_FOR_INIT_ALONE = ("why", "off", "dropped", "gflop", "size_multiple")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,25 @@ class Starters:
     without_backbone: list[Entry]  # detectors that are left out, since no plugin proposes the backbone that they name
 
     @property
+    def rows(self) -> list[str]:
+        """The names of the detectors that run."""
+        return [_title(entry) for entry in self.detectors if not entry.get("off")]
+
+    @property
+    def dropped_rows(self) -> list[str]:
+        """The names of the detectors that would run if there were time."""
+        return [_title(entry) for entry in self.detectors if entry.get("dropped")]
+
+    def without(self, rows: Collection[str]) -> "Starters":
+        """Returns the same with these rows commented out to save time."""
+        detectors = []
+        for entry in self.detectors:
+            if _title(entry) in rows and not entry.get("off"):
+                entry = {**entry, "off": True, "dropped": True, "why": "left out to save time"}
+            detectors.append(entry)
+        return replace(self, detectors=detectors)
+
+    @property
     def gflop(self) -> float:
         """The arithmetic of the whole run."""
         return sum(entry.get("gflop", 0) for entry in self._running())
@@ -57,7 +76,12 @@ class Starters:
         return math.lcm(*(entry.get("size_multiple", 1) for entry in self._running()))
 
     def _running(self) -> list[Entry]:
-        return [entry for entry in [*self.backbones.values(), *self.detectors] if not entry.get("off")]
+        """Returns the detectors that run, and their backbones. One that names none may use any."""
+        detectors = [entry for entry in self.detectors if not entry.get("off")]
+        used: set[str] = set()
+        for entry in detectors:
+            used.update(_named_backbones(entry) or self.backbones)
+        return [*(entry for name, entry in self.backbones.items() if name in used), *detectors]
 
 
 def ask_plugins(registry: Registry, facts: Facts) -> Starters:
@@ -71,6 +95,10 @@ def ask_plugins(registry: Registry, facts: Facts) -> Starters:
     without_backbone = [entry for entry in detectors if not _named_backbones(entry) <= backbones.keys()]
     usable = [entry for entry in detectors if entry not in without_backbone]
     return Starters(backbones, usable, without_backbone)
+
+
+def _title(detector: Entry) -> str:
+    return detector.get("name") or detector["use"]
 
 
 def _named_backbones(detector: Entry) -> set[str]:

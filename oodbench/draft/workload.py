@@ -1,19 +1,19 @@
-"""What a run on the drafted protocol has to compute at a given input size, and how long that takes."""
+"""What a run on the drafted protocol has to compute and how long that takes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.images.tiles import Tiling
+from oodbench.draft.folding import Folding
 from oodbench.draft.starters import Facts, Starters, ask_plugins
-from oodbench.protocol.schema import Data, Input
+from oodbench.protocol.schema import Input, LabelTable
 from oodbench.registry import Registry
 from oodbench.runs.cells.leave_one_out import MOST_FITS
 
 START_SECONDS = 25  # for the worker, the statistics and the figures
+SECONDS_A_FIT = 0.2  # to set a detector up and fetch its features, which adds up under leave-one-out
 SECONDS_A_MEGAPIXEL = 0.02  # of decoding
 
 # Speeds in GFLOP a second. They are nominal and not measured, so that one machine always drafts the same protocol.
@@ -25,44 +25,58 @@ MOST_THREADS = 8  # that count towards the speed
 
 @dataclass(frozen=True)
 class Workload:
-    """All that decides a run's time, but for the input."""
+    """All that decides a run's time."""
 
-    data: Data
-    folds: Sequence[FoldIndices]
+    folding: Folding
+    inputs: Input
     is_bad: np.ndarray  # for each row
     bad_parts: int
     original_pixels: int  # of a typical image
     gpu: bool
     registry: Registry
+    dropped: frozenset[str] = frozenset()  # the names of detectors that are left out to save time
 
-    def starters(self, inputs: Input) -> Starters:
-        """Returns the backbones and detectors that the plugins propose for this input."""
-        return ask_plugins(self.registry, self._facts(inputs))
+    def starters(self) -> Starters:
+        """Returns the backbones and detectors that the plugins propose."""
+        return ask_plugins(self.registry, self._facts()).without(self.dropped)
 
-    def minutes(self, inputs: Input) -> float:
+    def minutes(self) -> float:
         """Estimates the run's time from the arithmetic that the plugins declare."""
-        computing = self.starters(inputs).gflop / self._speed()
-        megapixels = len(self.is_bad) * self.original_pixels / 1e6
-        return (computing + SECONDS_A_MEGAPIXEL * megapixels + START_SECONDS) / 60
+        starters = self.starters()
+        computing = starters.gflop / self._speed()
+        setting_up = SECONDS_A_FIT * self.fits() * len(starters.rows)
+        decoding = SECONDS_A_MEGAPIXEL * len(self.is_bad) * self.original_pixels / 1e6
+        return (START_SECONDS + decoding + setting_up + computing) / 60
 
-    def _facts(self, inputs: Input) -> Facts:
-        table = self.data.table
-        assert table
-        _, height, width = inputs.tile_shape
-        tiles = len(Tiling(inputs.sides, (height, width)).windows)
+    def fits(self) -> int:
+        """Returns how often each detector is fitted."""
+        left_out = min(self._trained(), MOST_FITS) if self.folding.data.leave_one_out else 0
+        return self._whole_fits() * (1 + left_out)
+
+    def _whole_fits(self) -> int:
+        """A cross-validation also makes the fit that `export` writes."""
+        return len(self.folding.folds) + (0 if self._table().split else 1)
+
+    def _trained(self) -> int:
+        return max(self._count_good(fold.kept) for fold in self.folding.folds)
+
+    def _table(self) -> LabelTable:
+        assert self.folding.data.table
+        return self.folding.data.table
+
+    def _facts(self) -> Facts:
+        table = self._table()
+        _, height, width = self.inputs.tile_shape
+        tiles = len(Tiling(self.inputs.sides, (height, width)).windows)
         copies = 2 if table.made_up_defects else 1
-        trained = max(self._count_good(fold.kept) for fold in self.folds)
-        scored = sum(copies * len(fold.tested) + self._count_good(fold.held) for fold in self.folds)
-        fits = len(self.folds)
-        if not table.split:
-            fits += 1  # a cross-validation also makes the fit that `export` writes
-        if self.data.leave_one_out:
-            scored += fits * trained
-            fits *= 1 + min(trained, MOST_FITS)
+        trained = self._trained()
+        scored = sum(copies * len(fold.tested) + self._count_good(fold.held) for fold in self.folding.folds)
+        if self.folding.data.leave_one_out:
+            scored += self._whole_fits() * trained
         return Facts(
             shape=(height, width),
             images=tiles * copies * len(self.is_bad),
-            fits=fits,
+            fits=self.fits(),
             trained=tiles * trained,
             scored=tiles * scored,
             bad_parts=0 if table.split or tiles > 1 else self.bad_parts,

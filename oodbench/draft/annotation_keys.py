@@ -27,13 +27,9 @@ def annotation_keys(listing: Listing, column: str, images: Sequence[Path], optio
     if not found:
         return {}
     refuse_if_none_fits(found, path)
+    named = {normalise(label) for label in [*options.good, *options.bad, *options.unlabelled]}
     left_out = {normalise(label) for label in options.unlabelled}
-    named = left_out | {normalise(label) for label in [*options.good, *options.bad]}
-    labels: dict[Path, list[str]] = {}
-    for image, own in zip(images, own_labels(listing, column, named), strict=True):
-        nothing_marked = "good" if image in found.of_image else UNANNOTATED
-        classes = [] if own in left_out else found.classes(image)
-        labels.setdefault(image, []).extend(list(filter(None, [own, *classes])) or [nothing_marked])
+    labels = _labels_of_images(images, own_labels(listing, column, named), found, left_out)
 
     rows = [[label] for label in itertools.chain.from_iterable(labels.values())]
     plainly_good = sorted({label for (label,) in rows if label in words.GOOD} - named)
@@ -43,6 +39,22 @@ def annotation_keys(listing: Listing, column: str, images: Sequence[Path], optio
     keys = label_keys(Table(path, ["label"], rows, []), "label", options, has_classes=True)
     encoding = {"encoding": options.encoding} if options.encoding else {}
     return {"annotations": name, **encoding, **keys}
+
+
+def _labels_of_images(
+    images: Sequence[Path], own: Sequence[str], found: Found, left_out: set[str]
+) -> dict[Path, list[str]]:
+    """Returns each image's own label and its classes. The classes in an image that is left out do not matter."""
+    labels: dict[Path, list[str]] = {}
+    for image, label in zip(images, own, strict=True):
+        said = labels.setdefault(image, [])
+        if label:
+            said.append(label)
+        if label not in left_out:
+            said += found.classes(image)
+        if not said:
+            said.append("good" if image in found.of_image else UNANNOTATED)
+    return labels
 
 
 def _choose_format(path: Path, images: Sequence[Path], options: LabelOptions) -> tuple[str, Found | None]:

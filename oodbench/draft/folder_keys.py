@@ -16,9 +16,13 @@ from oodbench.draft.good_and_bad import label_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.errors import InputError
 
-# What the files of other labelling tools hold, such as those of CVAT, VIA, Label Studio and Supervisely.
-_TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".xml")
-_GEOMETRY = re.compile(rb'polygon|rectanglelabels|shape_attributes|bbox|x_?min\b|<box |"(points|coordinates)"')
+# What the files of other labelling tools hold, such as CVAT, VIA and Label Studio; or boxes in pixels.
+_TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".txt", ".xml")
+_GEOMETRY = re.compile(
+    rb'"(points|coordinates|bbox|polygon|rectanglelabels)"|shape_attributes|\bx_?min\b|<(box|polygon) '
+    rb"|^\d+( [\d.]+){4}\r?$",
+    re.MULTILINE,
+)
 
 
 def folder_keys(folder: Path, options: LabelOptions) -> dict[str, Any]:

@@ -65,9 +65,17 @@ def test_one_of_two_formats_must_be_chosen():
     assert verdicts(read(annotations="yolo", bad=["0"])) == {"a.png": "good", "b.png": "bad"}
 
 
-def test_outlines_in_another_format_are_not_taken_for_good():
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("all.xml", '<annotations><image name="a.png"><polygon points="1,1;5,1;5,5"/></image></annotations>'),
+        ("_annotations.csv", "filename,class,xmin,ymin,xmax,ymax\na.png,dent,8,4,20,10"),
+        ("a.txt", "8 4 20 10 3\n"),
+    ],
+)
+def test_outlines_in_another_format_are_not_taken_for_good(name, content):
     photo("a.png", "b.png")
-    text("annotations.xml", '<annotations><image name="a.png"><polygon points="1,1;5,1;5,5"/></image></annotations>')
-    with pytest.raises(InputError, match="annotations.xml seems to outline something"):
+    text(name, content)
+    with pytest.raises(InputError, match=f"{name} seems to outline something"):
         read()
     assert not read(annotations="none").is_bad.any()

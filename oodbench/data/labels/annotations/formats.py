@@ -214,7 +214,9 @@ def _rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarr
     return _points([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
-_YOLO_LINE = rb"(?m)^\W*\d+(\.0+)?([ \t]+(-?[01]([.,]\d*)?|\.\d+|\d(\.\d+)?[eE]-\d+)([eE][+-]\d+)?){4,}\s*$"
+# A line that starts with a class number and four numbers of about 0 to 1. The file may start with a byte-order mark.
+_SHARE = rb"-?([01]([.,]\d*)?|\.\d+|\d(\.\d+)?[eE](-\d+|\+0+))(?!\S)"
+_YOLO_LINE = rb"(^[\x80-\xff]*|[\r\n])[ \t]*\d+(\.0+)?([ \t]+%b){4}" % _SHARE
 
 FORMATS = {
     "labelme": Format("LabelMe", ".json", (rb'"shapes"\s*:\s*\[',), _parse_labelme, omits_good=True),

@@ -69,10 +69,14 @@ def annotate(listing: Listing, spec: LabelTable, images: Sequence[Path]) -> tupl
     annotated = Annotated(found, judge.bad, assumed)
     table = _with_column(table, spec.label, labels)
     if folder:
-        kinds = zip(table.text("defect", required=False), own, images, strict=True)
-        from_folders = [kind if label and not annotated.defect(image) else "" for kind, label, image in kinds]
-        table = _with_column(with_splits(table), "defect", from_folders)
+        table = _without_stale_kinds(with_splits(table), own, [annotated.defect(image) for image in images])
     return table, annotated
+
+
+def _without_stale_kinds(table: Table, own: Sequence[str], marked: Sequence[str]) -> Table:
+    """A folder's name is a kind of defect only if it is a label, and no annotation names the kind."""
+    rows = zip(table.text("defect", required=False), own, marked, strict=True)
+    return _with_column(table, "defect", [kind if label and not defect else "" for kind, label, defect in rows])
 
 
 def refuse_if_none_fits(found: Found, path: Path) -> None:
@@ -182,12 +186,7 @@ class _Judge:
         """A defect counts before an undecided class, and that before a good one."""
         if own in self._left_out:
             return own
-        labels = [own, *self._found.classes(image)] if own else self._found.classes(image)
-        if not labels:
-            labels = [self._nothing_marked if image in self._found.of_image else UNANNOTATED]
-        for label in labels:
-            if label not in self.named | self._left_out:
-                raise self._table.error(row, f"list its label '{label}' under `good`, `bad` or `unlabelled`")
+        labels = self._labels(row, image, own)
         defects = [label for label in labels if label in self.bad]
         if defects and own in self.good:
             file = self._found.of_image[image][0].file
@@ -195,6 +194,16 @@ class _Judge:
             raise self._table.error(row, f"it is labelled '{own}', and {file} marks '{defects[0]}' in it. {remedy}")
         undecided = [label for label in labels if label in self._left_out]
         return (defects or undecided or labels)[0]
+
+    def _labels(self, row: int, image: Path, own: str) -> list[str]:
+        """Returns the image's own label and its classes, all of which the protocol must know."""
+        labels = [own, *self._found.classes(image)] if own else self._found.classes(image)
+        if not labels:
+            labels = [self._nothing_marked if image in self._found.of_image else UNANNOTATED]
+        for label in labels:
+            if label not in self.named | self._left_out:
+                raise self._table.error(row, f"list its label '{label}' under `good`, `bad` or `unlabelled`")
+        return labels
 
 
 def _normalised(labels: Iterable[str] | None) -> set[str]:

@@ -107,7 +107,14 @@ def test_xml_entities_are_refused(entity):
 
 
 @pytest.mark.parametrize(
-    "line", [YOLO_BOX, "\ufeff0 0,35 0,35 0,3 0,3\r\n\r\n", "0 .35 .35 .3 .3 0.9", "0 0.2 0.2 0.5 0.2 0.5 0.5 0.2 0.5"]
+    "line",
+    [
+        YOLO_BOX,
+        "0 .35 .35 .3 .3\r0 3.5e-01 .35 .1 .1\r",
+        "\ufeff0 0,35 0,35 0,3 0,3\r\n\r\n",
+        "0 .35 .35 .3 .3 0.9",
+        "0 0.2 0.2 0.5 0.2 0.5 0.5 0.2 0.5",
+    ],
 )
 def test_yolo(line):
     text("a.txt", line)
@@ -138,7 +145,7 @@ def test_a_truncated_file_is_refused(length):
 
 def test_a_cameras_own_files_are_no_annotations():
     text("a.json", '{"exposure": 3}')
-    text("a.txt", "12 3.5 40 41 42")
+    text("a.txt", "gain 3.5 40 41 42")
     text("b.xml", "<camera/>")
     labels = read()
     assert (labels.annotated, labels.is_bad.any(), len(labels.skipped)) == (None, False, 3)

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from oodbench.cli.options import (
+    Annotations,
     Bad,
     Encoding,
     FileColumn,
@@ -21,10 +22,6 @@ from oodbench.cli.options import (
 )
 from oodbench.errors import InputError
 from oodbench.files.outputs import OutputType, check_output
-
-Annotations = Annotated[
-    str | None, Option(metavar="FORMAT", help="labelme, coco, voc or yolo, if there are several; none to ignore them.")
-]
 
 # Even a protocol that `init` wrote may have been edited since, so no file counts as its own.
 _NOTHING = OutputType("to be replaced without --force", is_ours=lambda _: False)

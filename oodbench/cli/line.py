@@ -9,6 +9,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from oodbench.cli.options import (
+    Annotations,
     AsJson,
     Bad,
     BundleFile,
@@ -75,6 +76,7 @@ def evaluate(
     category: Annotated[str | None, Option(help="The category to measure on, if the data has several.")] = None,
     encoding: Encoding = None,
     no_header: NoHeader = False,
+    annotations: Annotations = None,
     plugins: Plugins = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -96,6 +98,7 @@ def evaluate(
         category=category,
         encoding=encoding,
         header=not no_header,
+        annotations=annotations,
         plugins=plugins or (),
         device=device,
     )

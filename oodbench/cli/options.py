@@ -41,6 +41,9 @@ Good = Annotated[
 ]
 Bad = Annotated[list[str] | None, Option(metavar="A,B", help="Those that mean bad, if their names do not say so.")]
 Unlabelled = Annotated[list[str] | None, Option(metavar="A,B", help="Those to leave out.")]
+Annotations = Annotated[
+    str | None, Option(metavar="FORMAT", help="labelme, coco, voc or yolo, if there are several; none to ignore them.")
+]
 GroupPattern = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the part in each file's name, such as '^(.+)_'.")
 ]

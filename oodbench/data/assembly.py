@@ -13,6 +13,7 @@ from oodbench.data.folds.fixed_roles import fold_of_sources
 from oodbench.data.folds.fold import ROLES, Fold
 from oodbench.data.images import depth
 from oodbench.data.images.framing import located_input
+from oodbench.data.labels.annotations.labelling import plain_defect
 from oodbench.data.labels.rows import find_labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.locating import Locating
@@ -75,6 +76,7 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> Lo
     say_disk_needed(roles.decoded_bytes(), "its decoded samples")
 
     own_files = {key for key, records in roles.records.items() if are_own_files(roles.wanted[key], records.items)}
+    _refuse_outlined_defects(roles, own_files)
     selections: list[dict[str, Samples]] = []
     for each in protocol.data.for_each or [""]:
         by_key = roles.decode(each)
@@ -92,6 +94,18 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> Lo
     loaded.notes += roles.skipped_notes()
     loaded.warnings += roles.warnings()
     return loaded
+
+
+def _refuse_outlined_defects(roles: RoleSources, own_files: set[str]) -> None:
+    """In-distribution images without classes stand for good parts, so none of them may have an annotated defect."""
+    for key in ("train", "validation", "test"):
+        if key in own_files and len(roles.records[key].classes) < 2:
+            defect = plain_defect(roles.records[key].items)
+            if defect:
+                raise InputError(
+                    f"data.{key}: {defect}, which would be taken for good. `oodbench init` writes a protocol that "
+                    "reads annotations as labels."
+                )
 
 
 def _from_table(

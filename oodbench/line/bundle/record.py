@@ -32,6 +32,7 @@ class TableSettings(Record):
     label: str = "label"
     good: list[str] = []
     bad: list[str] | None = None
+    annotations: str | None = None
     group: str | None = None
     group_pattern: str | None = None
     view_marks: list[str] | None = None

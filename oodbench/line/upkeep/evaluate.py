@@ -77,6 +77,7 @@ def evaluate(
     category: str | None = None,
     encoding: str | None = None,
     header: bool = True,
+    annotations: str | None = None,
     plugins: Sequence[str | Path] = (),
     device: str | None = None,
     quiet: bool = False,
@@ -99,6 +100,7 @@ def evaluate(
         category: The category to measure on, if the data has several.
         encoding: The table's encoding, if it is not UTF-8.
         header: False for a table without one. Its columns are then called 1, 2 and so on.
+        annotations: `labelme`, `coco`, `voc` or `yolo`, if the images have several kinds; `none` to ignore them.
         plugins: The plugin files that the bundle needs.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
         quiet: Show no progress.
@@ -131,6 +133,7 @@ def evaluate(
         group_pattern=group_pattern,
         encoding=encoding,
         header=header,
+        annotations=annotations,
     )
     labels, table_keys = read_labelled_data(labelled, options)
     rows = _rows_to_judge(labels, category)
@@ -161,7 +164,7 @@ def _rows_to_judge(labels: Labels, category: str | None) -> np.ndarray:
 
 
 def _notes_on_data(labels: Labels) -> list[str]:
-    notes = []
+    notes = labels.annotation_notes()
     if labels.unlabelled:
         notes.append(f"{len(labels.unlabelled):,} images have no label, and are left out.")
     if "split" in labels.columns:

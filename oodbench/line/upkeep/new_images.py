@@ -10,6 +10,7 @@ import numpy as np
 
 from oodbench import progress
 from oodbench.data.decoding import in_memory
+from oodbench.data.labels.annotations.labelling import contrary_annotation
 from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
@@ -92,7 +93,18 @@ def _parts_of(bundle: Bundle, items: list[Any], role: Role) -> list[Part]:
                 f"{role.option} {path}: it has the labels {shown}, and all of its images would be taken for "
                 f"{role.label}. Name the {role.label} files or subfolders themselves."
             )
+    _refuse_contrary_annotations(bundle, parts, role)
     return parts
+
+
+def _refuse_contrary_annotations(bundle: Bundle, parts: Sequence[Part], role: Role) -> None:
+    settings = bundle.decoder.table
+    if settings.annotations == "none" or settings.feature or settings.box or bundle.decoder.locator:
+        return  # annotations may then locate features
+    files = [part.image for part in parts if isinstance(part.image, Path)]
+    reason = contrary_annotation(files, role.label, settings.good)
+    if reason:
+        raise InputError(f"{role.option}: {reason}. Name only the {role.label} images, or correct the annotation.")
 
 
 def _refuse_two_roles(samples: dict[Role, Samples]) -> None:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from oodbench.contract.batch import Batch, Scores
 from oodbench.contract.detector import Detector
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -115,3 +117,8 @@ def learns(detector: Detector) -> bool:
     """Returns whether the detector or any of its descendants has a `fit` or a `calibrate` of its own."""
     classes = [type(one) for one in with_descendants(detector)]
     return any(cls.fit is not Detector.fit or cls.calibrate is not Detector.calibrate for cls in classes)
+
+
+def must_meet_its_needs(detector: Detector, backbones: Sequence[T]) -> Sequence[T]:
+    """Returns those of a detector's backbones that must have what it `needs`. A holder's others are its members'."""
+    return backbones[:1] if members_of(detector) else backbones

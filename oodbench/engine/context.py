@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from oodbench.contract.detector import Context, Detector
-from oodbench.contract.members import Member, all_needs, most_replicas
+from oodbench.contract.members import Member, all_needs, most_replicas, must_meet_its_needs
 from oodbench.data.folds.fold import Problem
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
@@ -19,7 +19,7 @@ def make_context(
     """Returns the detector's context. Raises `Skip` if a backbone lacks something that the detector needs."""
     modules = {}
     for need in sorted(detector.needs):
-        for extractor in extractors:
+        for extractor in must_meet_its_needs(detector, extractors):
             reason = extractor.network.found.lacks.get(need)
             if reason:
                 raise Skip(f"it needs the {need} of the backbone {extractor.name}, but {reason}")

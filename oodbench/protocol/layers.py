@@ -14,10 +14,25 @@ def nest(key: str, value: Any) -> Any:
 
 
 def merge(base: Any, patch: Any) -> Any:
-    """Mappings merge key by key. Anything else in `patch` replaces what was there."""
+    """Mappings merge key by key, and `members` may be addressed by position. Anything else replaces what was there."""
     if not (isinstance(base, Mapping) and isinstance(patch, Mapping)):
         return patch
-    return {**base, **{key: merge(base.get(key), value) for key, value in patch.items()}}
+    merged = dict(base)
+    for key, value in patch.items():
+        if key == "members" and isinstance(base.get(key), list) and isinstance(value, Mapping):
+            merged[key] = _patch_members(base[key], value)
+        else:
+            merged[key] = merge(base.get(key), value)
+    return merged
+
+
+def _patch_members(members: list[Any], patches: Mapping[str, Any]) -> list[Any]:
+    entries = [{"use": member} if isinstance(member, str) else member for member in members]
+    for position, patch in patches.items():
+        if not (position.isdecimal() and int(position) < len(entries)):
+            raise InputError(f"members.{position}: expected a member's position, from 0 to {len(entries) - 1}.")
+        entries[int(position)] = merge(entries[int(position)], patch)
+    return entries
 
 
 def apply(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:

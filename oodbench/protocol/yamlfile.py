@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from oodbench.errors import InputError
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 from oodbench.protocol.paths import RelativePath
 
 MAX_BYTES = 100_000
@@ -16,7 +16,7 @@ MAX_VALUES = 20_000  # with aliases expanded
 
 def read(path: Path) -> dict[str, Any]:
     """Returns the keys of a protocol file."""
-    file_kinds.refuse(path)
+    archives_and_videos.refuse(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a protocol may have at most {MAX_BYTES:,} bytes.")
     content = parse(path.read_bytes(), str(path), path.parent)

@@ -21,10 +21,10 @@ from oodbench.protocol.members import with_members_built
 from oodbench.protocol.validation import build
 from oodbench.registry import Registry
 from oodbench.testing import promises
-from oodbench.testing.trial import Trial
+from oodbench.testing.under_test import DetectorUnderTest
 
 SHORT_TRAINING = {"steps": 60, "batch_size": 16, "validations": 2}
-ADVICE_ON_ERRORS: dict[Callable[[Trial], str], str] = {
+ADVICE_ON_ERRORS: dict[Callable[[DetectorUnderTest], str], str] = {
     promises.batch_sizes: " A batch may hold a single sample: give squeeze a dimension.",
     promises.finite_scores: " Return one finite number for each sample, as a tensor of shape (len(batch),).",
     promises.save_and_load: " Build modules in setup, with shapes that do not depend on the fit.",
@@ -79,9 +79,9 @@ def check(
     prototype = with_members_built(_build(given, params or {}), "params", registry, Path(), presets=_small_settings)
     findings: list[Finding] = []
     with tempfile.TemporaryDirectory() as folder, seeded(0):
-        trial = _suitable_trial(prototype, Path(folder))
+        subject = _on_suitable_input(prototype, Path(folder))
         for promise in promises.PROMISES:
-            finding = Finding(promise.__name__.replace("_", " "), _try(promise, trial))
+            finding = Finding(promise.__name__.replace("_", " "), _try(promise, subject))
             findings.append(finding)
             if promise in promises.ESSENTIAL and not finding.passed:
                 break
@@ -127,20 +127,20 @@ def _build(given: Detector | type[Detector], params: Mapping[str, Any]) -> Detec
     return build(type(given), settings, "params", Path(), given) if settings else given
 
 
-def _suitable_trial(prototype: Detector, folder: Path) -> Trial:
-    """Returns a trial on the first kind of input that the detector does not skip."""
+def _on_suitable_input(prototype: Detector, folder: Path) -> DetectorUnderTest:
+    """Returns the detector on the first kind of input that the detector does not skip."""
     for kind in ["sequence"] if "sequences" in all_needs(prototype) else ["image", "grey"]:
-        trial = Trial(prototype, folder / kind, kind)
+        subject = DetectorUnderTest(prototype, folder / kind, kind)
         with suppress(Exception):  # a mistake is reported by the first check
-            trial.set_up()
-            return trial
-    return trial
+            subject.set_up()
+            return subject
+    return subject
 
 
-def _try(promise: Callable[[Trial], str], trial: Trial) -> str:
+def _try(promise: Callable[[DetectorUnderTest], str], subject: DetectorUnderTest) -> str:
     """Returns what the promise found, or the error that it ran into."""
     try:
-        return promise(trial)
+        return promise(subject)
     except Skip as reason:
         return f"It skips the check's problem ({reason}). Give it `check_params` that suit 32×32 images."
     except Exception as error:
@@ -149,7 +149,7 @@ def _try(promise: Callable[[Trial], str], trial: Trial) -> str:
 
 def _place_in_detector(error: Exception) -> str:
     """Returns in which method and line of the detector's own code the error came about, if it did."""
-    ours = (inspect.getfile(Fitted), inspect.getfile(Trial))
+    ours = (inspect.getfile(Fitted), inspect.getfile(DetectorUnderTest))
     for frame in traceback.extract_tb(error.__traceback__):
         if frame.filename not in ours and frame.name in ("setup", "fit", "calibrate", "score"):
             return f" in {frame.name} ({Path(frame.filename).name}, line {frame.lineno})"

@@ -19,31 +19,31 @@ from oodbench.engine.batches.needs import declaration_problem
 from oodbench.engine.fitted import score_variants
 from oodbench.engine.state import Unstorable
 from oodbench.stats.metrics.separation import compute_metrics
-from oodbench.testing.trial import Trial, lent_weights
+from oodbench.testing.under_test import DetectorUnderTest, lent_weights
 
 REVERSED_BELOW = 0.3  # AUROC
 
 
-def fits(trial: Trial) -> str:
+def fits(subject: DetectorUnderTest) -> str:
     """It declares known `needs` and `uses`, and can be fitted."""
-    for detector in with_descendants(trial.prototype):
+    for detector in with_descendants(subject.prototype):
         problem = declaration_problem(type(detector))
         if problem:
             return problem
-    trial.fit()
+    subject.fit()
     return ""
 
 
-def finite_scores(trial: Trial) -> str:
+def finite_scores(subject: DetectorUnderTest) -> str:
     """It gives one finite number for each sample. Scoring raises an error otherwise."""
-    trial.first_scores  # noqa: B018
+    subject.first_scores  # noqa: B018
     return ""
 
 
-def repeats(trial: Trial) -> str:
+def repeats(subject: DetectorUnderTest) -> str:
     """It gives the same scores with another state of the global random generators."""
-    (again,) = score_variants([trial.fitted], trial.test.samples, "check", offset=1)
-    if _agree(again.scores, trial.first_scores):
+    (again,) = score_variants([subject.fitted], subject.test.samples, "check", offset=1)
+    if _agree(again.scores, subject.first_scores):
         return ""
     return (
         "Scoring twice gives other scores. Draw random numbers with batch.normal or batch.uniform, and "
@@ -51,10 +51,10 @@ def repeats(trial: Trial) -> str:
     )
 
 
-def batch_sizes(trial: Trial) -> str:
+def batch_sizes(subject: DetectorUnderTest) -> str:
     """A score does not depend on the other samples in the batch."""
     for size in (1, 3, 8):
-        if not _agree(trial.scores(trial.fitted, batch_size=size), trial.first_scores):
+        if not _agree(subject.scores(subject.fitted, batch_size=size), subject.first_scores):
             return (
                 f"Scores change in batches of {size}. Take no mean, maximum or norm across the batch: learn "
                 "such values in fit."
@@ -62,18 +62,18 @@ def batch_sizes(trial: Trial) -> str:
     return ""
 
 
-def order(trial: Trial) -> str:
+def order(subject: DetectorUnderTest) -> str:
     """A score does not depend on the sample's position."""
-    shuffled = np.random.default_rng(0).permutation(len(trial.first_scores))
-    if _agree(trial.scores(trial.fitted, trial.test.samples[shuffled]), trial.first_scores[shuffled]):
+    shuffled = np.random.default_rng(0).permutation(len(subject.first_scores))
+    if _agree(subject.scores(subject.fitted, subject.test.samples[shuffled]), subject.first_scores[shuffled]):
         return ""
     return "Scores change when the samples are shuffled. Let each depend on its own sample, not on its position."
 
 
-def inputs_untouched(trial: Trial) -> str:
+def inputs_untouched(subject: DetectorUnderTest) -> str:
     """`score` leaves the batch's tensors as they are."""
-    detector = trial.fitted.detector
-    batch = trial.fitted.batch_builder.batch(trial.test.samples[:8])
+    detector = subject.fitted.detector
+    batch = subject.fitted.batch_builder.batch(subject.test.samples[:8])
     tensors = list(_tensors_in(batch, detector))
     copies = [tensor.clone() for _, tensor in tensors]
     with torch.no_grad():
@@ -87,10 +87,10 @@ def inputs_untouched(trial: Trial) -> str:
     return ""
 
 
-def model_untouched(trial: Trial) -> str:
+def model_untouched(subject: DetectorUnderTest) -> str:
     """It leaves `context.model` and `context.head` as they are."""
-    now = lent_weights(trial.fitted)
-    for key, before in trial.lent.items():
+    now = lent_weights(subject.fitted)
+    for key, before in subject.lent.items():
         if key not in now or not torch.equal(now[key], before):
             _, name = key
             return (
@@ -100,11 +100,11 @@ def model_untouched(trial: Trial) -> str:
     return ""
 
 
-def keeps_no_state(trial: Trial) -> str:
+def keeps_no_state(subject: DetectorUnderTest) -> str:
     """A score does not depend on earlier batches, since a run scores one set after another and resumes between them."""
-    used = trial.fresh()
-    trial.scores(used, trial.fold.holdout_outliers)
-    if _agree(trial.scores(used), trial.scores(trial.fresh())):
+    used = subject.fresh()
+    subject.scores(used, subject.fold.holdout_outliers)
+    if _agree(subject.scores(used), subject.scores(subject.fresh())):
         return ""
     return (
         "Scores depend on which batches were scored before, so in a run they would depend on the order of the "
@@ -112,12 +112,12 @@ def keeps_no_state(trial: Trial) -> str:
     )
 
 
-def scoring_parameters(trial: Trial) -> str:
+def scoring_parameters(subject: DetectorUnderTest) -> str:
     """The fit does not read a scoring parameter, since rows that differ only in those share the first one's fit."""
-    changes = _other_scoring_values(trial.prototype)
-    if not changes or _shares_a_fit(trial, changes):
+    changes = _other_scoring_values(subject.prototype)
+    if not changes or _shares_a_fit(subject, changes):
         return ""
-    culprits = [name for name, value in changes.items() if not _shares_a_fit(trial, {name: value})] or changes
+    culprits = [name for name, value in changes.items() if not _shares_a_fit(subject, {name: value})] or changes
     return (
         f"The fit depends on the scoring parameter {', '.join(culprits)}, so the rows of a sweep would all get "
         "the first one's fit. Declare it without oodbench.scoring, or read it only in calibrate and score; "
@@ -125,15 +125,15 @@ def scoring_parameters(trial: Trial) -> str:
     )
 
 
-def save_and_load(trial: Trial) -> str:
+def save_and_load(subject: DetectorUnderTest) -> str:
     """It scores alike once it is loaded: saved before it is calibrated, as in a run, and after, as in a bundle."""
-    file = trial.folder / "variant"
+    file = subject.folder / "variant"
     try:
-        trial.fitted.save(file)
+        subject.fitted.save(file)
     except Unstorable as error:
         return f"It cannot be cached or exported: {error}. Derive anything else in a functools.cached_property."
-    loaded = [trial.fresh(), trial.set_up().load(file)]
-    if all(fitted and _agree(trial.scores(fitted), trial.first_scores) for fitted in loaded):
+    loaded = [subject.fresh(), subject.set_up().load(file)]
+    if all(fitted and _agree(subject.scores(fitted), subject.first_scores) for fitted in loaded):
         return ""
     return (
         "Scores change once it is saved and loaded. Keep all that is learnt on self, or in its modules' "
@@ -141,16 +141,16 @@ def save_and_load(trial: Trial) -> str:
     )
 
 
-def extension(trial: Trial) -> str:
+def extension(subject: DetectorUnderTest) -> str:
     """If it says that an update can only lower scores, that holds. `oodbench update` then keeps the old threshold."""
-    fitted = trial.fresh()
+    fitted = subject.fresh()
     if not fitted.detector.extension_only_lowers_scores():
         return ""
-    before = trial.scores(fitted)
-    for given_as_good in (trial.fold.holdout, trial.fold.holdout_outliers[:1], trial.fold.outliers):
+    before = subject.scores(fitted)
+    for given_as_good in (subject.fold.holdout, subject.fold.holdout_outliers[:1], subject.fold.outliers):
         fold = Fold.of("update", given_as_good)
-        fitted = fitted.extend(dataclasses.replace(trial.task(), fold=fold))
-        after = trial.scores(fitted)
+        fitted = fitted.extend(dataclasses.replace(subject.task(), fold=fold))
+        after = subject.scores(fitted)
         if not _agree(np.maximum(before, after), before):
             return (
                 "extend_fit raises some scores, so an updated bundle would break its false-alarm rate. Keep all "
@@ -160,13 +160,15 @@ def extension(trial: Trial) -> str:
     return ""
 
 
-def direction(trial: Trial) -> str:
+def direction(subject: DetectorUnderTest) -> str:
     """Obvious anomalies do not get the lower scores."""
-    auroc = compute_metrics(trial.test.is_ood, trial.first_scores)["auroc"]
+    auroc = compute_metrics(subject.test.is_ood, subject.first_scores)["auroc"]
     if auroc >= REVERSED_BELOW:
         return ""
-    if trial.extractors and trial.exposed:  # some sound scores are fooled by one kind of classifier, but not by both
-        other = Trial(trial.prototype, trial.folder / "plain", trial.kind, exposed=False)
+    if (
+        subject.extractors and subject.exposed
+    ):  # some sound scores are fooled by one kind of classifier, but not by both
+        other = DetectorUnderTest(subject.prototype, subject.folder / "plain", subject.kind, exposed=False)
         return fits(other) or direction(other)
     return (
         f"Obvious anomalies get the lower scores (AUROC {auroc:.2f}). Higher must mean more anomalous: "
@@ -210,16 +212,16 @@ def _tensors_in(batch: Batch, detector: Detector) -> Iterator[tuple[str, Tensor]
         yield from _tensors_in(batch.of_member(member.position), member.detector)
 
 
-def _shares_a_fit(trial: Trial, changes: Mapping[str, Any]) -> bool:
+def _shares_a_fit(subject: DetectorUnderTest, changes: Mapping[str, Any]) -> bool:
     """Returns whether a fit with these scoring parameters gives the first scores, once it has the original ones."""
     try:
-        other = dataclasses.replace(trial.prototype, **changes)
-        fitted = trial.set_up(other).fit(trial.task())
+        other = dataclasses.replace(subject.prototype, **changes)
+        fitted = subject.set_up(other).fit(subject.task())
     except Exception:  # the fit has read the other value
         return False
     with suppress(Exception):  # the other value need not suit this problem
-        fitted.variant(other, trial.task())
-    return _agree(trial.scores(fitted.variant(trial.prototype, trial.task())), trial.first_scores)
+        fitted.variant(other, subject.task())
+    return _agree(subject.scores(fitted.variant(subject.prototype, subject.task())), subject.first_scores)
 
 
 def _other_scoring_values(prototype: Detector) -> dict[str, Any]:

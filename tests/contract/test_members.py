@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import oodbench
 import oodbench.testing
@@ -66,3 +67,18 @@ def test_a_member_that_does_not_apply_is_named(run, toy):
     row = run({"use": "combined", "params": {"members": ["energy", "temperature_msp"]}}).record["rows"][0]
     assert row["status"] == "skipped"
     assert "its member temperature_msp is skipped: it fits its temperature" in row["reason"]
+
+
+def test_a_holder_reads_logits_beside_a_member_whose_backbone_has_none(run):
+    class WithLogits(oodbench.CompositeDetector):
+        needs = {"logits"}
+
+        def score(self, batch):
+            return self.members[0].score(batch) - batch.logits.amax(1)
+
+    member = {"use": "knn", "params": {"k": 1}, "backbone": "pixels"}
+    holder = {"use": WithLogits(members=[member]), "backbone": "cnn"}
+    pixels = oodbench.ModuleBackbone(module=torch.nn.Flatten(), head=False, mean=(0,), std=(1,))
+    result = run(holder, member, {"use": "maxlogit", "backbone": "cnn"}, backbones={"pixels": pixels})
+    expected = scores_of(result, "knn") + scores_of(result, "maxlogit")
+    assert scores_of(result, "with_logits") == pytest.approx(expected, abs=1e-4)

@@ -14,7 +14,7 @@ from tifffile import TiffFileError
 
 from oodbench.data.images import tiff
 from oodbench.data.images.levels import BandOrPageError, Values, to_uint8
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 from oodbench.protocol.schema import Input
 
 MAX_PIXELS = 80_000_000  # over all pages; up to four bands count as one
@@ -86,7 +86,7 @@ def _opened(item: Path | bytes) -> Iterator[IO[bytes]]:
             if isinstance(error, Image.UnidentifiedImageError) and tiff.is_tiff(file):
                 raise ValueError("its colour model is not supported; save it as grey or RGB") from error
             file.seek(0)
-            kind = file_kinds.of_bytes(file.read(file_kinds.HEAD))
+            kind = archives_and_videos.of_bytes(file.read(archives_and_videos.HEAD))
             raise ValueError(f"it is {kind or 'damaged, or not an image'}") from error
 
 

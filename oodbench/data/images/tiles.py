@@ -95,3 +95,8 @@ def weight_of(tile: tuple[int, ...]) -> np.ndarray:
 def _ramp(side: int) -> np.ndarray:
     from_edge = np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5
     return np.minimum(from_edge / (side * OVERLAP), 1).astype(np.float32)
+
+
+def is_tiled(samples: Samples, shape: tuple[int, ...]) -> bool:
+    """Returns whether a network with inputs of this shape sees the samples in tiles."""
+    return samples.kind.is_image and len(samples) > 0 and samples.shape != shape

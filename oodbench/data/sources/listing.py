@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oodbench.data.images.formats import IMAGE_SUFFIXES
 from oodbench.errors import InputError
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 
 # What operating systems and network drives keep beside a user's files: thumbnails, deleted files and snapshots.
 _LITTER = re.compile(
@@ -63,7 +63,7 @@ def no_images(folder: Path, others: Iterable[Path]) -> InputError:
     """Returns the error for a folder without images, which names an archive or a video among its other files."""
     message = f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)})."
     for file in others:
-        kind = "" if is_litter(file.relative_to(folder)) else file_kinds.of_file(file)
+        kind = "" if is_litter(file.relative_to(folder)) else archives_and_videos.of_file(file)
         if kind:
             return InputError(f"{message} {storable_name(file.name)} is {kind}.")
     return InputError(message)

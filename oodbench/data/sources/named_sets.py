@@ -159,7 +159,7 @@ def _in_snapshot(data: Path, split: str, hub: HubParquet) -> list[Path]:
     candidates = [[data / hub.repo / name for name in names]]
     if not _lies_in_another_repository(data, hub):
         candidates.append([data / name for name in names])
-    for cache in (data, data / "hub"):
+    for cache in (data, data / "hub", data.parent):  # the last, if `data` is the repository's own folder in a cache
         cached = [try_to_load_from_cache(hub.repo, name, cache_dir=cache, repo_type="dataset") for name in names]
         candidates.append([Path(file) for file in cached if isinstance(file, str)])
     for files in candidates:

@@ -13,7 +13,7 @@ from oodbench.data.sources.listing import find_file, find_images, no_images, ref
 from oodbench.data.sources.parquet_files import read_parquet
 from oodbench.data.sources.tables import TABLE_SUFFIXES, normalise, read_table, read_text
 from oodbench.errors import InputError
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 
 Formats = Mapping[str, Callable[[], Callable[[Path], Records]]]  # for a suffix, what loads a plugin's reader
 
@@ -37,7 +37,7 @@ def read_path(path: Path, root: Path, encoding: str | None, formats: Formats) ->
         return read_image_list(path, root, encoding)
     if suffix in TABLE_SUFFIXES:
         return read_image_table(path, root, encoding)
-    file_kinds.refuse(path)
+    archives_and_videos.refuse(path)
     known = [*sorted([".npz", ".parquet", ".txt", *TABLE_SUFFIXES]), *formats]
     raise InputError(f"{path} should be a folder or one of: {', '.join(known)}.")
 

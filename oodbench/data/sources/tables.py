@@ -19,7 +19,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 
 from oodbench.data.images.formats import IMAGE_SUFFIXES
 from oodbench.errors import InputError, describe, suggest
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 HEADER_WITHIN = 30  # rows from the top; those above the header are titles
@@ -137,9 +137,11 @@ def names_an_image(cell: str) -> bool:
 
 
 def _decode(path: Path, encoding: str | None) -> CharsetMatch:
-    file_kinds.refuse(path)
+    archives_and_videos.refuse(path)
     allowed = [encoding] if encoding else ["utf_8", "utf_16", _WINDOWS_1252]
-    matches = from_bytes(path.read_bytes(), cp_isolation=allowed, threshold=math.inf, enable_fallback=False)
+    matches = from_bytes(
+        path.read_bytes(), cp_isolation=allowed, threshold=math.inf, enable_fallback=False, preemptive_behaviour=False
+    )
     if not matches:
         raise InputError(f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. {_NAME_THE_ENCODING}")
     # Not `matches.best()`, which takes some valid UTF-8 for Windows-1252.

@@ -44,7 +44,7 @@ class WithoutDropout(TorchFunctionMode):
 
 @dataclass(frozen=True)
 class Habits:
-    """Those that can be made up for."""
+    """The quirks of a module that oodbench works around."""
 
     keeps_dropout: bool = False  # in evaluation mode
     needs_two_samples: bool = False  # as when it squeezes a batch of one

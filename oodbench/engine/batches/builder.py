@@ -9,7 +9,7 @@ from typing import Any
 
 from oodbench.contract.batch import Batch, Memo
 from oodbench.contract.randomness import mix
-from oodbench.data.images.tiles import Tiling
+from oodbench.data.images.tiles import Tiling, is_tiled
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
@@ -83,7 +83,7 @@ class BatchBuilder:
 
     def tiling(self, samples: Samples) -> Tiling | None:
         """Returns how these samples are cut, if they are images larger than the detector's input."""
-        if samples.kind.is_image and len(samples) and samples.shape != self.shape:
+        if is_tiled(samples, self.shape):
             return Tiling(samples.shape[1:], self.shape[1:])
         return None
 

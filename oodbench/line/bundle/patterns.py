@@ -20,13 +20,13 @@ COUNT = 8
 
 
 def record_patterns(fitted: Fitted, kind: SampleKind) -> dict[str, Any]:
-    """Scores the patterns, and returns the fields of `BundleRecord` that hold those scores."""
+    """Scores the patterns, and returns the field of `BundleRecord` that holds those scores."""
     scores = []
     for pattern in _patterns(fitted, kind):
         scored = fitted.score(pattern)
         scores.append(None if scored.error else float(scored.scores[0]))
     device = fitted.batch_builder.accelerator.device.type
-    return {"patterns": PatternsRecord(device=device, scores=scores), "probe": scores[0]}
+    return {"patterns": PatternsRecord(device=device, scores=scores)}
 
 
 def check_patterns(fitted: Fitted, kind: SampleKind, record: BundleRecord, spread: float) -> None:

@@ -174,7 +174,6 @@ class BundleRecord(FittedRecord):
     locator: ComponentRecord | None
     precision: str
     patterns: PatternsRecord
-    probe: float | None  # the score of the first test pattern, which is the one that earlier releases check
     threshold: ThresholdRecord
     tested: MistakesRecord | None  # on the run's test set, if it had a fixed one
     heat: list[float] | None  # a good image's typical pixel, and the peak that good images seldom pass

@@ -11,7 +11,8 @@ from typing import Any
 def upgrade_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the manifest with the keys that were added after it was written."""
     manifest = copy.deepcopy(stored)
-    manifest.setdefault("patterns", {"device": None, "scores": [manifest["probe"]]})
+    if "patterns" not in manifest:  # there was one test pattern, whose score was `probe`
+        manifest["patterns"] = {"device": None, "scores": [manifest["probe"]]}
     for backbone in manifest["backbones"]:
         backbone.setdefault("name", backbone["use"])
     for rates in filter(None, [manifest["threshold"], manifest["tested"]]):

@@ -134,7 +134,7 @@ def _is_grey(images: Samples) -> bool:
 
 def _save_input(spec: Input, folder: Path) -> dict[str, Any]:
     """Copies any `ignore` file into the bundle, and returns all the keys of `input`."""
-    keys = spec.model_dump()
+    keys = spec.model_dump(exclude=None if spec.params else {"params"})
     if spec.ignore:
         name = f"ignore{Path(spec.ignore).suffix}"
         shutil.copyfile(spec.ignore, folder / name)

@@ -20,7 +20,7 @@ from oodbench.line.judging.decoding import indices_of, is_valid_box
 from oodbench.line.judging.inputs import Part
 from oodbench.line.station.answers import Answer, Health, answer_of
 from oodbench.line.station.listening import Settings, is_loopback
-from oodbench.protocol import file_kinds
+from oodbench.protocol import archives_and_videos
 
 UPLOAD_SECONDS = 30
 _BODY = {"required": True, "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
@@ -126,7 +126,7 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
 
 def _check_is_image(body: bytes) -> None:
     """Only the formats that oodbench lists reach Pillow: its other readers are not offered to the network."""
-    other_kind = file_kinds.of_bytes(body[: file_kinds.HEAD])
+    other_kind = archives_and_videos.of_bytes(body[: archives_and_videos.HEAD])
     if other_kind:
         raise HTTPException(415, f"The body is {other_kind}.")
     if not begins_like_an_image(body):

@@ -41,11 +41,15 @@ def group_by_access(rows: list[RowRecord]) -> dict[str, list[str]]:
 
 
 def group_by_sweep(rows: list[RowRecord]) -> dict[str, list[str]]:
-    """Returns the names of the rows of each entry that has several."""
-    found = defaultdict(list)
+    """Returns the names of the rows of each sweep, by its title. Entries of one title may sweep different keys."""
+    by_keys = defaultdict(list)
     for row in rows:
-        found[row.entry].append(row.name)
-    return {entry: names for entry, names in found.items() if len(names) > 1}
+        by_keys[row.entry, ", ".join(row.swept)].append(row.name)
+    sweeps = {}
+    for (entry, keys), names in by_keys.items():
+        if len(names) > 1:
+            sweeps[f"{entry} over {keys}" if entry in sweeps else entry] = names
+    return sweeps
 
 
 class RunResults:

@@ -36,5 +36,5 @@ def _winner(run: RunResults, title: str, league: list[str]) -> doc.Text:
     if len(tied) > NAMED_TIES:
         tied = [f"{len(tied)} other rows"]
     rivals = f"; {join(tied)} cannot be told from it" if tied else ""
-    encoding_advice = "" if run.beats_guessing(best) else ", which may be little or no better than guessing"
-    return [f"{title}: ", doc.Strong(best), f", {with_interval(run.as_chosen(best))}{encoding_advice}{rivals}."]
+    doubt = "" if run.beats_guessing(best) else ", which may be little or no better than guessing"
+    return [f"{title}: ", doc.Strong(best), f", {with_interval(run.as_chosen(best))}{doubt}{rivals}."]

@@ -153,6 +153,6 @@ def _index_rows(run: RunResults, link: doc.Link) -> Iterator[list[doc.Text]]:
     if not run.ranked:
         yield [*about, "", "no result", NONE]
     for title, (best, *_) in run.leagues.items():
-        encoding_advice = "" if run.beats_guessing(best) else " (may be guessing)"
-        yield [*about, title, run.local_paths.hide(best) + encoding_advice, with_interval(run.as_chosen(best))]
+        doubt = "" if run.beats_guessing(best) else " (may be guessing)"
+        yield [*about, title, run.local_paths.hide(best) + doubt, with_interval(run.as_chosen(best))]
         about = ["", "", synthetic]

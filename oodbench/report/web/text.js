@@ -28,7 +28,7 @@ export function shellWord(word) {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }
 
-/** Returns a line of CSV in which no spreadsheet finds a formula, by the rule of `as_text` in run_directory/store.py. */
+/** Returns a line of CSV in which no spreadsheet finds a formula, by the rule of `as_text` in files/csv_cells.py. */
 export function csvLine(cells) {
   const disarmed = cells.map(String).map((cell) => (/^[=+\-@\t\r']/.test(cell) ? `'${cell}` : cell));
   return `${disarmed.map((cell) => `"${cell.replaceAll('"', '""')}"`).join(",")}\r\n`;

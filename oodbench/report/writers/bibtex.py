@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 from oodbench.errors import InputError
 from oodbench.registry import Registry
@@ -30,6 +31,7 @@ def _methods(record: RunRecord) -> Iterator[tuple[str, str]]:
     backbones = []
     for row in record.finished:
         yield "detectors", row.use
+        yield from (("detectors", use) for use in _members_in(row.params))
         backbones += row.backbones
     for name in backbones:
         entry = record.protocol.backbones.get(name, {})
@@ -38,6 +40,15 @@ def _methods(record: RunRecord) -> Iterator[tuple[str, str]]:
         trainer = entry.get("trainer")
         if trainer:
             yield "trainers", trainer.get("use", "") if isinstance(trainer, Mapping) else trainer
+
+
+def _members_in(params: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the names of a composite detector's members, and of theirs."""
+    members = params.get("members")
+    for member in members if isinstance(members, list) else ():
+        if isinstance(member, Mapping) and "use" in member:
+            yield member["use"]
+            yield from _members_in(member.get("params", {}))
 
 
 def write(cited: Mapping[str, list[str]]) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from oodbench.data.folds.fold import Fold
+from oodbench.data.images.tiles import is_tiled
 from oodbench.engine.backbones.extractor import FeatureExtractor
-from oodbench.runs.experiment.backbones import BackboneReplica, Backbones, is_tiled
+from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
 from oodbench.set_names import ID_SET
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from oodbench.contract.backbone import Backbone
 from oodbench.data.folds.fold import Fold
-from oodbench.data.images.tiles import Tiling
+from oodbench.data.images.tiles import Tiling, is_tiled
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones import expectations
@@ -14,7 +14,7 @@ from oodbench.engine.backbones.building import build_network
 from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.errors import InputError
-from oodbench.runs.experiment.backbones import BackboneReplica, Backbones, is_tiled
+from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
 from oodbench.set_names import ID_SET
 
 _MOST_VALUES = 20_000_000  # in all the samples that a network is tried on, which keeps that quick

@@ -1,13 +1,15 @@
 """Decides which backbones each row, and each member of a composite detector, reads.
 
 1. An entry's own `backbone` comes first. A member without one gets that of its holder.
-2. A detector with a `default_backbone` gets the protocol's backbone of that `use`, which is added if there is none.
+2. A detector with a `default_backbone` gets the user's backbone of that `use`. If there is none, its own is added.
    That is unless its `backbone_parameters` are set for a backbone of the user's.
 3. Any other gets the protocol's `default_backbone`, or its only one.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import all_needs, holding, members_of
@@ -23,12 +25,15 @@ def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[
     `given` are the names of the backbones that come from Python.
     """
     choice = _Choice(protocol, given)
-    rows = [choice.with_made_for(row) for row in rows]  # all of them first, since this step adds backbones
-    chosen = {row.entry.title: row.entry for row in rows if BACKBONE not in row.entry.sweep}
-    changes = {"backbones": choice.entries, "detectors": [chosen.get(one.title, one) for one in protocol.detectors]}
+    with_defaults = [choice.with_made_for(row) for row in rows]  # all of them first, since this step adds backbones
+    chosen = {id(row.entry): new.entry for row, new in zip(rows, with_defaults, strict=True)}  # titles may repeat
+    changes: dict[str, Any] = {
+        "backbones": choice.entries,
+        "detectors": [chosen.get(id(one), one) for one in protocol.detectors],
+    }
     if choice.default and len(choice.entries) > len(protocol.backbones):
         changes["default_backbone"] = choice.default
-    return protocol.model_copy(update=changes), [choice.with_backbones(row) for row in rows]
+    return protocol.model_copy(update=changes), [choice.with_backbones(row) for row in with_defaults]
 
 
 class _Choice:
@@ -43,7 +48,7 @@ class _Choice:
         return list(dict.fromkeys([*self.entries, *self.given]))
 
     def with_made_for(self, row: Row) -> Row:
-        """Applies the second rule to a row and to the members of its detectors."""
+        """Names the `default_backbone` of the row's detector, or else those of its members, where that applies."""
         entry = row.entry
         if entry.backbone or not row.candidates:
             return row
@@ -70,15 +75,23 @@ class _Choice:
         """Returns the one backbone that the detector was made for. Nothing, if there is no such one or several."""
         if not detector.default_backbone:
             return []
-        use = detector.default_backbone["use"]
-        names = [name for name, entry in self.entries.items() if entry.use == use]
-        if not names:
-            names = [f"{use} (default)" if use in self.names else use]
-            self.entries[names[0]] = BackboneEntry(**detector.default_backbone)
+        wanted = BackboneEntry(**detector.default_backbone)
+        of_that_use = [name for name, entry in self.entries.items() if entry.use == wanted.use]
+        equal = [name for name in of_that_use if self.entries[name] == wanted]
+        users = [name for name in of_that_use if name in self.users_own]
+        names = equal[:1] or users or [self._add(wanted)]
         return names if len(names) == 1 else []
 
+    def _add(self, entry: BackboneEntry) -> str:
+        """Adds a backbone under the first free name, which it returns."""
+        numbered = (f"{entry.use} (default {number})" for number in itertools.count(2))
+        names = itertools.chain([entry.use, f"{entry.use} (default)"], numbered)
+        name = next(name for name in names if name not in self.names)
+        self.entries[name] = entry
+        return name
+
     def with_backbones(self, row: Row) -> Row:
-        """Applies the first and the third rule."""
+        """Gives each detector and member that still has no backbone that of its holder, or the protocol's default."""
         candidates = []
         names: list[str] = []
         for settings, detector in row.candidates:

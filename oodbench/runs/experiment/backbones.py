@@ -10,9 +10,8 @@ from oodbench.cache.identity import Identities, is_built_in
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import Component
 from oodbench.contract.detector import Detector
-from oodbench.contract.members import most_replicas
+from oodbench.contract.members import with_backbones
 from oodbench.data.folds.fold import Fold
-from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones import expectations
 from oodbench.engine.backbones.building import build_network
@@ -46,7 +45,7 @@ class Backbones:
     trust: Trust
     offline: bool
     trainings: dict[str, TrainingReport] = field(default_factory=dict)  # by the key of the replica
-    _extractors: dict[str, FeatureExtractor | Exception] = field(default_factory=dict)  # likewise
+    _extractors: dict[tuple[str, str], FeatureExtractor | Exception] = field(default_factory=dict)  # by name and key
 
     @property
     def pass_seconds(self) -> float:
@@ -73,7 +72,8 @@ class Backbones:
         """Returns the replicas of these backbones that a detector reads. One that is not trained here has only one."""
         replicas = []
         for name in names:
-            count = most_replicas(detector) if self.declared[name].trains() else 1
+            asked = [one.replicas() for one, its_names in with_backbones(detector, names) if name in its_names]
+            count = max(asked) if self.declared[name].trains() else 1
             replicas += [BackboneReplica(name, seed + number * REPLICA_STRIDE) for number in range(count)]
         return replicas
 
@@ -102,19 +102,19 @@ class Backbones:
         """Returns whether `extractor` would give the replica without training it."""
         backbone = self.of(replica)
         key = self.key(replica, fold)
-        if key in self._extractors or not backbone.trains():
+        if (replica.name, key) in self._extractors or not backbone.trains():
             return True
         return BackboneTraining(backbone, key, self.trust).stored() is not None
 
     def extractor(self, replica: BackboneReplica, fold: Fold) -> FeatureExtractor:
         """Returns the replica's network with its cache of features. It is loaded or trained at the first call."""
         key = self.key(replica, fold)
-        if key not in self._extractors:
+        if (replica.name, key) not in self._extractors:
             try:
-                self._extractors[key] = self._load(replica, fold, key)
+                self._extractors[replica.name, key] = self._load(replica, fold, key)
             except Exception as error:  # remembered, so that each of its detectors does not train it again
-                self._extractors[key] = error
-        outcome = self._extractors[key]
+                self._extractors[replica.name, key] = error
+        outcome = self._extractors[replica.name, key]
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -133,8 +133,3 @@ class Backbones:
         folder = cache_dir() / "features" / keys.features(key, trained_weights)
         extractor.cache = feature_cache(folder, extractor, witnesses)
         return extractor
-
-
-def is_tiled(samples: Samples, shape: tuple[int, ...]) -> bool:
-    """Returns whether a network with inputs of this shape sees the samples in tiles."""
-    return samples.kind.is_image and samples.shape != shape

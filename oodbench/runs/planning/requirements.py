@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oodbench.contract.detector import ACCESS
-from oodbench.contract.members import all_access, with_backbones, with_descendants
+from oodbench.contract.members import all_access, must_meet_its_needs, with_backbones, with_descendants
 from oodbench.data.folds.fold import Fold
 from oodbench.data.sources.downloading import address
 from oodbench.engine.batches.needs import NEEDS
@@ -25,7 +25,7 @@ def reason_to_skip(row: Row, protocol: Protocol, folds: Sequence[Fold], backbone
 
 def _unmet_need(row: Row, protocol: Protocol, backbones: Backbones) -> str:
     for detector, names in with_backbones(row.detector, row.backbones):
-        headless = [name for name in names if not backbones.declared[name].has_head()]
+        headless = [name for name in must_meet_its_needs(detector, names) if not backbones.declared[name].has_head()]
         for need in (NEEDS[name] for name in sorted(detector.needs)):
             if need.kind not in (None, protocol.input.kind):
                 return f"it works on {need.kind}s, and this protocol has {protocol.input.kind}s"

@@ -94,3 +94,8 @@ def test_decimal_commas():
     assert table_of("a;b\n0,5;x\n\N{MINUS SIGN}2;y\n", ["a"]).floats("a") == [0.5, -2]
     with pytest.raises(InputError, match="row 3: the comma in '1,250' may mark decimals or thousands"):
         table_of("a;b\n7;x\n1,250;y\n", ["a"]).floats("a")
+
+
+def test_what_a_cell_says_of_encodings_is_only_text():
+    Path("t.csv").write_text("file,note\nTür.png,encoding=windows-1252\n", "utf-8")
+    assert read_table(Path("t.csv"), ["file"]).text("file") == ["Tür.png"]

@@ -1,5 +1,6 @@
 """`combined` against its members' own rows, and through the cache, a bundle, an update and ONNX."""
 
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -155,3 +156,26 @@ def test_an_update_reaches_the_members():
     oodbench.update("old.ood", "new.ood", good=["accepted"], plugins=PLUGINS, quiet=True, device="cpu")
     like_them = plate(404, SPOT)
     assert load("new.ood").score(like_them)["score"][0] < load("old.ood").score(like_them)["score"][0] / 5
+
+
+def test_members_may_read_equal_backbones_under_two_names(run, toy):
+    toy["backbones"]["twin"] = toy["backbones"]["cnn"]
+    on_two = combined({"use": "energy", "backbone": "cnn"}, KNN | {"backbone": "twin"})
+    on_one = combined("energy", KNN) | {"name": "on_one", "backbone": "cnn"}
+    result = run(on_two, on_one)
+    assert scores_of(result, "combined") == pytest.approx(scores_of(result, "on_one"))
+
+
+def test_an_ensemble_trains_copies_of_its_own_backbone_alone(run, toy):
+    toy["backbones"]["wide"] = toy["backbones"]["cnn"] | {"hidden": 24}
+    result = run(combined({"use": "ensemble", "params": {"members": 2}, "backbone": "cnn"}, KNN | {"backbone": "wide"}))
+    assert sorted(backbone["name"] for backbone in result.record["backbones"]) == ["cnn", "cnn", "wide"]
+
+
+def test_a_sweep_reaches_a_member_and_the_members_are_cited(run, cli):
+    result = run(combined("energy", "knn") | {"sweep": {"members.1.params.k": [1, 9]}})
+    assert [row["params"]["members"][1]["params"]["k"] for row in result.record["rows"]] == [1, 9]
+    assert cli("report", "out", "--bibtex", "methods.bib")[0] == 0
+    assert "Deep Nearest Neighbors" in Path("methods.bib").read_text("utf-8")
+    with pytest.raises(oodbench.InputError, match="members.2: expected a member's position, from 0 to 1"):
+        run(combined("energy", "knn") | {"sweep": {"members.2.params.k": [1]}})

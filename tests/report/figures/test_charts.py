@@ -50,3 +50,10 @@ def test_figures_for_papers(cli, monkeypatch):
         }
         assert lines == fills == {name: colour_of[name] for name in lines}
         assert drawn[f"sweep-1.{suffix}"].axes[1].lines[0].get_color() == colour_of["b[k=1]"]
+
+
+@pytest.mark.figures
+def test_a_plain_entry_beside_a_sweep_of_the_same_title(run):
+    result = run("knn", {"use": "knn", "sweep": {"k": [1, 3]}})
+    assert len(result.table()) == 3
+    assert Path("out/figures/sweep-1.png").is_file()

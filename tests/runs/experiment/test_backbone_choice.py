@@ -121,3 +121,19 @@ def test_a_row_with_its_own_layers_keeps_the_users_backbone(choose):
 def test_a_choice_that_cannot_be_made_names_its_key(choose, backbones, entry, message):
     with pytest.raises(oodbench.InputError, match=message):
         choose(backbones=backbones, detectors=[entry])
+
+
+@pytest.mark.parametrize("names", [("anomaly_dino", "dinomaly"), ("dinomaly", "anomaly_dino")])
+def test_each_detector_gets_its_own_default_whatever_their_order(choose, names):
+    recorded, rows = choose(backbones={}, detectors=[{"use": name} for name in names])
+    has_registers = {row.name: "registers" in recorded["backbones"][row.backbones[0]] for row in rows}
+    assert has_registers == {"anomaly_dino": False, "dinomaly": True}
+
+
+def test_entries_of_one_title_are_each_recorded(choose):
+    entries = [{"use": "made_for", "sweep": {"k": [1, 2]}}, {"use": "made_for", "sweep": {"k": [3, 4]}}]
+    recorded, _ = choose(backbones=CNN, detectors=entries)
+    assert [(entry["sweep"]["k"], entry["backbone"]) for entry in recorded["detectors"]] == [
+        ([1, 2], ["dinov2"]),
+        ([3, 4], ["dinov2"]),
+    ]

@@ -26,7 +26,7 @@ from oodbench.testing.problem import SHAPES, easy_fold, easy_network
 MORE_SAMPLES = 600  # for a detector that skips the usual training set
 
 
-class Trial:
+class DetectorUnderTest:
     """One detector on one variant of the easy problem.
 
     Attributes:

@@ -144,5 +144,13 @@ class FitData(Protocol):
         for which `validate` is highest are kept. `watch` sees the logged means and may raise `oodbench.Diverged`.
         """
 
+    def suspect(self, scores: Tensor) -> None:
+        """Says how anomalous each sample of `train` looks, so that the run can list those that may be mislabelled.
+
+        `scores` has one value for each sample, in their order. Each is what `score` would give if the sample had not
+        been fitted on, as from cross-fitting. Call it in `fit`, or in `calibrate` if scoring parameters change the
+        scale. The last call counts, and those of a detector's members do not.
+        """
+
     def note(self, message: str) -> None:
         """Puts a remark beside this detector's row."""

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from oodbench.contract.fitting import Training
 from oodbench.data.folds.fold import Fold
@@ -30,6 +32,7 @@ class FoldData:
     histories: list[History] = field(default_factory=list)
     resumed_seconds: float = 0  # of training that an earlier process did
     used_holdout: bool = False
+    train_scores: np.ndarray | None = None  # what `suspect` was told, for each sample or whole image of the fold
     extends: bool = False  # a finished fit, which may be given outliers alone
 
     def __post_init__(self) -> None:
@@ -94,6 +97,19 @@ class FoldData:
         self.histories.append(history)
         if history.note:
             self.note(history.note)
+
+    def suspect(self, scores: Tensor) -> None:
+        values = torch.as_tensor(scores).detach().cpu().double().numpy()
+        if values.shape != (len(self._train),):
+            raise ValueError(
+                f"data.suspect got shape {values.shape} for {len(self._train)} training samples; "
+                "expected one number each"
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("data.suspect got NaN or infinity")
+        if len(values):
+            tiles_of_each_image = values.reshape(len(self._fold.train), -1)
+            self.train_scores = tiles_of_each_image.max(axis=1)
 
     def note(self, message: str) -> None:
         if message not in self.notes:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,6 +34,7 @@ from oodbench.errors import InputError, Skip
 # Keys in a saved fit. With their spaces, they cannot be among the detector's attributes.
 _ABOUT = "about the fit"
 _MEMBER = "member {}"
+_TRAIN_SCORES = "scores of the training samples"
 
 _SAVED_FIELDS = ("seconds", "notes", "logs", "used_holdout", "stamp")
 _SCORING = threading.RLock()  # hooks on a backbone, a detector's attributes and the random generators are all shared
@@ -59,6 +61,7 @@ class Fitted:
     notes: list[str] = field(default_factory=list)
     logs: list[list[dict[str, float]]] = field(default_factory=list)  # one for each training
     used_holdout: bool = False
+    train_scores: np.ndarray | None = None  # of the fold's training samples, if the detector gave `suspect` any
     stamp: str = ""  # tells fits with one key apart, where training does not repeat exactly
     built: frozenset[str] = frozenset()  # the attributes that `setup` made
     cached: bool = True  # another process can have it without fitting
@@ -176,9 +179,14 @@ class Fitted:
             member.restore(state.below(key, tensors), own_values.pop(key, {}))
         state.restore(self.detector, tensors, own_values)
 
-    def save(self, file: Path) -> None:
-        """Writes what the detector has learnt as safetensors. Raises `Unstorable` if that would take a pickle."""
+    def save(self, file: Path, with_train_scores: bool = False) -> None:
+        """Writes what the detector has learnt as safetensors. Raises `Unstorable` if that would take a pickle.
+
+        The scores of the training samples are for the cache. A bundle has no use for them.
+        """
         tensors, values = self.capture()
+        if with_train_scores and self.train_scores is not None:
+            tensors[_TRAIN_SCORES] = torch.from_numpy(self.train_scores)
         values[_ABOUT] = {name: getattr(self, name) for name in _SAVED_FIELDS}
         state.write_tensors(file, tensors, values)
 
@@ -191,6 +199,8 @@ class Fitted:
         about = values.pop(_ABOUT, {})
         if accepts and not accepts(about.get("stamp", "")):
             return None
+        if _TRAIN_SCORES in tensors:
+            about["train_scores"] = tensors.pop(_TRAIN_SCORES).numpy()
         self.restore(tensors, values)
         return dataclasses.replace(self, loaded=True, **about)
 
@@ -222,7 +232,10 @@ class Fitted:
         for module in state.modules_of(self.detector):
             module.eval()
         seconds = self._clock() - start + data.resumed_seconds
-        return self._with_work(seconds, data.notes, [history.log for history in data.histories], data.used_holdout)
+        learnt = self._with_work(seconds, data.notes, [history.log for history in data.histories], data.used_holdout)
+        if data.train_scores is None:
+            return learnt
+        return dataclasses.replace(learnt, train_scores=data.train_scores)
 
     def _with_work(self, seconds: float, notes: list[str], logs: list[Any], used_holdout: bool) -> "Fitted":
         return dataclasses.replace(

@@ -1,7 +1,8 @@
 """What a cell's file holds.
 
-Its arrays are `scores/SET`, and perhaps `maps/SET`, `diagram/SET`, the backbone's mistakes and the leave-one-out
-scores. Its `info` has timings, notes and what its key was made from.
+Its arrays are `scores/SET`, and perhaps `maps/SET`, `diagram/SET`, the backbone's mistakes, the leave-one-out
+scores and the detector's own scores of its training samples. Its `info` has timings, notes and what its key was made
+from.
 """
 
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ from oodbench.set_names import HOLDOUT, ID_SET
 from oodbench.stats.metrics.mistakes import WRONG
 
 DIAGRAM_SAMPLES = 200  # of each set
+TRAIN_SCORES = "train_scores"  # the array of what the detector told `FitData.suspect`
 
 
 def scores_in(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -46,6 +48,8 @@ class FittedCell:
             "hardware": fitted.batch_builder.accelerator.hardware(),
             "made_from": cell.keys.made_from,
         }
+        if fitted.train_scores is not None:
+            self.arrays[TRAIN_SCORES] = fitted.train_scores
         if cell.row.entry.tune:
             self.info["tuned"] = self.candidate.settings
 

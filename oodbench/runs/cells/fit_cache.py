@@ -127,7 +127,7 @@ def _has_users_detector(cell: Cell) -> bool:
 def _save(fitted: Fitted, file: Path, row_name: str) -> Fitted:
     """Writes the fit and returns it. One that cannot be stored is marked as not cached."""
     try:
-        fitted.save(file)
+        fitted.save(file, with_train_scores=True)
     except Unstorable as error:
         progress.say(f"  the fit of {row_name} is not cached: {error}")
         return dataclasses.replace(fitted, cached=False)

@@ -24,7 +24,7 @@ def score(
     device: Device = None,
     batch_size: Annotated[int | None, Option(help="Images scored at once. Default: by device and image size.")] = None,
     encoding: Encoding = None,
-    extra: Annotated[str, Option(metavar="warning,boxes", help="Add these as last columns.")] = "",
+    extra: Annotated[str, Option(metavar="warning,boxes", help="Add these columns.")] = "",
     watch: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="In place of PATH: judge its images as they arrive, and add to --out."),

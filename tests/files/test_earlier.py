@@ -14,7 +14,8 @@ def test_yesterdays_verdicts_and_overlays_are_kept(cli):
     score = ["score", "b.ood", "new", "--overlays", "heat", *PLUGIN_OPTION]
     assert cli(*score)[0] == 0
     assert cli(*score)[0] == 0
-    assert not list(Path().rglob("earlier"))  # nothing differed
+    assert not list(Path("heat").rglob("earlier"))  # no overlay differed
+    Path("earlier/scores-1.csv").unlink()  # it has other times
 
     pd.read_csv("scores.csv").assign(inspector="confirmed").to_csv("scores.csv", index=False)
     table = Path("scores.csv").read_bytes()

@@ -52,7 +52,7 @@ def unpack(source: Path, folder: Path) -> dict[str, Any]:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         _check_version(source, manifest["format_version"])
         _check_digests(source, folder)
-        return upgrade_manifest(manifest)
+        return upgrade_manifest(manifest, (folder / CHECKSUMS).read_text("utf-8"))
     except _DAMAGE as error:
         if is_full_disk(error):
             raise

@@ -106,6 +106,8 @@ def _how_parts_count(record: BundleRecord) -> Iterator[str]:
 
 
 def _history(record: BundleRecord) -> Iterator[str]:
+    made = f", made at {record.made}" if record.made else ""
+    yield f"This is the model {record.model}{made}. Its run's data has the fingerprint {record.run.fingerprint}."
     if not record.refitted:
         how = "as in the run"
     elif record.threshold.leave_one_out:
@@ -117,7 +119,8 @@ def _history(record: BundleRecord) -> Iterator[str]:
     yield f"It was fitted {how}, with {record.trained_on:,} good samples."
     for update in record.updates:
         added = f"{update.good:,} good and {update.bad:,} bad images"
-        yield f"A later update added {added}, and {_THRESHOLD_AFTER_UPDATE[update.threshold_from]}."
+        which = f"An update of {update.from_model} at {update.time}" if update.from_model else "A later update"
+        yield f"{which} added {added}, and {_THRESHOLD_AFTER_UPDATE[update.threshold_from]}."
 
 
 def _frame_check(limits: FrameLimits | None) -> str:

@@ -6,6 +6,8 @@ from oodbench.data.folds.fold import Problem
 from oodbench.files.record import Record
 from oodbench.protocol.schema import Input
 
+MODEL_DIGITS = 16  # of the hash that names a model
+
 
 class ComponentRecord(Record):
     """A detector, backbone or locator. A bundle only names it: the code is the installed plugin's."""
@@ -143,6 +145,8 @@ class UpdateRecord(Record):
     bad: int
     # The bundle's images, --calibrate-on, or none; "new" is a share of --good, in bundles that earlier releases wrote.
     threshold_from: Literal["kept", "given", "unchanged", "new"]
+    from_model: str = ""  # the bundle that was updated. This and the time are empty if they were not recorded
+    time: str = ""
 
 
 class OnnxRecord(Record):
@@ -166,6 +170,8 @@ class BundleRecord(FittedRecord):
     """The whole of bundle.json."""
 
     name: str
+    model: str = ""  # a hash that every export and update changes. Empty until the file is about to be written
+    made: str = ""  # when it was exported or last updated. Empty if that was not recorded
     oodbench: str  # the version that exported it
     input: Input
     kind_provider: str = "oodbench"  # the package or plugin file that offers `input.kind`

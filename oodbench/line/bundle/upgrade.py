@@ -7,10 +7,14 @@ stays None: `grey`, the rates of parts, and the hashes of the images that the fi
 import copy
 from typing import Any
 
+from oodbench.cache.digests import digest
+from oodbench.line.bundle.record import MODEL_DIGITS
 
-def upgrade_manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    """Returns the manifest with the keys that were added after it was written."""
+
+def upgrade_manifest(stored: dict[str, Any], checksums: str) -> dict[str, Any]:
+    """Returns the manifest with the keys that were added after it was written. `checksums` lists its files."""
     manifest = copy.deepcopy(stored)
+    manifest.setdefault("model", digest(checksums)[:MODEL_DIGITS])
     if "patterns" not in manifest:  # there was one test pattern, whose score was `probe`
         manifest["patterns"] = {"device": None, "scores": [manifest["probe"]]}
     for backbone in manifest["backbones"]:

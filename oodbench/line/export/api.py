@@ -15,6 +15,7 @@ from oodbench.errors import InputError
 from oodbench.files.outputs import check_output
 from oodbench.line.bundle import archive, card
 from oodbench.line.bundle.held_out import keep_images, write_scores
+from oodbench.line.bundle.provenance import list_samples, with_new_model
 from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.export.contents import assemble, check_self_contained, threshold_and_rates
 from oodbench.line.export.originals import originals
@@ -106,6 +107,7 @@ def export(
         folder = Path(scratch)
         record = assemble(row, fit, rule, frame_check, registry, folder)
         if as_onnx:
+            record = with_new_model(record, folder)
             record = _write_onnx(OnnxFile(record, registry, folder), record, fit, rule, out)
         else:
             record = _write_bundle(folder, record, fit, images, out)
@@ -119,8 +121,21 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     write_scores(folder, fit.good, fit.bad, np.concatenate(seen))
     if images and fit.fitted.can_extend and not fit.leaves_one_out:
         record = record.model_copy(update={"kept_images": keep_images(folder, fit.good, fit.bad)})
+    list_samples(folder, _names_by_role(fit))
+    record = with_new_model(record, folder)
     archive.pack(folder, record.to_dict(), card.render(record), out)
     return record
+
+
+def _names_by_role(fit: FitToExport) -> dict[str, list[str]]:
+    """Returns the names of the samples that the fit could learn from, and of those that were held out from it."""
+    held_out_good = [name for samples in fit.good.sets for name in samples.ids.tolist()]
+    held_out_bad = [name for samples in fit.bad.sets for name in samples.ids.tolist()]
+    held_out = {*held_out_good, *held_out_bad}
+    good = [*fit.fold.train.ids.tolist(), *(name for name in fit.fold.holdout.ids.tolist() if name not in held_out)]
+    outliers = [*fit.fold.outliers.ids.tolist(), *fit.fold.holdout_outliers.ids.tolist()]
+    bad = [name for name in outliers if name not in held_out]
+    return {"good": good, "bad": bad, "held-out good": held_out_good, "held-out bad": held_out_bad}
 
 
 def _write_onnx(file: OnnxFile, record: BundleRecord, fit: FitToExport, rule: ThresholdRule, out: Path) -> BundleRecord:

@@ -19,6 +19,7 @@ from oodbench.data.images import preprocess
 from oodbench.data.images.framing import Frame
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe, suggest
+from oodbench.line import clock
 from oodbench.line.bundle import archive, held_out
 from oodbench.line.bundle.components import build_component
 from oodbench.line.bundle.patterns import check_patterns
@@ -28,7 +29,7 @@ from oodbench.line.judging.defect_boxes import defect_boxes
 from oodbench.line.judging.drift import DriftMonitor, flagged_share_warning
 from oodbench.line.judging.inputs import Part, gather_parts
 from oodbench.line.judging.locating import LazyLocator
-from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, Verdict, as_row
+from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, as_row
 from oodbench.registry import Registry
 from oodbench.stats.thresholds.conformal import p_values
 
@@ -66,6 +67,7 @@ class Bundle:
 
     Attributes:
         card: What the bundle is and which mistakes to expect of it, as Markdown.
+        model: The hash that its verdicts carry. Every export and every update has its own.
         threshold: A score above this is bad.
         manifest: All that its `bundle.json` records, as a dictionary.
         warns_of_drift: Set it to False for images that do not come in the order and mix of a line.
@@ -95,6 +97,7 @@ class Bundle:
         except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
 
+        self.model = self.record.model
         self.threshold = self.record.threshold.value
         self.warns_of_drift = True
         self._drift = DriftMonitor(self._good_scores, self.threshold, self.record.threshold.false_alarm)
@@ -134,8 +137,9 @@ class Bundle:
             extra: Which of the columns `warning` and `boxes` to add.
 
         Returns:
-            A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`, and `feature` if the data
-            had features. A sample that cannot be judged has the verdict `error`.
+            A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`; `feature` if the data had
+            features; the extra columns; and `id`, `time` and `model`. A sample that cannot be judged has the verdict
+            `error`.
 
         Raises:
             InputError: If a folder holds no images, or the bundle must be told a feature, template or box and is not.
@@ -181,7 +185,8 @@ class Bundle:
         columns = list(COLUMNS)
         if self.decoder.problem.features:
             columns.append("feature")
-        return columns + [name for name in EXTRA_COLUMNS if name in extra]
+        columns += [name for name in EXTRA_COLUMNS if name in extra]
+        return [*columns, *LAST_COLUMNS]
 
     def parts(self, items: Any, encoding: str | None = None) -> Iterator[Part]:
         """Internal: yields the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
@@ -198,6 +203,8 @@ class Bundle:
                 self._add_scores([sample for sample in batch if not sample.verdict.error])
             for sample in batch:
                 verdict = sample.verdict
+                verdict.time = clock.now()
+                verdict.model = self.model
                 verdict.error = "; ".join(filter(None, [sample.frame_fault, verdict.error]))
                 if not verdict.error:
                     verdict.verdict = self._decide(verdict.score)

@@ -135,7 +135,7 @@ class PartDecoder:
 
     def _new_sample(self, part: Part) -> DecodedSample:
         feature, template = indices_of(part, self.problem, self.rules)
-        return DecodedSample(Verdict(str(part.name), feature=part.feature or ""), feature, template)
+        return DecodedSample(_blank_verdict(part), feature, template)
 
     def _whole(self, part: Part) -> DecodedSample:
         sample = self._new_sample(part)
@@ -190,7 +190,10 @@ class PartDecoder:
             wanted = self.table.template_features[_position("template", template, self.problem.templates)]
         else:
             wanted = sorted(found)
-        return [Part(part.image, names[feature], template, found.get(feature), part.name) for feature in wanted]
+        return [
+            dataclasses.replace(part, feature=names[feature], template=template, box=found.get(feature))
+            for feature in wanted
+        ]
 
     def _template_of(self, part: Part, found: set[int]) -> str | None:
         """Returns the template that the part or its feature names, or else the one that fits the found features."""
@@ -204,9 +207,16 @@ class PartDecoder:
         return candidates[0]
 
 
+def _blank_verdict(part: Part) -> Verdict:
+    part_id = part.name if part.id is None else part.id
+    return Verdict(str(part.name), feature=part.feature or "", id=str(part_id))
+
+
 def _undecoded(part: Part, error: Exception) -> DecodedSample:
-    missed = isinstance(error, NotLocated)
-    return DecodedSample(Verdict(str(part.name), error=describe(error), feature=part.feature or "", missed=missed))
+    verdict = _blank_verdict(part)
+    verdict.error = describe(error)
+    verdict.missed = isinstance(error, NotLocated)
+    return DecodedSample(verdict)
 
 
 def is_valid_box(box: Sequence[float]) -> bool:

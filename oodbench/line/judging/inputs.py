@@ -19,6 +19,8 @@ from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.arrays import samples_in
 from oodbench.protocol.schema import LabelTable
 
+ID_COLUMN = "id"  # of a table that lists images to score
+
 
 @dataclass(frozen=True)
 class Part:
@@ -30,6 +32,7 @@ class Part:
         template: The part's template, if the bundle was fitted on several.
         box: The region to judge: left, top, right and bottom, from 0 to 1.
         name: What its verdict has as `file`. By default its path, or else its position among those that are given.
+        id: Its serial number, which its verdict carries. By default the same as `file`.
 
     Example:
         >>> part = oodbench.Part("print.png", feature="dots", box=(0.1, 0.2, 0.5, 0.6))
@@ -41,6 +44,7 @@ class Part:
     template: str | None = None
     box: Sequence[float] | None = None
     name: str | None = None
+    id: str | None = None
 
 
 def gather_parts(given: Any, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
@@ -113,12 +117,13 @@ def _parts_in_table(path: Path, settings: TableSettings, needed: Sequence[str], 
     files = _files_in(table, settings.file)
     features = _optional_column(table, settings.feature)
     templates = _optional_column(table, settings.template)
+    ids = table.text(ID_COLUMN, required=False) if ID_COLUMN in table else [None] * len(files)
     corners = [None] * len(files)
     if box_columns:
         spec = LabelTable(path=str(path), good=["-"], box=box_columns, box_format=settings.box_format)
         corners = boxes.from_columns(table, spec, files, unreadable=boxes.WHOLE).tolist()
-    for file, feature, template, box in zip(files, features, templates, corners, strict=True):
-        yield Part(file, feature, template, box, name=str(file))
+    for file, feature, template, box, part_id in zip(files, features, templates, corners, ids, strict=True):
+        yield Part(file, feature, template, box, name=str(file), id=part_id or None)
 
 
 def _files_in(table: Table, column: str) -> list[Path]:

@@ -11,6 +11,7 @@ from oodbench.line.judging.defect_boxes import Box
 
 COLUMNS = ("file", "score", "p_value", "verdict", "error")
 EXTRA_COLUMNS = ("warning", "boxes")  # added on request
+LAST_COLUMNS = ("id", "time", "model")  # after all the others. A new column goes at the end of these
 
 
 @dataclass
@@ -31,6 +32,9 @@ class Verdict:
         boxes: For `bad` and `review`, the hot areas, the hottest first. Each is left, top, right and bottom in the
             upright original's pixels.
         missed: Whether the error is that the locator did not find what it should.
+        id: The part's serial number, if `Part.id` or a table's column `id` gave one, and otherwise `file`.
+        time: When it was judged, in UTC, such as `2026-03-01T14:05:09.120Z`.
+        model: The hash of the bundle that judged it. Every export and every update has its own.
 
     Example:
         >>> oodbench.Verdict("part.png").verdict  # until it has a score, so that nothing passes by default
@@ -49,6 +53,9 @@ class Verdict:
     warning: str = ""
     boxes: list[Box] = field(default_factory=list)
     missed: bool = False
+    id: str = ""
+    time: str = ""
+    model: str = ""
 
 
 def as_row(verdict: Verdict, columns: Sequence[str]) -> list[Any]:

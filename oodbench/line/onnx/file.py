@@ -29,6 +29,7 @@ from oodbench.registry import Registry
 
 MANIFEST_KEY = "oodbench"  # in the file's metadata
 CARD_KEY = "card"
+MODEL_KEY = "model"
 MOST_BYTES = 2_000_000_000  # protobuf's limit for one file
 
 # The file resizes within three grey levels of Pillow, so it is close to the bundle, and not the same to rounding.
@@ -100,7 +101,8 @@ class OnnxFile:
         _add_verdict_outputs(self._scoring, record.threshold, good)
         model = self._scoring.graph.model(self._name)
         manifest = json.dumps(record.to_dict(), ensure_ascii=False)
-        onnx.helper.set_model_props(model, {CARD_KEY: card.render(record), MANIFEST_KEY: manifest})
+        metadata = {MODEL_KEY: record.model, CARD_KEY: card.render(record), MANIFEST_KEY: manifest}
+        onnx.helper.set_model_props(model, metadata)
         with atomic(target) as partial:
             partial.write_bytes(model.SerializeToString())
 

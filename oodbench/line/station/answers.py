@@ -19,6 +19,9 @@ class Judgement(BaseModel):
     warning: str = Field(description="Set while the latest scores are unlike those of the calibration")
     boxes: list[tuple[int, int, int, int]] = Field(description="Left, top, right and bottom, in the image's pixels")
     feature: str
+    id: str = Field(description="The part's serial number")
+    time: str = Field(description="When it was judged, in UTC")
+    model: str = Field(description="The hash of the bundle that judged it")
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:

@@ -22,7 +22,7 @@ from oodbench.files.outputs import check_output
 from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.judging.inputs import Part
-from oodbench.line.judging.verdict import as_row, worst
+from oodbench.line.judging.verdict import LAST_COLUMNS, as_row, worst
 from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
 from oodbench.line.upkeep.rate_checks import RateCheck, check_mistakes, check_unjudged
 from oodbench.stats.metrics.separation import compute_metrics
@@ -244,7 +244,8 @@ def _measure(record: BundleRecord, verdicts: pd.DataFrame, earlier_notes: Sequen
         is_good = verdicts["label"] == "good"
         rates.append(check_unjudged(record, is_unjudged[is_good].to_numpy(), verdicts["part"][is_good].to_numpy(str)))
         notes.append(_note_on_errors(verdicts[is_unjudged]))
-    return Evaluation(rates, _auroc(judged), verdicts.drop(columns=["missed", "hash"]), notes)
+    first_columns = [name for name in verdicts if name not in (*LAST_COLUMNS, "missed", "hash")]
+    return Evaluation(rates, _auroc(judged), verdicts[[*first_columns, *LAST_COLUMNS]], notes)
 
 
 def _note_on_errors(errors: pd.DataFrame) -> str:

@@ -47,6 +47,12 @@ class NewImages:
         """The hashes of all the samples."""
         return np.concatenate([self.good.hashes, self.bad.hashes, self.calibration.hashes])
 
+    @property
+    def names_by_role(self) -> dict[str, list[str]]:
+        """The names of all the samples, as a bundle lists them."""
+        roles = {"good": self.good, "bad": self.bad, "held-out good": self.calibration}
+        return {role: samples.ids.tolist() for role, samples in roles.items()}
+
 
 def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any) -> NewImages:
     """Reads the arguments of `update` that have these names. Raises an error if any image is unfit for its role."""

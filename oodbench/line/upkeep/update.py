@@ -13,8 +13,10 @@ from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
 from oodbench.files.outputs import check_output
+from oodbench.line import clock
 from oodbench.line.bundle import archive, card, held_out
 from oodbench.line.bundle.patterns import record_patterns
+from oodbench.line.bundle.provenance import list_samples, with_new_model
 from oodbench.line.bundle.record import BundleRecord, UpdateRecord
 from oodbench.line.bundle.saving import DETECTOR_FILE
 from oodbench.line.judging.bundle import Bundle, load
@@ -61,8 +63,8 @@ def update(
 
     Example:
         >>> manifest = oodbench.update("parts.ood", "parts-2.ood", good=["false-alarms"])  # doctest: +SKIP
-        >>> manifest["updates"]  # doctest: +SKIP
-        [{'good': 3, 'bad': 0, 'threshold_from': 'unchanged'}]
+        >>> manifest["updates"][-1]["good"]  # doctest: +SKIP
+        3
     """
     if not (good or bad or calibrate_on):
         raise InputError("Give new images with --good, --bad or --calibrate-on.")
@@ -84,6 +86,8 @@ def update(
         _warn_of_unlearnt(fitted, record.threshold.value, new)
 
         fitted.save(old.folder / DETECTOR_FILE)
+        list_samples(old.folder, new.names_by_role, len(record.updates))
+        record = with_new_model(record, old.folder)
         if onnx:
             _write_onnx(old, fitted, record, new.given[:COMPARED], Registry(plugins), onnx)
         archive.pack(old.folder, record.to_dict(), card.render(record), out)
@@ -127,7 +131,9 @@ def _learn(old: Bundle, new: NewImages) -> Fitted:
 
 def _with_history(record: BundleRecord, fitted: Fitted, new: NewImages, source: ThresholdSource) -> BundleRecord:
     """Returns the record with this update added, and with the test patterns as the new fit scores them."""
-    this_update = UpdateRecord(good=len(new.good), bad=len(new.bad), threshold_from=source)
+    this_update = UpdateRecord(
+        good=len(new.good), bad=len(new.bad), threshold_from=source, from_model=record.model, time=clock.now()
+    )
     changes = {
         "oodbench": version("oodbench"),
         "updates": [*record.updates, this_update],

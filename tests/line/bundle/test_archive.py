@@ -43,4 +43,4 @@ def test_a_bundle_holds_only_data(run, rows):
     run_spot(run)
     export_spot()
     names = zipfile.ZipFile("b.ood").namelist()
-    assert {Path(name).suffix for name in names} == {".json", ".md", ".safetensors", ""}
+    assert {Path(name).suffix for name in names} == {".csv", ".json", ".md", ".safetensors", ""}

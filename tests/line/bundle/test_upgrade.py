@@ -19,12 +19,17 @@ def stored():
 
 
 def upgraded(manifest):
-    return BundleRecord.model_validate(upgrade_manifest(manifest))
+    return BundleRecord.model_validate(upgrade_manifest(manifest, "checksums"))
 
 
 def test_the_probe_becomes_the_only_test_pattern(stored):
     patterns = upgraded(stored).patterns
     assert (patterns.scores, patterns.device) == ([stored["probe"]], None)
+
+
+def test_the_model_is_named_after_the_checksums(stored):
+    one, again, other = (upgrade_manifest(stored, checksums)["model"] for checksums in ("a", "a", "b"))
+    assert (len(one), one == again, one == other) == (16, True, False)
 
 
 def test_a_backbone_is_named_after_its_plugin(stored):
@@ -48,4 +53,4 @@ def test_the_card_claims_no_rate_of_parts(stored):
 def test_todays_manifest_stays_as_it_is(run, rows):
     run_spot(run)
     manifest = export_spot()
-    assert upgrade_manifest(manifest) == manifest
+    assert upgrade_manifest(manifest, "checksums") == manifest

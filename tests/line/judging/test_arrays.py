@@ -13,7 +13,7 @@ def test_three_grey_images_are_three(run, toy, channels):
     oodbench.export("out", "knn", "b.ood", quiet=True)
     bundle, images = oodbench.load("b.ood"), np.load("test.npz")["images"][:3]
     with pytest.warns(UserWarning, match="taken for three grey images"):
-        assert bundle.score(images).equals(bundle.score(list(images)))
+        assert bundle.score(images)["score"].equals(bundle.score(list(images))["score"])
     assert len(bundle.score([images])) == 1
 
 
@@ -25,7 +25,7 @@ def test_three_planes_are_one_image_to_a_colour_bundle(run, toy):
     run()
     oodbench.export("out", "knn", "b.ood", quiet=True)
     bundle, image = oodbench.load("b.ood"), np.load("test.npz")["images"][0]
-    assert bundle.score(image.transpose(2, 0, 1)).equals(bundle.score(image))
+    assert bundle.score(image.transpose(2, 0, 1))["score"].equals(bundle.score(image)["score"])
 
 
 def test_an_array_of_many_bands_is_one_image(run, toy):
@@ -34,4 +34,4 @@ def test_an_array_of_many_bands_is_one_image(run, toy):
     oodbench.export("out", "knn", "b.ood", quiet=True)
     bundle, image = oodbench.load("b.ood"), np.load("test.npz")["images"][0]
     six_bands = np.dstack([image, *[255 - image] * 5])
-    assert bundle.score(six_bands).equals(bundle.score([image]))
+    assert bundle.score(six_bands)["score"].equals(bundle.score([image])["score"])

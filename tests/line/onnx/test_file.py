@@ -37,6 +37,8 @@ def test_the_file_is_the_bundle(cli):
     assert found["p_value"] == verdicts[0].p_value
     onnx.checker.check_model(model := onnx.load("b.onnx"), full_check=True)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
+    assert metadata["model"] == json.loads(metadata["oodbench"])["model"] != load("b.ood").model
+    assert metadata["model"] in metadata["card"]
     assert "Its own scores set the threshold" in metadata["card"]
     assert str(Path.cwd()).encode() not in Path("b.onnx").read_bytes()
     assert json.loads(metadata["oodbench"])["threshold"]["false_alarm"]["samples"] == 24

@@ -89,5 +89,5 @@ def test_kept_samples_are_batched_as_their_own_kind(run, toy):
     run("distance", plugins=PLUGINS)
     before = export("distance", "b.ood", images=True)
     after = update(good=[np.full(12, 110)])
-    assert after["updates"] == [{"good": 1, "bad": 0, "threshold_from": "kept"}]
+    assert [(one["good"], one["bad"], one["threshold_from"]) for one in after["updates"]] == [(1, 0, "kept")]
     assert after["threshold"]["value"] == pytest.approx(before["threshold"]["value"])  # the detector has not moved

@@ -140,7 +140,7 @@ class PartDecoder:
     def _whole(self, part: Part) -> DecodedSample:
         sample = self._new_sample(part)
         if not self.inputs.sample_kind.is_image:
-            sample.verdict.pixels = decode_sample(part.image, self.inputs)
+            sample.verdict.pixels = self._decode_other_kind(part.image)
             return sample
         image = preprocess.open_image(part.image, self.inputs)
         pixels = decode_sample(image, self.inputs.once_read)
@@ -149,6 +149,19 @@ class PartDecoder:
         # The frame check measures the same pixels, unless their exposure was evened out. That saves a resizing.
         sample.frame_fault = self._frame_fault(image, pixels if self.inputs.exposure == "keep" else None)
         return sample
+
+    def _decode_other_kind(self, item: object) -> np.ndarray:
+        """Decodes a sample that is no image. Most such kinds cannot open a file, and then the error says what to do."""
+        try:
+            return decode_sample(item, self.inputs)
+        except Exception as error:
+            if not isinstance(item, Path):
+                raise
+            samples = "strings" if self.inputs.sample_kind.is_text else "arrays"
+            raise InputError(
+                f"the kind of sample '{self.inputs.kind}' could not read this file. In Python, give its samples to "
+                f"Bundle.score as {samples} ({describe(error)})"
+            ) from error
 
     def _crop(self, part: Part, image: Image.Image) -> DecodedSample:
         sample = self._new_sample(part)

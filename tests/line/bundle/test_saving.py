@@ -174,3 +174,7 @@ def test_a_kind_of_sample_from_a_plugin_file(run, spectra):
     assert verdicts["verdict"].tolist() == ["good", "bad"]
     assert bundle.score(list(new))["score"].tolist() == verdicts["score"].tolist()
     assert bundle.score(new[1])["score"].tolist() == pytest.approx([expected[1]], rel=1e-4)
+
+    of_a_file, of_a_short_sample = bundle.score(["odd.spectra", np.ones(5)])["error"]
+    assert of_a_file.startswith("the kind of sample 'spectrum' could not read this file. In Python, give its samples")
+    assert "it has the shape (5,)" in of_a_short_sample

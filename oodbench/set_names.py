@@ -1,6 +1,7 @@
 """The names that a run gives its own sets of samples, in cells, tables and reports. They are stored, so they stay."""
 
 ID_SET = "test"  # the in-distribution test set, or all the tested parts of a table
+TRAIN = "train"  # the good samples that a detector was fitted on
 HOLDOUT = "holdout"  # the good samples that were kept out of training
 
 # Each of these starts the names of one kind of set.
@@ -11,3 +12,5 @@ BY = "by:"  # one value of a table's column, as in by:camera=left. In the scores
 MEAN = "mean:"  # the unweighted mean of a tier's sets, as in mean:near
 
 MEAN_OF_ALL = MEAN + "all"
+
+BLEMISHED = "#blemished"  # ends the name of a good sample's copy with a made-up defect

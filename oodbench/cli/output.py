@@ -30,10 +30,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 
 def summarise(result: "Result") -> None:
-    """Prints a run's ranking, its notes and warnings, and where its reports are."""
-    from oodbench.report.content import notes
+    """Prints a run's ranking, its notes, its suspicious samples and its warnings, and where its reports are."""
+    from oodbench.report.content import notes, suspects
     from oodbench.report.content.answer import doubts
     from oodbench.report.content.run_results import RunResults
+    from oodbench.report.page.picture_choice import shows_pictures
 
     run = RunResults(result.record, result.results)
     measured_on = f"{run.headline_title} (synthetic defects)" if run.synthetic else run.headline_title
@@ -43,6 +44,9 @@ def summarise(result: "Result") -> None:
         print_table(["detector", f"{ranked_by} on {measured_on}", *others], rows, title)
     for caveat in [*doubts(run), *notes.caveats(run), *notes.missing_thresholds(run)]:
         print(f"Note: {caveat}")
+    has_pictures = shows_pictures(result.out) and (result.out / "pictures.parquet").is_file()
+    for line in suspects.for_the_terminal(run, result.suspects, has_pictures):
+        print(line)
     for row in run.record.rows:
         if row.status == "skipped":
             print(f"{row.name} was skipped: {row.reason}.", file=sys.stderr)

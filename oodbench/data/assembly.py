@@ -14,6 +14,7 @@ from oodbench.data.folds.fold import ROLES, Fold
 from oodbench.data.images import depth
 from oodbench.data.images.framing import located_input
 from oodbench.data.labels.annotations.labelling import plain_defect
+from oodbench.data.labels.review import reviewed
 from oodbench.data.labels.rows import find_labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.locating import Locating
@@ -115,7 +116,7 @@ def _from_table(
     if downloads:
         return LoadedData(downloads=downloads)
     generated = sources.generate(table.generator, table.images, protocol.data.seed) if table.generator else None
-    labels = find_labels(local_table, sources.data, generated)
+    labels = reviewed(find_labels(local_table, sources.data, generated), table, sources.data)
     say_disk_needed(kept_bytes(labels.files, len(labels.files), protocol.input), "its decoded samples")
 
     parts = Parts(labels, table, protocol.input, protocol.data.keep_folds)
@@ -167,15 +168,16 @@ def fetch_table(
 def _describe_table(parts: Parts) -> dict[str, dict[str, Any]]:
     """Returns the entries in run.json of a table's good and bad rows."""
     table = parts.spec
-    is_bad = parts.labels.is_bad
+    labels = parts.labels
     entries: dict[str, dict[str, Any]] = {}
     official = {str(kind): count for kind, count in table.official.items()}
-    for kind, samples in (("good", parts.whole[~is_bad]), ("bad", parts.whole[is_bad])):
+    for kind, is_bad in (("good", False), ("bad", True)):
+        samples = parts.whole[labels.is_used & (labels.is_bad == is_bad)]
         entries[kind] = {
             "source": table.generator or str(table.path),
             "credit": table.credit,
             "used": len(samples),
-            "available": len(samples),
+            "available": int((labels.was_bad == is_bad).sum()),
             "hash": samples.digest(),
             "official": official.get(kind),
         }

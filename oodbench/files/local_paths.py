@@ -46,6 +46,12 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
     return {path: short[names] for path, names in names_of.items()}
 
 
+def may_stand_for(short: str, path: str) -> bool:
+    """Returns whether a name that starts with `CUT` may be the short name of this path."""
+    last_names = tuple(short.removeprefix(CUT).split("/"))
+    return is_local(path) and _names(path)[-len(last_names) :] == last_names
+
+
 def _home() -> str:
     return os.path.expanduser("~")  # noqa: PTH111 (Path.home() raises for an account without a home)
 
@@ -117,10 +123,12 @@ class LocalPaths:
                 short[name] = self.short[source] + name.removeprefix(source)
         return short | short_names(name for name in local if name not in short)
 
-    def hide_in_tables(self, tables: Mapping[str, "pd.DataFrame"]) -> dict[str, "pd.DataFrame"]:
-        """Returns the tables of a run with the same short sample names in all of them."""
+    def hide_in_tables(
+        self, tables: Mapping[str, "pd.DataFrame"], others: Iterable[str] = ()
+    ) -> dict[str, "pd.DataFrame"]:
+        """Returns the tables of a run with the same short sample names in all of them, which fit none of `others`."""
         with_samples = {name: table for name, table in tables.items() if "sample" in table}
-        samples: set[str] = set()
+        samples = set(others)
         for table in with_samples.values():
             samples.update(table["sample"].unique())
         short = self.sample_names(samples)

@@ -61,6 +61,7 @@ def _listed(value: object) -> object:
 
 
 PathText = Annotated[str, PlainValidator(_text, json_schema_input_type=str)]  # keeps a `RelativePath` as it is
+Paths = Annotated[list[PathText], Field(min_length=1), BeforeValidator(_listed)]
 Encoding = Annotated[str, AfterValidator(known_encoding)]
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 Count = Annotated[int, Field(gt=0)]
@@ -282,6 +283,7 @@ class LabelTable(Strict):
     unlabelled: Names | None = None  # the labels of rows that are neither good nor bad, and are left out
     by: Names | None = None  # columns by whose values the report breaks its results down
     annotations: Literal["labelme", "coco", "voc", "yolo", "none"] | None = None  # their classes are labels too
+    label_review: Paths | None = None  # marks that report.html has saved; a later file overrules an earlier one
 
     @property
     def locates_features(self) -> bool:

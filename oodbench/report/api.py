@@ -18,6 +18,7 @@ from oodbench.report.page.measured import Measured
 from oodbench.report.publishing import next_state
 from oodbench.report.writers import markdown
 from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
+from oodbench.run_directory.suspects import no_suspects, read_suspects
 from oodbench.stats.metrics.registry import RANKING
 
 
@@ -32,6 +33,9 @@ class Result:
         scores: Its scores.parquet, with a line for each detector, seed, fold and sample. Empty if the run has none.
         cells: A line for each detector, seed and fold.
         downloads: What the run would download, if it was a dry run.
+        suspects: Its suspects.parquet: the good samples that one `detector` could judge, the most suspicious first.
+            Each has its `sample` name, its `role` (train or holdout; in a cross-validation, test), its `score`, and its
+            `distance` above the usual good score in interquartile ranges. Empty if the run has none.
 
     Example:
         >>> result = oodbench.run("digits", profile="smoke")  # doctest: +SKIP
@@ -44,6 +48,7 @@ class Result:
     scores: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     cells: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     downloads: list[str] = field(default_factory=list, repr=False)
+    suspects: pd.DataFrame = field(default_factory=no_suspects, repr=False)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -70,7 +75,7 @@ def load_run(folder: str | Path) -> Result:
         folder: A run directory, with at least its run.json and results.csv.
 
     Returns:
-        Its record, results, scores and cells.
+        Its record, results, scores, cells and suspects.
 
     Raises:
         InputError: If one of those two files is missing, or the run is damaged or of a newer format.
@@ -86,7 +91,8 @@ def load_run(folder: str | Path) -> Result:
     cells = []
     for row in record.rows:
         cells += [{"detector": row.name, **cell.to_dict()} for cell in row.cells]
-    return Result(store.folder, record.to_dict(), store.read_results(), scores, pd.DataFrame(cells))
+    results = store.read_results()
+    return Result(store.folder, record.to_dict(), results, scores, pd.DataFrame(cells), suspects=read_suspects(store))
 
 
 def write_report(folder: Path, registry: Registry) -> Result:

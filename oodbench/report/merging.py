@@ -17,6 +17,7 @@ from oodbench.report.data_differences import describe_differences
 from oodbench.report.external_scores import external_row
 from oodbench.report.page.picture_choice import choose_pictures, shows_pictures
 from oodbench.report.publishing import next_state
+from oodbench.run_directory import suspects
 from oodbench.run_directory.commit import finish_commit
 from oodbench.run_directory.records import RowRecord, RunRecord
 from oodbench.run_directory.store import RunStore
@@ -109,6 +110,10 @@ class _MergedRun:
         tables = {name: pd.concat(pieces, ignore_index=True) for name, pieces in self._pieces.items()}
         if "pictures" in tables:
             tables["pictures"] = tables["pictures"].drop_duplicates(SAMPLE_KEY)
+        if "marks" in tables:
+            tables["marks"] = tables["marks"].drop_duplicates("sample")
+        if "suspects" in tables:
+            tables["suspects"] = suspects.choose(self._pieces["suspects"])
         return tables
 
     def add_run(self, run: _StoredRun) -> None:
@@ -116,8 +121,11 @@ class _MergedRun:
         self.record.notes = list(dict.fromkeys([*self.record.notes, *run.record.notes]))
         if run.record.profile != self.record.profile:
             self.record.notes.append(f"The rows from {run.name} ran with the profile {run.record.profile}.")
-        if "pictures" in run.tables:
-            self._pieces["pictures"].append(run.tables["pictures"])
+        if run.record.label_review and not self.record.label_review:
+            self.record.label_review = run.record.label_review
+        for name in ("pictures", "marks"):
+            if name in run.tables:
+                self._pieces[name].append(run.tables[name])
         self._add_backbones(run)
         for row in run.record.rows:
             self._add_row(run, row)
@@ -180,6 +188,8 @@ class _MergedRun:
         for name, table in _tables_of(run, row).items():
             if "seed" in table:  # the others hold the first seed alone
                 self._pieces[name].append(table[table["seed"].isin(seeds)])
+            elif name == "suspects":  # the earlier run may lack them
+                self._pieces[name].append(table)
 
     def _row_named(self, name: str) -> RowRecord | None:
         return next((row for row in self.record.rows if row.name == name), None)

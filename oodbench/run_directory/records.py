@@ -182,6 +182,14 @@ class RowRecord(Record):
     export_obstacles: list[str] | None = None  # for each fold, why `export` would refuse it, or "". None if unknown
 
 
+class LabelReviewRecord(Record):
+    """What the protocol's `label_review` has changed, in samples."""
+
+    relabelled: int
+    left_out: int
+    tested: int  # those of both kinds that are test samples, or would be
+
+
 class OriginRecord(Record):
     """How one of the runs in a merged directory was made."""
 
@@ -204,6 +212,7 @@ class RunRecord(Record):
     fingerprint: str
     protocol: ProtocolRecord
     data: dict[str, SourceRecord]
+    label_review: LabelReviewRecord | None = None
     not_run: list[str]
     folds: list[FoldRecord]
     locator: list[LocatorRecord] = []  # one for each fold

@@ -21,7 +21,7 @@ from oodbench.run_directory.commit import finish_commit
 from oodbench.run_directory.records import FORMAT_VERSION, RowRecord, RunRecord
 
 PICTURE_TABLES = ("pictures", "heat_maps")
-TABLES = ("scores", "calibration", "final_fit", "diagrams", *PICTURE_TABLES)
+TABLES = ("scores", "calibration", "final_fit", "diagrams", "suspects", "marks", *PICTURE_TABLES)
 PAGE = "report.html"
 PAGE_START = "<!doctype html>\n<!-- Written by oodbench, which replaces this file. -->\n"
 PAGE_TYPE = OutputType("a page that oodbench wrote", starts_with(PAGE_START))

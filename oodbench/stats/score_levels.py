@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oodbench.stats.standing_out import distances
+
 BINS = 40
 # The quantiles between which a histogram shows each side. A side is cut least where it meets the other.
 _GOOD_SHOWN = (0.01, 0.995)
@@ -51,5 +53,4 @@ def levels(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 def on_a_common_scale(scores: np.ndarray, is_ood: np.ndarray) -> np.ndarray:
     """Returns one fold's scores as distances from the median of its good scores, in their interquartile ranges."""
-    low, median, high = np.quantile(scores[~is_ood], [0.25, 0.5, 0.75])
-    return (scores - median) / ((high - low) or scores.std() or 1)
+    return distances(scores, usual=scores[~is_ood])

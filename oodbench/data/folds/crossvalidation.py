@@ -10,7 +10,7 @@ from oodbench.data.decoding import NO_CLASS
 from oodbench.data.folds.fold import Fold, TestSet, count_parts, is_held_out
 from oodbench.data.parts.made_up_defects import with_blemishes
 from oodbench.data.parts.table_samples import Parts
-from oodbench.data.samples import Samples
+from oodbench.data.samples import Samples, spread
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.set_names import ID_SET
@@ -27,16 +27,30 @@ class FoldIndices:
 
     @classmethod
     def cut(
-        cls, name: str, samples: Samples, untested: np.ndarray, tested: np.ndarray, share: float, seed: int
+        cls, name: str, parts: Parts, untested: np.ndarray, tested: np.ndarray, share: float, seed: int
     ) -> "FoldIndices":
         """Holds out this share of the untested parts, good and bad together, since one part may have rows of both."""
-        is_held = is_held_out(samples[untested], share, seed)
-        return cls(name, kept=untested[~is_held], held=untested[is_held], tested=tested)
+        is_held = is_held_out(parts.before_review[untested], share, seed)
+        is_held |= _replacements(parts, untested, is_held, seed)
+        return cls(name, kept=untested[~is_held], held=untested[is_held], tested=tested).where(parts.labels.is_used)
 
     def where(self, is_used: np.ndarray) -> "FoldIndices":
         """Returns the same sides with only these of the table's rows."""
         kept, held, tested = (rows[is_used[rows]] for rows in (self.kept, self.held, self.tested))
         return FoldIndices(self.name, kept, held, tested)
+
+
+def _replacements(parts: Parts, rows: np.ndarray, is_held: np.ndarray, seed: int) -> np.ndarray:
+    """Returns which of these rows replace the good parts that a review takes from the holdout."""
+    labels = parts.labels
+    samples = parts.whole[rows]
+    was_good = ~labels.was_bad[rows]
+    is_good = ~labels.is_bad[rows] & labels.is_used[rows]
+    lost = count_parts(samples[is_held & was_good]) - count_parts(samples[is_held & is_good])
+    groups = np.unique(samples.groups[~is_held])
+    in_turn = groups[spread(np.zeros(len(groups)), seed)]
+    good_ones = in_turn[np.isin(in_turn, samples.groups[is_good])]
+    return np.isin(samples.groups, good_ones[: max(lost, 0)])
 
 
 def divide(parts: Parts, data: Data) -> list[FoldIndices]:
@@ -57,8 +71,8 @@ def _stratified(parts: Parts, data: Data) -> list[FoldIndices]:
     groups = parts.whole.groups
     splitter = StratifiedGroupKFold(data.folds, shuffle=True, random_state=data.seed)
     return [
-        FoldIndices.cut(str(number), parts.whole, untested, tested, data.holdout, data.seed)
-        for number, (untested, tested) in enumerate(splitter.split(groups, parts.labels.is_bad, groups))
+        FoldIndices.cut(str(number), parts, untested, tested, data.holdout, data.seed)
+        for number, (untested, tested) in enumerate(splitter.split(groups, parts.labels.was_bad, groups))
     ]
 
 
@@ -72,7 +86,7 @@ def _own_split(parts: Parts, data: Data) -> list[FoldIndices]:
         is_used = (categories == category) & ~parts.across_split
         untested = np.flatnonzero(is_used & ~is_tested)
         tested = np.flatnonzero(is_used & is_tested)
-        divisions.append(FoldIndices.cut(name, parts.whole, untested, tested, data.holdout, data.seed))
+        divisions.append(FoldIndices.cut(name, parts, untested, tested, data.holdout, data.seed))
     return divisions
 
 
@@ -87,10 +101,11 @@ def _part_on_both_sides(parts: Parts, is_tested: np.ndarray) -> InputError:
 def _counts_to_test(parts: Parts) -> dict[str, int]:
     """Returns the number of parts of each kind that every fold must test. Made-up defects need no bad ones."""
     is_bad = parts.labels.is_bad
-    good = count_parts(parts.whole[~is_bad])
+    is_used = parts.labels.is_used
+    good = count_parts(parts.whole[~is_bad & is_used])
     if parts.spec.made_up_defects:
         return {"good": good}
-    return {"bad": count_parts(parts.whole[is_bad]), "good": good}
+    return {"bad": count_parts(parts.whole[is_bad & is_used]), "good": good}
 
 
 def _refuse_too_few(parts: Parts, data: Data, division: FoldIndices) -> None:

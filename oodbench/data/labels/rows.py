@@ -23,6 +23,11 @@ from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import LabelTable
 
+# What a review may say of a row's label.
+RIGHT = "right"
+WRONG = "wrong"
+UNSURE = "unsure"
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -33,7 +38,8 @@ class Labels:
     layout: str  # the name of a folder's layout, if it is a known one
     ids: np.ndarray  # `file` or `file#feature`
     files: list[Path]
-    is_bad: np.ndarray
+    is_bad: np.ndarray  # after any review
+    marks: np.ndarray  # what a review says of the table's own label, or ""
     columns: dict[str, np.ndarray]  # those of group, feature, template, defect, split and category that there are
     by_columns: dict[str, np.ndarray]  # those that results are broken down by
     masks: Sequence[Sequence[Path | Drawing]] | None  # each row's files or outlines; None if nothing gives masks
@@ -42,6 +48,16 @@ class Labels:
     scenes: dict[Path, np.ndarray]  # all the boxes of each image, each after the index of its feature
     unlabelled: list[str]  # images that are left out
     skipped: list[str]  # a folder's files that are not samples
+
+    @property
+    def was_bad(self) -> np.ndarray:
+        """The table's own labels, before any review."""
+        return self.is_bad ^ (self.marks == WRONG)
+
+    @property
+    def is_used(self) -> np.ndarray:
+        """False for the rows that a review leaves out. They get a fold and are then dropped, so no other row moves."""
+        return self.marks != UNSURE
 
     def file_names(self) -> list[str]:
         """Returns each row's file as the table names it."""
@@ -107,7 +123,7 @@ class Labels:
         """Returns the bad rows that have no mask, if there is a column of masks."""
         if not self.masks:
             return np.empty(0, int)
-        return np.flatnonzero(self.is_bad & [not files for files in self.masks])
+        return np.flatnonzero(self.is_bad & self.is_used & [not files for files in self.masks])
 
     def annotation_notes(self) -> list[str]:
         """Returns sentences about images that are good for want of an annotation, and annotations without an image."""
@@ -173,6 +189,7 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
         ids=ids,
         files=files,
         is_bad=is_bad,
+        marks=np.full(len(ids), "", dtype=object),
         columns=text,
         by_columns=columns.breakdowns(table, spec),
         masks=_with_outlines(masks, annotated, files),

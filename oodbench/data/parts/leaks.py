@@ -34,15 +34,16 @@ def refuse_contrary_labels(parts: Parts) -> None:
 def _suspects(parts: Parts) -> Iterator[tuple[int, int, float]]:
     """Yields a good and a bad row that look alike once decoded, and how little their files differ if they are one."""
     is_bad = parts.labels.is_bad
+    is_used = parts.labels.is_used
     subjects = _subjects(parts.labels)
     pictures = list(zip(parts.whole.hashes.tolist(), subjects, strict=True))
-    good_row_of = {pictures[row]: row for row in np.flatnonzero(~is_bad).tolist()}
-    for bad in np.flatnonzero(is_bad).tolist():
+    good_row_of = {pictures[row]: row for row in np.flatnonzero(~is_bad & is_used).tolist()}
+    for bad in np.flatnonzero(is_bad & is_used).tolist():
         if pictures[bad] in good_row_of:
             yield good_row_of[pictures[bad]], bad, 0.0
     for pair in parts.alike.tolist():
         good, bad = sorted(pair, key=lambda row: is_bad[row])
-        if is_bad[good] != is_bad[bad] and subjects[good] == subjects[bad]:
+        if is_used[pair].all() and is_bad[good] != is_bad[bad] and subjects[good] == subjects[bad]:
             yield good, bad, similar.UNSEEN_DIFFERENCE
 
 

@@ -11,6 +11,7 @@ from oodbench.data.parts.table_samples import with_images
 from oodbench.data.sample_store import content_hash
 from oodbench.data.samples import Samples
 from oodbench.protocol.schema import Input
+from oodbench.set_names import BLEMISHED
 
 
 def with_blemishes(test: TestSet, inputs: Input, keep_folds: bool) -> TestSet:
@@ -28,7 +29,7 @@ def with_blemishes(test: TestSet, inputs: Input, keep_folds: bool) -> TestSet:
     count = len(originals)
     twice = good[np.tile(np.arange(count), 2)]
     is_copy = np.repeat([False, True], count)
-    ids = np.concatenate([originals.ids, originals.ids + "#blemished"])
+    ids = np.concatenate([originals.ids, originals.ids + BLEMISHED])
     samples = dataclasses.replace(twice.samples, ids=ids, labels=is_copy.astype(np.int64))
     as_they_are = Input(size=inputs.size, channels=inputs.channels)
     samples = with_images(samples, images, as_they_are, "made-up defects")

@@ -47,6 +47,11 @@ class Parts:
         return dataclasses.replace(samples, groups=joined_groups(named, samples.groups, pairs))
 
     @functools.cached_property
+    def before_review(self) -> Samples:
+        """`whole` with the table's own labels. Folds are drawn from these, so that a review moves no other part."""
+        return dataclasses.replace(self.whole, labels=self.labels.was_bad.astype(np.int64))
+
+    @functools.cached_property
     def alike(self) -> np.ndarray:
         """Pairs of rows whose images are near-duplicates. None are looked for with `join_similar: false`."""
         if self.spec.join_similar is False:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from oodbench.report.content.run_results import RunResults
-from oodbench.run_directory.records import BackboneRecord, RowRecord, RunRecord
+from oodbench.run_directory.records import BackboneRecord, LabelReviewRecord, RowRecord, RunRecord
 from oodbench.stats.intervals.delong import CHANCE
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 from oodbench.wording import join
@@ -66,11 +66,23 @@ def caveats(run: RunResults) -> Iterator[str]:
         yield f"The {name_of_trial(run)} only shows that everything runs. Its figures mean little."
     if record.partial_sets:
         yield _partial_copies(run)
+    if record.label_review and (record.label_review.relabelled or record.label_review.left_out):
+        yield _about_the_review(record.label_review)
     if run.protocol.data.shifted:
         shifted = join(list(run.protocol.data.shifted))
         yield f"Full spectrum: the in-distribution side is the test set together with {shifted}."
     if record.not_run:
         yield f"Not run, for lack of data: {join(record.not_run)}."
+
+
+def _about_the_review(review: LabelReviewRecord) -> str:
+    changes = f"Labels were reviewed: {review.relabelled:,} changed, and {review.left_out:,} left out."
+    if not review.tested:
+        return f"{changes} No test sample is among them."
+    return (
+        f"{changes} The test data has {review.tested:,} of them. Test labels that are changed after seeing the scores "
+        "make these figures optimistic."
+    )
 
 
 def name_of_trial(run: RunResults) -> str:

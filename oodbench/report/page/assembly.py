@@ -6,16 +6,18 @@ import zlib
 from collections import defaultdict
 from typing import Any
 
+import pandas as pd
+
 from oodbench.registry import Registry
 from oodbench.report.content.leaderboard import leaderboard
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.page.explorer import Explorer
 from oodbench.report.page.measured import Measured
 from oodbench.report.page.picture_choice import shows_pictures
+from oodbench.report.page.review import Review
 from oodbench.report.writers import html
 from oodbench.run_directory.store import RunStore
 from oodbench.run_directory.upgrade import add_citations
-from oodbench.stats.score_matrix import SAMPLE_KEY
 
 MAX_BYTES = 9_500_000  # pictures fill the page up to this size, which still passes as an attachment of 10 MB
 _JSON_BYTES = 30  # around each picture
@@ -33,25 +35,28 @@ def render_page(run: RunResults, store: RunStore, registry: Registry, measured: 
         text = html.write(document, figures)
     else:
         explorer = Explorer(run, measured)
-        data = {"facts": _packed(_json(explorer.facts()).encode()), "levels": _packed(explorer.levels.tobytes())}
+        review = Review(run, store, explorer.samples)
+        facts = explorer.facts() | {"review": review.facts()}
+        data = {"facts": _packed(_json(facts).encode()), "levels": _packed(explorer.levels.tobytes())}
         text = html.write(document, figures, data)
-        pictures = _pictures_that_fit(store, explorer, room=MAX_BYTES - len(text))
+        pictures = _pictures_that_fit(store, explorer.detectors, review.positions, room=MAX_BYTES - len(text))
         if pictures:
             text = html.write(document, figures, data | {"pictures": _json(pictures)})
     return text if shows_pictures(store.folder) else html.without_pictures(text)
 
 
-def _pictures_that_fit(store: RunStore, explorer: Explorer, room: int) -> dict[int, dict[str, Any]]:
+def _pictures_that_fit(
+    store: RunStore, detectors: list[str], positions: pd.DataFrame, room: int
+) -> dict[int, dict[str, Any]]:
     """Returns the image, mask and heat maps of each sample by its position, the worst first, within `room` bytes."""
     pictures = store.read_table("pictures")
     if pictures is None:
         return {}
-    positions = explorer.samples[SAMPLE_KEY].reset_index(names="position")
     heat: dict[int, dict[int, bytes]] = defaultdict(dict)  # by the sample's position, and by the detector's
     heat_maps = store.read_table("heat_maps")
     if heat_maps is not None:
-        for one in heat_maps[heat_maps["detector"].isin(explorer.detectors)].merge(positions).itertuples():
-            heat[one.position][explorer.detectors.index(one.detector)] = one.heat
+        for one in heat_maps[heat_maps["detector"].isin(detectors)].merge(positions).itertuples():
+            heat[one.position][detectors.index(one.detector)] = one.heat
     chosen = {}
     for one in pictures.merge(positions).itertuples():
         image = html.data_url(one.image, "webp")

@@ -20,8 +20,8 @@ function layers(stored, detector, name) {
   return element("span", { className: "layers" }, ...images);
 }
 
-function picture(run, sample, detector) {
-  const [stored, name] = [run.pictures[sample], run.names[sample]];
+function picture(run, position, name, detector) {
+  const stored = run.pictures[position];
   if (!stored) return Object.keys(run.pictures).length ? element("span", { className: "absent" }, "no picture") : "";
   const button = element("button", { type: "button", className: "enlarge", title: "Enlarge" });
   button.append(layers(stored, detector, name));
@@ -38,17 +38,21 @@ export function scoreText(state, detector, sample) {
   return `${complete ? "" : "≤ "}${significant(thresholds[detector.levels[sample]], 4)}`;
 }
 
-/** Returns a sample's card, with the heat map of `detector` if one is given, and `extras` below its name. */
+/** Returns a tested sample's card, with the heat map of `detector` if one is given, and `extras` below its name. */
 export function card(run, sample, detector, ...extras) {
   const described = run.columns.filter((column) => column.values.length > 1);
-  const facts = described.map((column) => columnValue(column, sample)).filter(Boolean);
-  const label = run.sides[run.isBad[sample]];
+  const facts = described.map((column) => columnValue(column, sample));
+  return cardOf(run, sample, run.names[sample], [run.sides[run.isBad[sample]], ...facts], detector, ...extras);
+}
+
+/** Returns the card of any sample, whose picture has this position. */
+export function cardOf(run, position, name, facts, detector, ...extras) {
   return element(
     "li",
     { className: "card" },
-    picture(run, sample, detector),
-    element("span", { className: "name" }, run.names[sample]),
-    element("span", { className: "facts" }, [...new Set([label, ...facts])].join(" · ")),
+    picture(run, position, name, detector),
+    element("span", { className: "name" }, name),
+    element("span", { className: "facts" }, [...new Set(facts.filter(Boolean))].join(" · ")),
     ...extras.map((extra) => (typeof extra === "string" ? element("span", { className: "facts" }, extra) : extra)),
   );
 }

@@ -3,7 +3,8 @@
 import { element } from "report/dom";
 
 export function startContents() {
-  const links = [...document.querySelectorAll("h2")].map((heading, index) => {
+  const headings = [...document.querySelectorAll("h2")].filter((heading) => !heading.closest("#suspects[hidden]"));
+  const links = headings.map((heading, index) => {
     heading.id = `section-${index + 1}`;
     return element("a", { href: `#${heading.id}` }, heading.textContent);
   });

@@ -5,7 +5,7 @@ import { byId } from "report/dom";
 import { count } from "report/text";
 
 function aboutPictures(run) {
-  const stored = Object.keys(run.pictures).length;
+  const stored = Object.keys(run.pictures).filter((position) => position < run.names.length).length;
   if (!stored) return "This page holds no pictures of the samples.";
   if (stored === run.names.length) return "";
   return `This page holds pictures of ${count(stored)} of the ${count(run.names.length)} samples: the worst mistakes.`;

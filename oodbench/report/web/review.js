@@ -1,67 +1,74 @@
-// Samples that most detectors get confidently wrong, whose labels the reader can mark and save.
+// Two lists of samples whose labels the reader can mark: good ones that look bad, and those that most detectors get wrong.
 
-import { CardList, card } from "report/cards";
+import { CardList, card, cardOf } from "report/cards";
 import { columnValue } from "report/data";
 import { byId, element } from "report/dom";
-import { count, csvLine } from "report/text";
+import { Marks } from "report/marks";
 
-const MARKS = { "": "not marked", right: "label is right", wrong: "label is wrong", unsure: "cannot tell" };
+const ROLES = { train: "training", holdout: "held out" };
 
 function foldOf(run, sample) {
   return run.views.length > 1 ? run.views.find((view) => sample < view.stop).name : "";
 }
 
-function marksAsCsv(run, marks) {
-  const sets = run.columns.find((column) => column.key === "set");
-  const rows = [...marks].map(([sample, mark]) => {
-    const where = [run.names[sample], columnValue(sets, sample), foldOf(run, sample)];
-    return [...where, run.sides[run.isBad[sample]], mark, run.votes[sample], run.detectors.length];
-  });
-  const header = ["sample", "set", "fold", "label", "mark", "detectors_wrong", "detectors"];
-  return `\ufeff${[header, ...rows].map(csvLine).join("")}`; // the byte-order mark tells Excel that this is UTF-8
+function showSuspects(run, marks) {
+  const { about, suspects } = run.review;
+  const detector = run.detectors.find(({ name }) => name === run.review.detector);
+  const makeCard = ({ position, name, role, fold: number, distance, standsOut }) => {
+    const fold = run.views.length > 1 ? run.views[number].name : "";
+    const [label] = run.sides;
+    const howFar = `${distance < 0 ? "" : "+"}${distance.toFixed(1)}`;
+    const verdict = standsOut ? element("strong", {}, `${howFar}, stands out`) : howFar;
+    const menu = marks.menu({ sample: name, set: role, fold, label });
+    return cardOf(run, position, name, [label, ROLES[role], fold], detector, verdict, menu);
+  };
+  byId("suspects").hidden = !about;
+  byId("about-suspects").textContent = about;
+  byId("suspect-details").hidden = !suspects.length;
+  new CardList(byId("suspect-list"), makeCard).show("The highest scores", suspects);
 }
 
-function download(name, text) {
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
+function showDoubtful(run, marks) {
+  const sets = run.columns.find((column) => column.key === "set");
+  const makeCard = (sample) => {
+    const fold = foldOf(run, sample);
+    const menu = marks.menu({
+      sample: run.names[sample],
+      set: columnValue(sets, sample),
+      fold,
+      label: run.sides[run.isBad[sample]],
+      detectors_wrong: run.votes[sample],
+      detectors: run.detectors.length,
+    });
+    const votes = `${run.votes[sample]} of ${run.detectors.length} disagree`;
+    return card(run, sample, null, [fold, votes].filter(Boolean).join(": "), menu);
+  };
+  const doubtful = [...run.votes.keys()].filter((sample) => 2 * run.votes[sample] > run.detectors.length);
+  const hasPicture = (sample) => Number(sample in run.pictures);
+  doubtful.sort((one, other) => run.votes[other] - run.votes[one] || hasPicture(other) - hasPicture(one));
+  new CardList(byId("review-list"), makeCard).show("Doubtful labels", doubtful);
+  byId("save-marks").closest(".saving").hidden = !doubtful.length;
+}
+
+/** Returns what to do with the saved file. */
+function nextStep({ ofParts, isObeyed }) {
+  if (!ofParts) return ["Marks change no result. Move or remove the samples themselves, and run again."];
+  const effect = "A label that is wrong is then changed, and a sample of which you cannot tell is left out.";
+  const key = (text) => element("code", {}, text);
+  if (isObeyed) {
+    const replace = "The saved file has the earlier marks too. Put it in place of the protocol's ";
+    return [replace, key("label_review"), `, and run again. ${effect}`];
+  }
+  const add = ["Put the saved file beside the protocol, add ", key("label_review: label-review.csv")];
+  return [...add, " under ", key("data.table"), `, and run again. ${effect}`];
 }
 
 export function startReview({ run }) {
-  const marks = new Map();
-  let isSaved = true;
-  const showCount = () => {
-    byId("save-marks").disabled = !marks.size;
-    byId("mark-count").textContent = `${count(marks.size)} marked${isSaved ? "" : ", not yet saved"}`;
-  };
-  const makeCard = (sample) => {
-    const options = Object.entries(MARKS).map(([value, title]) => new Option(title, value));
-    const select = element("select", { ariaLabel: `The label of ${run.names[sample]}` }, ...options);
-    select.addEventListener("change", () => {
-      if (select.value) marks.set(sample, select.value);
-      else marks.delete(sample);
-      isSaved = !marks.size;
-      showCount();
-    });
-    const votes = `${run.votes[sample]} of ${run.detectors.length} disagree`;
-    return card(run, sample, null, [foldOf(run, sample), votes].filter(Boolean).join(": "), select);
-  };
-
-  const suspects = [...run.votes.keys()].filter((sample) => 2 * run.votes[sample] > run.detectors.length);
-  const hasPicture = (sample) => Number(sample in run.pictures);
-  suspects.sort((one, other) => run.votes[other] - run.votes[one] || hasPicture(other) - hasPicture(one));
-  new CardList(byId("review-list"), makeCard).show("Doubtful labels", suspects);
-  byId("about-review").textContent =
-    "A label is doubtful if more than half of the detectors score its sample beyond the median of the other label. " +
-    "It may be wrong, or the sample just hard. Marks change no result. Correcting only these labels would flatter the detectors.";
-  byId("save-marks").parentElement.hidden = !suspects.length;
-  byId("save-marks").addEventListener("click", () => {
-    download("label-review.csv", marksAsCsv(run, marks));
-    isSaved = true;
-    showCount();
-  });
-  addEventListener("beforeunload", (event) => {
-    if (!isSaved) event.preventDefault();
-  });
-  showCount();
+  const marks = new Marks(run.review);
+  showSuspects(run, marks);
+  showDoubtful(run, marks);
+  for (const box of document.querySelectorAll(".saving")) {
+    marks.connect(box.querySelector("button"), box.querySelector("[role=status]"));
+    box.querySelector(".hint").append(...nextStep(run.review));
+  }
 }

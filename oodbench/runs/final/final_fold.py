@@ -66,8 +66,8 @@ def _divide_table(parts: Parts, row: Row, exposure: Exposure, demand: Demand) ->
     """Returns the sides of the final fit, and whether leaving one out sets the threshold."""
     if not exposure.may_cut_from_training:
         raise InputError(exposure.about_loaded_backbone())
-    samples = parts.whole
-    is_good = ~parts.labels.is_bad
+    samples = parts.before_review
+    is_good = ~parts.labels.is_bad & parts.labels.is_used
     calibrates = _calibration_rows(samples, is_good, exposure, demand)
     leaves_one_out = calibrates is None
     if calibrates is None:
@@ -77,7 +77,7 @@ def _divide_table(parts: Parts, row: Row, exposure: Exposure, demand: Demand) ->
     data = exposure.protocol.data
     share = data.holdout if exposure.read_holdout else 0
     rest = np.flatnonzero(~calibrates)
-    return FoldIndices.cut("final", samples, rest, np.flatnonzero(calibrates), share, data.seed), leaves_one_out
+    return FoldIndices.cut("final", parts, rest, np.flatnonzero(calibrates), share, data.seed), leaves_one_out
 
 
 def _calibration_rows(samples: Samples, is_good: np.ndarray, exposure: Exposure, demand: Demand) -> np.ndarray | None:

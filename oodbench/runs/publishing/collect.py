@@ -10,16 +10,19 @@ import pandas as pd
 from oodbench.data.assembly import LoadedData
 from oodbench.files.local_paths import LocalPaths
 from oodbench.registry import Registry
+from oodbench.run_directory import suspects
 from oodbench.run_directory.records import BackboneRecord
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import exportable
+from oodbench.runs.final.final_fold import cross_validates
 from oodbench.runs.planning.plan import Cell
 from oodbench.runs.publishing import tables
 from oodbench.runs.publishing.finished import FinishedCell, of_first_seed, read_cells
 from oodbench.runs.publishing.pictures import picture_tables
 from oodbench.runs.publishing.record import describe_row, describe_run
+from oodbench.runs.publishing.suspects import Ranking, rank
 from oodbench.set_names import ID_SET
 from oodbench.stats.metrics.registry import load_metrics
 
@@ -38,7 +41,7 @@ def write_run(
     """
     metrics = load_metrics(runner.plan.protocol.metrics, registry)
     rows = []
-    collected = _Collected(runner)
+    collected = _Collected(runner, data)
     for planned in runner.plan.rows:
         row, finished = _read_row(runner, planned)
         rows.append(describe_row(runner, data, row, finished, metrics))
@@ -46,7 +49,8 @@ def write_run(
             collected.add(row, finished)
     record = describe_run(runner.plan, data, invocation, rows, list(collected.backbones.values()))
     local_paths = LocalPaths(record.protocol.to_dict())
-    target.write_tables(local_paths.hide_in_tables(collected.tables()))
+    all_names = data.parts.labels.ids if data.parts else ()  # a saved mark must fit no other row of the table
+    target.write_tables(local_paths.hide_in_tables(collected.tables(), all_names))
     target.write_record(local_paths.hide_in_record(record.to_dict()))
 
 
@@ -64,8 +68,10 @@ def _read_row(runner: CellRunner, row: Row) -> tuple[Row, list[FinishedCell]]:
 class _Collected:
     """What is kept of the rows that have been read so far."""
 
-    def __init__(self, runner: CellRunner) -> None:
+    def __init__(self, runner: CellRunner, data: LoadedData) -> None:
         self.runner = runner
+        self.marks = tables.marks_of(data.parts.labels) if data.parts and data.parts.spec.label_review else None
+        self.ranking = Ranking(suspects.no_suspects(), {})
         self.pieces: dict[str, list[pd.DataFrame]] = defaultdict(list)  # of each table
         self.backbones: dict[str, BackboneRecord] = {}  # by key
         self.with_heat_maps: list[Cell] = []
@@ -77,10 +83,17 @@ class _Collected:
             self.pieces["diagrams"] += tables.diagram_of(one)
             self.backbones |= {facts["key"]: BackboneRecord(**facts) for facts in one.info["backbones"]}
         self.with_heat_maps += [one.cell for one in of_first_seed(finished) if f"maps/{ID_SET}" in one.arrays]
+        self._offer_ranking(of_first_seed(finished))
         plan = self.runner.plan
         finals = [cell for cell in plan.finals if cell.row.name == row.name and self.runner.applies(cell)]
         for one in read_cells(self.runner, finals):
             self.pieces["final_fit"].append(exportable.scores_of_final(plan, one.cell, one.arrays))
+
+    def _offer_ranking(self, cells: Sequence[FinishedCell]) -> None:
+        reviewed = () if self.marks is None else set(self.marks["sample"])
+        ranking = rank(cells, cross_validates(self.runner.plan.protocol), reviewed)
+        if suspects.choose([self.ranking.table, ranking.table]) is ranking.table:
+            self.ranking = ranking
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Returns the run's tables by name."""
@@ -91,9 +104,12 @@ class _Collected:
             "scores": tables.with_missed_samples(scores, calibration, plan.folds),
             "calibration": calibration,
             "diagrams": tables.concatenated(self.pieces["diagrams"], tables.DIAGRAM_COLUMNS),
+            "suspects": self.ranking.table[list(suspects.COLUMNS)],
         }
+        if self.marks is not None:
+            found["marks"] = self.marks
         if self.pieces["final_fit"]:
             found["final_fit"] = pd.concat(self.pieces["final_fit"], ignore_index=True)
         if len(scores) and plan.protocol.input.sample_kind.is_image:
-            found |= picture_tables(self.runner.store, plan, scores, self.with_heat_maps)
+            found |= picture_tables(self.runner.store, plan, scores, self.ranking, self.with_heat_maps)
         return found

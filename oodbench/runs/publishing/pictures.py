@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from oodbench.data.folds.fold import Fold, TestSet
+from oodbench.data.folds.fold import TestSet
 from oodbench.data.images.framing import IGNORED
 from oodbench.report.worst_parts import worst_parts
-from oodbench.run_directory import thumbnails
+from oodbench.run_directory import suspects, thumbnails
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.planning.plan import Cell, Plan
+from oodbench.runs.publishing.suspects import Ranking, SetsByFoldAndRole
 from oodbench.set_names import ID_SET
 from oodbench.stats.score_matrix import SAMPLE_KEY, ScoreMatrix, worst_first
 
@@ -26,15 +27,21 @@ _HOTTEST_SHARE = 0.03  # of a fold's heat maps reach the top of the colour scale
 
 
 def picture_tables(
-    store: RunStore, plan: Plan, scores: pd.DataFrame, with_heat_maps: Sequence[Cell]
+    store: RunStore, plan: Plan, scores: pd.DataFrame, ranking: Ranking, with_heat_maps: Sequence[Cell]
 ) -> dict[str, pd.DataFrame]:
     """Returns the table `pictures`, and `heat_maps` if any cell has some.
 
-    The choice of samples needs every row's scores, so the cells with heat maps are then read again, one at a time.
+    The suspicious samples come first, and take none of the room of the mistakes. The choice of those needs every row's
+    scores, so the cells with heat maps are then read again, one at a time.
     """
     samples = _most_telling_first(scores, are_parts=plan.protocol.data.table is not None)
     side = LARGER_SIDE if len(samples) <= FEW_SAMPLES else SIDE
-    pictures = _pictures(samples.head(MAX_PICTURES), plan.folds, side)
+    tests = {(number, name): test for number, fold in enumerate(plan.folds) for name, test in fold.tests.items()}
+    pictures = _pictures(samples.head(MAX_PICTURES), tests, side)
+    listed = suspects.listed(ranking.table)
+    if len(listed):
+        of_suspects = _pictures(listed[[*SAMPLE_KEY, "position"]], ranking.sets, side)
+        pictures = pd.concat([of_suspects, pictures]).drop_duplicates(SAMPLE_KEY, ignore_index=True)
     heat_maps = []
     for cell in with_heat_maps:
         of_its_fold = pictures[pictures["fold"] == cell.fold]
@@ -62,15 +69,15 @@ def _most_telling_first(scores: pd.DataFrame, are_parts: bool) -> pd.DataFrame:
     return ordered.reset_index(drop=True)
 
 
-def _pictures(samples: pd.DataFrame, folds: Sequence[Fold], side: int) -> pd.DataFrame:
+def _pictures(samples: pd.DataFrame, sets: SetsByFoldAndRole, side: int) -> pd.DataFrame:
     """Returns the first of these samples with their `image` and `mask`, until `MAX_BYTES` are filled."""
-    sample_bytes = math.prod(folds[0].tests[ID_SET].samples.shape)
+    sample_bytes = math.prod(next(iter(sets.values())).samples.shape)
     step = min(_BATCH, math.ceil(_BATCH_BYTES / sample_bytes))
     done = []
     size = 0
     for start in range(0, len(samples), step):
         for (fold, name), batch in samples[start : start + step].groupby(["fold", "set"]):
-            images, masks = _encode(folds[fold].tests[name], batch["position"].to_numpy(), side)
+            images, masks = _encode(sets[fold, name], batch["position"].to_numpy(), side)
             done.append(batch.assign(image=images, mask=masks))
             size += sum(map(len, images + masks))
         if size > MAX_BYTES:

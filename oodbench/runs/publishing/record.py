@@ -9,7 +9,15 @@ from oodbench.cache.identity import parameters
 from oodbench.contract.metrics import Metric
 from oodbench.data.assembly import LoadedData
 from oodbench.data.folds.fold import ROLES, Fold, count_parts
-from oodbench.run_directory.records import BackboneRecord, CellRecord, FoldRecord, RowRecord, RunRecord
+from oodbench.data.labels.rows import Labels
+from oodbench.run_directory.records import (
+    BackboneRecord,
+    CellRecord,
+    FoldRecord,
+    LabelReviewRecord,
+    RowRecord,
+    RunRecord,
+)
 from oodbench.runs.cells.heatmaps import pixel_metrics
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.experiment.rows import Row
@@ -44,6 +52,8 @@ def describe_run(
         }
     )
     record.notes += dict.fromkeys(data.notes)
+    if data.parts and data.parts.spec.label_review:
+        record.label_review = _describe_review(data.parts.labels)
     if data.warnings:
         record.warnings = data.warnings
     return record
@@ -99,6 +109,17 @@ def _describe_cell(finished: FinishedCell, metrics: Mapping[str, Metric]) -> Cel
         measured["pixel_metrics"] = of_pixels
     return CellRecord(
         seed=cell.seed, fold=cell.fold, key=cell.key, scored=scored, calibration_parts=calibration_parts, **measured
+    )
+
+
+def _describe_review(labels: Labels) -> LabelReviewRecord:
+    is_relabelled = labels.is_bad != labels.was_bad
+    is_left_out = ~labels.is_used
+    is_tested = labels.columns.get("split", "test") == "test"  # a cross-validation tests every row
+    return LabelReviewRecord(
+        relabelled=int(is_relabelled.sum()),
+        left_out=int(is_left_out.sum()),
+        tested=int(((is_relabelled | is_left_out) & is_tested).sum()),
     )
 
 

@@ -1,4 +1,4 @@
-"""Builds scores.parquet, calibration.parquet and diagrams.parquet from finished cells."""
+"""Builds scores.parquet, calibration.parquet and diagrams.parquet from finished cells, and marks.parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.data.folds.fold import Fold, TestSet
+from oodbench.data.labels.rows import Labels
 from oodbench.runs.cells.leave_one_out import LEFT_OUT
 from oodbench.runs.publishing.finished import FinishedCell
 from oodbench.set_names import BY, HOLDOUT, ID_SET
@@ -65,6 +66,12 @@ def diagram_of(finished: FinishedCell) -> Iterator[pd.DataFrame]:
         if finished.info["diagram"]["kind"] == "curve":
             table = table.groupby("x", as_index=False).mean()
         yield table.assign(detector=finished.cell.row.name, set=name)
+
+
+def marks_of(labels: Labels) -> pd.DataFrame:
+    """Returns the marks that a review has given, each beside the table's own label."""
+    table = pd.DataFrame({"sample": labels.ids, "label": np.where(labels.was_bad, "bad", "good"), "mark": labels.marks})
+    return table[table["mark"] != ""].drop_duplicates("sample").astype(str)
 
 
 def with_missed_samples(scores: pd.DataFrame, calibration: pd.DataFrame, folds: Sequence[Fold]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import stats
 
 import oodbench
@@ -17,6 +18,7 @@ from oodbench.report.api import write_report
 from oodbench.stats.thresholds.conformal import Rate
 from page_speed import SWEEP, wrong_counts
 from tests.report.support import ROOT, numbers, plain_record
+from tests.support.mislabelled import PLANTED, Suspicious, write_parts
 
 AWKWARD = "</script><img src=x onerror=alert(1)>\"'&amp;<!--{{ 7*7 }}"
 DETECTORS = {"weak": [], "fair": [], "good": [], "tutored": ["labels"]}
@@ -296,6 +298,46 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
     assert page.locator("main img").count() == 0
 
 
+def save_marks(page, button):
+    """Saves the marks beside the protocol, and returns each sample's label and mark."""
+    with page.expect_download() as saving:
+        page.click(button)
+    saving.value.save_as("label-review.csv")
+    return {line.sample: (line.label, line.mark) for line in pd.read_csv("label-review.csv").itertuples()}
+
+
+def test_suspicious_samples_are_marked_and_the_marks_are_given_back(visit, run, toy):
+    write_parts(toy)
+    Image.new("L", (16, 16), 255).save("parts/test/spot/1.png")  # so that it is doubtful once it is called good
+    run(Suspicious())
+    page = visit("out/report.html")
+    cards = page.locator("#suspect-list .card")
+    assert "4 of 40 good images" in page.inner_text("#about-suspects")
+    assert names_in(page, "#suspect-list")[:4] == PLANTED
+    assert cards.filter(has_text="stands out").count() == 4
+    assert cards.locator("img").evaluate_all("(all) => all.map((img) => img.naturalWidth)") == [16] * 40
+    assert "label_review: label-review.csv" in page.inner_text("#suspects")
+    assert "holds pictures of" not in page.inner_text("#about-gallery")  # it has all of the tested samples
+    for place, mark in enumerate(["wrong", "unsure", "right"]):
+        cards.nth(place).locator("select").select_option(mark)
+    first = save_marks(page, "#save-suspects")
+    assert first == {PLANTED[0]: ("good", "wrong"), PLANTED[1]: ("good", "unsure"), PLANTED[2]: ("good", "right")}
+
+    with Path("label-review.csv").open("a") as file:
+        file.write("test/spot/1.png,,,bad,wrong\n")
+    toy["data"]["table"]["label_review"] = "label-review.csv"
+    run(Suspicious())
+    page = visit("out/report.html")
+    assert names_in(page, "#suspect-list")[0] == PLANTED[3]
+    cards.first.locator("select").select_option("wrong")
+    kept = first | {PLANTED[3]: ("good", "wrong"), "test/spot/1.png": ("bad", "wrong")}
+    assert save_marks(page, "#save-marks") == kept
+    relabelled = page.get_by_label("The label of test/spot/1.png")  # the page shows it as good, which is as marked
+    assert relabelled.input_value() == "right"
+    relabelled.select_option("wrong")
+    assert save_marks(page, "#save-marks") == kept | {"test/spot/1.png": ("bad", "right")}
+
+
 def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages):
     table = pd.read_csv("labels.csv", dtype=str)
     table.assign(camera=np.resize(["left", "<b>right"], len(table))).to_csv("labels.csv", index=False)
@@ -352,6 +394,7 @@ def test_runs_that_lack_something(visit, cli):
     old = oodbench.load_run("old")
     assert_rates(page, old.scores, threshold(page))
     assert "holds no pictures" in page.inner_text("#about-gallery")
+    assert "Suspicious" not in page.inner_text("body")
     page = visit("failed/report.html")
     page.add_init_script("delete Uint8Array.fromBase64")  # the next page opens as in an older browser
     assert page.inner_text(".verdict") == "No detector has a result."

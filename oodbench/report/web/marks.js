@@ -1,0 +1,87 @@
+// The reader's marks on labels, together with those that the run has obeyed, and the file that they are saved in.
+
+import { element } from "report/dom";
+import { count, csvLine } from "report/text";
+
+const TITLES = { "": "not marked", right: "label is right", wrong: "label is wrong", unsure: "cannot tell" };
+const OPPOSITE = { right: "wrong", wrong: "right" };
+const HEADER = ["sample", "set", "fold", "label", "mark", "detectors_wrong", "detectors"];
+
+function download(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
+/**
+ * Each mark is a line of the file: an object with the keys of HEADER. Its `label` is that of the user's own data. So
+ * where an earlier mark has changed a label, "right" on the page is "wrong" in the file.
+ */
+export class Marks {
+  #lines = new Map();
+  #labelsInTheData = new Map();
+  #listeners = [];
+  #isSaved = true;
+
+  constructor({ marks, ofParts }) {
+    this.ofParts = ofParts;
+    for (const line of marks) {
+      this.#lines.set(this.#key(line), line);
+      this.#labelsInTheData.set(this.#key(line), line.label);
+    }
+    addEventListener("beforeunload", (event) => {
+      if (!this.#isSaved) event.preventDefault();
+    });
+  }
+
+  /** Returns a menu that marks one sample. `shown` is its line without a mark, with the label that the page shows. */
+  menu(shown) {
+    const key = this.#key(shown);
+    const label = this.#labelsInTheData.get(key) ?? shown.label;
+    const translate = (mark) => (label === shown.label ? mark : (OPPOSITE[mark] ?? mark));
+    const options = Object.entries(TITLES).map(([value, title]) => new Option(title, value));
+    const select = element("select", { ariaLabel: `The label of ${shown.sample}` }, ...options);
+    select.addEventListener("change", () => {
+      if (select.value) this.#lines.set(key, { ...shown, label, mark: translate(select.value) });
+      else this.#lines.delete(key);
+      this.#setSaved(!this.#lines.size);
+    });
+    this.#onChange(() => {
+      select.value = translate(this.#lines.get(key)?.mark ?? "");
+    });
+    return select;
+  }
+
+  /** Makes a button save all the marks, and has `status` count them. */
+  connect(button, status) {
+    const earlier = this.#labelsInTheData.size;
+    const ofEarlierRuns = earlier ? ` (the run has obeyed ${count(earlier)})` : "";
+    button.addEventListener("click", () => this.#save());
+    this.#onChange(() => {
+      button.disabled = !this.#lines.size;
+      status.textContent = `${count(this.#lines.size)} marked${ofEarlierRuns}${this.#isSaved ? "" : ", not yet saved"}`;
+    });
+  }
+
+  /** A part is in one fold. With classes for folds, one sample may have another label in each. */
+  #key(line) {
+    return JSON.stringify(this.ofParts ? [line.sample] : [line.sample, line.set, line.fold]);
+  }
+
+  #onChange(listener) {
+    this.#listeners.push(listener);
+    listener();
+  }
+
+  #setSaved(isSaved) {
+    this.#isSaved = isSaved;
+    for (const listener of this.#listeners) listener();
+  }
+
+  #save() {
+    const rows = [...this.#lines.values()].map((line) => HEADER.map((column) => line[column] ?? ""));
+    const text = [HEADER, ...rows].map(csvLine).join("");
+    download("label-review.csv", `\ufeff${text}`); // the byte-order mark tells Excel that this is UTF-8
+    this.#setSaved(true);
+  }
+}

@@ -1,0 +1,21 @@
+"""How far the score of a sample that is called good lies beyond those of the other good samples."""
+
+import math
+
+import numpy as np
+
+FAR = 5  # interquartile ranges above the median
+
+
+def distances(scores: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Returns the scores as distances from the median of the `usual` ones, in their interquartile ranges."""
+    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75])
+    return (scores - median) / ((high - low) or scores.std() or 1)
+
+
+def far_from(count: int) -> float:
+    """Returns the distance that the highest of so many good scores exceeds in at most about one clean set in twenty.
+
+    That holds for Gumbel's distribution, which the maximum over an image's patches tends to.
+    """
+    return max(FAR, math.log(max(count, 1)))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import oodbench
-from oodbench.cli import authoring, drafting, exporting, inspecting, line, reporting, running, scoring, storage
+from oodbench.cli import authoring, drafting, exporting, history, inspecting, line, reporting, running, scoring, storage
 from oodbench.errors import InputError, describe, is_full_disk
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(drafting.init)
 app.command()(exporting.export)
 app.command()(scoring.score)
 app.command()(line.serve)
+app.command()(history.history)
 app.command()(line.evaluate)
 app.command(cls=line.SeveralValues)(line.update)
 app.command()(inspecting.metrics)

@@ -43,22 +43,30 @@ def serve(
         str | None, Option(envvar="OODBENCH_TOKEN", help="What clients must send as `Authorization: Bearer TOKEN`.")
     ] = None,
     max_mb: Annotated[float, Option(min=0.001, help="The largest image file, in megabytes.")] = 64,
-    queue: Annotated[int, Option(min=1, help="Requests that may be under way; more get 503.")] = 16,
+    queue: Annotated[int, Option(min=1, help="Requests that may wait for their verdict; more get 503.")] = 16,
+    log: Annotated[Path, Option(help="The database that keeps every verdict, for `history`.")] = Path("line.db"),
     plugins: Plugins = None,
     device: Device = None,
 ) -> None:
-    """Answer POST /score, whose body is an image file, with its verdict as JSON."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError('serve needs FastAPI and uvicorn. Install oodbench with its extra: pip install ".[serve]"')
+    """Answer POST /score, whose body is an image file or a form with one, with its verdict as JSON."""
+    if not all(map(find_spec, ["fastapi", "uvicorn", "python_multipart"])):
+        raise InputError('serve needs FastAPI, uvicorn and python-multipart. Install them with: pip install ".[serve]"')
     from oodbench import progress
     from oodbench.line.judging.bundle import load
     from oodbench.line.station import listening, server
+    from oodbench.line.station.log import VerdictLog
+    from oodbench.line.station.unattended import unattended
 
     settings = listening.Settings(host, port, token, max_bytes=int(max_mb * 1e6), queue=queue)
-    with progress.shown(), load(bundle, plugins=plugins or (), device=device) as loaded:
-        app = server.make_app(loaded, settings)
+    with (
+        unattended(),
+        progress.shown(),
+        load(bundle, plugins=plugins or (), device=device) as loaded,
+        VerdictLog(log) as opened,
+    ):
+        app = server.make_app(loaded, settings, opened)
         listener, url = listening.listen(settings)
-        print(f"Serving {loaded.record.name} at {url}/score. Stop with Ctrl-C.", flush=True)
+        print(f"Serving {loaded.record.name} at {url}/score. Verdicts are kept in {log}. Stop with Ctrl-C.", flush=True)
         server.run(app, listener)
 
 

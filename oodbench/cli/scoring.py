@@ -1,5 +1,6 @@
 """The command `score`."""
 
+import functools
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -29,20 +30,30 @@ def score(
         Path | None,
         Option(metavar="FOLDER", help="In place of PATH: judge its images as they arrive, and add to --out."),
     ] = None,
+    log: Annotated[
+        Path | None, Option(help="With --watch: the database that keeps every verdict. Default: --out, ending in .db.")
+    ] = None,
 ) -> None:
     """Give each image a score, a p-value and a verdict: good, review, bad or error."""
     from oodbench import progress
     from oodbench.line.judging.bundle import load
-    from oodbench.line.station import scoring, watching
+    from oodbench.line.station import scoring
+    from oodbench.line.station.unattended import stopping_between_parts, unattended
+    from oodbench.line.station.watcher import watching
 
     if bool(paths) == bool(watch):
         raise InputError("Give either images, folders or tables to score, or --watch FOLDER.")
+    if log and not watch:
+        raise InputError("--log is for --watch. Without it, the verdicts go into the table of --out.")
     out = _checked_table(out, inputs=[bundle, *(paths or ()), *(plugins or ())], is_watching=bool(watch))
-    with progress.shown(), load(bundle, plugins=plugins or (), device=device, batch_size=batch_size) as loaded:
-        if watch:
-            for verdict in watching.watch(loaded, watch, out, overlays, listed(extra)):
+    load_bundle = functools.partial(load, bundle, plugins=plugins or (), device=device, batch_size=batch_size)
+    if watch:
+        log = log or watching.default_log(out)
+        with unattended(), progress.shown(), load_bundle() as loaded, stopping_between_parts() as stop:
+            for verdict in watching.watch(loaded, watch, out, log, overlays, listed(extra), stop):
                 print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
-            return
+        return
+    with progress.shown(), load_bundle() as loaded:
         counts = scoring.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
     print(f"{_tally(counts)}. Wrote {out}.")
     if counts["error"]:

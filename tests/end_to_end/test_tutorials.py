@@ -1,6 +1,7 @@
 """Every command of the tutorials, on small generated data."""
 
 import io
+import itertools
 import json
 import re
 import shlex
@@ -17,6 +18,7 @@ import torch
 from PIL import Image
 
 import oodbench
+from oodbench.line.station.watcher import watching
 from oodbench_backbones.resnets import CifarResNet
 from tests.support.docs import blocks
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
@@ -50,8 +52,8 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
     for folder in ("tomorrow", "incoming", "next-week/bad"):
         save_plates(folder, [500, 501], SPOT)
     plate(502, SPOT).save("part.png")
-    monkeypatch.setattr("oodbench.line.station.watching.SETTLE", 0)
-    monkeypatch.setattr("watchfiles.watch", lambda *_, **__: [set()])  # one look, in place of Ctrl-C
+    watch = watching.watch
+    monkeypatch.setattr(watching, "watch", lambda *given: itertools.islice(watch(*given), 2))  # in place of Ctrl-C
     commands = [shlex.split(line) for block in blocks("verdicts.md", "sh") for line in block.splitlines()]
     for command, following in zip(commands, [*commands[1:], None], strict=True):
         if command[1] == "init":
@@ -59,6 +61,9 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
             with_a_tiny_backbone(Path("parts.yaml"))
         elif command[1] == "serve":
             assert not shutil.which("curl") or through_the_server(command, following)["verdict"] == "bad"
+        elif command[1] == "history":
+            status, out, _ = cli(*command[1:])
+            assert (status, "SN123" in out) == (0, "SN123" in command and bool(shutil.which("curl")))
         elif command[0] == "oodbench":
             inline = ["--executor", "inline", "--set", "data.folds=2"] if command[1] == "run" else []
             status, _, error = cli(*command[1:], *PLUGIN_OPTION, *inline)

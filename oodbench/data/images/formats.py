@@ -10,7 +10,7 @@ class ImageFormat(NamedTuple):
     signatures: tuple[bytes, ...]
 
 
-JPEG = ImageFormat((".jpg", ".jpeg"), (b"\xff\xd8",))
+JPEG = ImageFormat((".jpg", ".jpeg", ".jfif", ".jpe"), (b"\xff\xd8",))
 TIFF = ImageFormat((".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 FORMATS = (
     JPEG,

@@ -27,7 +27,7 @@ def find_images(folder: Path, deep: bool = True) -> tuple[list[Path], list[Path]
     for parent, folders, names in os.walk(folder, followlinks=True):
         visited.add(Path(parent).resolve())
         unvisited = [name for name in sorted(folders) if Path(parent, name).resolve() not in visited]
-        folders[:] = [name for name in unvisited if deep and not _is_run_directory(Path(parent, name))]
+        folders[:] = [name for name in unvisited if deep and not is_run_directory(Path(parent, name))]
         for name in sorted(names):
             path = Path(parent, name)
             if is_image(path.relative_to(folder)):
@@ -37,7 +37,7 @@ def find_images(folder: Path, deep: bool = True) -> tuple[list[Path], list[Path]
     return images, skipped
 
 
-def _is_run_directory(folder: Path) -> bool:
+def is_run_directory(folder: Path) -> bool:
     """A run's figures are images too, and must not become samples of the next run."""
     return (folder / "cells" / "origin.json").is_file()
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from oodbench.line.judging.defect_boxes import Box
 
+VERDICTS = ("good", "review", "bad", "error")
 COLUMNS = ("file", "score", "p_value", "verdict", "error")
 EXTRA_COLUMNS = ("warning", "boxes")  # added on request
-LAST_COLUMNS = ("id", "time", "model")  # after all the others. A new column goes at the end of these
+LAST_COLUMNS = ("id", "time", "model")  # after all the others. A new one goes last, and into the log
 
 
 @dataclass

@@ -43,8 +43,9 @@ class Health(BaseModel):
 
     status: Literal["ok"]
     detector: str
-    waiting: int
-    warning: str
+    waiting: int = Field(description="Requests that have arrived whole, and have no answer yet")
+    warning: str = Field(description="Of drift, or that the log cannot be written")
+    model: str = Field(description="The hash of the bundle that is being served")
 
 
 def answer_of(verdicts: Sequence[Verdict], has_locator: bool) -> Answer:

@@ -17,7 +17,7 @@ class Settings:
     port: int  # 0 takes a free one
     token: str | None
     max_bytes: int  # of a request's body
-    queue: int  # requests that are being read, waiting or being scored
+    queue: int  # requests that have arrived whole, and are waiting or being scored
 
     def __post_init__(self) -> None:
         if not self.token and not is_loopback(self.host):

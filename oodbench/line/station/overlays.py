@@ -32,11 +32,16 @@ def check_overlay_folder(folder: Path, bundle: Bundle, scored: Sequence[Path]) -
             raise InputError(f"--overlays {folder} lies in {path}, whose images are scored. Choose another folder.")
 
 
-def write_overlay(folder: Path, bundle: Bundle, verdict: Verdict, row_number: int) -> None:
-    """Draws a file's heat map, if it has one, into the subfolder of its verdict. An earlier overlay is kept."""
+def write_overlay(
+    folder: Path, bundle: Bundle, verdict: Verdict, row_number: int, content: bytes | None = None
+) -> None:
+    """Draws a file's heat map, if it has one, into the subfolder of its verdict. An earlier overlay is kept.
+
+    `content` are the bytes that were judged, where the file may have changed since.
+    """
     if verdict.original_heat is None or not bundle.record.heat:
         return
-    image = bundle.open(Path(verdict.file)).convert("RGB")
+    image = bundle.open(content or Path(verdict.file)).convert("RGB")
     usual, peak = bundle.record.heat
     overlay = _side_by_side(_with_boxes(image, verdict.boxes), _with_heat(image, verdict.original_heat, usual, peak))
 

@@ -16,13 +16,18 @@ DEFAULT_TABLE = Path("scores.csv")
 _HEADER_BYTES = 200  # enough to reach `p_value`, even if someone has put other columns before it
 
 
+def watcher_mark_of(table: Path) -> Path:
+    """Returns the hidden file beside the table of a watched folder, which keeps other commands from replacing it."""
+    return table.with_name(f".{table.name}.watched")
+
+
 def journal_of(table: Path) -> Path:
-    """Returns the hidden file that lies beside the table of a watched folder."""
+    """Returns the hidden file that an earlier release's watcher has left beside its table."""
     return table.with_name(f".{table.name}.journal")
 
 
 def _is_replaceable(file: Path) -> bool:
-    if not file.is_file() or journal_of(file).exists():
+    if not file.is_file() or watcher_mark_of(file).exists() or journal_of(file).exists():
         return False
     with file.open("rb") as content:
         start = content.read(_HEADER_BYTES)

@@ -3,20 +3,24 @@
 import http.client
 import json
 import threading
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
 from oodbench.line.station.listening import Settings, listen
+from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.server import make_app
 
 
 @contextmanager
 def serving(bundle, token=None, max_bytes=64_000_000, queue=16):
-    """Yields the port."""
+    """Yields the port. The log is line.db."""
     settings = Settings("127.0.0.1", 0, token, max_bytes, queue)
     listener, url = listen(settings)
-    server = uvicorn.Server(uvicorn.Config(make_app(bundle, settings), log_level="error"))
+    log = VerdictLog(Path("line.db"))
+    server = uvicorn.Server(uvicorn.Config(make_app(bundle, settings, log), log_level="error"))
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
@@ -24,6 +28,20 @@ def serving(bundle, token=None, max_bytes=64_000_000, queue=16):
     finally:
         server.should_exit = True
         thread.join()
+        log.close()
+
+
+def logged(log="line.db"):
+    """Returns the verdicts in a log."""
+    with VerdictLog(Path(log)) as opened:
+        return [entry.verdict for entry in opened.entries()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def ask(port, path="/score", body=None, **headers):

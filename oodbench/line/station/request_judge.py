@@ -1,0 +1,102 @@
+"""Judges the server's requests, and puts each verdict on record before it is answered."""
+
+import hashlib
+import uuid
+from collections.abc import Mapping
+
+from fastapi import HTTPException
+
+from oodbench import progress
+from oodbench.errors import InputError, describe
+from oodbench.line.judging.bundle import Bundle
+from oodbench.line.judging.decoding import indices_of, is_valid_box
+from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.verdict import Verdict
+from oodbench.line.station.answers import Answer, answer_of
+from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.unattended import LastingFault
+from oodbench.line.station.uploads import Upload
+
+LONGEST_ID = 200  # characters
+
+
+class RequestJudge:
+    """Turns uploads into answers. `answer` is for one thread at a time."""
+
+    def __init__(self, bundle: Bundle, log: VerdictLog) -> None:
+        self._bundle = bundle
+        self._log = log
+        self.log_fault = LastingFault()
+        log.add_model(bundle.model, bundle.record.name, bundle.threshold, bundle.card)
+
+    def part_of(self, upload: Upload, query: Mapping[str, str | None]) -> Part:
+        """Returns the part that a request shows. Each parameter may be in the query or in the form."""
+        given = {key: value or upload.fields.get(key) or None for key, value in query.items()}
+        part_id = given["id"] or upload.name or uuid.uuid4().hex
+        if max(len(part_id), len(upload.name)) > LONGEST_ID:
+            raise HTTPException(422, f"An id or a file's name has at most {LONGEST_ID} characters.")
+        name = upload.name or "the request"
+        part = Part(upload.content, given["feature"], given["template"], _parse_box(given["box"]), name, part_id)
+        self._check_parameters(part)
+        return part
+
+    def answer(self, part: Part) -> tuple[Answer, int]:
+        """Returns the answer and its status."""
+        with progress.shown():
+            verdicts = self._recorded(part, list(self._bundle.stream([part])))
+        answer = answer_of(verdicts, has_locator=self._bundle.decoder.locator is not None)
+        is_unscored = answer.score is None and not answer.features
+        status = 422 if is_unscored and self._is_unusable(part) else 200
+        return answer, status
+
+    def _recorded(self, part: Part, verdicts: list[Verdict]) -> list[Verdict]:
+        """Returns the verdicts as the log has them. A client that lost its answer and asks again adds none."""
+        digest = hashlib.sha256(part.image).hexdigest()
+        has_serial_number = part.id != part.name  # a file's name may be the same for every part
+        try:
+            earlier = self._log.latest(
+                len(verdicts), "id = ? AND digest = ? AND model = ?", part.id, digest, self._bundle.model
+            )
+            is_repeat = [_gist(entry.verdict) for entry in earlier] == [_gist(verdict) for verdict in verdicts]
+            if has_serial_number and is_repeat:
+                return [entry.verdict for entry in earlier]
+            self._log.add(verdicts, "serve", digest)
+        except (OSError, InputError) as error:
+            self.log_fault.begin(f"The log cannot be written ({describe(error)}). No verdict is given until it can.")
+            raise HTTPException(507, "The verdict could not be put on record.", {"Retry-After": "1"}) from error
+        self.log_fault.end("The log can be written again.")
+        return verdicts
+
+    def _check_parameters(self, part: Part) -> None:
+        missing = self._bundle.decoder.missing_in(part)
+        if missing:
+            raise HTTPException(422, f"This bundle must be told these, as query parameters: {', '.join(missing)}.")
+        problem = self._bundle.decoder.problem
+        takes = {"feature": problem.features, "template": problem.templates, "box": problem.boxed}
+        for key, is_taken in takes.items():
+            if getattr(part, key) is not None and not is_taken:
+                raise HTTPException(422, f"This bundle takes no {key}.")
+
+    def _is_unusable(self, part: Part) -> bool:
+        """Whether the request itself is why there is no score, unlike an image in which a locator finds nothing."""
+        decoder = self._bundle.decoder
+        try:
+            self._bundle.open(part.image)
+            indices_of(part, decoder.problem, decoder.rules)
+        except Exception:
+            return True
+        return part.box is not None and not is_valid_box(part.box)
+
+
+def _gist(verdict: Verdict) -> tuple[object, ...]:
+    """Returns what must be equal for two verdicts on one image to be the same. Their scores may differ by rounding."""
+    return verdict.feature, verdict.verdict, verdict.error, verdict.boxes, f"{verdict.score:.4g}"
+
+
+def _parse_box(box: str | None) -> list[float] | None:
+    if not box:
+        return None
+    try:
+        return [float(corner) for corner in box.split(",")]
+    except ValueError as error:
+        raise HTTPException(422, "box is four numbers with commas between them.") from error

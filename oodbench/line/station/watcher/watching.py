@@ -1,0 +1,190 @@
+"""`oodbench score --watch`: judges the images of a folder as they arrive."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Event
+
+from filelock import FileLock, Timeout
+
+from oodbench import progress
+from oodbench.errors import InputError, describe
+from oodbench.files.atomic import write_text
+from oodbench.line.judging.bundle import Bundle
+from oodbench.line.judging.verdict import Verdict
+from oodbench.line.station.log import Entry, VerdictLog
+from oodbench.line.station.overlays import check_overlay_folder, write_overlay
+from oodbench.line.station.unattended import LastingFault
+from oodbench.line.station.verdict_table import watcher_mark_of
+from oodbench.line.station.watcher.backlog import Backlog, Frame
+from oodbench.line.station.watcher.intake import taking_in
+from oodbench.line.station.watcher.judge import STOPPED, Judge, Outcome
+from oodbench.line.station.watcher.judged_files import JudgedFiles
+from oodbench.line.station.watcher.table import WatchedTable
+from oodbench.wording import join
+
+TABLE_EVERY = 0.25  # seconds between two writes to the table while frames are waiting, or two looks at it while none is
+RETRY = 0.5  # seconds between two attempts to write to the log
+_IDLE = 0.02  # seconds between two looks at an empty backlog
+
+
+def default_log(table: Path) -> Path:
+    """Returns the log that lies beside a table, such as line.db for line.csv."""
+    return table.with_suffix(".db")
+
+
+def watch(
+    bundle: Bundle,
+    folder: Path,
+    out: Path,
+    log: Path,
+    overlays: Path | None = None,
+    extra: Sequence[str] = (),
+    stop: Event | None = None,
+) -> Iterator[Verdict]:
+    """Judges each image that the log does not know yet, and yields its verdicts once they are on record.
+
+    Args:
+        bundle: What judges the images.
+        folder: Where they arrive, or in its subfolders.
+        out: The CSV table, which gets a row for each verdict.
+        log: The log's file.
+        overlays: The folder for pictures of the heat maps, if they are wanted.
+        extra: Further columns of the table, as for `Bundle.score`.
+        stop: Ends the watching when it is set.
+    """
+    _check_can_watch(bundle, folder, out, log)
+    if overlays:
+        check_overlay_folder(overlays, bundle, [folder])
+    columns = bundle.columns(extra)
+    folder = folder.resolve()
+    stop = stop or Event()
+    backlog = Backlog()
+    with _only_watcher_of(out, log), VerdictLog(log) as opened:
+        table = WatchedTable(out, columns, opened)
+        write_text(watcher_mark_of(out), f"A watcher writes {out.name} from the log {log.name}.\n")
+        opened.add_model(bundle.model, bundle.record.name, bundle.threshold, bundle.card)
+        progress.say(f"Watching {folder}; {log} has {opened.last_number():,} verdicts. Stop with Ctrl-C.")
+        watcher = _Watcher(bundle, backlog, opened, table, overlays, stop)
+        try:
+            with taking_in(folder, backlog, log) as raise_failure_of_intake:
+                while not stop.is_set():
+                    raise_failure_of_intake()
+                    yield from watcher.step()
+            yield from watcher.give_up_final_frames()
+        finally:
+            table.catch_up()
+
+
+def _check_can_watch(bundle: Bundle, folder: Path, out: Path, log: Path) -> None:
+    if not folder.is_dir():
+        state = "not a folder" if folder.exists() else "missing"
+        raise InputError(f"--watch {folder} is {state}.")
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name a CSV file.")
+    if out.resolve() == log.resolve():
+        raise InputError(f"--out and --log both name {out}. The table is a CSV file, and the log a database.")
+    bundle.decoder.require_images("--watch")
+    needed = bundle.decoder.needed
+    if needed:
+        raise InputError(f"--watch gives images alone, and this bundle must be told each one's {join(needed)}.")
+
+
+@contextmanager
+def _only_watcher_of(table: Path, log: Path) -> Iterator[None]:
+    """Keeps other watchers from the table and the log. The locks end when their holder dies."""
+    with ExitStack() as locks:
+        for option, file in (("--out", table), ("--log", log)):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                locks.enter_context(FileLock(file.with_name(f".{file.name}.lock"), timeout=0))
+            except Timeout as error:
+                raise InputError(f"Another watcher is writing to {file}. Stop it, or change {option}.") from error
+        yield
+
+
+class _Watcher:
+    """Takes frames from the backlog, and puts their verdicts into the log, the overlays and the table."""
+
+    def __init__(
+        self, bundle: Bundle, backlog: Backlog, log: VerdictLog, table: WatchedTable, overlays: Path | None, stop: Event
+    ) -> None:
+        self._bundle = bundle
+        self._backlog = backlog
+        self._log = log
+        self._judged = JudgedFiles(log)
+        self._judge = Judge(bundle, self._judged)
+        self._table = table
+        self._overlays = overlays
+        self._stop = stop
+        self._log_fault = LastingFault()
+        self._overlay_fault = LastingFault()
+        self._next_table_write = 0.0
+
+    def step(self) -> list[Verdict]:
+        """Judges the next frame, or waits a moment if none is due. Returns the new verdicts."""
+        frame = self._backlog.next_due()
+        verdicts = self._judge_frame(frame) if frame else []
+        is_last_for_now = verdicts and not self._backlog.next_due()
+        if is_last_for_now or time.monotonic() >= self._next_table_write:
+            self._table.catch_up()
+            self._next_table_write = time.monotonic() + TABLE_EVERY
+        if not frame:
+            time.sleep(_IDLE)
+        return verdicts
+
+    def give_up_final_frames(self) -> Iterator[Verdict]:
+        """Gives the verdict error to the waiting frames that a later start would not find."""
+        for frame in self._backlog.final_frames():
+            entries = self._record(frame, self._judge.without_scoring(frame, STOPPED))
+            yield from (entry.verdict for entry in entries)
+
+    def _judge_frame(self, frame: Frame) -> list[Verdict]:
+        if not self._backlog.is_current(frame):
+            return []
+        outcome = self._judge.outcome(frame)
+        if not self._backlog.is_current(frame):
+            return []
+        if outcome.is_unreadable and self._backlog.postpone(frame):
+            return []
+        entries = self._record(frame, outcome)
+        self._backlog.remove(frame)
+        if self._overlays:
+            self._draw(self._overlays, frame, entries)
+        return [entry.verdict for entry in entries]
+
+    def _record(self, frame: Frame, outcome: Outcome) -> list[Entry]:
+        """Writes the verdicts and the file's state together. While that fails, as on a full disk, it waits."""
+        while True:
+            try:
+                entries = self._write(frame, outcome)
+            except OSError as error:
+                self._log_fault.begin(
+                    f"{self._log.path} cannot be written ({describe(error)}). No part is judged until it can."
+                )
+                if self._stop.is_set():
+                    return []
+                time.sleep(RETRY)
+            else:
+                self._log_fault.end(f"{self._log.path} can be written again.")
+                return entries
+
+    def _write(self, frame: Frame, outcome: Outcome) -> list[Entry]:
+        with self._log.transaction():
+            entries = self._log.add(self._judge.errors_for_unseen(frame), "watch")
+            entries += self._log.add(outcome.verdicts, "watch", outcome.file.digest if outcome.file else None)
+            if outcome.moved_from:
+                self._judged.forget(outcome.moved_from)
+            if outcome.file:
+                self._judged.put(frame.file, outcome.file)
+        return entries
+
+    def _draw(self, folder: Path, frame: Frame, entries: Sequence[Entry]) -> None:
+        try:
+            for number, verdict in entries:
+                write_overlay(folder, self._bundle, verdict, number, frame.content)
+        except (OSError, ValueError, InputError) as error:
+            self._overlay_fault.begin(f"Overlays are left out while they cannot be written ({describe(error)}).")
+        else:
+            self._overlay_fault.end("Overlays are written again.")

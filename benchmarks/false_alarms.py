@@ -154,7 +154,8 @@ def _updated(bundle: str, factory: Factory, **options: Any) -> str:
     week = factory.parts(FRESH)
     is_taught = is_flagged(bundle, week).copy()
     is_taught[-1] = True
-    oodbench.update(bundle, "b.ood", good=list(week[is_taught]), plugins=PLUGINS, quiet=True, device="cpu", **options)
+    taught = list(week[is_taught])
+    oodbench.update(bundle, "b.ood", good=taught, confirm=True, plugins=PLUGINS, quiet=True, device="cpu", **options)
     return "b.ood"
 
 

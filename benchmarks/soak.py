@@ -248,7 +248,9 @@ def main() -> None:
     parser.add_argument("--small-disk", type=Path, help="an empty file system of about 200 MB, which will be FILLED")
     options = parser.parse_args()
     random.seed(0)
-    FORKS.set_forkserver_preload(["trivial_line", "oodbench.line.station.server", "oodbench.line.station.watcher.watching"])
+    FORKS.set_forkserver_preload(
+        ["trivial_line", "oodbench.line.station.server", "oodbench.line.station.watcher.watching"]
+    )
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         os.environ["OODBENCH_CACHE"] = str(work / "cache")

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
 from oodbench.cli.options import (
@@ -29,7 +29,7 @@ from oodbench.cli.output import print_table
 from oodbench.errors import InputError
 
 if TYPE_CHECKING:
-    from oodbench.line.bundle.record import RateRecord
+    from oodbench.line.bundle.record import AurocRecord, RateRecord
     from oodbench.line.upkeep.evaluate import Evaluation
 
 SHOWN_FILES = 5  # of the false alarms, and of the misses
@@ -89,7 +89,7 @@ def evaluate(
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised."""
+    """Measure a bundle's mistakes on newly labelled parts. The exit status is 1 if they are worse than its card's."""
     from oodbench.line.upkeep.evaluate import evaluate as evaluate_bundle
 
     evaluation = evaluate_bundle(
@@ -114,24 +114,43 @@ def evaluate(
         print(json.dumps(evaluation.to_dict(), indent=1))
     else:
         _print_evaluation(evaluation)
+    if evaluation.finding == "worse":
+        raise Exit(1)
 
 
 def _print_evaluation(evaluation: "Evaluation") -> None:
-    rates = evaluation.rates
-    rows = [(rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)) for rate in rates]
+    rows = []
+    for rate in evaluation.rates:
+        rows.append((rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)))
+    auroc = evaluation.auroc_check
+    rows.append(("AUROC", "", _auroc(auroc.measured), _auroc(auroc.promised)))
     print_table(["", "Count", "Measured (95% interval)", "On the card"], rows)
-    broken = [rate.name.lower() for rate in rates if rate.broken]
-    if broken:
-        print(f"Clearly above the card: {'; '.join(broken)}. Look at those images, then update or fit again.")
-    else:
-        print("No rate is clearly above the card's.")
-    if evaluation.auroc is not None:
-        print(f"AUROC: {100 * evaluation.auroc:.2f}")
     for mistakes, files in (("false alarms", evaluation.false_alarms), ("misses", evaluation.misses)):
         if files:
             print(f"The worst {mistakes}:", *files[:SHOWN_FILES], sep="\n  ")
     for note in evaluation.notes:
         print(f"Note: {note}")
+    print(_finding_in_words(evaluation))
+
+
+def _finding_in_words(evaluation: "Evaluation") -> str:
+    finding = evaluation.finding
+    rates = [rate for rate in evaluation.rates if rate.decides or rate.broken]
+    names = [rate.name.lower() for rate in rates if rate.finding == finding]
+    if evaluation.auroc_check.finding == finding:
+        names.append("AUROC")
+    figures = "; ".join(names)
+    if finding == "worse":
+        return f"Worse than promised: {figures}. Look at those images, then update or fit again."
+    if finding == "too few to tell":
+        return f"Too few to tell: {figures}. These may be much worse than on the card. Label more parts, as they come."
+    return f"As promised: {figures}."
+
+
+def _auroc(auroc: "AurocRecord | None") -> str:
+    if not auroc:
+        return "unknown"
+    return f"{100 * auroc.value:.1f} ({100 * auroc.ci_low:.1f} to {100 * auroc.ci_high:.1f})"
 
 
 def _count(rate: "RateRecord | None") -> str:
@@ -145,7 +164,7 @@ def _share(rate: "RateRecord | None") -> str:
 class SeveralValues(TyperCommand):
     """Reads `--good a b` as `--good a --good b`, so that a shell's patterns work."""
 
-    OPTIONS = ("--good", "--bad", "--calibrate-on")
+    OPTIONS = ("--good", "--bad", "--calibrate-on", "--known-bad")
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelt_out: list[str] = []
@@ -171,6 +190,10 @@ def update(
     calibrate_on: Annotated[
         list[Path] | None, Option(metavar="PATH...", help="Ordinary good images that only set the threshold.")
     ] = None,
+    known_bad: Annotated[
+        list[Path] | None, Option(metavar="PATH...", help="Bad images that only show what the update does to them.")
+    ] = None,
+    confirm: Annotated[bool, Option("--confirm", help="Take the good images as good even if they look bad.")] = False,
     onnx: Annotated[Path | None, Option(metavar="FILE.onnx", help="Also write the result as an ONNX file.")] = None,
     plugins: Plugins = None,
     device: Device = None,
@@ -185,6 +208,8 @@ def update(
         good=good or (),
         bad=bad or (),
         calibrate_on=calibrate_on or (),
+        known_bad=known_bad or (),
+        confirm=confirm,
         onnx=onnx,
         plugins=plugins or (),
         device=device,

@@ -66,7 +66,8 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
             assert (status, "SN123" in out) == (0, "SN123" in command and bool(shutil.which("curl")))
         elif command[0] == "oodbench":
             inline = ["--executor", "inline", "--set", "data.folds=2"] if command[1] == "run" else []
-            status, _, error = cli(*command[1:], *PLUGIN_OPTION, *inline)
+            confirm = ["--confirm"] if command[1] == "update" else []  # the false alarm is a large sticker
+            status, _, error = cli(*command[1:], *PLUGIN_OPTION, *inline, *confirm)
             assert status == 0, error
     assert [pd.read_csv(name)["verdict"].tolist() for name in ("scores.csv", "line.csv")] == [["bad", "bad"]] * 2
     for name, verdict in (("parts.ood", "bad"), ("parts-2.ood", "good")):

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oodbench.line.bundle.record import BundleRecord, FrameLimits, MistakesRecord, RateRecord, ThresholdRecord
+from oodbench.line.bundle.record import (
+    BundleRecord,
+    FrameLimits,
+    MistakesRecord,
+    RateRecord,
+    ThresholdRecord,
+    UpdateRecord,
+)
 from oodbench.report.content.document import Bullets, Heading
 from oodbench.report.content.text import with_interval
 from oodbench.report.writers import markdown
@@ -121,6 +128,19 @@ def _history(record: BundleRecord) -> Iterator[str]:
         added = f"{update.good:,} good and {update.bad:,} bad images"
         which = f"An update of {update.from_model} at {update.time}" if update.from_model else "A later update"
         yield f"{which} added {added}, and {_THRESHOLD_AFTER_UPDATE[update.threshold_from]}."
+        if update.confirmed:
+            yield f"{update.confirmed:,} of its good images looked bad, and were confirmed as good."
+        yield _effect_on_known_bad(update)
+
+
+def _effect_on_known_bad(update: UpdateRecord) -> str:
+    known = update.known_bad
+    if not known:
+        return "What it did to bad parts is unknown. `update --known-bad`, or a bundle with --images, measures that."
+    return (
+        f"Of {known.images:,} known bad images, {known.flagged_before:,} were flagged before it and "
+        f"{known.flagged_after:,} after it. It let {known.lost:,} pass that were flagged."
+    )
 
 
 def _frame_check(limits: FrameLimits | None) -> str:

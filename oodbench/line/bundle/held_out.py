@@ -26,9 +26,19 @@ class KeptImages:
     groups: np.ndarray
 
 
-def write_scores(folder: Path, good: CalibrationScores, bad: CalibrationScores, seen: np.ndarray | None) -> None:
-    """Stores the held-out scores. `seen` has the hashes of the images that the fit or threshold depend on, if known."""
-    arrays = {"good": np.sort(good.scores), "bad": np.sort(bad.scores)}
+def write_scores(
+    folder: Path, good: CalibrationScores, bad: CalibrationScores, seen: np.ndarray | None, defects: np.ndarray
+) -> None:
+    """Stores the held-out scores.
+
+    Args:
+        folder: The bundle's.
+        good: The good samples that set the threshold.
+        bad: The bad ones beside them.
+        seen: The hashes of the images that the fit or the threshold depend on, if they are known.
+        defects: The scores of other bad samples, such as a test set's, for when `bad` has none.
+    """
+    arrays = {"good": np.sort(good.scores), "bad": np.sort(bad.scores), "defects": np.sort(defects)}
     if seen is not None:
         arrays["seen"] = np.unique(seen)
     write_arrays(folder / SCORES_FILE, arrays, {})
@@ -45,6 +55,12 @@ def read_scores(folder: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns the sorted scores of the good samples, and `seen` if the bundle has it."""
     arrays = load_file(folder / SCORES_FILE)
     return arrays["good"], arrays.get("seen")
+
+
+def read_defect_scores(folder: Path) -> np.ndarray:
+    """Returns the scores of the bad samples that the bundle knows of. There may be none."""
+    arrays = load_file(folder / SCORES_FILE)
+    return arrays["bad"] if len(arrays["bad"]) else arrays.get("defects", arrays["bad"])
 
 
 def keep_images(folder: Path, good: CalibrationScores, bad: CalibrationScores) -> int:

@@ -138,6 +138,15 @@ class SourceRunRecord(Record):
     measured_on: str  # in words, such as "the test folds"
 
 
+class KnownBadRecord(Record):
+    """What an update did to bad images that it did not learn from."""
+
+    images: int
+    flagged_before: int
+    flagged_after: int
+    lost: int  # flagged before, and not after
+
+
 class UpdateRecord(Record):
     """How many images one `oodbench update` added, and which set the threshold."""
 
@@ -147,6 +156,8 @@ class UpdateRecord(Record):
     threshold_from: Literal["kept", "given", "unchanged", "new"]
     from_model: str = ""  # the bundle that was updated. This and the time are empty if they were not recorded
     time: str = ""
+    confirmed: int = 0  # good images that looked bad, and were taken because of --confirm
+    known_bad: KnownBadRecord | None = None  # None if there were no such images
 
 
 class OnnxRecord(Record):

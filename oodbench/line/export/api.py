@@ -118,7 +118,8 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     """Adds the held-out scores to what `assemble` has put into `folder`, and packs it. Returns the written record."""
     learnt_from = [getattr(fit.fold, role) for role in ROLES]
     seen = [samples.hashes for samples in (*learnt_from, *fit.good.sets, *fit.bad.sets)]
-    write_scores(folder, fit.good, fit.bad, np.concatenate(seen))
+    tested_defects = fit.tested[1].scores if fit.tested else np.empty(0)
+    write_scores(folder, fit.good, fit.bad, np.concatenate(seen), tested_defects)
     if images and fit.fitted.can_extend and not fit.leaves_one_out:
         record = record.model_copy(update={"kept_images": keep_images(folder, fit.good, fit.bad)})
     list_samples(folder, _names_by_role(fit))

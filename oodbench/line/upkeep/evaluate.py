@@ -24,8 +24,8 @@ from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.verdict import LAST_COLUMNS, as_row, worst
 from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
-from oodbench.line.upkeep.rate_checks import RateCheck, check_mistakes, check_unjudged
-from oodbench.stats.metrics.separation import compute_metrics
+from oodbench.line.upkeep.findings import Finding, overall
+from oodbench.line.upkeep.rate_checks import AurocCheck, RateCheck, check_auroc, check_mistakes, check_unjudged
 
 _ABOVE_EVERY_THRESHOLD = float(np.finfo(np.float32).max)  # AUROC takes no infinite score
 
@@ -35,9 +35,21 @@ class Evaluation:
     """What `oodbench.evaluate` found."""
 
     rates: list[RateCheck]
-    auroc: float | None  # None unless there are good and bad images
+    auroc_check: AurocCheck
     verdicts: pd.DataFrame  # the table of `Bundle.score`, with the `label` and `part` of each row that counts
     notes: list[str]
+
+    @property
+    def finding(self) -> Finding:
+        """`as promised`, `worse`, or `too few to tell`."""
+        deciding = [self.auroc_check.finding, *(rate.finding for rate in self.rates if rate.decides)]
+        return overall(deciding, further=[rate.finding for rate in self.rates if not rate.decides])
+
+    @property
+    def auroc(self) -> float | None:
+        """None unless there are good and bad images."""
+        measured = self.auroc_check.measured
+        return measured.value if measured else None
 
     @property
     def false_alarms(self) -> list[str]:
@@ -54,8 +66,10 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Returns all but the table of verdicts as plain values, as `--json` prints them."""
         return {
+            "finding": self.finding,
             "rates": [rate.to_dict() for rate in self.rates],
             "auroc": self.auroc,
+            "auroc_check": self.auroc_check.to_dict(),
             "false_alarms": self.false_alarms,
             "misses": self.misses,
             "notes": self.notes,
@@ -106,16 +120,20 @@ def evaluate(
         quiet: Show no progress.
 
     Returns:
-        An object with `rates`, `auroc` (None unless there are good and bad images), the files of the `false_alarms`
-        and `misses` with the worst first, `notes`, and `verdicts`: the table of `Bundle.score` with each image's
-        `label` and `part`. Each rate has a `name`; `measured` and `promised`, each None or with a `value` and its
-        95% interval from `low` to `high`; and `broken`, which is True if the measured one is clearly the higher.
+        An object with the `finding`, which is `as promised`, `worse` or `too few to tell`; `rates`; `auroc` (None
+        unless there are good and bad images); the files of the `false_alarms` and `misses` with the worst first;
+        `notes`; and `verdicts`: the table of `Bundle.score` with each image's `label` and `part`. Each rate has a
+        `name`; `measured` and `promised`, each None or with a `value` and its 95% interval from `low` to `high`; its
+        own `finding`; and `broken`, which is True if that is `worse`. `auroc_check` has `measured`, `promised` and
+        `finding` too, with intervals from `ci_low` to `ci_high`.
 
     Raises:
         InputError: If the labels are ambiguous, or no image is both new to the bundle and can be judged.
 
     Example:
         >>> result = oodbench.evaluate("parts.ood", "next-week")  # doctest: +SKIP
+        >>> result.finding  # doctest: +SKIP
+        'as promised'
         >>> [(rate.name, rate.measured.value, rate.broken) for rate in result.rates]  # doctest: +SKIP
         [('False alarms', 0.04, False), ('Misses', 0.1, False)]
     """
@@ -245,7 +263,7 @@ def _measure(record: BundleRecord, verdicts: pd.DataFrame, earlier_notes: Sequen
         rates.append(check_unjudged(record, is_unjudged[is_good].to_numpy(), verdicts["part"][is_good].to_numpy(str)))
         notes.append(_note_on_errors(verdicts[is_unjudged]))
     first_columns = [name for name in verdicts if name not in (*LAST_COLUMNS, "missed", "hash")]
-    return Evaluation(rates, _auroc(judged), verdicts[[*first_columns, *LAST_COLUMNS]], notes)
+    return Evaluation(rates, check_auroc(record, judged), verdicts[[*first_columns, *LAST_COLUMNS]], notes)
 
 
 def _note_on_errors(errors: pd.DataFrame) -> str:
@@ -257,13 +275,6 @@ def _note_on_errors(errors: pd.DataFrame) -> str:
 def _first_error(errors: pd.DataFrame) -> str:
     first = errors.iloc[0]
     return f"{first['file']} ({first['error']})"
-
-
-def _auroc(judged: pd.DataFrame) -> float | None:
-    is_bad = (judged["label"] == "bad").to_numpy()
-    if is_bad.all() or not is_bad.any():
-        return None
-    return compute_metrics(is_bad, judged["score"])["auroc"]
 
 
 def _write_table(verdicts: pd.DataFrame, out: Path) -> None:

@@ -30,6 +30,7 @@ class Role(NamedTuple):
 
 GOOD = Role("--good", "good")
 BAD = Role("--bad", "bad")
+KNOWN_BAD = Role("--known-bad", "bad")
 CALIBRATION = Role("--calibrate-on", "good")
 
 
@@ -40,34 +41,36 @@ class NewImages:
     good: Samples
     bad: Samples
     calibration: Samples  # with a group for each part
+    known_bad: Samples  # only measured, so the bundle may know them
     given: list[Part]  # all the images as they were given, not yet decoded
 
     @property
     def hashes(self) -> np.ndarray:
-        """The hashes of all the samples."""
+        """The hashes of the samples that the new bundle depends on."""
         return np.concatenate([self.good.hashes, self.bad.hashes, self.calibration.hashes])
 
     @property
     def names_by_role(self) -> dict[str, list[str]]:
-        """The names of all the samples, as a bundle lists them."""
+        """The names of those samples, as a bundle lists them."""
         roles = {"good": self.good, "bad": self.bad, "held-out good": self.calibration}
         return {role: samples.ids.tolist() for role, samples in roles.items()}
 
 
-def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any) -> NewImages:
+def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, known_bad: Any) -> NewImages:
     """Reads the arguments of `update` that have these names. Raises an error if any image is unfit for its role."""
-    arguments = {GOOD: good, BAD: bad, CALIBRATION: calibrate_on}
+    arguments = {GOOD: good, BAD: bad, KNOWN_BAD: known_bad, CALIBRATION: calibrate_on}
     items = {role: list(as_items(argument, bundle.record)) for role, argument in arguments.items()}
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
-    new = {role: _unseen(samples[role], bundle.seen, role) for role in arguments}
+    new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
     if bundle.seen is None:
         progress.warn("This bundle does not record its images. The threshold holds only if all these are new to it.")
     calibration = grouped_by_part(bundle, items[CALIBRATION], new[CALIBRATION])
-    return NewImages(new[GOOD], new[BAD], calibration, given=[*parts[GOOD], *parts[BAD], *parts[CALIBRATION]])
+    given = [*parts[GOOD], *parts[BAD], *parts[CALIBRATION]]
+    return NewImages(new[GOOD], new[BAD], calibration, samples[KNOWN_BAD], given)
 
 
 def decode_all(bundle: Bundle, parts: Sequence[Part], label: str = "good") -> Samples:

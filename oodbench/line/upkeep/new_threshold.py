@@ -41,7 +41,7 @@ def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
     if len(new.calibration):
         _check_calibration(old, new.calibration)
         return "given"
-    if count_parts(_kept_samples(old, "good")) >= rule.least_good:
+    if count_parts(kept_samples(old, "good")) >= rule.least_good:
         return "kept"
     if rule.name == "false_alarm" and not len(new.bad) and old.fitted.detector.extension_only_lowers_scores():
         return "unchanged"
@@ -65,8 +65,8 @@ def renew_threshold(old: Bundle, fitted: Fitted, new: NewImages, source: Thresho
         held_out.add_seen(old.folder, new.hashes)
         return record
 
-    good_samples = new.calibration if source == "given" else _kept_samples(old, "good")
-    bad_samples = _kept_samples(old, "bad")
+    good_samples = new.calibration if source == "given" else kept_samples(old, "good")
+    bad_samples = kept_samples(old, "bad")
     scored_good = fitted.score(good_samples, "held out")
     scored_bad = fitted.score(bad_samples, "held out")
     good = CalibrationScores(scored_good.scores, good_samples.groups, [good_samples])
@@ -75,7 +75,7 @@ def renew_threshold(old: Bundle, fitted: Fitted, new: NewImages, source: Thresho
     record.heat = held_out.heat_range([median_and_peak(maps) for maps in scored_good.maps])
 
     seen = None if old.seen is None else np.concatenate([old.seen, new.hashes])
-    held_out.write_scores(old.folder, good, bad, seen)
+    held_out.write_scores(old.folder, good, bad, seen, held_out.read_defect_scores(old.folder))
     if record.kept_images:
         record.kept_images = held_out.keep_images(old.folder, good, bad)
     return record
@@ -86,7 +86,7 @@ def _rule_of(threshold: ThresholdRecord) -> ThresholdRule:
     return ThresholdRule(threshold.rule, threshold.target, threshold.per, review)
 
 
-def _kept_samples(old: Bundle, label: str) -> Samples:
+def kept_samples(old: Bundle, label: str) -> Samples:
     """Returns the bundle's good or bad held-out images. It has none unless it was exported with --images."""
     kept = held_out.kept_images(old.folder).get(label)
     if kept is None:

@@ -23,7 +23,8 @@ from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.judging.inputs import Part
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile
 from oodbench.line.upkeep.new_images import NewImages, decode_all, read_new_images
-from oodbench.line.upkeep.new_threshold import ThresholdSource, check_rule_applies, choose_source, renew_threshold
+from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source, kept_samples, renew_threshold
+from oodbench.line.upkeep.safeguards import KnownBad, find_suspects, refuse_suspects
 from oodbench.registry import Registry
 
 COMPARED = 30  # images on which an ONNX file is compared with the new bundle
@@ -36,6 +37,8 @@ def update(
     good: Sequence[str | Path] = (),
     bad: Sequence[str | Path] = (),
     calibrate_on: Sequence[str | Path] = (),
+    known_bad: Sequence[str | Path] = (),
+    confirm: bool = False,
     onnx: str | Path | None = None,
     plugins: Sequence[str | Path] = (),
     device: str | None = None,
@@ -49,6 +52,8 @@ def update(
         good: Good images to learn from, such as false alarms; or folders or tables of them.
         bad: Bad images to learn from, if the detector uses such.
         calibrate_on: Good images, taken as they come, that only set the threshold.
+        known_bad: Bad images that are not learnt from, and only show what the update does to such parts.
+        confirm: Take the good images as good even if they score like the known defects, or far beyond all good parts.
         onnx: A file ending in `.onnx`, to write the result there too.
         plugins: The plugin files that the bundle needs.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
@@ -58,8 +63,8 @@ def update(
         The new bundle's manifest: all that its `bundle.json` records.
 
     Raises:
-        InputError: If the detector cannot learn this way, an image is faulty or contradicts its option, or no
-            threshold would hold afterwards. Nothing is written then.
+        InputError: If the detector cannot learn this way, an image is faulty, contradicts its option or looks bad,
+            or no threshold would hold afterwards. Nothing is written then.
 
     Example:
         >>> manifest = oodbench.update("parts.ood", "parts-2.ood", good=["false-alarms"])  # doctest: +SKIP
@@ -76,13 +81,26 @@ def update(
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as old:
         _check_can_learn(old, has_good=bool(good), has_bad=bool(bad))
         check_rule_applies(old, has_calibration=bool(calibrate_on))
-        new = read_new_images(old, good, bad, calibrate_on)
+        new = read_new_images(old, good, bad, calibrate_on, known_bad)
         source = choose_source(old, new)
+        suspects = find_suspects(old, new)
+        if not confirm:
+            refuse_suspects(suspects)
+        bad_parts = KnownBad(old, [kept_samples(old, "bad"), new.known_bad])
 
         # The old bundle's unpacked folder becomes that of the new one.
         fitted = _learn(old, new)
         record = renew_threshold(old, fitted, new, source)
-        record = _with_history(record, fitted, new, source)
+        this_update = UpdateRecord(
+            good=len(new.good),
+            bad=len(new.bad),
+            threshold_from=source,
+            from_model=old.model,
+            time=clock.now(),
+            confirmed=len(suspects),
+            known_bad=bad_parts.effect_of(fitted, record.threshold.value),
+        )
+        record = _with_history(record, fitted, this_update)
         _warn_of_unlearnt(fitted, record.threshold.value, new)
 
         fitted.save(old.folder / DETECTOR_FILE)
@@ -129,11 +147,8 @@ def _learn(old: Bundle, new: NewImages) -> Fitted:
         raise InputError(f"{old.record.name} cannot be updated: {describe(error)}.") from error
 
 
-def _with_history(record: BundleRecord, fitted: Fitted, new: NewImages, source: ThresholdSource) -> BundleRecord:
+def _with_history(record: BundleRecord, fitted: Fitted, this_update: UpdateRecord) -> BundleRecord:
     """Returns the record with this update added, and with the test patterns as the new fit scores them."""
-    this_update = UpdateRecord(
-        good=len(new.good), bad=len(new.bad), threshold_from=source, from_model=record.model, time=clock.now()
-    )
     changes = {
         "oodbench": version("oodbench"),
         "updates": [*record.updates, this_update],

@@ -1,6 +1,7 @@
 """`oodbench evaluate`: what it counts, what it leaves out, and what it points out."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from scipy import stats
 import oodbench
 from oodbench_datasets.inkjet import INKJET_PRINTS
 from tests.line.upkeep.support import STICKER
-from tests.support.line import PLUGIN_OPTION, PLUGINS, load, save_plates
+from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, load, save_plates
 from tests.support.prints import write_plugin
 
 
@@ -34,13 +35,24 @@ def test_evaluate_counts_what_score_says(later, cli):
     assert pd.read_csv("judged.csv")["label"].value_counts().to_dict() == {"good": 31, "bad": 12}
 
 
-def test_evaluate_points_out_a_broken_promise(later, cli):
-    assert "No rate is clearly above" in cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)[1]
+def test_evaluate_ends_with_one_of_three_findings(later, cli):
+    def ending():
+        status, out, _ = cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)
+        assert re.search(r"AUROC +[\d.]+ \([\d.]+ to [\d.]+\) +100.0 \([\d.]+ to 100.0\)", out)
+        return status, out.splitlines()[-1].partition(":")[0]
+
+    assert ending() == (0, "Too few to tell")
+    save_plates("later/ok", range(530, 600))
+    save_plates("later/ng", range(612, 650), SPOT)
+    assert ending() == (0, "As promised")
+    save_plates("later/ng", range(600, 644))
+    assert ending() == (1, "Worse than promised")
+
     save_plates("later/ok", range(500, 530), STICKER)
     rows = [f"ok/{seed}.png;fein;{seed // 2}" for seed in range(500, 530)] + ["ng/600.png;kaputt;x"]
     Path("later/week.csv").write_text("\n".join(["file;quality;part", *rows]))
     out = cli("evaluate", "b.ood", "later/week.csv", "--good", "fein", *PLUGIN_OPTION)[1]
-    assert "Clearly above the card: false alarms; false alarms, per part." in out
+    assert "Worse than promised: false alarms; false alarms, per part" in out
     assert "15 of 15" in out
     assert "every image" in cli("evaluate", "b.ood", "plates/train", *PLUGIN_OPTION)[2]
 

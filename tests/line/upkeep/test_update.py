@@ -25,7 +25,7 @@ def test_a_false_alarm_is_taught_without_the_data(name):
     for folder in ("plates", "out", "cache"):
         shutil.rmtree(folder)
     plate(700, STICKER).save("alarm.png")
-    manifest = update(good=["alarm.png"])
+    manifest = update(good=["alarm.png"], confirm=True)
     parts = ["alarm.png", plate(701, (50, 16, 90, 56))]
     assert load("b.ood").score(parts)["verdict"].tolist() == ["bad", "bad"]
     assert (new := load("new.ood")).score(parts)["verdict"].tolist() == ["good", "bad"]
@@ -39,7 +39,7 @@ def test_an_updated_gaussian_is_that_of_all_the_images(name):
     run_plates(on_the_backbone(name))
     export(name, "b.ood", images=True)
     save_plates("more", range(700, 705), STICKER)
-    update(good=["more"])
+    update(good=["more"], confirm=True)
     old, held = load("b.ood"), set(pd.read_parquet("out/calibration.parquet")["sample"])
     files = [file for file in Path("plates/train/good").iterdir() if file.relative_to("plates").as_posix() not in held]
     samples = decode_all(old, list(old.parts([*files, "more"])))
@@ -102,6 +102,7 @@ def test_update_refuses_with_the_cause(later, cli):
         "No such file": ["g.ood", "--good", "gone.png"],
         "all of these images already": ["g.ood", "--good", "plates/train"],
         "both --good and --calibrate-on": ["g.ood", "--good", "later/ok", "--calibrate-on", "later/ok"],
+        "like the known defects": ["g.ood", "--good", *Path("later/ng").iterdir(), "--calibrate-on", "later/ok"],
         "Give new images": ["g.ood"],
     }
     for message, arguments in cases.items():

@@ -153,7 +153,7 @@ def test_an_update_reaches_the_members():
     run_plates(combined(NEIGHBOURS, {"use": "knn", "params": {"k": 1}}), good=80)
     export("combined", "old.ood")
     save_plates("accepted", range(400, 403), SPOT)
-    oodbench.update("old.ood", "new.ood", good=["accepted"], plugins=PLUGINS, quiet=True, device="cpu")
+    oodbench.update("old.ood", "new.ood", good=["accepted"], confirm=True, plugins=PLUGINS, quiet=True, device="cpu")
     like_them = plate(404, SPOT)
     assert load("new.ood").score(like_them)["score"][0] < load("old.ood").score(like_them)["score"][0] / 5
 

@@ -71,7 +71,7 @@ def test_false_alarms_never_set_the_threshold_of_an_update(factory):
     bad = factory.parts(100, is_bad=True)
 
     def update(**options):
-        return oodbench.update("a.ood", "b.ood", plugins=PLUGINS, quiet=True, **options)
+        return oodbench.update("a.ood", "b.ood", confirm=True, plugins=PLUGINS, quiet=True, **options)
 
     alarms = list(week[false_alarms.is_flagged(export("nearest"), week)][:25])
     assert update(good=alarms)["threshold"]["value"] == oodbench.load("a.ood", plugins=PLUGINS).threshold

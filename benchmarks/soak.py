@@ -15,6 +15,7 @@ import json
 import multiprocessing
 import os
 import random
+import shutil
 import socket
 import sys
 import tempfile
@@ -37,6 +38,7 @@ OFFSETS = (0, 1000, 2000, 3000)  # of the four models' scores
 TROUBLED_SHARE = 0.6  # of the parts. In the rest, each process lives on while its memory is measured
 PARTS_IN_A_FOLDER = 20
 FULL_SECONDS = 3
+LARGEST_SMALL_DISK = 2**30  # bytes
 MOST_GROWTH_MB = 10
 FORKS = multiprocessing.get_context("forkserver")
 
@@ -245,8 +247,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", type=int, default=100_000, help="half for the watcher and half for the server")
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--small-disk", type=Path, help="an empty file system of about 200 MB, which will be FILLED")
+    parser.add_argument(
+        "--small-disk", type=Path, help="an empty file system of about 200 MB, such as a tmpfs, to fill"
+    )
     options = parser.parse_args()
+    if options.small_disk and shutil.disk_usage(options.small_disk).total > LARGEST_SMALL_DISK:
+        parser.error("--small-disk will be filled, so it must be a file system of its own, of 1 GB at most")
     random.seed(0)
     FORKS.set_forkserver_preload(
         ["trivial_line", "oodbench.line.station.server", "oodbench.line.station.watcher.watching"]

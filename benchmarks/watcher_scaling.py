@@ -110,7 +110,7 @@ def main() -> None:
         print("| Earlier parts | First verdict | A part from before the start | A later part | CPU a part | Memory |")
         for count in options.parts:
             station.fill(count)
-            print("", f"{count:,}", *measure(station), "", sep=" | ", flush=True)
+            print(f"| {count:,} | {' | '.join(measure(station))} |", flush=True)
 
 
 if __name__ == "__main__":

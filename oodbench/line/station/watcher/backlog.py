@@ -16,6 +16,9 @@ from oodbench.line.station.watcher.judged_files import Stamp
 SETTLE = 0.5  # seconds for which a file must be unchanged before it is judged
 PATIENCE = 30  # and before one that cannot be decoded gets the verdict error, since it may be half written
 MOST_BYTES = 256_000_000  # of the frames in memory. Any further ones are read when their turn comes
+# Linux merges the events of files that are moved onto one name from elsewhere before the first event has been read. So
+# frames that follow each other within this many nanoseconds may have had others between them.
+RUSH = 15_000_000
 _LEAST_DELAY = 0.1  # seconds between two attempts to decode a frame
 _PATCHED_LAST = 8  # bytes at the start of a TIFF or WebP file, which their writers fill in at the end
 
@@ -30,6 +33,7 @@ class Frame:
     writes: int  # times that the file was written to its end. All but one may be frames that were never seen
     is_replacement: bool = False  # it is known to be a new picture under its name, not a further piece of one
     is_open: bool = False  # it was seen while being written, so the event of its end is still to come
+    rush_length: int = 0  # how many frames in a row, up to this one, were moved onto its name too fast to count
     is_final: bool = False  # its name now has another frame or no file, so waiting cannot complete it
     since: float = field(default_factory=time.monotonic)
     delay: float = field(default_factory=lambda: SETTLE)
@@ -163,11 +167,14 @@ class Backlog:
             was_emptied = earlier.content == b""  # which is how the next frame begins, so both counts stand
             frame.writes = earlier.writes + frame.writes if was_emptied else max(earlier.writes, min(frame.writes, 1))
             frame.is_replacement |= earlier.is_replacement
+            frame.rush_length = earlier.rush_length
             self.remove(earlier)
         else:
             if earlier.is_open and not earlier.writes and frame.writes:  # the first of them ended the earlier frame
                 frame.writes -= 1
                 frame.is_open = not frame.writes
+            if frame.is_replacement and _is_right_after(frame, earlier):
+                frame.rush_length = earlier.rush_length + 1
             frame.is_replacement = True
             earlier.is_final = True
             earlier.delay = 0
@@ -194,6 +201,12 @@ class Backlog:
         is_copy = frame.content == removed.content and not frame.stamp.is_same_file(removed.stamp)  # inodes are reused
         if not is_copy:
             self.remove(removed)
+
+
+def _is_right_after(frame: Frame, earlier: Frame) -> bool:
+    if frame.stamp is None or earlier.stamp is None:
+        return False
+    return frame.stamp.changed - earlier.stamp.changed < RUSH
 
 
 def _read(file: Path) -> bytes | None:

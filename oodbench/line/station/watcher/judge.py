@@ -12,6 +12,7 @@ from oodbench.line.station.watcher.backlog import Frame
 from oodbench.line.station.watcher.judged_files import JudgedFile, JudgedFiles, Stamp, pixel_hash
 
 OVERWRITTEN = "a frame was replaced or removed before it could be read; the watcher cannot keep up"
+RUSHED = "frames are replacing each other too fast to be counted, so some may have no verdict"
 STOPPED = "the frame was replaced or removed, and the watcher was stopped before its turn"
 
 
@@ -59,13 +60,14 @@ class Judge:
         return known or Outcome([self._error(frame, cause)])
 
     def errors_for_unseen(self, frame: Frame) -> list[Verdict]:
-        """Returns an error for each frame that this one has overwritten unseen.
+        """Returns an error for each frame that this one has overwritten unseen, and one if a rush begins with it.
 
         Several writes to a name that was never used before are the pieces of one file.
         """
-        if frame.writes <= 1 or not (frame.is_replacement or self._judged.get(frame.file)):
-            return []
-        return [self._error(frame, OVERWRITTEN) for _ in range(frame.writes - 1)]
+        causes = [RUSHED] if frame.rush_length == 1 else []
+        if frame.writes > 1 and (frame.is_replacement or self._judged.get(frame.file)):
+            causes += [OVERWRITTEN] * (frame.writes - 1)
+        return [self._error(frame, cause) for cause in causes]
 
     def _already_judged(self, frame: Frame, stamp: Stamp, digest: str | None) -> Outcome | None:
         """Returns what to record of a file that has had its verdict, or None if it is a new part."""

@@ -44,6 +44,17 @@ def test_frames_under_one_name(states, frames, monkeypatch):
     assert frames_after(states, monkeypatch) == frames
 
 
+@pytest.mark.parametrize(("rush", "lengths"), [(10**12, [0, 1, 2]), (0, [0, 0, 0])])
+def test_frames_that_are_moved_in_too_fast_to_count(monkeypatch, rush, lengths):
+    monkeypatch.setattr(backlog_module, "RUSH", rush)
+    backlog = Backlog()
+    for content in (ONE, OTHER, ONE, OTHER):
+        Path("next").write_bytes(content)
+        Path("next").replace(FILE)
+        backlog.look(FILE, 1, was_moved_in=True)
+    assert [frame.rush_length for frame in backlog.final_frames()] == lengths
+
+
 def test_memory_is_limited(monkeypatch):
     monkeypatch.setattr(backlog_module, "MOST_BYTES", len(ONE))
     assert frames_after([(ONE, 1), (OTHER, 1), (ONE + b".", 1)], monkeypatch) == [(ONE, 1), (None, 1), (None, 1)]

@@ -148,9 +148,9 @@ def _finding_in_words(evaluation: "Evaluation") -> str:
 
 
 def _auroc(auroc: "AurocRecord | None") -> str:
-    if not auroc:
-        return "unknown"
-    return f"{100 * auroc.value:.1f} ({100 * auroc.ci_low:.1f} to {100 * auroc.ci_high:.1f})"
+    from oodbench.report.content.text import with_interval
+
+    return with_interval(auroc.to_dict()) if auroc else "unknown"
 
 
 def _count(rate: "RateRecord | None") -> str:

@@ -38,7 +38,7 @@ def test_evaluate_counts_what_score_says(later, cli):
 def test_evaluate_ends_with_one_of_three_findings(later, cli):
     def ending():
         status, out, _ = cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)
-        assert re.search(r"AUROC +[\d.]+ \([\d.]+ to [\d.]+\) +100.0 \([\d.]+ to 100.0\)", out)
+        assert re.search(r"AUROC +[\d.]+ \([\d.]+–[\d.]+\) +100.00 \([\d.]+–100.0\)", out)
         return status, out.splitlines()[-1].partition(":")[0]
 
     assert ending() == (0, "Too few to tell")

@@ -17,19 +17,20 @@ def read_header(table: Path) -> list[str]:
 
 
 def read_rows(table: Path) -> Iterator[dict[str, str]]:
-    """Yields each row that names a file, as a cell for each column. The file is the first."""
+    """Yields each row that has a file and a verdict, as a cell for each column. People add others, such as totals."""
     rows = _rows(table)
     header = next(rows, [])
     for row in rows:
-        if row and row[0]:
-            yield dict(zip(header, map(unescaped, row), strict=False))
+        cells = dict(zip(header, map(unescaped, row), strict=False))
+        if cells.get("file") and cells.get("verdict"):
+            yield cells
 
 
 def unfinished_line(table: Path) -> bytes:
-    """Returns what follows the last line break."""
+    """Returns what follows the last line break, of any system."""
     with table.open("rb") as content:
         content.seek(max(table.stat().st_size - _LONGEST_LINE, 0))
-        return content.read().rpartition(b"\n")[2]
+        return content.read().replace(b"\r", b"\n").rpartition(b"\n")[2]
 
 
 def is_whole_row(line: bytes, column_count: int) -> bool:

@@ -55,6 +55,15 @@ def test_only_a_file_whose_row_was_cut_short_is_judged_again(lost_of_table, lost
     assert TABLE.read_bytes().endswith(b",good,\n")
 
 
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
+def test_a_table_that_a_spreadsheet_saved_stays_whole(line_end):
+    saved = f"{STORED_TABLE}Total,2.5,,,\n".encode().replace(b"\n", line_end)
+    TABLE.write_bytes(saved)
+    with VerdictLog(LOG) as log:
+        take_over(TABLE, log)
+    assert ([verdict.score for verdict in logged(LOG)], TABLE.read_bytes()) == ([1.0, 1.5], saved)
+
+
 def test_the_watcher_goes_on_with_no_part_judged_twice(bundle):
     lines = [json.loads(line) for line in STORED_JOURNAL.split("\n")[1:]]
     for seed, line in enumerate(line for line in lines if "file" in line):

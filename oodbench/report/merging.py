@@ -57,7 +57,8 @@ def merge(
     with next_state(RunStore(out)) as staged:
         staged.write_tables(merged.tables())
         staged.write_record(merged.record)
-        write_results(staged, registry)
+        is_copy = len(folders) == 1 and not added
+        write_results(staged, registry, earlier=RunStore(folders[0]) if is_copy else None)
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,14 @@ def test_a_stored_run_reports_them_without_the_plugin(reported, cli):
     pd.testing.assert_frame_equal(*tables)
 
 
+def test_a_copy_keeps_them_without_the_plugin(reported, cli):
+    assert cli("report", "run", "--out", "copy")[0] == 0
+    assert "Lost &lt;1 ↓" in Path("copy/leaderboard.md").read_text("utf-8")
+
+
 def test_a_merge_asks_for_the_plugin(reported, cli):
-    status, _, error = cli("report", "run", "--out", "merged")
+    assert cli("report", "run", "--out", "copy")[0] == 0
+    status, _, error = cli("report", "run", "copy", "--out", "merged")
     assert status == 2
     assert "'lost' must be measured again" in error
 

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from oodbench.contract.augment import augment
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.batch import Batch, Diagram, Meta, Outputs, Scores
+from oodbench.contract.batch import Batch, Defects, Diagram, Meta, Outputs, Scores
 from oodbench.contract.dataset import Archive, Dataset, HubParquet, Records
 from oodbench.contract.detector import Context, Detector, scoring
 from oodbench.contract.fitting import FitData, Split, Training
 from oodbench.contract.hub import HubFile
 from oodbench.contract.kinds import SampleKind
+from oodbench.contract.linear import linear
 from oodbench.contract.locator import Locator, LocatorData, Scene
 from oodbench.contract.members import CompositeDetector, Member
 from oodbench.contract.metrics import Metric
@@ -64,6 +65,7 @@ __all__ = [
     "CompositeDetector",
     "Context",
     "Dataset",
+    "Defects",
     "Detector",
     "Diagram",
     "Diverged",
@@ -103,6 +105,7 @@ __all__ = [
     "hookimpl",
     "image_scores",
     "join_layers",
+    "linear",
     "load",
     "load_run",
     "precise",

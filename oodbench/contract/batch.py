@@ -65,6 +65,8 @@ class Scores:
     Attributes:
         values: N scores.
         maps: N×H×W heat maps that cover the whole image, at any resolution.
+        kinds: The names of known kinds of defect. One may stand several times.
+        likeness: N×kinds. A sample resembles the kind with its highest value, if that is above 0.
 
     Example:
         >>> heat = torch.rand(4, 16, 16)
@@ -73,6 +75,27 @@ class Scores:
 
     values: Tensor
     maps: Tensor
+    kinds: Sequence[str] = ()
+    likeness: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Defects:
+    """What a table of parts says about the defects in a batch of `data.outliers`.
+
+    Attributes:
+        kinds: The kind of each sample's defect, or "" where it has no name.
+        masks: Boolean N×H×W, at the size of the images. All false for a sample that has no mask.
+        images: For each sample, the name of its whole image. The tiles of one image share it.
+
+    Example:
+        >>> def defect_areas(batch):
+        ...     return batch.defects.masks.sum((1, 2))
+    """
+
+    kinds: Sequence[str]
+    masks: Tensor
+    images: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -179,6 +202,21 @@ class Batch:
             raise LookupError('labels exist only while fitting, for a detector with "labels" in `uses`')
         return self._values["labels"]
 
+    @property
+    def groups(self) -> Tensor:
+        """N integers, equal for the views, copies and tiles of one part. Only the data handed to `fit` has them."""
+        return self._while_fitting("groups")
+
+    @property
+    def defects(self) -> Defects:
+        """The kinds and the masks of bad parts' defects. Only the data handed to `fit` has them."""
+        return self._while_fitting("defects")
+
+    def _while_fitting(self, name: str) -> Any:
+        if name not in self._values:
+            raise LookupError(f"batch.{name} exists only while fitting")
+        return self._values[name]()
+
     def uniform(self, shape: Sequence[int] = (), draw: int = 0) -> Tensor:
         """Returns N×shape values in (0, 1) that depend only on each sample's content, the seed and `draw`."""
         return randomness.uniform(self._keys, shape, 2 * draw)
@@ -192,7 +230,7 @@ class Batch:
         return self._memo(key, compute) if self._memo else compute()
 
     def of_member(self, position: int) -> Batch:
-        """Internal, for `Member.score`: returns the same samples as a member of the detector needs them."""
+        """Internal, for `Member.batch`: returns the same samples as a member of the detector needs them."""
 
         def memo(key: Hashable, compute: Callable[[], Any]) -> Any:
             return self.shared(("member", position, key), compute)

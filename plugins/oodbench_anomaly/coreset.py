@@ -3,10 +3,13 @@
 import torch
 from torch import Tensor
 
+import oodbench
+
 BLOCK = 2048
 _ROWS = 4096  # of one matrix product
 
 
+@torch.no_grad()
 def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOCK) -> Tensor:
     """Returns the indices that the plain rule picks, in its order.
 
@@ -22,10 +25,10 @@ def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOC
         taken += new
         if len(taken) >= count:
             return torch.tensor(taken[:count], device=points.device)
-        centres = points[new]
+        centres = -2 * points[new]
         centre_norms = norms[new]
         for part, norm, distance in zip(*(tensor.split(_ROWS) for tensor in (points, norms, distances)), strict=True):
-            torch.minimum(distance, torch.addmm(centre_norms, part, centres.T, alpha=-2).amin(1) + norm, out=distance)
+            torch.minimum(distance, oodbench.linear(part, centres, centre_norms).amin(1) + norm, out=distance)
         distances[new] = -torch.inf
         farthest = distances.topk(min(block + 1, len(points) - len(taken)))
         bar = float(farthest.values[block]) if len(farthest.values) > block else -torch.inf
@@ -41,10 +44,15 @@ def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOC
         new = candidates[picks].tolist()
 
 
-def projected_coreset(patches: Tensor, count: int, dimensions: int) -> Tensor:
-    """Returns `count` of these rows, chosen by the greedy rule in a random projection to so many dimensions."""
+def coreset_rows(patches: Tensor, count: int, dimensions: int) -> Tensor:
+    """Returns the indices of `count` rows, chosen by the greedy rule in a random projection to so many dimensions."""
     points = patches
     if dimensions < patches.shape[1]:
         points = patches @ torch.linalg.qr(torch.randn(patches.shape[1], dimensions)).Q.to(patches.device)
     first = int(torch.randint(len(patches), ()))
-    return patches[greedy_coreset(points, count, first)]
+    return greedy_coreset(points, count, first)
+
+
+def projected_coreset(patches: Tensor, count: int, dimensions: int) -> Tensor:
+    """Returns the rows that `coreset_rows` chooses."""
+    return patches[coreset_rows(patches, count, dimensions)]

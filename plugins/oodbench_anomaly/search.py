@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+import oodbench
+
 _BLOCKS = {"cpu": (1024, 1024)}  # queries and bank rows in one matrix product
 _LARGE_BLOCK = (8192, 16384)
 
@@ -14,9 +16,10 @@ def nearest(queries: Tensor, bank: Tensor, count: int = 1) -> Tensor:
     count = min(count, len(bank))
     found = []
     for some in queries.split(rows):
+        doubled = -2 * some
         best = some.new_full((len(some), count), torch.inf)
         for block, block_norms in zip(bank.split(columns), norms.split(columns), strict=True):
-            partial = torch.addmm(block_norms, some, block.T, alpha=-2)
+            partial = oodbench.linear(doubled, block, block_norms)
             if count == 1:
                 best = torch.minimum(best, partial.amin(1, keepdim=True))
             else:

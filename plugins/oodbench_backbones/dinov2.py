@@ -63,6 +63,11 @@ class DinoV2(oodbench.Backbone):
         return {"pretrained"}
 
 
+class _FastLinear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return oodbench.linear(inputs, self.weight, self.bias)
+
+
 class Encoder(nn.Module):
     """The transformer for one input size: a side, or a height and a width. Other images are resized to it.
 
@@ -88,6 +93,9 @@ class Encoder(nn.Module):
             init_values=1.0,
             weight_init="skip",
         )
+        for module in self.vit.blocks.modules():
+            if isinstance(module, nn.Linear):
+                module.__class__ = _FastLinear
         grid_size = self.vit.patch_embed.grid_size
         self.vit.load_state_dict({key: _lookup(key, weights, grid_size) for key in self.vit.state_dict()})
         self.registers = nn.Parameter(weights[_REGISTERS].clone()) if _REGISTERS in weights else None

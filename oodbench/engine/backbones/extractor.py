@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,7 +15,7 @@ from oodbench.contract.batch import Outputs
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator, laid_out
 from oodbench.engine.backbones.feature_cache import SHARD_SAMPLES, FeatureCache
-from oodbench.engine.backbones.map_store import MapStore
+from oodbench.engine.backbones.map_store import KeptMaps, MapStore
 from oodbench.engine.backbones.network import Network
 from oodbench.errors import InputError, describe
 
@@ -32,7 +33,7 @@ class FeatureExtractor:
     """A frozen network with two stores, which spare it a second pass over a sample.
 
     Features and logits go to `cache`, which outlives the run. Maps are far larger, so only those that were registered
-    with `share_passes` are kept, and only while this process lives.
+    with `share_passes` are kept, and only while this process lives unless OODBENCH_KEEP_MAPS is 1.
 
     A row's time should not depend on which rows ran before it. So `pass_seconds` counts the time spent on filling the
     stores, and `spared_seconds` the time that reading from them has saved.
@@ -49,7 +50,7 @@ class FeatureExtractor:
         self.pixels = math.prod(network.shape[1:])
         self.pass_seconds = 0.0
         self.spared_seconds = 0.0  # negative while one reader has paid for the others
-        self._map_store = MapStore(MAP_BYTES)
+        self._map_store: MapStore | KeptMaps = MapStore(MAP_BYTES)
         self._shared_layers: list[str] = []  # with FEATURES and LOGITS, if those are shared too
         accelerator.place(network)
         network.find_head()
@@ -88,6 +89,8 @@ class FeatureExtractor:
 
     def share_passes(self, layers: Sequence[str], outputs: bool) -> None:
         """Registers layers to store, and perhaps the outputs, so that one forward pass serves every detector."""
+        if self.cache and os.environ.get("OODBENCH_KEEP_MAPS") == "1":
+            self._map_store = KeptMaps(self.cache.folder / "maps")
         blank = torch.zeros(1, *self.shape, device=self.accelerator.device)
         for layer in layers:
             if layer not in self._shared_layers:
@@ -114,9 +117,9 @@ class FeatureExtractor:
         seconds_unshared = 0.0
         maps: dict[str, list[Tensor]] = {layer: [] for layer in layers}
         for index, sample in enumerate(hashes.tolist()):
-            if all((sample, layer) in self._map_store for layer in layers):
-                timed = {layer: self._map_store.read((sample, layer)) for layer in layers}
-            else:
+            stored = {layer: self._map_store.read((sample, layer)) for layer in layers}
+            timed = {layer: found for layer, found in stored.items() if found}
+            if len(timed) < len(stored):
                 timed = self._timed_pass(
                     inputs[index : index + 1], list(dict.fromkeys([*layers, *self._shared_layers]))
                 )

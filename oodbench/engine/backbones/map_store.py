@@ -1,14 +1,19 @@
-"""Feature maps that a process has computed, so that later folds, seeds and detectors need no pass of their own."""
+"""Feature maps that have been computed, so that later folds, seeds and detectors need no pass of their own."""
 
 import shutil
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 import torch
 from torch import Tensor
 
+from oodbench.cache.digests import digest
+from oodbench.files.arrays import read_arrays, write_arrays
 from oodbench.files.atomic import cache_dir
+
+SPARE_BYTES = 4_000_000_000  # of the disk, which kept maps leave free
 
 
 @dataclass(frozen=True)
@@ -35,9 +40,6 @@ class MapStore:
         """Another process starts with an empty store."""
         return MapStore, (self._limit,)
 
-    def __contains__(self, key: tuple[int, str]) -> bool:
-        return key in self._places
-
     def add(self, key: tuple[int, str], maps: Tensor, seconds: float) -> None:
         """Keeps the maps, if there is room, with the time that a pass up to their layer took."""
         if self._file is None:
@@ -52,11 +54,35 @@ class MapStore:
         self._places[key] = _Place(self._size, dense.shape, dense.stride(), seconds)
         self._size += maps.nbytes
 
-    def read(self, key: tuple[int, str]) -> tuple[Tensor, float]:
-        """Returns the maps and the seconds that were added."""
-        assert self._file is not None
-        place = self._places[key]
+    def read(self, key: tuple[int, str]) -> tuple[Tensor, float] | None:
+        """Returns the maps and the seconds that were added, if any were."""
+        place = self._places.get(key)
+        if place is None or self._file is None:
+            return None
         values = torch.empty(place.shape.numel())
         self._file.seek(place.offset)
         self._file.readinto(values.numpy().data)  # type: ignore[attr-defined]
         return values.as_strided(place.shape, place.stride), place.seconds
+
+
+@dataclass(frozen=True)
+class KeptMaps:
+    """Takes the place of a `MapStore`, with a file for each sample and layer that later runs find again."""
+
+    folder: Path
+
+    def add(self, key: tuple[int, str], maps: Tensor, seconds: float) -> None:
+        """Keeps the maps, if there is room, with the time that a pass up to their layer took."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(self.folder).free > SPARE_BYTES:
+            order = sorted(range(maps.ndim), key=maps.stride, reverse=True)  # of the axes in memory
+            arrays = {"maps": maps.permute(order).contiguous().cpu().numpy()}
+            write_arrays(self.folder / digest(key), arrays, {"seconds": seconds, "order": order})
+
+    def read(self, key: tuple[int, str]) -> tuple[Tensor, float] | None:
+        """Returns the maps and the seconds that were added, unless their file is missing or damaged."""
+        stored = read_arrays(self.folder / digest(key), "pt")
+        if stored is None:
+            return None
+        arrays, info = stored
+        return arrays["maps"].permute(torch.tensor(info["order"]).argsort().tolist()), info["seconds"]

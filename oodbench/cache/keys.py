@@ -91,10 +91,13 @@ def fit(identity: str, backbones: Sequence[str], seed: int, fold: Any, outliers:
     `identity` leaves out the `scoring` parameters, and `setting` has the shape, the precision and the libraries.
     """
     data = [fold.train, fold.holdout, fold.readable_holdout]
+    defects = []
     if outliers:
         data += [fold.outliers, fold.holdout_outliers]
+        defects = [part.defects.digest() for part in (fold.outliers, fold.holdout_outliers) if part.defects]
+    contents = [(part.digest(), hashlib.sha256(part.groups.tobytes()).hexdigest()) for part in data]
     code = _code("contract", "data/images", "engine")
-    return digest(identity, backbones, [part.digest() for part in data], code, seed, fold.classes, setting)
+    return digest(identity, backbones, contents, defects, code, seed, fold.classes, setting)
 
 
 def fit_on(fit_key: str, feature_folders: Sequence[str]) -> str:
@@ -107,11 +110,10 @@ def variant(fits: Sequence[str], identities: Sequence[str]) -> str:
     return digest(fits, identities)
 
 
-def cell(variant_key: str, fold: Any, tuned: bool, diagram: bool, leaves_one_out: bool = False) -> str:
+def cell(variant_key: str, fold: Any, tuned: bool, diagram: bool, leave_out_fits: int = 0) -> str:
     """Returns the key of a calibrated detector's scores on one fold."""
     tuned_on = fold.holdout_outliers.digest() if tuned else None
-    parts = fold.train.groups.tolist() if leaves_one_out else None
-    return digest(variant_key, _tests(fold), tuned_on, diagram, parts, LAYOUT)
+    return digest(variant_key, _tests(fold), tuned_on, diagram, leave_out_fits, LAYOUT)
 
 
 def _tests(fold: Any) -> dict[str, object]:

@@ -124,6 +124,8 @@ class Detector(Component):
         default_backbone: An entry of a protocol's `backbones`, for rows that name none.
         backbone_parameters: The parameters that refer to a backbone, such as the names of layers. A row that sets one
             gets the protocol's own backbone, and not `default_backbone`.
+        searches_bad_tiles: Whether it allows for most tiles of a bad image being good. Otherwise a detector that uses
+            outliers is skipped where images are cut into tiles.
 
     Example:
         >>> class Centroid(oodbench.Detector):
@@ -142,6 +144,7 @@ class Detector(Component):
     check_params: ClassVar[Mapping[str, Any]] = {}
     default_backbone: ClassVar[Mapping[str, Any]] = {}
     backbone_parameters: ClassVar[Set[str]] = frozenset()
+    searches_bad_tiles: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 

@@ -88,6 +88,10 @@ class Split(Protocol):
     def labels(self) -> Tensor:
         """Their class indices, for a detector that `uses` labels."""
 
+    @property
+    def groups(self) -> Tensor:
+        """An integer for each, which is equal for the views, copies and tiles of one part."""
+
     def take(self, indices: Tensor) -> Batch:
         """Returns these samples as one batch."""
 

@@ -40,7 +40,11 @@ class Member:
 
     def score(self, batch: Batch) -> Tensor | Scores:
         """Returns what the detector's `score` gives for the samples of its holder's batch."""
-        return self.detector.score(batch.of_member(self.position))
+        return self.detector.score(self.batch(batch))
+
+    def batch(self, batch: Batch) -> Batch:
+        """Returns the samples of its holder's batch as the detector needs them, to call another of its methods."""
+        return batch.of_member(self.position)
 
     def extension_only_lowers_scores(self) -> bool:
         """Returns whether an update with good samples can never raise its scores. One that learns nothing cannot."""

@@ -53,6 +53,21 @@ class Details:
 
 
 @dataclass(frozen=True)
+class KnownDefects:
+    """What is known of the defects of bad samples that may be learnt from."""
+
+    kinds: np.ndarray  # of each sample; "" where it has no name
+    masks: "Samples | None" = None  # at the input's size
+
+    def __getitem__(self, which: np.ndarray | slice) -> "KnownDefects":
+        return KnownDefects(self.kinds[which], None if self.masks is None else self.masks[which])
+
+    def digest(self) -> str:
+        """Returns a digest of the kinds and the masks."""
+        return digest(self.kinds.tolist(), None if self.masks is None else self.masks.digest())
+
+
+@dataclass(frozen=True)
 class Samples:
     """An ordered selection of samples. Indexing gives a smaller selection, and only `read` touches their content."""
 
@@ -65,13 +80,16 @@ class Samples:
     groups: np.ndarray  # int64; samples of one group are never split between roles, and are resampled together
     details: Details | None = None
     kind: SampleKind = field(default_factory=Images)
+    defects: KnownDefects | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
         columns = {name: getattr(self, name)[which] for name in ("positions", "ids", "hashes", "labels", "groups")}
-        return dataclasses.replace(self, details=self.details and self.details[which], **columns)
+        details = self.details and self.details[which]
+        defects = self.defects and self.defects[which]
+        return dataclasses.replace(self, details=details, defects=defects, **columns)
 
     @property
     def shape(self) -> tuple[int, ...]:

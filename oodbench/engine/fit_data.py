@@ -44,7 +44,8 @@ class FoldData:
         self._holdout_outliers = self._view("holdout_outliers", False)
 
     def _view(self, role: str, labelled: bool) -> SplitView:
-        return SplitView(self._batch_builder, self._batch_builder.tiles(getattr(self._fold, role)), role, labelled)
+        samples = self._batch_builder.tiles(getattr(self._fold, role))
+        return SplitView(self._batch_builder, samples, role, labelled, _fitting=True)
 
     @property
     def train(self) -> SplitView:

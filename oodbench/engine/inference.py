@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,10 +29,12 @@ class Scored:
     own_seconds: float = 0  # what this variant would have taken alone
     backbone_seconds: float = 0  # what the cached outputs took when they were computed
     error: Exception | None = None
+    resembles: list[str] = field(default_factory=list)  # a known kind of defect or "" for each sample, if any is known
 
     def add(self, other: "Scored") -> None:
         self.batches += other.batches
         self.maps += other.maps
+        self.resembles += other.resembles
         self.own_seconds += other.own_seconds
         self.backbone_seconds += other.backbone_seconds
         self.error = self.error or other.error
@@ -105,7 +107,7 @@ def _score_batch(detectors: Mapping[int, Detector], builder: BatchBuilder, sampl
             maps = [_checked_maps(returned.maps, samples, builder.shape)] if isinstance(returned, Scores) else []
             scores = _checked(returned.values if isinstance(returned, Scores) else returned, samples)
             seconds_alone = spared + sum(seconds() for seconds in (loading, scoring, *shared.saved))
-            results[index] = Scored([scores], maps, seconds_alone)
+            results[index] = Scored([scores], maps, seconds_alone, resembles=_resembled_kinds(returned))
         except Exception as error:
             if out_of_memory(error) and len(samples) > 1:  # the batch is halved, and tried again
                 raise
@@ -144,7 +146,17 @@ def _joined(tiles: Scored, tiling: Tiling, whole_maps: bool) -> Scored:
     if tiles.maps:
         heat = tiling.join(np.concatenate(tiles.maps))[None]
         maps.append(heat if whole_maps else shrink(heat))
-    return Scored([tiles.scores.max(keepdims=True)], maps, tiles.own_seconds, tiles.backbone_seconds)
+    highest = int(tiles.scores.argmax())
+    only_highest = slice(highest, highest + 1)
+    return replace(tiles, batches=[tiles.scores[only_highest]], maps=maps, resembles=tiles.resembles[only_highest])
+
+
+def _resembled_kinds(returned: object) -> list[str]:
+    if not isinstance(returned, Scores) or returned.likeness is None:
+        return []
+    highest, indices = returned.likeness.max(1)
+    pairs = zip(highest.tolist(), indices.tolist(), strict=True)
+    return [returned.kinds[index] if likeness > 0 else "" for likeness, index in pairs]
 
 
 def _checked_maps(maps: torch.Tensor, samples: Samples, shape: tuple[int, ...]) -> np.ndarray:

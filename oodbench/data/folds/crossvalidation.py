@@ -10,7 +10,7 @@ from oodbench.data.decoding import NO_CLASS
 from oodbench.data.folds.fold import Fold, TestSet, count_parts, is_held_out
 from oodbench.data.parts.made_up_defects import with_blemishes
 from oodbench.data.parts.table_samples import Parts
-from oodbench.data.samples import Samples, spread
+from oodbench.data.samples import KnownDefects, Samples, spread
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.set_names import ID_SET
@@ -135,7 +135,9 @@ def fold_of_rows(rows: TestSet, division: FoldIndices) -> Fold:
 def _good_and_bad(rows: TestSet) -> tuple[Samples, Samples]:
     """Returns each kind as samples of a single class, so that no detector can read the label."""
     samples = dataclasses.replace(rows.samples, labels=np.zeros(len(rows.samples), np.int64), classes=(NO_CLASS,))
-    return samples[~rows.is_ood], samples[rows.is_ood]
+    kinds = np.full(len(samples), "") if rows.defects is None else rows.defects
+    with_defects = dataclasses.replace(samples, defects=KnownDefects(kinds, rows.masks))
+    return samples[~rows.is_ood], with_defects[rows.is_ood]
 
 
 def fold_to_evaluate(parts: Parts, rows: TestSet, division: FoldIndices) -> Fold:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodbench.data.sample_store import content_hash
-from oodbench.data.samples import Samples
+from oodbench.data.samples import KnownDefects, Samples
 
 OVERLAP = 1 / 8  # of a tile's side, at least
 KEPT_PIXELS = 512 * 512  # a run keeps a tiled image's heat map at about this size, or less
@@ -35,6 +35,9 @@ class Tiling:
         tiles = samples[np.repeat(np.arange(len(samples)), count)]
         names = (f"{image} {self} {number}" for image, number in itertools.product(samples.hashes, range(count)))
         hashes = np.array([content_hash(name.encode()) for name in names], np.int64)
+        if samples.defects and samples.defects.masks is not None:
+            kinds = np.repeat(samples.defects.kinds, count)
+            tiles = dataclasses.replace(tiles, defects=KnownDefects(kinds, self.cut(samples.defects.masks)))
         return dataclasses.replace(
             tiles, store=_TileStore(samples, self), positions=np.arange(len(tiles)), hashes=hashes
         )

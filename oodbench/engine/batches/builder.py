@@ -29,11 +29,14 @@ class BatchBuilder:
     layers: Sequence[str] = ()  # of the first backbone, whose maps it reads
     members: Sequence["BatchBuilder"] = ()
 
-    def batch(self, samples: Samples, labelled: bool = False, memo: Memo | None = None) -> Batch:
+    def batch(self, samples: Samples, labelled: bool = False, memo: Memo | None = None, fitting: bool = False) -> Batch:
         """Returns the samples as one batch. `memo` serves `Batch.shared`."""
-        content = self.content(BatchValues(self, samples))
+        values = BatchValues(self, samples)
+        content = self.content(values)
         if labelled:
             content["labels"] = self.accelerator.tensor(samples.labels)
+        if fitting:
+            content |= {"groups": values.groups, "defects": values.defects}
         random_keys = mix(self.accelerator.tensor(samples.hashes), self.seed)
         return Batch(random_keys, content, memo)
 

@@ -25,6 +25,7 @@ class SplitView:
     _samples: Samples
     _title: str
     _labelled: bool = False
+    _fitting: bool = False
     _filled: bool = False
 
     def __len__(self) -> int:
@@ -34,7 +35,7 @@ class SplitView:
         return self.each(self._batch)
 
     def _batch(self, some: Samples) -> Batch:
-        return self._batch_builder.batch(some, self._labelled)
+        return self._batch_builder.batch(some, self._labelled, fitting=self._fitting)
 
     def each(self, step: Callable[[Samples], T]) -> Iterator[T]:
         """Yields the result of `step` for one batch of samples after another."""
@@ -70,6 +71,10 @@ class SplitView:
         if (self._samples.labels < 0).any():
             raise LookupError(f"{self._title} has classes that the training set lacks")
         return self._batch_builder.accelerator.tensor(self._samples.labels.copy())
+
+    @property
+    def groups(self) -> Tensor:
+        return self._batch_builder.accelerator.tensor(self._samples.groups.copy())
 
     def _column(self, column: str, extractors: Sequence[FeatureExtractor]) -> Tensor:
         if not extractors:

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oodbench.contract.batch import Meta, Outputs
-from oodbench.data.samples import Details, Samples
+from oodbench.contract.batch import Defects, Meta, Outputs
+from oodbench.data.images.framing import IGNORED
+from oodbench.data.samples import Details, KnownDefects, Samples
 from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
 
 if TYPE_CHECKING:
@@ -42,6 +43,20 @@ class BatchValues:
         details = self._samples.details or Details.blank(len(self._samples))
         on_device = self._builder.accelerator.tensor
         return Meta(on_device(details.feature), on_device(details.template), on_device(details.box.astype(np.float32)))
+
+    def groups(self) -> Tensor:
+        """Returns the part of each sample."""
+        return self._builder.accelerator.tensor(self._samples.groups.copy())
+
+    def defects(self) -> Defects:
+        """Returns what is known of the samples' defects, which may be nothing."""
+        samples = self._samples
+        known = samples.defects or KnownDefects(np.full(len(samples), ""))
+        if known.masks is None:
+            masks = np.zeros((len(samples), *self._builder.shape[1:]), bool)
+        else:
+            masks = known.masks.read()[:, 0] > IGNORED
+        return Defects(known.kinds.tolist(), self._builder.accelerator.tensor(masks), samples.ids.tolist())
 
     def outputs(self, extractors: Sequence[FeatureExtractor]) -> list[Outputs]:
         """Returns the features and logits of each of these backbones."""

@@ -138,8 +138,8 @@ class Bundle:
 
         Returns:
             A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`; `feature` if the data had
-            features; the extra columns; and `id`, `time` and `model`. A sample that cannot be judged has the verdict
-            `error`.
+            features; the extra columns; and `id`, `time`, `model` and `resembles`. A sample that cannot be judged
+            has the verdict `error`.
 
         Raises:
             InputError: If a folder holds no images, or the bundle must be told a feature, template or box and is not.
@@ -235,6 +235,9 @@ class Bundle:
             sample.verdict.score = float(score)
             sample.verdict.p_value = float(p_value)
             sample.verdict.heat = heat
+        for sample, kind in zip(samples, scored.resembles, strict=False):
+            if self._decide(sample.verdict.score) != "good" and not sample.frame_fault:
+                sample.verdict.resembles = kind
 
     def _decide(self, score: float) -> str:
         review_band = self.record.threshold.review

@@ -12,7 +12,7 @@ from oodbench.line.judging.defect_boxes import Box
 VERDICTS = ("good", "review", "bad", "error")
 COLUMNS = ("file", "score", "p_value", "verdict", "error")
 EXTRA_COLUMNS = ("warning", "boxes")  # added on request
-LAST_COLUMNS = ("id", "time", "model")  # after all the others. A new one goes last, and into the log
+LAST_COLUMNS = ("id", "time", "model", "resembles")  # after all the others. A new one goes last, and into the log
 
 
 @dataclass
@@ -36,6 +36,8 @@ class Verdict:
         id: The part's serial number, if `Part.id` or a table's column `id` gave one, and otherwise `file`.
         time: When it was judged, in UTC, such as `2026-03-01T14:05:09.120Z`.
         model: The hash of the bundle that judged it. Every export and every update has its own.
+        resembles: For `bad` and `review`, the known kind of defect that it looks like. Empty if it is like none, or the
+            detector knows no kinds.
 
     Example:
         >>> oodbench.Verdict("part.png").verdict  # until it has a score, so that nothing passes by default
@@ -57,6 +59,7 @@ class Verdict:
     id: str = ""
     time: str = ""
     model: str = ""
+    resembles: str = ""
 
 
 def as_row(verdict: Verdict, columns: Sequence[str]) -> list[Any]:

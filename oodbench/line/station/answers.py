@@ -22,6 +22,7 @@ class Judgement(BaseModel):
     id: str = Field(description="The part's serial number")
     time: str = Field(description="When it was judged, in UTC")
     model: str = Field(description="The hash of the bundle that judged it")
+    resembles: str = Field(description="The known kind of defect that a reject looks like, if any")
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:

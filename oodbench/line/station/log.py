@@ -28,7 +28,7 @@ _STEPS = [
             number INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, digest TEXT,
             id TEXT NOT NULL, time TEXT NOT NULL, model TEXT NOT NULL, file TEXT NOT NULL, feature TEXT NOT NULL,
             score REAL, p_value REAL, verdict TEXT NOT NULL, error TEXT NOT NULL, warning TEXT NOT NULL,
-            boxes TEXT NOT NULL
+            boxes TEXT NOT NULL, resembles TEXT NOT NULL
         )""",
         "CREATE INDEX verdicts_by_id ON verdicts (id, digest)",
         "CREATE INDEX verdicts_by_time ON verdicts (time)",

@@ -1,5 +1,6 @@
 """The images that `update` is given: checked, decoded, and without those that the bundle knows."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import numpy as np
 
 from oodbench import progress
 from oodbench.data.decoding import in_memory
+from oodbench.data.labels import words
 from oodbench.data.labels.annotations.labelling import contrary_annotation
-from oodbench.data.samples import Samples
+from oodbench.data.samples import KnownDefects, Samples
+from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part, as_items, is_path
@@ -63,6 +66,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
+    samples[BAD] = _with_kinds(samples[BAD], parts[BAD])
     new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
@@ -114,6 +118,14 @@ def _refuse_contrary_annotations(bundle: Bundle, parts: Sequence[Part], role: Ro
     reason = contrary_annotation(files, role.label, settings.good)
     if reason:
         raise InputError(f"{role.option}: {reason}. Name only the {role.label} images, or correct the annotation.")
+
+
+def _with_kinds(bad: Samples, parts: Sequence[Part]) -> Samples:
+    """Takes the name of each file's folder for its kind of defect, unless that only says that it is bad."""
+    folders = {str(part.image): part.image.resolve().parent.name for part in parts if isinstance(part.image, Path)}
+    names = [folders.get(file, "") for file in bad.ids.tolist()]
+    kinds = ["" if words.meaning(normalise(name), [], []) else name for name in names]
+    return dataclasses.replace(bad, defects=KnownDefects(np.array(kinds, str)))
 
 
 def _refuse_two_roles(samples: dict[Role, Samples]) -> None:

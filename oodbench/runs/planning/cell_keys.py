@@ -22,14 +22,14 @@ class CellKeys:
     made_from: Mapping[str, str]  # what goes into them, by names that tell a user what has changed
 
 
-def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leaves_one_out: bool, backbones: Backbones) -> CellKeys:
+def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leave_out_fits: int, backbones: Backbones) -> CellKeys:
     """Returns the keys of a row's cell for this seed and fold."""
     fold = fold.with_shots(row.shots, seed)
     identities = [backbones.identities.of(detector) for detector in row.detectors]
     with blaming(f"detectors.{row.entry.title}", Exception):
         fits = tuple(_fit_key(row, detector, seed, fold, backbones) for detector in row.detectors)
     variant = keys.variant(fits, identities)
-    cell = keys.cell(variant, fold, bool(row.entry.tune), diagram, leaves_one_out)
+    cell = keys.cell(variant, fold, bool(row.entry.tune), diagram, leave_out_fits)
     made_from = {
         "its code or parameters": " ".join(identities),
         "the precision": backbones.accelerator.precision,
@@ -37,7 +37,7 @@ def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leaves_one_out: bo
         **{f"the version of {name}": version for name, version in row.libraries.items()},
         **keys.data_of(fold),
         "whether it draws the diagram": str(diagram),
-        "whether it leaves one out": str(leaves_one_out),
+        "whether it leaves one out": str(leave_out_fits),
     }
     return CellKeys(fits, variant, cell, made_from)
 

@@ -29,7 +29,7 @@ class Cell:
     title: str  # for messages and the names of logs
     keys: CellKeys
     diagram: bool  # it draws its row's diagram
-    leaves_one_out: bool  # its training samples are scored too, for the threshold
+    leave_out_fits: int  # the most fits that each leave out some training parts; 0 if none are to be scored so
     final_fold: Fold | None  # of a final cell
     if_reads_holdout: bool | None  # a final cell is computed only if its row turns out to do so, or not to
 
@@ -87,14 +87,15 @@ def final_cell(
     if reason:
         raise InputError(f"too little is left beside the calibration part: {reason}.")
     require_tuning_data(row, [fold])
+    leave_out_fits = protocol.data.leave_out_fits if leaves_one_out else 0
     return Cell(
         row,
         seed,
         fold=0,
         title=f"{row.name} (seed {seed}, the fit for export)",
-        keys=cell_keys(row, seed, fold, False, leaves_one_out, backbones),
+        keys=cell_keys(row, seed, fold, False, leave_out_fits, backbones),
         diagram=False,
-        leaves_one_out=leaves_one_out,
+        leave_out_fits=leave_out_fits,
         final_fold=fold,
         if_reads_holdout=if_reads_holdout,
     )
@@ -126,6 +127,7 @@ def _cells(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backb
     for seed in row.seeds:
         for index, fold in enumerate(folds):
             leaves_one_out = Exposure.of(row, backbones.declared, protocol, fold).leaves_one_out(fold, row.shots)
+            leave_out_fits = protocol.data.leave_out_fits if leaves_one_out else 0
             diagram = row.entry.diagram and seed == row.seeds[0] and index == 0
             which = f"seed {seed}, fold {index}" if len(folds) > 1 else f"seed {seed}"
             yield Cell(
@@ -133,9 +135,9 @@ def _cells(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backb
                 seed,
                 fold=index,
                 title=f"{row.name} ({which})",
-                keys=cell_keys(row, seed, fold, diagram, leaves_one_out, backbones),
+                keys=cell_keys(row, seed, fold, diagram, leave_out_fits, backbones),
                 diagram=diagram,
-                leaves_one_out=leaves_one_out,
+                leave_out_fits=leave_out_fits,
                 final_fold=None,
                 if_reads_holdout=None,
             )

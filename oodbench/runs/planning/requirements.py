@@ -50,7 +50,9 @@ def _unusable_outliers(row: Row, protocol: Protocol, folds: Sequence[Fold]) -> s
     if not all(len(fold.outliers) for fold in folds):
         lack = "no bad parts to train on" if protocol.data.table else "no data.outliers"
         return f"it learns from outliers, and the protocol has {lack}"
-    if protocol.input.tile_shape != protocol.input.shape:
+    learners = [one for one in with_descendants(row.detector) if "outliers" in one.access()]
+    is_tiled = protocol.input.tile_shape != protocol.input.shape
+    if is_tiled and not all(one.searches_bad_tiles for one in learners):
         return "it learns from bad images, and with input.tile most tiles of a bad image are good"
     return ""
 

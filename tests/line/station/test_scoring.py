@@ -12,7 +12,19 @@ from tests.support.line import PLUGIN_OPTION
 def test_extra_columns_come_on_request(bundle, cli):
     assert cli("score", "b.ood", "plates/test", "--extra", "boxes,warning", *PLUGIN_OPTION)[0] == 0
     table = pd.read_csv("scores.csv")
-    assert list(table) == ["file", "score", "p_value", "verdict", "error", "warning", "boxes", "id", "time", "model"]
+    assert list(table) == [
+        "file",
+        "score",
+        "p_value",
+        "verdict",
+        "error",
+        "warning",
+        "boxes",
+        "id",
+        "time",
+        "model",
+        "resembles",
+    ]
     assert table["boxes"].notna().tolist() == (table["verdict"] == "bad").tolist()
     in_python = bundle.score("plates/test", extra=["boxes"])
     assert json.loads(table["boxes"].iloc[-1]) == [list(box) for box in in_python["boxes"].iloc[-1]]

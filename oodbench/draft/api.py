@@ -65,7 +65,7 @@ def init(
         folding=best_folding,
         inputs=Input(),
         is_bad=labels.is_bad,
-        bad_parts=folding.count_bad_parts(parts),
+        bad_parts=folding.count_trained_bad_parts(parts, best_folding),
         original_pixels=images.pixels,
         gpu=torch.cuda.is_available(),
         registry=Registry(),

@@ -18,6 +18,8 @@ from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 FALSE_ALARM = 0.05  # the rate that a drafted protocol asks for
 MOST_FOLDS = 5
 HOLDOUTS = [percent / 100 for percent in range(15, 51)]
+CHEAP_HOLDOUT = 0.2  # a larger one costs accuracy, so all good parts are fitted on if there is time
+FITS_IN_PLACE_OF_A_HOLDOUT = 5
 LEAST_BAD_PARTS = 2  # to test on real defects: there are at least two folds, and each needs one
 FEW_BAD_PARTS = 30  # below this, a perfect result still allows a miss rate of 10%
 SIGNIFICANCE = 0.05  # of that bound on the miss rate
@@ -29,6 +31,12 @@ class Folding:
 
     data: Data
     folds: list[FoldIndices]
+    with_holdout: "Folding | None" = None  # the same folds, if a holdout could take the place of leaving parts out
+
+    @property
+    def allows_a_holdout(self) -> bool:
+        """Whether there are enough good parts for one, even if none is held out."""
+        return not self.data.leave_one_out or self.with_holdout is not None
 
     def untested_rows(self) -> np.ndarray:
         """Returns the rows that are fitted on or held out, and that no fold tests. A cross-validation has none."""
@@ -49,15 +57,20 @@ def with_fewer_folds(parts: Parts, full: Folding) -> list[Folding]:
     for count in range(full.data.folds - 1, 1, -1):
         with suppress(InputError):  # large groups may not divide into so many folds
             fewer = _with_folds(parts, count)
-            is_as_good = full.data.leave_one_out and _best_rate(parts, fewer) <= _best_rate(parts, full)
-            if is_as_good or not fewer.data.leave_one_out:
+            is_as_good = not full.allows_a_holdout and _best_rate(parts, fewer) <= _best_rate(parts, full)
+            if is_as_good or fewer.allows_a_holdout:
                 foldings.append(fewer)
     return foldings
 
 
 def _with_folds(parts: Parts, count: int) -> Folding:
     data = _with_holdout(parts, Data(table=parts.spec, folds=count, holdout=0, keep_folds=True))
-    return Folding(data, crossvalidation.divide(parts, data))
+    folding = Folding(data, crossvalidation.divide(parts, data))
+    if data.holdout <= CHEAP_HOLDOUT:
+        return folding
+    keys = {"holdout": 0, "leave_one_out": True, "leave_out_fits": FITS_IN_PLACE_OF_A_HOLDOUT}
+    on_all_parts = data.model_copy(update=keys)
+    return Folding(on_all_parts, crossvalidation.divide(parts, on_all_parts), with_holdout=folding)
 
 
 def _best_rate(parts: Parts, folding: Folding) -> float:
@@ -91,7 +104,12 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
             f"{most_misses:.0%} of such defects, and each part moves AUROC by up to {100 / bad:.0f} points, so only "
             "large differences between detectors will show."
         )
-    if folding.data.leave_one_out:
+    if folding.with_holdout:
+        yield (
+            f"A holdout would take {folding.with_holdout.data.holdout:.0%} of the good parts, so all are fitted on, "
+            f"and {folding.data.leave_out_fits} further fits that each leave out some of them set the threshold."
+        )
+    elif folding.data.leave_one_out:
         good = _fewest_good_parts(parts, [fold.kept for fold in folding.folds])
         line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
         rate = supported_rate(good, FALSE_ALARM)
@@ -105,6 +123,12 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
 def count_bad_parts(parts: Parts) -> int:
     """Returns the number of parts that have a bad row."""
     return _count_parts(parts, parts.labels.is_bad)
+
+
+def count_trained_bad_parts(parts: Parts, folding: Folding) -> int:
+    """Returns the number of parts that have a bad row on the training side of some fold."""
+    rows = np.concatenate([np.append(fold.kept, fold.held) for fold in folding.folds])
+    return _count_parts(parts, rows[parts.labels.is_bad[rows]])
 
 
 def _fold_count(parts: Parts) -> int:

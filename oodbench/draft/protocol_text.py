@@ -66,7 +66,8 @@ def _data(table_keys: Mapping[str, Any], data: Data, out: Path) -> Iterator[str]
         yield f"  folds: {data.folds}"
     yield f"  holdout: {data.holdout}  # of each fold's training side, for early stopping and thresholds"
     if data.leave_one_out:
-        yield "  leave_one_out: true  # too few good parts for a holdout: each is scored by a fit without it"
+        yield "  leave_one_out: true  # no good part is held out: each is scored by a fit without it"
+        yield f"  leave_out_fits: {data.leave_out_fits}  # at most; with more parts, each fit leaves out several"
     yield "  keep_folds: true  # the folds stay the same when the input changes"
 
 

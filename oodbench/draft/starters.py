@@ -24,6 +24,7 @@ class Facts:
     trained: int  # good images in one fit
     scored: int  # images, over all fits
     bad_parts: int  # that can be trained on
+    tiled: bool  # whether images are cut into tiles
     boxes: bool  # whether images are cropped to boxes
     features: bool  # whether each row names a feature
     gpu: bool

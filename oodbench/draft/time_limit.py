@@ -34,6 +34,12 @@ def _cuts(
     sizes: Sequence[Input],
 ) -> Iterator[Workload]:
     """Yields ever smaller runs. Pixels go late, since only they decide what the first row can find."""
+    if workload.folding.with_holdout:  # fitting on all good parts is worth folds, but neither rows nor pixels
+        for folding in [workload.folding, *foldings]:
+            if folding is workload.folding or folding.data.folds >= FEW_FOLDS:
+                yield replace(workload, folding=folding)
+        workload = replace(workload, folding=workload.folding.with_holdout)
+    foldings = [folding.with_holdout or folding for folding in foldings]
     yield workload
     for folding in foldings:
         if folding.data.folds >= FEW_FOLDS:
@@ -80,6 +86,8 @@ def advice(minutes: float, full: Workload, chosen: Workload) -> Iterator[str]:
     cuts = []
     if chosen.folding.data.folds < full.folding.data.folds:
         cuts.append(f"has {chosen.folding.data.folds} folds in place of {full.folding.data.folds}")
+    if full.folding.with_holdout and not chosen.folding.data.leave_one_out:
+        cuts.append(f"holds out {chosen.folding.data.holdout:.0%} of the good parts for the threshold")
     dropped = chosen.starters().dropped_rows
     if dropped:
         cuts.append(f"comments out {', '.join(dropped)}")

@@ -10,7 +10,6 @@ from oodbench.draft.folding import Folding
 from oodbench.draft.starters import Facts, Starters, ask_plugins
 from oodbench.protocol.schema import Input, LabelTable
 from oodbench.registry import Registry
-from oodbench.runs.cells.leave_one_out import MOST_FITS
 
 START_SECONDS = 25  # for the worker, the statistics and the figures
 SECONDS_A_FIT = 0.2  # to set a detector up and fetch its features, which adds up under leave-one-out
@@ -30,7 +29,7 @@ class Workload:
     folding: Folding
     inputs: Input
     is_bad: np.ndarray  # for each row
-    bad_parts: int
+    bad_parts: int  # that some fold trains on
     original_pixels: int  # of a typical image
     gpu: bool
     registry: Registry
@@ -50,7 +49,8 @@ class Workload:
 
     def fits(self) -> int:
         """Returns how often each detector is fitted."""
-        left_out = min(self._trained(), MOST_FITS) if self.folding.data.leave_one_out else 0
+        data = self.folding.data
+        left_out = min(self._trained(), data.leave_out_fits) if data.leave_one_out else 0
         return self._whole_fits() * (1 + left_out)
 
     def _whole_fits(self) -> int:
@@ -79,7 +79,8 @@ class Workload:
             fits=self.fits(),
             trained=tiles * trained,
             scored=tiles * scored,
-            bad_parts=0 if table.split or tiles > 1 else self.bad_parts,
+            bad_parts=self.bad_parts,
+            tiled=tiles > 1,
             boxes=table.crops,
             features=bool(table.feature),
             gpu=self.gpu,

@@ -353,6 +353,7 @@ class Data(Strict):
     shots: Counts | None = None  # fit on this many training samples, drawn by each seed; several give a row each
     keep_folds: bool = False  # folds and holdouts follow the files, and so stay the same when `input` changes
     leave_one_out: bool = False  # training samples set the threshold too, each scored by a fit without it
+    leave_out_fits: Annotated[int, Field(ge=2, le=1000)] = 20  # at most; with more parts, each fit leaves out several
 
     @field_validator("ood")
     @classmethod

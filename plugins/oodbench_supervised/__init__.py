@@ -23,7 +23,7 @@ def oodbench_detectors() -> dict[str, str]:
 
 @oodbench.hookimpl
 def oodbench_starters(facts: Any) -> dict[str, Any]:
-    if facts.bad_parts < LEAST_BAD_PARTS:
+    if facts.bad_parts < LEAST_BAD_PARTS or facts.tiled:
         return {}
     tuned = "resnet_crop" if facts.boxes else "resnet_full"
     detectors: list[dict[str, Any]] = [

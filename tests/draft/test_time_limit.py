@@ -39,7 +39,7 @@ def costs(monkeypatch):
     ],
 )
 def test_folds_and_rows_are_dropped(cli, costs, seconds, folds, rows, said):
-    folders(good=110, bad=10)
+    folders(good=160, bad=10)
     costs(lambda facts: 10, knn=19.8, padim=39.8, patchcore=0.8)
     protocol, printed = drafted(cli, "parts", "--minutes", seconds / 60)
     assert (protocol.data.folds, [entry.use for entry in protocol.detectors]) == (folds, rows)
@@ -78,4 +78,16 @@ def test_fewer_folds_never_cost_the_holdout_or_the_rate_of_false_alarms(cli, goo
     protocol, printed = drafted(cli, "parts", "--minutes", 0.1)
     assert (protocol.data.folds, protocol.data.leave_one_out) == (folds, good < 60)
     assert "false alarms at best" not in printed
-    assert [entry.use for entry in protocol.detectors] == ["patch_neighbours"]
+    assert [entry.use for entry in protocol.detectors] == ["patch_ensemble"]
+
+
+def test_all_good_parts_are_fitted_on_if_there_is_time(cli, costs):
+    folders(good=70, bad=10)
+    costs(knn=9.8)
+    protocol, printed = drafted(cli, "parts")
+    assert (protocol.data.holdout, protocol.data.leave_one_out, protocol.data.leave_out_fits) == (0, True, 5)
+    assert "about 7 min" in printed  # 25 s, and 6 × 6 fits of 10 s
+    protocol, printed = drafted(cli, "parts", "--force", "--minutes", 2)
+    assert protocol.data.holdout > 0.2
+    assert not protocol.data.leave_one_out
+    assert "of the good parts for the threshold" in printed

@@ -64,7 +64,7 @@ class FittedCell:
         """Adds all that is not a set's scores, once those are there."""
         if self.cell.diagram:
             self._add_diagram(fold)
-        if self.cell.leaves_one_out:
+        if self.cell.leave_out_fits:
             self._add_left_out(fold)
         self._add_backbones(fold, backbones)
         self._note_equal_scores(fold)
@@ -87,7 +87,7 @@ class FittedCell:
 
     def _add_left_out(self, fold: Fold) -> None:
         try:
-            results = leave_one_out.left_out(self.candidate.detector, self.fitted, fold)
+            results = leave_one_out.left_out(self.candidate.detector, self.fitted, fold, self.cell.leave_out_fits)
             self.arrays[leave_one_out.LEFT_OUT] = leave_one_out.in_order(results)
         except Skip as reason:
             self.info["notes"].append(f"no part can be left out for its threshold: {reason}.")

@@ -15,18 +15,18 @@ from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.inference import Scored
 
 LEFT_OUT = "left_out"  # the name of these scores, as an array of a cell and as a set in calibration.parquet
-MOST_FITS = 20  # with more parts than this, each fit leaves out several
 
 
-def left_out(prototype: Detector, like: Fitted, fold: Fold) -> list[tuple[np.ndarray, Scored]]:
+def left_out(prototype: Detector, like: Fitted, fold: Fold, most_fits: int) -> list[tuple[np.ndarray, Scored]]:
     """Returns the positions in `fold.train` that each fit left out, with their scores. One part alone gives none.
 
-    The fits use the backbones and seed of `like`. All the images of a part are left out together.
+    The fits use the backbones and seed of `like`. All the images of a part are left out together. If there are more
+    parts than `most_fits`, each fit leaves out several.
     """
     parts, part_of_sample = np.unique(fold.train.groups, return_inverse=True)
     if len(parts) < 2:
         return []
-    fits = min(len(parts), MOST_FITS)
+    fits = min(len(parts), most_fits)
     results = []
     with progress.task("leaving one out", fits) as advance:
         for number in range(fits):

@@ -62,7 +62,8 @@ class FinalFit:
         groups = [good.groups]
         if self.leaves_one_out:
             prototype = self.row.detectors[self.fitted.candidate]
-            for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold):
+            most_fits = self.plan.protocol.data.leave_out_fits
+            for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold, most_fits):
                 results.append(left_out)
                 groups.append(self.fold.train.groups[positions])
         scores = np.concatenate([result.scores for result in results])

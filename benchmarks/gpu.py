@@ -26,6 +26,7 @@ TRIALS = 50
 TINY_UNET = {"widths": [8], "layers": 1, "attention": [], "groups": 4, "patch": 2}
 BRIEF = {"training": {"steps": 8, "batch_size": 8, "validations": 1}}
 ON_RESNET = {"layers": ["layer2"]}  # for the methods that read DINOv2 by default
+ENSEMBLE = [{"use": name, "params": ON_RESNET} for name in ("patch_relative", "patch_layout")]
 DIFFUSION = {**BRIEF, "trials": 2, "validation_draws": 2}
 
 
@@ -84,6 +85,7 @@ def inspection() -> dict[str, Any]:
         "detectors": [
             *["patchcore", "padim", "dfm"],
             *[{"use": name, "params": ON_RESNET} for name in ("patch_neighbours", "patch_gaussian", "anomaly_dino")],
+            {"use": "patch_ensemble", "backbone": "net", "params": {"members": ENSEMBLE, "outliers": True}},
             {"use": "dinomaly", "params": BRIEF | {"layers": ["layer2", "layer2"]}},
             *[{"use": name, "params": BRIEF} for name in ("stfpm", "autoencoder", "patch_probe", "resnet_crop")],
             {"use": "multihead_cdm", "params": DIFFUSION | TINY_UNET},

@@ -12,6 +12,9 @@ warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|ti
 @oodbench.hookimpl
 def oodbench_detectors() -> dict[str, str]:
     return {
+        "patch_ensemble": "oodbench_anomaly.ensemble:PatchEnsemble",
+        "patch_relative": "oodbench_anomaly.relative:PatchRelative",
+        "patch_layout": "oodbench_anomaly.layout:PatchLayout",
         "patch_neighbours": "oodbench_anomaly.neighbours:PatchNeighbours",
         "patch_gaussian": "oodbench_anomaly.gaussian:PatchGaussian",
         "anomaly_dino": "oodbench_anomaly.anomaly_dino:AnomalyDino",

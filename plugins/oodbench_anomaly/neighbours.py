@@ -15,7 +15,7 @@ from oodbench_anomaly.search import nearest
 
 @dataclass
 class PatchNeighbours(DinoDetector):
-    """The mean of an image's largest Mahalanobis distances to a bank of good patches. The default for inspection.
+    """The mean of an image's largest Mahalanobis distances to a bank of good patches.
 
     The bank knows rare good patches, which one Gaussian does not. The metric discounts the directions in which good
     patches vary anyway, which the cosine distance does not.

@@ -18,6 +18,7 @@ def oodbench_backbones() -> dict[str, str]:
         "torchvision": "oodbench_backbones.torchvision_models:Torchvision",
         "transformers": "oodbench_backbones.transformers_models:Transformers",
         "timm": "oodbench_backbones.pretrained:Timm",
+        "imagenet_resnet18": "oodbench_backbones.pretrained:ImagenetResNet18",
         "dinov2": "oodbench_backbones.dinov2:DinoV2",
     }
 
@@ -32,4 +33,6 @@ def oodbench_starters(facts: Any) -> dict[str, Any]:
     width = 384
     each_block = (24 * width**2 * patches + 4 * width * patches**2) / 1e9
     dino = {"use": "dinov2", "size": None, "gflop": facts.images * 12 * each_block}
-    return {"backbones": {"r18": resnet, "dino": dino}}
+    as_far_as_layer3 = 2.8 * math.prod(facts.shape) / 224**2
+    full_size_resnet = {"use": "imagenet_resnet18", "gflop": facts.images * as_far_as_layer3}
+    return {"backbones": {"r18": resnet, "dino": dino, "r18_full": full_size_resnet}}

@@ -73,3 +73,12 @@ class Timm(oodbench.Backbone):
         if self.hub_files():
             seen.add("pretrained")
         return seen
+
+
+@dataclass
+class ImagenetResNet18(Timm):
+    """ResNet-18 with torchvision's original ImageNet weights, which `patch_layout` reads by default."""
+
+    model: str = "resnet18.tv_in1k"
+
+    citation = "He et al., Deep Residual Learning for Image Recognition, CVPR 2016"

@@ -51,14 +51,18 @@ class Combined(oodbench.CompositeDetector):
         scores, heat_means, heat_variances = held_out.map(self._summarise).unbind(2)
         self.score_mean = scores.mean(0)
         self.score_deviation = scores.std(0)
-        self.heat_mean = heat_means.mean(0)
-        heat_variance = heat_variances.mean(0) + heat_means.var(0, correction=0)  # within maps, and between them
-        self.heat_deviation = heat_variance.sqrt().where(heat_variance > 0, 1)
+        self.scale_heat(heat_means, heat_variances)
         for member, deviation in zip(self.members, self.score_deviation, strict=True):
             if not deviation.isfinite():
                 raise ValueError(f"its member {member.name} gives a held-out sample a score that is not finite")
             if deviation == 0:
                 raise oodbench.Skip(f"its member {member.name} gives all held-out samples one score, and has no scale")
+
+    def scale_heat(self, means: Tensor, variances: Tensor) -> None:
+        """Sets the scale of each member's heat maps, from the samples×members means and variances of good ones."""
+        self.heat_mean = means.mean(0)
+        variance = variances.mean(0) + means.var(0, correction=0)  # within maps, and between them
+        self.heat_deviation = variance.sqrt().where(variance > 0, 1)
 
     def extend_fit(self, data: oodbench.FitData) -> None:
         """The members have learnt from the new samples by now, and their scales stay as they are."""
@@ -68,15 +72,22 @@ class Combined(oodbench.CompositeDetector):
         return has_this_score and all(member.extension_only_lowers_scores() for member in self.members)
 
     def score(self, batch: oodbench.Batch) -> Tensor | oodbench.Scores:
-        standard_scores: dict[int, Tensor] = {}
+        member_scores: dict[int, Tensor] = {}
         standard_heat: dict[int, Tensor] = {}
         for index, (scores, heat) in enumerate(batch.shared("members", lambda: self._score_members(batch))):
-            standard_scores[index] = (scores - self.score_mean[index]) / self.score_deviation[index]
+            member_scores[index] = scores
             if heat is not None:
                 standard_heat[index] = (heat - self.heat_mean[index].float()) / self.heat_deviation[index].float()
         if not standard_heat:
-            return self._join(standard_scores)
-        return oodbench.Scores(self._join(standard_scores), self._join(standard_heat))
+            return self.join_scores(member_scores)
+        return oodbench.Scores(self.join_scores(member_scores), self._join(standard_heat))
+
+    def join_scores(self, by_member: dict[int, Tensor]) -> Tensor:
+        """Standardises each member's own scores, and joins them."""
+        standard = {}
+        for index, scores in by_member.items():
+            standard[index] = (scores - self.score_mean[index]) / self.score_deviation[index]
+        return self._join(standard)
 
     def _score_members(self, batch: oodbench.Batch) -> list[tuple[Tensor, Tensor | None]]:
         """Returns each member's scores, and its heat maps at the size of the input if it gives any."""

@@ -21,12 +21,12 @@ import oodbench
 from oodbench.line.station.watcher import watching
 from oodbench_backbones.resnets import CifarResNet
 from tests.support.docs import blocks
-from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, plate, save_plates
+from tests.support.line import PLUGIN, PLUGIN_OPTION, SMALL_ENSEMBLE, SPOT, plate, save_plates
 
 
 def with_a_tiny_backbone(protocol):
     """Keeps what `init` chose, but for the pretrained backbones, which would need a download."""
-    detectors = "[{use: patch_neighbours, backbone: net, params: {layers: [layer1], bank: 1000}}]"
+    detectors = json.dumps([{"use": "patch_ensemble", "backbone": "net", "params": SMALL_ENSEMBLE}])
     kept = protocol.read_text().partition("backbones:")[0]
     protocol.write_text(f"{kept}backbones: {{net: {{use: frozen}}}}\ndetectors: {detectors}\n")
 

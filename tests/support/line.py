@@ -28,6 +28,12 @@ def oodbench_detectors():
     return {"brightest": Brightest}
 """
 )
+SMALL_ENSEMBLE = {  # the parameters of `patch_ensemble` on the plugin's backbones
+    "members": [
+        {"use": "patch_relative", "params": {"layers": ["layer2"], "bank": 500}},
+        {"use": "patch_layout", "params": {"layers": ["layer2"]}},
+    ]
+}
 PLUGINS = ["plates.py"]
 PLUGIN_OPTION = ["--plugin", "plates.py"]
 

@@ -2,8 +2,8 @@
 
 1. An entry's own `backbone` comes first. A member without one gets that of its holder.
 2. A detector with a `default_backbone` gets the user's backbone of that `use`. If there is none, its own is added.
-   That is unless its `backbone_parameters` are set for a backbone of the user's.
-3. Any other gets the protocol's `default_backbone`, or its only one.
+   That is unless the user has set its `backbone_parameters` for a backbone of their own.
+3. Any other gets the protocol's `default_backbone`, or its only one. Without any of its own, the first that is added.
 """
 
 import dataclasses
@@ -57,17 +57,23 @@ class _Choice:
         names = [] if is_for_users_backbone else self._made_for(row.detector)
         if names:
             return dataclasses.replace(row, entry=entry.model_copy(update={BACKBONE: names}))
-        candidates = [Candidate(settings, self._members_made_for(detector)) for settings, detector in row.candidates]
+        are_users = any(key.partition(".")[0] == "members" for key in set_keys)
+        candidates = []
+        for settings, detector in row.candidates:
+            candidates.append(Candidate(settings, self._members_made_for(detector, are_users)))
         return dataclasses.replace(row, candidates=tuple(candidates))
 
-    def _members_made_for(self, detector: Detector) -> Detector:
+    def _members_made_for(self, detector: Detector, are_users: bool) -> Detector:
+        """`are_users` says whether the user has listed the members, and not the detector itself."""
         members = []
         for member in members_of(detector):
-            is_for_users_backbone = self.default and _changes_backbone_parameters(member.detector)
+            has_users_default = self.default in self.users_own
+            is_for_users_backbone = are_users and has_users_default and _changes_backbone_parameters(member.detector)
             if not member.backbones and not is_for_users_backbone:
                 member = dataclasses.replace(member, backbones=tuple(self._made_for(member.detector)))
             if not member.backbones:
-                member = dataclasses.replace(member, detector=self._members_made_for(member.detector))
+                lists_own = are_users and not type(member.detector).__dict__.get("members")
+                member = dataclasses.replace(member, detector=self._members_made_for(member.detector, lists_own))
             members.append(member)
         return holding(detector, members)
 
@@ -88,6 +94,8 @@ class _Choice:
         names = itertools.chain([entry.use, f"{entry.use} (default)"], numbered)
         name = next(name for name in names if name not in self.names)
         self.entries[name] = entry
+        if not self.users_own and not self.default:
+            self.default = name
         return name
 
     def with_backbones(self, row: Row) -> Row:

@@ -70,7 +70,7 @@ def test_detectors_bring_their_backbone_and_share_one_pass(small, toy, run, rows
         return forward(self, images)
 
     monkeypatch.setattr(Encoder, "forward", counted)
-    brief = {"use": "dinomaly", "params": {"training": {"steps": 2}}}
+    brief = {"use": "dinomaly", "backbone": "dinov2", "params": {"training": {"steps": 2}}}
     result = run("patch_gaussian", "anomaly_dino", brief, {"use": "knn", "params": {"k": 1}}, seeds=[0, 1])
     assert not result.failed
     assert list(result.record["protocol"]["backbones"]) == ["dinov2"]

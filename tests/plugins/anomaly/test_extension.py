@@ -19,6 +19,8 @@ from oodbench_posthoc.knn import Knn
 LOWERING = {
     "anomaly_dino": {"layers": ["layer2"], "bank": 100},
     "knn": {},
+    "patch_layout": {},
+    "patch_relative": {"layers": ["layer2"], "bank": 100},
     "patch_neighbours": {"layers": ["layer2"], "bank": 100},
     "patchcore": {"coreset": 0.05},
 }
@@ -37,7 +39,9 @@ def extended(fitted, samples, folder):
 def test_which_built_in_detectors_promise_it():
     registry = Registry()
     names = [name for name, offer in registry.offers["detectors"].items() if offer.provider == "oodbench"]
-    promising = [name for name in names if registry.load("detectors", name)().extension_only_lowers_scores()]
+    classes = {name: registry.load("detectors", name) for name in names}
+    single = [name for name in names if not issubclass(classes[name], oodbench.CompositeDetector)]
+    promising = [name for name in single if classes[name]().extension_only_lowers_scores()]
     assert sorted(promising) == sorted(LOWERING)
 
 

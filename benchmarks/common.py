@@ -17,7 +17,7 @@ from oodbench.set_names import ID_SET
 from oodbench.stats.estimates import Estimate, estimate
 
 
-def experiment_of(protocol: str, profile: str, overrides: Mapping[str, Any]) -> Experiment:
+def experiment_of(protocol: str, profile: str | None, overrides: Mapping[str, Any]) -> Experiment:
     """Local data sets are looked for in OODBENCH_DATA."""
     registry = Registry()
     spec = Request(protocol, profile, overrides=overrides).load(registry).protocol

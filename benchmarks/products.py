@@ -6,7 +6,7 @@
 |---|---|
 | `defaults` | `init`, and its rows `patch_ensemble` and `patch_neighbours`, beside PatchCore on Wide ResNet-50 |
 | `choice` | Chooses members on all products but one, and tests them on that one |
-| `wrong_labels` | The default, with bad test images moved among the good ones until they are a tenth |
+| `wrong_labels` | The default, with up to half of the bad images moved among the good ones to make a tenth |
 | `bad_parts` | The default with ten bad parts to learn from |
 | `other_kinds` | Likewise, from half of the kinds of defect. It is tested on the other kinds |
 | `untouched` | `init` and `run` with all the drafted rows and an empty cache, for their time and memory |
@@ -140,8 +140,7 @@ def with_baselines(product: Product) -> dict[str, Any]:
     coreset = round(max(0.01, min(1, PATCHCORE_LEAST_BANK / patches)), 3)
     protocol["backbones"]["wrn50"] = {"use": "timm", "model": "wide_resnet50_2.tv_in1k", "size": size}
     patchcore = {"use": "patchcore", "name": BASELINES[1], "backbone": "wrn50", "params": {"coreset": coreset}}
-    drafted = [entry for entry in protocol["detectors"] if entry["use"] in (DEFAULT, BASELINES[0])]
-    protocol["detectors"] = [*drafted, patchcore]
+    protocol["detectors"] = [DEFAULT, {"use": BASELINES[0], "backbone": "dino"}, patchcore]
     return protocol
 
 
@@ -226,8 +225,8 @@ def untouched(product: Product) -> Lines:
         environment = os.environ | {"OODBENCH_CACHE": scratch, "OODBENCH_KEEP_MAPS": "0"}
         file = Path(scratch, "parts.yaml")
         init = command("init", product.folder, "--out", file, environment=environment)
-        run = command("run", file, "--out", product.out / "untouched", environment=environment)
-    result = oodbench.load_run(product.out / "untouched")
+        run = command("run", file, "--out", Path(scratch, "run"), environment=environment)
+        result = oodbench.load_run(Path(scratch, "run"))
     line = {"rows": len(result.table()), "AUROC": 100 * result.table().loc[DEFAULT, "test"]}
     return [line | {"minutes": init["minutes"] + run["minutes"], "GB": max(init["GB"], run["GB"])}]
 

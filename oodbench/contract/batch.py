@@ -86,7 +86,7 @@ class Defects:
     Attributes:
         kinds: The kind of each sample's defect, or "" where it has no name.
         masks: Boolean N×H×W, at the size of the images. All false for a sample that has no mask.
-        images: For each sample, the name of its whole image. The tiles of one image share it.
+        image_keys: A number for each sample, which only the tiles of one image share.
 
     Example:
         >>> def defect_areas(batch):
@@ -95,7 +95,7 @@ class Defects:
 
     kinds: Sequence[str]
     masks: Tensor
-    images: Sequence[str]
+    image_keys: Sequence[int]
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,15 @@ class KnownDefects:
 
     kinds: np.ndarray  # of each sample; "" where it has no name
     masks: "Samples | None" = None  # at the input's size
+    tile_of: np.ndarray | None = None  # if the samples are tiles, the hash of each one's whole image
+
+    @classmethod
+    def blank(cls, count: int) -> "KnownDefects":
+        """Returns the defects of samples that have neither kinds nor masks."""
+        return cls(np.full(count, ""))
 
     def __getitem__(self, which: np.ndarray | slice) -> "KnownDefects":
-        return KnownDefects(self.kinds[which], None if self.masks is None else self.masks[which])
+        return KnownDefects(**{name: column[which] for name, column in vars(self).items() if column is not None})
 
     def digest(self) -> str:
         """Returns a digest of the kinds and the masks."""

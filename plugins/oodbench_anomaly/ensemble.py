@@ -67,19 +67,29 @@ class PatchEnsemble(Combined):
         self.scale_heat(heat_means, heat_variances)
         if self.outliers:
             self.defects, self.kinds = self._find_defects(data.outliers)
-            self._make_filters()
+            self.filter_weights, self.filter_biases = self._filters_for(self.defects)
 
     def calibrate(self, data: oodbench.FitData) -> None:
         left_out = {member.position: member.detector.left_out[:, 0] for member in self.members}
         data.suspect(self.join_scores(left_out))
 
     def extend_fit(self, data: oodbench.FitData) -> None:
-        """The members have learnt from the new good images by now. Each new bad one adds a known defect."""
-        if self.outliers and len(data.outliers):
+        """Each new bad image adds a known defect, and no new good image may go on responding to any of them.
+
+        The members have learnt from the new good images by now.
+        """
+        if not self.outliers:
+            return
+        if len(data.outliers):
             defects, kinds = self._find_defects(data.outliers)
+            weights, biases = self._filters_for(defects)
             self.defects = torch.cat([self.defects, defects])
             self.kinds = [*self.kinds, *kinds]
-            self._make_filters()
+            self.filter_weights = torch.cat([self.filter_weights, weights])
+            self.filter_biases = torch.cat([self.filter_biases, biases])
+        if len(data.train):
+            responses = data.train.map(lambda batch: self._respond(self._patches(batch))[0])
+            self.filter_biases = self.filter_biases - responses.amax(0)
 
     def extension_only_lowers_scores(self) -> bool:
         has_this_score = type(self).score is PatchEnsemble.score
@@ -91,10 +101,10 @@ class PatchEnsemble(Combined):
         if not self.outliers:
             return unknown
         patches = self._patches(batch)
-        known = known_defects.respond(patches, self.filter_weights, self.filter_biases)
-        known_heat = oodbench.heat_maps(known.maps, unknown.maps.shape[1:])
+        responses, patch_responses = self._respond(patches)
+        known_heat = oodbench.heat_maps(patch_responses, unknown.maps.shape[1:])
         return oodbench.Scores(
-            values=unknown.values + self.known_weight * known.values,
+            values=unknown.values + self.known_weight * responses.amax(1),
             maps=unknown.maps + self.known_weight * known_heat,
             kinds=self.kinds,
             likeness=known_defects.likeness(patches, self.defects),
@@ -129,7 +139,9 @@ class PatchEnsemble(Combined):
     def _find_defects(self, bad: oodbench.Split) -> tuple[Tensor, list[str]]:
         return known_defects.find_defects((self._patches(batch), batch.defects) for batch in bad)
 
-    def _make_filters(self) -> None:
+    def _filters_for(self, defects: Tensor) -> tuple[Tensor, Tensor]:
         searches: list[Any] = [member.detector for member in self._searches()]
-        banks = [search.references for search in searches]
-        self.filter_weights, self.filter_biases = known_defects.matched_filters(self.defects, banks)
+        return known_defects.matched_filters(defects, [search.references for search in searches])
+
+    def _respond(self, patches: known_defects.Patches) -> tuple[Tensor, Tensor]:
+        return known_defects.respond(patches, self.filter_weights, self.filter_biases)

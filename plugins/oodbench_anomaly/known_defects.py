@@ -53,11 +53,11 @@ class Patches:
 
 def find_defects(batches: Iterable[tuple[Patches, oodbench.Defects]]) -> tuple[Tensor, list[str]]:
     """Returns the mean patch of each bad image's defect, and its kind. Of an image's tiles, the best one counts."""
-    best: dict[str, Candidate] = {}
-    kinds: dict[str, str] = {}
+    best: dict[int, Candidate] = {}
+    kinds: dict[int, str] = {}
     for patches, defects in batches:
         candidates = patches.candidates(defects.masks)
-        for image, kind, candidate in zip(defects.images, defects.kinds, candidates, strict=True):
+        for image, kind, candidate in zip(defects.image_keys, defects.kinds, candidates, strict=True):
             kinds[image] = kind
             if image not in best or candidate[:2] > best[image][:2]:
                 best[image] = candidate
@@ -79,12 +79,12 @@ def matched_filters(defects: Tensor, banks: list[Tensor]) -> tuple[Tensor, Tenso
     return torch.cat(weights, dim=1) / len(banks), torch.stack(biases).mean(0)
 
 
-def respond(patches: Patches, weights: Tensor, biases: Tensor) -> oodbench.Scores:
-    """Returns each image's and each patch's strongest response to any known defect, or 0 if it has none."""
+def respond(patches: Patches, weights: Tensor, biases: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the N×defects responses of the images, and the N×H×W strongest ones of the patches. None is below 0."""
     responses = functional.linear(patches.whitened, weights, biases)
     by_patch = responses.flatten(1, 2)
     by_defect = by_patch.topk(min(RESPONDING, by_patch.shape[1]), dim=1).values.mean(1)
-    return oodbench.Scores(by_defect.amax(1).relu(), responses.amax(3).relu())
+    return by_defect.relu(), responses.amax(3).relu()
 
 
 def likeness(patches: Patches, defects: Tensor) -> Tensor:

@@ -42,6 +42,7 @@ class PatchLayout(LeftOutDetector):
     images: int = 1000
 
     default_backbone = {"use": "imagenet_resnet18"}
+    check_params = {"layers": ["layer2"]}
     citation = "oodbench"
 
     added = None  # the errors of the good images from updates, once there are any

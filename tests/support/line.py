@@ -31,6 +31,7 @@ def oodbench_detectors():
 SMALL_ENSEMBLE = {  # the parameters of `patch_ensemble` on the plugin's backbones
     "members": [
         {"use": "patch_relative", "params": {"layers": ["layer2"], "bank": 500}},
+        {"use": "patch_relative", "params": {"layers": ["layer3"], "bank": 500, "dimensions": 64}},
         {"use": "patch_layout", "params": {"layers": ["layer2"]}},
     ]
 }

@@ -35,11 +35,11 @@ class Tiling:
         tiles = samples[np.repeat(np.arange(len(samples)), count)]
         names = (f"{image} {self} {number}" for image, number in itertools.product(samples.hashes, range(count)))
         hashes = np.array([content_hash(name.encode()) for name in names], np.int64)
-        if samples.defects and samples.defects.masks is not None:
-            kinds = np.repeat(samples.defects.kinds, count)
-            tiles = dataclasses.replace(tiles, defects=KnownDefects(kinds, self.cut(samples.defects.masks)))
+        known = samples.defects or KnownDefects.blank(len(samples))
+        masks = None if known.masks is None else self.cut(known.masks)
+        defects = KnownDefects(np.repeat(known.kinds, count), masks, tile_of=tiles.hashes)
         return dataclasses.replace(
-            tiles, store=_TileStore(samples, self), positions=np.arange(len(tiles)), hashes=hashes
+            tiles, store=_TileStore(samples, self), positions=np.arange(len(tiles)), hashes=hashes, defects=defects
         )
 
     def join(self, maps: np.ndarray) -> np.ndarray:

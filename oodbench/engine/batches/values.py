@@ -51,12 +51,13 @@ class BatchValues:
     def defects(self) -> Defects:
         """Returns what is known of the samples' defects, which may be nothing."""
         samples = self._samples
-        known = samples.defects or KnownDefects(np.full(len(samples), ""))
+        known = samples.defects or KnownDefects.blank(len(samples))
         if known.masks is None:
             masks = np.zeros((len(samples), *self._builder.shape[1:]), bool)
         else:
             masks = known.masks.read()[:, 0] > IGNORED
-        return Defects(known.kinds.tolist(), self._builder.accelerator.tensor(masks), samples.ids.tolist())
+        image_keys = samples.hashes if known.tile_of is None else known.tile_of
+        return Defects(known.kinds.tolist(), self._builder.accelerator.tensor(masks), image_keys.tolist())
 
     def outputs(self, extractors: Sequence[FeatureExtractor]) -> list[Outputs]:
         """Returns the features and logits of each of these backbones."""

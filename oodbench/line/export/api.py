@@ -120,7 +120,13 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     seen = [samples.hashes for samples in (*learnt_from, *fit.good.sets, *fit.bad.sets)]
     tested_defects = fit.tested[1].scores if fit.tested else np.empty(0)
     write_scores(folder, fit.good, fit.bad, np.concatenate(seen), tested_defects)
-    if images and fit.fitted.can_extend and not fit.leaves_one_out:
+    if images and fit.leaves_one_out:
+        progress.warn(
+            "--images keeps no pictures here, since all the good parts were fitted on and none is held out. An update "
+            "that needs a new threshold takes --calibrate-on. To hold parts out, set data.holdout in place of "
+            "data.leave_one_out, and run again."
+        )
+    elif images and fit.fitted.can_extend:
         record = record.model_copy(update={"kept_images": keep_images(folder, fit.good, fit.bad)})
     list_samples(folder, _names_by_role(fit))
     record = with_new_model(record, folder)

@@ -66,7 +66,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
-    samples[BAD] = _with_kinds(samples[BAD], parts[BAD])
+    samples[BAD] = _with_kinds(samples[BAD], items[BAD])
     new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
@@ -120,11 +120,14 @@ def _refuse_contrary_annotations(bundle: Bundle, parts: Sequence[Part], role: Ro
         raise InputError(f"{role.option}: {reason}. Name only the {role.label} images, or correct the annotation.")
 
 
-def _with_kinds(bad: Samples, parts: Sequence[Part]) -> Samples:
-    """Takes the name of each file's folder for its kind of defect, unless that only says that it is bad."""
-    folders = {str(part.image): part.image.resolve().parent.name for part in parts if isinstance(part.image, Path)}
-    names = [folders.get(file, "") for file in bad.ids.tolist()]
-    kinds = ["" if words.meaning(normalise(name), [], []) else name for name in names]
+def _with_kinds(bad: Samples, items: Sequence[Any]) -> Samples:
+    """Takes the subfolder of a given folder for its images' kind of defect, unless it only says that they are bad."""
+    folders = [Path(item).expanduser() for item in items if isinstance(item, str | Path)]
+    kinds = []
+    for name in bad.ids.tolist():
+        subfolder = Path(name).parent
+        is_below_given = any(folder in subfolder.parents for folder in folders)
+        kinds.append(subfolder.name if is_below_given and not words.meaning(normalise(subfolder.name)) else "")
     return dataclasses.replace(bad, defects=KnownDefects(np.array(kinds, str)))
 
 

@@ -45,12 +45,12 @@ def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
         return "kept"
     if rule.name == "false_alarm" and not len(new.bad) and old.fitted.detector.extension_only_lowers_scores():
         return "unchanged"
-    remedy = "Export it again with --images"
+    again = "export again with --images"
+    if old.record.threshold.leave_one_out:  # no part is held out, so there is none to keep
+        again = "add the images to the data, and run and export again"
+    remedy = again.capitalize()
     if rule.per == "image":
-        remedy = (
-            f"Add --calibrate-on with at least {rule.least_good} good parts, taken as they come, "
-            "or export again with --images"
-        )
+        remedy = f"Add --calibrate-on with at least {rule.least_good} good parts, taken as they come, or {again}"
     raise InputError(
         f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which the images of --good "
         f"cannot set. {remedy}. (A plugin whose scores can only fall says so with `extension_only_lowers_scores`.)"

@@ -26,6 +26,7 @@ def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[
     """
     choice = _Choice(protocol, given)
     with_defaults = [choice.with_made_for(row) for row in rows]  # all of them first, since this step adds backbones
+    with_defaults = [choice.with_first_added(row) for row in with_defaults]
     chosen = {id(row.entry): new.entry for row, new in zip(rows, with_defaults, strict=True)}  # titles may repeat
     changes: dict[str, Any] = {
         "backbones": choice.entries,
@@ -57,23 +58,31 @@ class _Choice:
         names = [] if is_for_users_backbone else self._made_for(row.detector)
         if names:
             return dataclasses.replace(row, entry=entry.model_copy(update={BACKBONE: names}))
-        are_users = any(key.partition(".")[0] == "members" for key in set_keys)
+        user_lists_members = any(key.partition(".")[0] == "members" for key in set_keys)
         candidates = []
         for settings, detector in row.candidates:
-            candidates.append(Candidate(settings, self._members_made_for(detector, are_users)))
+            candidates.append(Candidate(settings, self._members_made_for(detector, user_lists_members)))
         return dataclasses.replace(row, candidates=tuple(candidates))
 
-    def _members_made_for(self, detector: Detector, are_users: bool) -> Detector:
-        """`are_users` says whether the user has listed the members, and not the detector itself."""
+    def with_first_added(self, row: Row) -> Row:
+        """Names the first backbone in a row that needs one, if there are several and all of them were added."""
+        if self.users_own or len(self.names) < 2 or row.entry.backbone or not row.candidates:
+            return row
+        if members_of(row.detector) or not needs_backbone(row.detector.needs):
+            return row
+        return dataclasses.replace(row, entry=row.entry.model_copy(update={BACKBONE: self.names[:1]}))
+
+    def _members_made_for(self, detector: Detector, user_lists_members: bool) -> Detector:
+        """The parameters of members that a detector lists itself are for those members' own default backbones."""
         members = []
         for member in members_of(detector):
-            has_users_default = self.default in self.users_own
-            is_for_users_backbone = are_users and has_users_default and _changes_backbone_parameters(member.detector)
-            if not member.backbones and not is_for_users_backbone:
+            is_for_users_backbone = user_lists_members and _changes_backbone_parameters(member.detector)
+            if not member.backbones and not (self.default and is_for_users_backbone):
                 member = dataclasses.replace(member, backbones=tuple(self._made_for(member.detector)))
             if not member.backbones:
-                lists_own = are_users and not type(member.detector).__dict__.get("members")
-                member = dataclasses.replace(member, detector=self._members_made_for(member.detector, lists_own))
+                has_default_members = bool(getattr(type(member.detector), "members", ()))
+                held = self._members_made_for(member.detector, user_lists_members and not has_default_members)
+                member = dataclasses.replace(member, detector=held)
             members.append(member)
         return holding(detector, members)
 
@@ -94,8 +103,6 @@ class _Choice:
         names = itertools.chain([entry.use, f"{entry.use} (default)"], numbered)
         name = next(name for name in names if name not in self.names)
         self.entries[name] = entry
-        if not self.users_own and not self.default:
-            self.default = name
         return name
 
     def with_backbones(self, row: Row) -> Row:

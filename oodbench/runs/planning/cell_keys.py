@@ -37,7 +37,7 @@ def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leave_out_fits: in
         **{f"the version of {name}": version for name, version in row.libraries.items()},
         **keys.data_of(fold),
         "whether it draws the diagram": str(diagram),
-        "whether it leaves one out": str(leave_out_fits),
+        "whether it leaves one out": f"in {leave_out_fits} fits" if leave_out_fits else "False",
     }
     return CellKeys(fits, variant, cell, made_from)
 

@@ -69,7 +69,7 @@ def _good_samples(finished: FinishedCell) -> pd.DataFrame:
 
 
 def _scored_sets(finished: FinishedCell) -> Iterator[tuple[str, TestSet, np.ndarray]]:
-    """Yields each role that has good samples and their scores. Leaving one out is exact, so it is preferred."""
+    """Yields each role that has good samples and their scores. Those of fits that left a part out come first."""
     fold = finished.fold
     arrays = finished.arrays
     of_training = [arrays[name] for name in (LEFT_OUT, TRAIN_SCORES) if len(arrays.get(name, ()))]

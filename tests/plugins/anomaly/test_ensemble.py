@@ -64,14 +64,15 @@ def ensemble(name="patch_ensemble", **params):
     return {"use": "patch_ensemble", "name": name, "backbone": "net", "params": SMALL_ENSEMBLE | params}
 
 
-def test_it_needs_no_holdout_and_lists_wrong_labels_among_its_training_images():
+@pytest.mark.parametrize("data", [{}, {"leave_one_out": True, "leave_out_fits": 2}])
+def test_it_needs_no_holdout_and_lists_wrong_labels_among_its_training_images(data):
     table = plates(good=24, known=["burn", "paint"])
     table.loc[table["split"] == "train", ["label", "defect"]] = ["good", None]
-    result = run_on(table, ensemble(), leave_one_out=True, leave_out_fits=2)
+    result = run_on(table, ensemble(), **data)
     assert set(result.suspects["sample"][:2]) == {"img/known0.png", "img/known1.png"}
     assert result.table().loc["patch_ensemble", "test"] == 1
     assert abs(np.median(scores_of(result, "patch_ensemble")[:6])) < 1.5  # the planted ones do not shift the scale
-    assert len(pd.read_parquet("out/calibration.parquet")) == 26
+    assert not data or len(pd.read_parquet("out/calibration.parquet")) == 26
 
 
 @pytest.mark.parametrize("inputs", [{}, {"tile": 64}])
@@ -85,7 +86,8 @@ def test_bad_parts_raise_their_kind_and_lower_no_score(inputs):
     assert rise[6] > 2 * rise[:6].max() + 1
 
     shutil.rmtree("out")
-    without_masks = run_on(table.assign(mask=table["mask"].where(table["split"] == "test")), ensemble(outliers=True))
+    unmasked = table.assign(mask=table["mask"].where(table["split"] == "test"))
+    without_masks = run_on(unmasked, ensemble(outliers=True), inputs=inputs)
     assert scores_of(without_masks, "patch_ensemble")[6] != pytest.approx(scores_of(result, "with_bad")[6], rel=0.01)
 
 
@@ -98,9 +100,13 @@ def test_a_reject_names_its_kind_and_an_update_adds_one():
     assert verdicts["verdict"][6:].tolist() == ["bad", "bad"]
     assert verdicts["resembles"].tolist() == [""] * 6 + ["burn", ""]
 
-    new = save("paint/1.png", 301, "paint")["file"]
-    oodbench.update("a.ood", "b.ood", bad=[new], onnx="b.onnx", plugins=PLUGINS, quiet=True, device="cpu")
+    Path("new").mkdir()
+    Path(save("new/paint/1.png", 301, "paint")["mask"]).unlink()
+    oodbench.update("a.ood", "b.ood", bad=["new"], onnx="b.onnx", plugins=PLUGINS, quiet=True, device="cpu")
     assert load("b.ood").score(tested)["resembles"][6:].tolist() == ["burn", "paint"]
+
+    oodbench.update("a.ood", "c.ood", good=tested[6:7], confirm=True, plugins=PLUGINS, quiet=True, device="cpu")
+    assert load("c.ood").score(tested[6:])["verdict"].tolist() == ["good", "bad"]
 
 
 def test_its_members_keep_their_backbones_beside_one_of_the_users(toy):
@@ -109,6 +115,15 @@ def test_its_members_keep_their_backbones_beside_one_of_the_users(toy):
     backbones = [member.backbones for member in ensemble_row.detector.members]
     assert backbones == [("dinov2",)] * 2 + [("imagenet_resnet18",)] * 2
     assert knn.backbones == ["cnn"]
+
+
+def test_a_stored_protocol_gives_members_the_backbones_that_they_had(toy):
+    members = ["patch_relative", {"use": "patch_layout", "params": {"layers": ["layer2"]}}]
+    detectors = [{"use": "patch_ensemble", "params": {"members": members}}, "knn"]
+    protocol = load_protocol(toy | {"backbones": {}, "detectors": detectors}, {}).protocol
+    for _ in range(2):
+        protocol, rows = choose_backbones(protocol, expand(protocol, Registry(), Path(), {}), ())
+        assert [row.backbones for row in rows] == [["dinov2", "imagenet_resnet18"], ["dinov2"]]
 
 
 def test_a_member_that_cannot_leave_parts_out_is_refused(run):

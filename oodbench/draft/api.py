@@ -12,7 +12,7 @@ from oodbench import progress
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.table_samples import Parts, thumbnails_of
-from oodbench.draft import folding, inventory, originals, protocol_text, sizing, time_limit
+from oodbench.draft import folding, inventory, originals, protocol_text, sizing, time_limit, turning
 from oodbench.draft.labelled_data import read_labelled_data, validated
 from oodbench.draft.options import LabelOptions
 from oodbench.draft.originals import Originals
@@ -24,6 +24,12 @@ from oodbench.protocol.schema import Input, LabelTable
 from oodbench.registry import Registry
 
 Say = Callable[[str], None]
+
+ALIKE_BY_POSE = (
+    "The parts lie at any angle, and good and bad ones look alike where they lie alike. So the protocol does not take "
+    "alike images for one part. If a part was photographed several times, name it with a table's group column or with "
+    "--group-pattern."
+)
 
 
 def init(
@@ -106,8 +112,9 @@ def _find_parts(
         leaks.refuse_contrary_labels(parts)
     near_duplicates = _about_near_duplicates(parts)
     if near_duplicates:
-        say(near_duplicates)
-        keys["join_similar"] = True
+        are_poses = turning.parts_turn(parts) and turning.alike_by_pose(parts_with({"join_similar": True}))
+        say(ALIKE_BY_POSE if are_poses else near_duplicates)
+        keys["join_similar"] = not are_poses
         parts = parts_with(keys)
     for note in parts.notes():
         say(f"Note: {note}")

@@ -22,7 +22,7 @@ _COMMENTS = {
     "separate_split": "a part on both sides of the split loses its images on one of them",
     "split": "the data's own split, in place of cross-validation",
     "box": "left, top, right and bottom in pixels; each row is cropped to its box",
-    "join_similar": "near-duplicates stay in one fold",
+    "join_similar": "whether near-duplicates stay in one fold",
     "made_up_defects": "there are too few real ones to test on; results are marked as synthetic",
 }
 

@@ -138,8 +138,8 @@ class Bundle:
 
         Returns:
             A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`; `feature` if the data had
-            features; the extra columns; and `id`, `time`, `model` and `resembles`. A sample that cannot be judged
-            has the verdict `error`.
+            features; the extra columns; and `id`, `time`, `model`, `resembles`, `variant` and `threshold`. A sample
+            that cannot be judged has the verdict `error`.
 
         Raises:
             InputError: If a folder holds no images, or the bundle must be told a feature, template or box and is not.
@@ -234,6 +234,7 @@ class Bundle:
         for sample, score, p_value, heat in zip(samples, scored.scores, probabilities, heat_maps, strict=True):
             sample.verdict.score = float(score)
             sample.verdict.p_value = float(p_value)
+            sample.verdict.threshold = self.threshold
             sample.verdict.heat = heat
         for sample, kind in zip(samples, scored.resembles, strict=False):
             if self._decide(sample.verdict.score) != "good" and not sample.frame_fault:

@@ -33,6 +33,7 @@ class Part:
         box: The region to judge: left, top, right and bottom, from 0 to 1.
         name: What its verdict has as `file`. By default its path, or else its position among those that are given.
         id: Its serial number, which its verdict carries. By default the same as `file`.
+        variant: Which product it is, if the bundle has several. By default the bundle recognises it.
 
     Example:
         >>> part = oodbench.Part("print.png", feature="dots", box=(0.1, 0.2, 0.5, 0.6))
@@ -45,6 +46,7 @@ class Part:
     box: Sequence[float] | None = None
     name: str | None = None
     id: str | None = None
+    variant: str | None = None
 
 
 def gather_parts(given: Any, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:

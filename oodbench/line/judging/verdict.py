@@ -12,7 +12,8 @@ from oodbench.line.judging.defect_boxes import Box
 VERDICTS = ("good", "review", "bad", "error")
 COLUMNS = ("file", "score", "p_value", "verdict", "error")
 EXTRA_COLUMNS = ("warning", "boxes")  # added on request
-LAST_COLUMNS = ("id", "time", "model", "resembles")  # after all the others. A new one goes last, and into the log
+# These come after all the others. A new one goes last, and into the log.
+LAST_COLUMNS = ("id", "time", "model", "resembles", "variant", "threshold")
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Verdict:
         model: The hash of the bundle that judged it. Every export and every update has its own.
         resembles: For `bad` and `review`, the known kind of defect that it looks like. Empty if it is like none, or the
             detector knows no kinds.
+        variant: The product that it was judged as, named or recognised. Empty if the bundle has no variants.
+        threshold: The one that its score was held to. NaN if there is none.
 
     Example:
         >>> oodbench.Verdict("part.png").verdict  # until it has a score, so that nothing passes by default
@@ -60,6 +63,8 @@ class Verdict:
     time: str = ""
     model: str = ""
     resembles: str = ""
+    variant: str = ""
+    threshold: float = math.nan
 
 
 def as_row(verdict: Verdict, columns: Sequence[str]) -> list[Any]:

@@ -23,6 +23,8 @@ class Judgement(BaseModel):
     time: str = Field(description="When it was judged, in UTC")
     model: str = Field(description="The hash of the bundle that judged it")
     resembles: str = Field(description="The known kind of defect that a reject looks like, if any")
+    variant: str = Field(description="The product that it was judged as, if the bundle has several")
+    threshold: float | None = Field(description="The one that its score was held to")
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
@@ -30,6 +32,8 @@ class Judgement(BaseModel):
         fields = {name: getattr(verdict, name) for name in cls.model_fields}
         if math.isnan(verdict.score):
             fields |= {"score": None, "p_value": None}
+        if math.isnan(verdict.threshold):
+            fields["threshold"] = None
         return cls(**fields)
 
 

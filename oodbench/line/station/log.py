@@ -46,6 +46,10 @@ _STEPS = [
             size INTEGER NOT NULL
         )""",
     ],
+    [
+        "ALTER TABLE verdicts ADD COLUMN variant TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE verdicts ADD COLUMN threshold REAL",
+    ],
 ]
 FORMAT_VERSION = len(_STEPS)
 
@@ -194,7 +198,7 @@ def _storable(value: Any) -> Any:
 
 def _as_verdict(cells: Sequence[Any]) -> Verdict:
     fields = dict(zip(ALL_COLUMNS, cells, strict=True))
-    for name in ("score", "p_value"):
+    for name in ("score", "p_value", "threshold"):
         if fields[name] is None:
             fields[name] = math.nan
     fields["boxes"] = [tuple(box) for box in json.loads(fields["boxes"])]

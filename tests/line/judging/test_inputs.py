@@ -39,7 +39,8 @@ def test_paths_images_and_arrays_agree(run, rows):
     with oodbench.load("b.ood", plugins=["spot.py"]) as bundle:
         table = bundle.score(items)
         assert bundle.score(np.stack([pixels] * 2))["score"].tolist() == table["score"].tolist()[:2]
-    assert list(table) == ["file", "score", "p_value", "verdict", "error", "id", "time", "model", "resembles"]
+    assert list(table)[:5] == ["file", "score", "p_value", "verdict", "error"]
+    assert list(table)[5:] == ["id", "time", "model", "resembles", "variant", "threshold"]
     assert table["score"].nunique() == 1
     assert set(table["verdict"]) == {"bad"}
 

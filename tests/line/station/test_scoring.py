@@ -24,6 +24,8 @@ def test_extra_columns_come_on_request(bundle, cli):
         "time",
         "model",
         "resembles",
+        "variant",
+        "threshold",
     ]
     assert table["boxes"].notna().tolist() == (table["verdict"] == "bad").tolist()
     in_python = bundle.score("plates/test", extra=["boxes"])

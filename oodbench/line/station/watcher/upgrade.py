@@ -61,7 +61,7 @@ def _end_with_a_whole_row(table: Path) -> None:
 def _add_row(row: dict[str, str], log: VerdictLog) -> None:
     """Adds a row unless the log has it. What the table does not say, such as the time, stays empty."""
     fields: dict[str, Any] = {name: row[name] for name in ALL_COLUMNS if name in row}
-    fields |= {name: _number(row.get(name, "")) for name in ("score", "p_value")}
+    fields |= {name: _number(row.get(name, "")) for name in ("score", "p_value", "threshold")}
     fields["boxes"] = _boxes(row.get("boxes", ""))
     verdict = Verdict(**fields)
     verdict.id = verdict.id or verdict.file

@@ -1,6 +1,7 @@
 import inspect
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from oodbench.registry import Registry
 from oodbench.runs.experiment.loading import sources_of
 from oodbench_datasets.inkjet import INKJET_PRINTS
 
+sys.modules["openvino_telemetry"] = None  # with this package, importing openvino sends a usage report
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 REAL_DATA = Path(os.environ["OODBENCH_DATA"]).resolve() if os.environ.get("OODBENCH_DATA") else None

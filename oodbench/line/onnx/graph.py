@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-OPSET = 18  # the first whose Resize can antialias
+OPSET = 18  # the oldest that torch's exporter writes
 IR_VERSION = 8  # the oldest file format that goes with that opset, so that old runtimes open it
 PRODUCER = "oodbench"
 

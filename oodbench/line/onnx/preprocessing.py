@@ -127,7 +127,7 @@ def placed(graph: Graph, heat: str, box: str, picture: Picture) -> str:
     starts = graph("Min", graph("Gather", corners, [1, 0]), last)
     stops = graph("Min", graph("Max", graph("Gather", corners, [3, 2]), graph("Add", starts, 1)), picture.sides)
     shape = graph.joined([1, 1], graph("Sub", stops, starts))
-    stretched = graph("Resize", heat, "", "", shape, mode="linear", antialias=1, exclude_outside=1)
+    stretched = graph("Resize", heat, "", "", shape, mode="linear")
     margins = graph.joined(starts, graph("Sub", picture.sides, stops))
     lowest = graph("ReduceMin", heat, keepdims=0)
     whole = graph("Pad", graph("Squeeze", stretched, [0, 1]), margins, lowest)

@@ -1,4 +1,7 @@
-"""Pillow's resizing in ONNX operators, for H×W×C pixels of any size. The two agree within three grey levels."""
+"""Pillow's resizing in ONNX operators, for H×W×C pixels of any size. The two agree within a grey level or two.
+
+ONNX's own Resize is not used. Runtimes compute its antialiasing differently, and OpenVINO leaves it out in silence.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,38 +10,56 @@ import numpy as np
 
 from oodbench.line.onnx.graph import Graph
 
-_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+_HALVES_UP = np.float32(1e-4)  # Pillow rounds halves up, and ONNX to the even number
 
 
 def resized(graph: Graph, image: str, sides: str, interpolation: str) -> str:
     """Returns the whole image at `sides`, a height and a width."""
-    if interpolation not in _MODES:
-        box = graph.joined([0.0, 0.0], graph.cast(graph("Gather", graph("Shape", image), [1, 0]), np.float64))
-        return resized_box(graph, image, box, sides, interpolation)
-    batch = graph("Unsqueeze", image, [0])
-    shape = graph.joined([1], sides, graph("Shape", image, start=2))
-    options = {"mode": _MODES[interpolation], "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
-    return graph("Squeeze", graph("Resize", batch, "", "", shape, **options), [0])
+    box = graph.joined([0.0, 0.0], graph.cast(graph("Gather", graph("Shape", image), [1, 0]), np.float64))
+    return resized_box(graph, image, box, sides, interpolation)
 
 
 def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: str) -> str:
     """Returns a box of the image at `sides`. `box` is left, top, right and bottom in fractional pixels.
 
-    ONNX's own Resize has neither such boxes nor Lanczos' filter, so each axis is multiplied by a matrix of weights.
     The width comes first. Pillow begins with the height if that loses over twice as many pixels, which changes the
     result where a bicubic or Lanczos filter overshoots black or white.
     """
     left, top, right, bottom = (graph("Gather", box, corner) for corner in range(4))
-    for axis, start, stop in ((1, left, right), (0, top, bottom)):  # rounding after each, as Pillow does
-        centres, step = _centres(graph, start, stop, graph("Gather", sides, [axis]))
-        length = graph("Gather", graph("Shape", image), axis)
-        if interpolation == "nearest":
-            image = graph("Gather", image, graph("Min", graph.cast(centres, int), graph("Sub", length, 1)), axis=axis)
-        else:
-            weights = _weights(graph, length, centres, step, interpolation)
-            equation = "nw,hwc->hnc" if axis == 1 else "nh,hwc->nwc"
-            image = graph.as_bytes(graph("Einsum", weights, graph.cast(image, np.float32), equation=equation))
+    height, width = (graph("Gather", sides, [axis]) for axis in range(2))
+    for start, stop, count in ((left, right, width), (top, bottom, height)):
+        swapped = graph("Transpose", image, perm=[1, 0, 2])
+        image = _resized_rows(graph, swapped, start, stop, count, interpolation)
     return image
+
+
+def _resized_rows(graph: Graph, image: str, start: str, stop: str, count: str, interpolation: str) -> str:
+    """Returns `count` rows that cover the image's from `start` to `stop`. Each is a weighted sum of those near it."""
+    last = graph("Sub", graph("Shape", image, end=1), 1)
+    centres, step = _centres(graph, start, stop, count)
+    if interpolation == "nearest":
+        return graph("Gather", image, graph("Min", graph.cast(centres, int), last))
+
+    weigh, radius = _FILTERS[interpolation]
+    widening = graph("Max", step, 1.0)  # the filter widens as the image shrinks
+    near = _rows_near(graph, centres, graph("Mul", widening, radius))
+    existing = graph("Min", graph("Max", near, 0), last)
+    offsets = graph("Sub", graph("Add", graph.cast(near, np.float64), 0.5), graph("Unsqueeze", centres, [1]))
+    weights = graph.cast(weigh(graph, graph("Div", graph("Abs", offsets), widening)), np.float32)
+    weights = graph("Where", graph("Equal", near, existing), weights, np.float32(0))
+    weights = graph("Div", weights, graph("ReduceSum", weights, [1]))
+
+    rows = graph.cast(graph("Gather", graph("Flatten", image), existing), np.float32)
+    sums = graph("MatMul", graph("Unsqueeze", weights, [1]), rows)
+    rounded = graph.as_bytes(graph("Add", sums, _HALVES_UP))
+    return graph("Reshape", rounded, graph.joined(count, graph("Shape", image, start=1)))
+
+
+def _rows_near(graph: Graph, centres: str, reach: str) -> str:
+    """Returns for each centre the numbers of all the rows within `reach`, some of which may lie outside the image."""
+    first = graph.cast(graph("Floor", graph("Add", graph("Sub", centres, reach), 0.5)), int)
+    count = graph.cast(graph("Ceil", graph("Mul", reach, 2.0)), int)
+    return graph("Add", graph("Unsqueeze", first, [1]), graph("Range", 0, graph("Squeeze", count, [0]), 1))
 
 
 def _centres(graph: Graph, start: str, stop: str, count: str) -> tuple[str, str]:
@@ -52,15 +73,6 @@ def _centres(graph: Graph, start: str, stop: str, count: str) -> tuple[str, str]
     first = graph("Add", graph.cast(start, np.float64), graph("Mul", step, 0.5))
     steps = graph("Slice", graph.joined(first, graph("Expand", step, count)), [0], count)
     return graph("CumSum", steps, 0), step
-
-
-def _weights(graph: Graph, length: str, centres: str, step: str, interpolation: str) -> str:
-    """Returns a row for each new pixel, with the weights of all `length` old ones."""
-    old = graph("Add", graph.cast(graph("Range", 0, length, 1), np.float64), 0.5)
-    offsets = graph("Sub", old, graph("Unsqueeze", centres, [1]))
-    distance = graph("Div", graph("Abs", offsets), graph("Max", step, 1.0))  # the filter widens as the image shrinks
-    weights = graph.cast(_FILTERS[interpolation](graph, distance), np.float32)
-    return graph("Div", weights, graph("ReduceSum", weights, [1]))
 
 
 def _triangle(graph: Graph, x: str) -> str:
@@ -88,4 +100,9 @@ def _lanczos(graph: Graph, x: str) -> str:
     return graph("Where", graph("Less", x, 3.0), graph("Mul", sinc(1), sinc(1 / 3)), 0.0)
 
 
-_FILTERS: dict[str, Callable[[Graph, str], str]] = {"bilinear": _triangle, "bicubic": _cubic, "lanczos": _lanczos}
+# Each filter, and the distance in pixels from which it is zero.
+_FILTERS: dict[str, tuple[Callable[[Graph, str], str], float]] = {
+    "bilinear": (_triangle, 1.0),
+    "bicubic": (_cubic, 2.0),
+    "lanczos": (_lanczos, 3.0),
+}

@@ -109,8 +109,7 @@ def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], ti
     has_heat = len(detector.output) > 1
     body = _score_one_tile(graph.inner(), detector, given, tiling, has_heat)
     zeros = [graph("Expand", np.float32(0), [1, 1, *tiling.image])] * 2 if has_heat else []
-    starts = [[rows.start, columns.start] for rows, columns in tiling.windows]
-    *sums, scores = graph.several(len(zeros) + 1, "Scan", *zeros, starts, body=body, num_scan_inputs=1)
+    *sums, scores = graph.several(len(zeros) + 1, "Loop", len(tiling.windows), True, *zeros, body=body)
     zero_or_nan = graph("Mul", graph("ReduceSum", scores, [0], keepdims=0), 0.0)  # ReduceMax may pass over a NaN
     highest = graph("Add", graph("ReduceMax", scores, [0], keepdims=0), zero_or_nan)
     return [highest, graph("Div", *sums)] if has_heat else [highest]
@@ -119,13 +118,16 @@ def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], ti
 def _score_one_tile(
     body: Graph, detector: onnx.GraphProto, given: dict[str, str], tiling: Tiling, has_heat: bool
 ) -> onnx.GraphProto:
-    """Returns the body of the loop over the tiles' top left corners.
+    """Returns the body of the loop over the tiles.
 
     With heat maps, two sums pass from tile to tile: that of the weighted maps, and that of their weights.
     """
     shape = [1, 1, *tiling.image]
+    number = body.input(body.name("number"), np.int64, [])
+    go_on = body.input(body.name("go_on"), bool, [])
+    body.output(body.name("go_on"), go_on, bool, [])
     sums = [body.input(body.name("sum"), np.float32, shape) for _ in range(2)] if has_heat else []
-    start = body.input(body.name("start"), np.int64, [2])
+    start = body("Gather", [[rows.start, columns.start] for rows, columns in tiling.windows], number)
     stop = body("Add", start, list(tiling.tile))
     tile = body("Slice", given["inputs"], start, stop, [2, 3])
     score, *heat = body.include(detector, given | {"inputs": tile, "scenes": tile})

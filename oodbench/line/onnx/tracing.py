@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -41,12 +43,25 @@ class _ForOnnx(TorchFunctionMode):
             return _euclidean_distances(*args)
         if function is nn.functional.batch_norm and not kwargs.get("training"):
             return _batch_norm(*args, **kwargs)
+        if function is nn.functional.interpolate and kwargs.get("antialias"):
+            return _antialiased(args[0], function(*args, **kwargs).shape[2:], kwargs["mode"])
         return function(*args, **kwargs)
 
 
 def _euclidean_distances(points: Tensor, others: Tensor) -> Tensor:
     squares = points.square().sum(-1)[..., None] + others.square().sum(-1)[..., None, :]
     return (squares - 2 * points @ others.mT).clamp(min=0).sqrt()
+
+
+def _antialiased(images: Tensor, sides: Sequence[int], mode: str) -> Tensor:
+    """Resizes N×C×H×W images by two matrix products, since not every runtime antialiases in ONNX's Resize."""
+
+    def weights(old: int, new: int) -> Tensor:
+        identity = Image.fromarray(np.eye(old, dtype=np.float32))
+        return torch.tensor(np.array(identity.resize((new, old), Image.Resampling[mode.upper()])))
+
+    height, width = images.shape[2:]
+    return weights(height, sides[0]).T @ images @ weights(width, sides[1])
 
 
 def _batch_norm(

@@ -13,18 +13,25 @@ from PIL import Image
 
 import oodbench
 from tests.line.export.support import brief
-from tests.line.onnx.support import assert_alike, outputs
+from tests.line.onnx.support import RUNTIMES, assert_alike, outputs
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, export, faulty_frames, load, plate, run_plates
 
 OUTPUTS = ["score", "p_value", "bad", "heat", "frame_ok"]
 
 
+def card_of(file):
+    return {entry.key: entry.value for entry in onnx.load(file).metadata_props}["card"]
+
+
 def compare(name, images):
     export(name, "b.ood")
     export(name, "b.onnx")
+    attributes = [attribute for node in onnx.load("b.onnx").graph.node for attribute in node.attribute]
+    assert not any(attribute.name == "antialias" and attribute.i for attribute in attributes)
     verdicts = list(load("b.ood").stream(images))
     for image, verdict in zip(images, verdicts, strict=True):
-        assert_alike(outputs("b.onnx", image), verdict, np.ptp([verdict.score for verdict in verdicts]))
+        for runtime in RUNTIMES:
+            assert_alike(outputs("b.onnx", image, runtime), verdict, np.ptp([verdict.score for verdict in verdicts]))
     return verdicts
 
 
@@ -97,7 +104,8 @@ def test_detectors_that_learn_from_bad_parts(run, prints, stages):
         if name == "dual_branch":
             told["template"] = np.array(0)
         verdict = next(load("b.ood").stream([oodbench.Part(image, "dots", problem["templates"][0], told["box"])]))
-        assert_alike(outputs("b.onnx", image, **told), verdict, 0.1)
+        for runtime in RUNTIMES:
+            assert_alike(outputs("b.onnx", image, runtime, **told), verdict, 0.1)
     assert not outputs("b.onnx", image, **told | {"feature": np.array(99)})["frame_ok"]
     assert not outputs("b.onnx", image, **told | {"box": np.array([0.1, 0.2, 5, 9], "f4")})["frame_ok"]
 
@@ -123,6 +131,6 @@ def test_twelve_bits_and_few_images():
     run_plates("brightest", bits=12, channels=1)
     images = [np.dstack([deep(image)] * 3) for image in (plate(300), plate(301, SPOT))]
     compare("brightest", images)
-    assert "The bundle's scores set the threshold" in onnx.load("b.onnx").metadata_props[0].value
+    assert "The bundle's scores set the threshold" in card_of("b.onnx")
     images[0][0, 0] = 4096
     assert not outputs("b.onnx", images[0])["frame_ok"]

@@ -13,7 +13,7 @@ from oodbench.data.images.framing import Frame
 from oodbench.line.onnx import preprocessing
 from oodbench.line.onnx.graph import Graph
 from oodbench.protocol.schema import Input
-from tests.line.onnx.support import outputs
+from tests.line.onnx.support import RUNTIMES, outputs
 
 
 def resize_width_first(image, size, method, box=None, resize=Image.Image.resize):
@@ -50,8 +50,10 @@ def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
         item, result = pixels, preprocessing.at_input_size(graph, picture.pixels, spec)
     graph.output("pixels", result, np.uint8, ["a", "b", channels])
     graph.output("box", preprocessing.frame_box(graph, picture, spec), np.float64, [4])
-    found = outputs(graph.model("test").SerializeToString(), pixels)
     with mock.patch.object(Image.Image, "resize", resize_width_first):
         expected = preprocess.prepare(item, spec).astype(int)
-    assert np.abs(found["pixels"].transpose(2, 0, 1) - expected).max() <= 3
-    assert found["box"] == pytest.approx(Frame.of(size[::-1], spec).box)
+    # OpenVINO lacks float64, which decides the nearest pixel where two are equally near.
+    for runtime in RUNTIMES[:1] if interpolation == "nearest" else RUNTIMES:
+        found = outputs(graph.model("test").SerializeToString(), pixels, runtime)
+        assert np.abs(found["pixels"].transpose(2, 0, 1) - expected).max() <= 2, runtime
+        assert found["box"] == pytest.approx(Frame.of(size[::-1], spec).box, abs=1e-4)

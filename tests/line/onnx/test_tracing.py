@@ -2,6 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+import torch
+from torch.nn import functional
+
+from oodbench.line.onnx.tracing import _ForOnnx
 from tests.support.line import PLUGIN, PLUGIN_OPTION, run_plates
 
 ODD = """
@@ -30,3 +35,12 @@ def test_refusals_give_the_reason(monkeypatch, cli):
     for name, reason in reasons.items():
         status, _, error = cli("export", "out", name, "--out", "b.onnx", *PLUGIN_OPTION)
         assert (status, reason in error, Path("b.onnx").exists()) == (2, True, False), error
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("sides", [(7, 11), (40, 9), (23, 31)])
+def test_antialiasing_is_spelt_out_as_torch_computes_it(mode, sides):
+    images = torch.rand(2, 3, 23, 31, generator=torch.Generator().manual_seed(0))
+    with _ForOnnx():
+        spelt_out = functional.interpolate(images, sides, mode=mode, antialias=True)
+    assert torch.allclose(spelt_out, functional.interpolate(images, sides, mode=mode, antialias=True), atol=1e-5)

@@ -12,6 +12,7 @@ from oodbench import progress
 from oodbench.contract.batch import Scores
 from oodbench.contract.detector import Detector
 from oodbench.data.images.tiles import Tiling, shrink
+from oodbench.data.labels.words import UNNAMED_DEFECT
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator, out_of_memory
 from oodbench.engine.batches.builder import BatchBuilder
@@ -156,7 +157,8 @@ def _resembled_kinds(returned: object) -> list[str]:
         return []
     highest, indices = returned.likeness.max(1)
     pairs = zip(highest.tolist(), indices.tolist(), strict=True)
-    return [returned.kinds[index] if likeness > 0 else "" for likeness, index in pairs]
+    kinds = ["" if kind == UNNAMED_DEFECT else kind for kind in returned.kinds]
+    return [kinds[index] if likeness > 0 else "" for likeness, index in pairs]
 
 
 def _checked_maps(maps: torch.Tensor, samples: Samples, shape: tuple[int, ...]) -> np.ndarray:

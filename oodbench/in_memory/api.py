@@ -71,6 +71,11 @@ def fit(
     """
     prototype = _detector(detector, params)
     backbone = ModuleBackbone(module=model) if isinstance(model, nn.Module) else model
+    if model is None and any(one.default_backbone for one in with_descendants(prototype)):
+        raise InputError(
+            "`fit` takes a model of yours. For this detector on its own pretrained backbones, use `oodbench init` and "
+            "`oodbench run`, and then `oodbench export` for a bundle that scores images."
+        )
     if needs_backbone(all_needs(prototype)) and not isinstance(backbone, Backbone):
         raise InputError(f"the second argument must be a model for this detector, not a {type(model).__name__}.")
     accelerator = Accelerator(device or _device_of(backbone), "float32", batch_size)

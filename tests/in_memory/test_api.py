@@ -47,6 +47,7 @@ def test_mistakes_are_named(model):
     for arguments, message in (
         (("vimm", model, images), "unknown detector"),
         (("vim", images), "must be a model"),
+        (("patch_ensemble", None, images), "on its own pretrained backbones"),
         (("vim", model, []), "train data is empty"),
         (("mahalanobis", model, (images, labels - 1)), "class number from 0"),
         (("mahalanobis", model, (images, labels[:7])), "class number from 0"),

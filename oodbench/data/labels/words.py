@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
+UNNAMED_DEFECT = "unnamed"  # the kind of a defect that was given none
 LOOSE = "."  # the label of images that lie in the folder itself
 GOOD = {"good", "ok", "okay", "pass", "passed", "normal", "defect_free", "non_defective", "no_defect"}
 _NOT_GOOD = {"nok", "ng", "ko", "not_ok", "not_good", "no_good"}

@@ -17,6 +17,7 @@ from oodbench.data.images.image_files import upright_size
 from oodbench.data.images.preprocess import Region
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.labels.rows import Labels
+from oodbench.data.labels.words import UNNAMED_DEFECT
 from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.parts.spelling import placeholder_notes
 from oodbench.data.sample_store import SampleStore
@@ -166,7 +167,7 @@ class Parts:
     def _defects(self) -> np.ndarray | None:
         if "defect" not in self.labels.columns:
             return None
-        kinds = [kind or "unnamed" for kind in self.labels.columns["defect"]]
+        kinds = [kind or UNNAMED_DEFECT for kind in self.labels.columns["defect"]]
         return np.where(self.labels.is_bad, kinds, "")
 
 

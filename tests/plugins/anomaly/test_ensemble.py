@@ -109,6 +109,13 @@ def test_a_reject_names_its_kind_and_an_update_adds_one():
     assert load("c.ood").score(tested[6:])["verdict"].tolist() == ["good", "bad"]
 
 
+def test_a_defect_without_a_kind_lends_no_name():
+    table = plates(known=["burn"] * 6)
+    run_on(table.assign(defect=table["defect"].where(table["split"] == "test")), ensemble(outliers=True), holdout=0.5)
+    export("patch_ensemble", "a.ood")
+    assert load("a.ood").score(["img/test6.png"])[["verdict", "resembles"]].values.tolist() == [["bad", ""]]
+
+
 def test_its_members_keep_their_backbones_beside_one_of_the_users(toy):
     protocol = load_protocol(toy | {"detectors": ["patch_ensemble", "knn"]}, {}).protocol
     _, (ensemble_row, knn) = choose_backbones(protocol, expand(protocol, Registry(), Path(), {}), ())

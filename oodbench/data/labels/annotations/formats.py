@@ -190,7 +190,7 @@ def _with_names(annotation: Annotation, names: Sequence[str]) -> Annotation:
 
 
 def _class_name(name: object) -> str:
-    return normalise("" if name is None else str(name)) or "unnamed"
+    return normalise("" if name is None else str(name)) or words.UNNAMED_DEFECT
 
 
 def _number(text: str) -> float:

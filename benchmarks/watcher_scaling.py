@@ -19,6 +19,7 @@ import psutil
 import oodbench
 from oodbench.line import clock
 from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.station import Station
 from oodbench.line.station.watcher import intake, watching
 from oodbench.line.station.watcher.judged_files import Stamp
 from trivial_line import PLUGIN, export_bundles, picture
@@ -28,7 +29,7 @@ TIMED_PARTS = 1000
 AT_ONCE = 200
 
 
-class Station:
+class Line:
     """A folder, a log and a table that have seen `count` parts."""
 
     def __init__(self, work: Path) -> None:
@@ -41,7 +42,7 @@ class Station:
         self.count = 0
 
     def watch(self) -> Generator[oodbench.Verdict, None, None]:
-        yield from watching.watch(self.bundle, self.folder, self.table, self.log)
+        yield from watching.watch(Station(self.bundle), self.folder, self.table, self.log)
 
     def save_part(self) -> Path:
         file = self.folder / f"SN{self.count}" / "top.pgm"
@@ -76,22 +77,22 @@ def seconds_until_judged(verdicts: Iterator[oodbench.Verdict], file: Path) -> fl
     return time.monotonic() - start
 
 
-def measure(station: Station) -> list[str]:
+def measure(line: Line) -> list[str]:
     """Returns a row of the printed table. Each delay includes the half second for which a file must be unchanged."""
-    with closing(station.watch()) as verdicts:
+    with closing(line.watch()) as verdicts:
         start = time.monotonic()
-        threading.Timer(FIRST_PART_AFTER, station.save_part).start()
+        threading.Timer(FIRST_PART_AFTER, line.save_part).start()
         next(verdicts)
         to_first_verdict = time.monotonic() - start
 
-    with closing(station.watch()) as verdicts:
-        to_catch_up = seconds_until_judged(verdicts, station.save_part())
-        delay = statistics.median(seconds_until_judged(verdicts, station.save_part()) for _ in range(5))
+    with closing(line.watch()) as verdicts:
+        to_catch_up = seconds_until_judged(verdicts, line.save_part())
+        delay = statistics.median(seconds_until_judged(verdicts, line.save_part()) for _ in range(5))
         megabytes = psutil.Process().memory_info().rss / 1e6
         with patch.object(intake, "MOST_FOUND", 0):  # which pauses the listing of the whole tree
             cpu_before = time.process_time()
             for _ in range(TIMED_PARTS // AT_ONCE):
-                for _ in [station.save_part() for _ in range(AT_ONCE)]:
+                for _ in [line.save_part() for _ in range(AT_ONCE)]:
                     next(verdicts)
             cpu = (time.process_time() - cpu_before) / TIMED_PARTS
     delays = [f"{seconds:.2f} s" for seconds in (to_first_verdict, to_catch_up, delay)]
@@ -104,13 +105,13 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["OODBENCH_CACHE"] = f"{folder}/cache"
-        station = Station(Path(folder))
-        with closing(station.watch()) as verdicts:
-            seconds_until_judged(verdicts, station.save_part())
+        line = Line(Path(folder))
+        with closing(line.watch()) as verdicts:
+            seconds_until_judged(verdicts, line.save_part())
         print("| Earlier parts | First verdict | A part from before the start | A later part | CPU a part | Memory |")
         for count in options.parts:
-            station.fill(count)
-            print(f"| {count:,} | {' | '.join(measure(station))} |", flush=True)
+            line.fill(count)
+            print(f"| {count:,} | {' | '.join(measure(line))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ def history(
         str | None, Option(metavar="TIME", help="Such as 2026-03-01 or 2026-03-01T14:00: local, or UTC with a Z.")
     ] = None,
     before: Annotated[str | None, Option(metavar="TIME", help="The first time to leave out.")] = None,
+    mark: Annotated[str | None, Option(help="What the operator said of a reject: right or false_alarm.")] = None,
     out: Annotated[Path | None, Option(help="Write all that match to this CSV file.")] = None,
 ) -> None:
     """Find the verdicts that a line has given, and export them."""
@@ -30,21 +31,23 @@ def history(
     from oodbench.line.station.history import Search, find_latest, open_existing, write_history
     from oodbench.line.station.verdict_table import VERDICT_TABLE
 
-    search = Search(part_id, verdict, model, since, before)
+    search = Search(part_id, verdict, model, since, before, mark)
     with progress.shown(), open_existing(log) as opened:
         if out:
             check_output(out, VERDICT_TABLE, inputs=[log])
             print(f"Wrote {write_history(opened, search, out):,} verdicts to {out}.")
             return
         latest, counts = find_latest(opened, search, SHOWN)
+        marks = opened.marks([entry.number for entry in latest])
     if not latest:
         print("No verdict matches.")
         return
     rows = []
-    for one in latest:
+    for number, one in latest:
         score = "" if math.isnan(one.score) else f"{one.score:.4g}"
-        rows.append([one.time, _printable(one.id), one.verdict, score, one.model, _printable(one.error or one.feature)])
-    print_table(["time", "id", "verdict", "score", "model", ""], rows)
+        remark = _printable(one.error or one.feature)
+        rows.append([one.time, _printable(one.id), one.verdict, score, one.model, marks.get(number, ""), remark])
+    print_table(["time", "id", "verdict", "score", "model", "mark", ""], rows)
     total = sum(counts.values())
     shown = f" These are the last {len(latest)}; --out writes all." if total > len(latest) else ""
     print(f"{total:,} in all: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.{shown}")

@@ -38,6 +38,7 @@ def score(
     from oodbench import progress
     from oodbench.line.judging.bundle import load
     from oodbench.line.station import scoring
+    from oodbench.line.station.station import Station
     from oodbench.line.station.unattended import stopping_between_parts, unattended
     from oodbench.line.station.watcher import watching
 
@@ -50,7 +51,7 @@ def score(
     if watch:
         log = log or watching.default_log(out)
         with unattended(), progress.shown(), load_bundle() as loaded, stopping_between_parts() as stop:
-            for verdict in watching.watch(loaded, watch, out, log, overlays, listed(extra), stop):
+            for verdict in watching.watch(Station(loaded), watch, out, log, overlays, listed(extra), stop):
                 print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
         return
     with progress.shown(), load_bundle() as loaded:

@@ -7,8 +7,8 @@ from pathlib import Path
 from oodbench.errors import InputError, suggest
 from oodbench.files.earlier import keeping_earlier
 from oodbench.line import clock
-from oodbench.line.judging.verdict import VERDICTS, Verdict, as_row
-from oodbench.line.station.log import ALL_COLUMNS, VerdictLog
+from oodbench.line.judging.verdict import VERDICTS, as_row
+from oodbench.line.station.log import ALL_COLUMNS, MARKS, Entry, VerdictLog
 from oodbench.line.station.verdict_table import csv_line
 
 _AS_PATH = r"'/' || replace(file, '\', '/') || '/'"
@@ -25,6 +25,7 @@ class Search:
     model: str | None = None  # its hash, or the start of it
     since: str | None = None
     before: str | None = None
+    mark: str | None = None
 
     def as_sql(self) -> tuple[str, list[str]]:
         """Returns a condition on the log's verdicts, and the values for its question marks."""
@@ -35,6 +36,10 @@ class Search:
             if self.verdict not in VERDICTS:
                 raise InputError(f"There is no verdict '{self.verdict}'. {suggest(self.verdict, VERDICTS)}")
             conditions["verdict = ?"] = [self.verdict]
+        if self.mark is not None:
+            if self.mark not in MARKS:
+                raise InputError(f"There is no mark '{self.mark}'. {suggest(self.mark, MARKS)}")
+            conditions["number IN (SELECT number FROM marks WHERE mark = ?)"] = [self.mark]
         if self.model is not None:
             conditions["instr(model, ?) = 1"] = [self.model]
         if self.since is not None:
@@ -52,21 +57,22 @@ def open_existing(path: Path) -> VerdictLog:
     return VerdictLog(path)
 
 
-def find_latest(log: VerdictLog, search: Search, most: int) -> tuple[list[Verdict], dict[str, int]]:
+def find_latest(log: VerdictLog, search: Search, most: int) -> tuple[list[Entry], dict[str, int]]:
     """Returns the latest verdicts that match, and how many of all that match are good, bad and so on."""
     condition, values = search.as_sql()
     counts = log.execute(f"SELECT verdict, count(*) FROM verdicts WHERE {condition} GROUP BY verdict", *values)
-    return [entry.verdict for entry in log.latest(most, condition, *values)], dict(counts)
+    return log.latest(most, condition, *values), dict(counts)
 
 
 def write_history(log: VerdictLog, search: Search, out: Path) -> int:
     """Writes all the verdicts that match as CSV, the oldest first, and returns their number."""
     condition, values = search.as_sql()
+    marks = log.marks()
     count = 0
     with keeping_earlier(out) as partial, partial.open("wb") as table:
-        table.write(csv_line(ALL_COLUMNS))
+        table.write(csv_line([*ALL_COLUMNS, "mark"]))
         for entry in log.entries(condition, *values):
-            table.write(csv_line(as_row(entry.verdict, ALL_COLUMNS)))
+            table.write(csv_line([*as_row(entry.verdict, ALL_COLUMNS), marks.get(entry.number, "")]))
             count += 1
     return count
 

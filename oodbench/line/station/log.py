@@ -11,16 +11,18 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from threading import RLock
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from oodbench.errors import InputError
 from oodbench.line import clock
-from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict
+from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, worst
 
 ALL_COLUMNS = (*COLUMNS, "feature", *EXTRA_COLUMNS, *LAST_COLUMNS)  # of a verdict. The table `verdicts` has each
 APPLICATION_ID = int.from_bytes(b"OODB")  # tells a log from other databases
 PAGE = 1000  # verdicts that are read at once
 BUSY_SECONDS = 10  # for which another program's transaction is waited for
+IN_LIST = "IN (SELECT value FROM json_each(?))"  # SQL whose value is a list
 
 _STEPS = [
     [
@@ -50,10 +52,22 @@ _STEPS = [
         "ALTER TABLE verdicts ADD COLUMN variant TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE verdicts ADD COLUMN threshold REAL",
     ],
+    [
+        "ALTER TABLE verdicts ADD COLUMN is_overall INTEGER NOT NULL DEFAULT 1",
+        "CREATE TABLE marks (number INTEGER PRIMARY KEY, mark TEXT NOT NULL, marked TEXT NOT NULL)",
+        """CREATE TABLE rejects (
+            number INTEGER PRIMARY KEY, kept_as TEXT NOT NULL, size INTEGER NOT NULL, template TEXT, box TEXT NOT NULL
+        )""",
+        """CREATE TABLE updates (
+            model TEXT PRIMARY KEY, from_model TEXT NOT NULL, time TEXT NOT NULL, learnt TEXT NOT NULL, undone TEXT
+        )""",
+    ],
 ]
 FORMAT_VERSION = len(_STEPS)
 
 Source = Literal["watch", "serve"]
+Mark = Literal["right", "false_alarm"]  # what an operator says of a reject
+MARKS = get_args(Mark)
 
 
 class Entry(NamedTuple):
@@ -64,7 +78,7 @@ class Entry(NamedTuple):
 
 
 class VerdictLog:
-    """An open log, for one thread at a time. Several threads or programs may each open the same file.
+    """An open log, with which threads take turns. Several threads or programs may also each open the same file.
 
     What a method has written is on the disk when it returns. If it cannot write, it raises an `OSError`, and the log
     is as it was before.
@@ -73,6 +87,7 @@ class VerdictLog:
     def __init__(self, path: Path) -> None:
         """Opens the log at `path`, or begins one there."""
         self.path = path
+        self._turn = RLock()
         if path.is_dir():
             raise InputError(f"{path} is a folder; a log is a file such as line.db.")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -91,22 +106,24 @@ class VerdictLog:
         self.close()
 
     def close(self) -> None:
-        self._database.close()
+        with self._turn:
+            self._database.close()
 
     def execute(self, statement: str, *values: Any) -> list[Any]:
         """Runs one SQL statement with a value for each `?`, and returns its rows."""
-        with self._translating_errors():
+        with self._turn, self._translating_errors():
             return self._database.execute(statement, [_storable(value) for value in values]).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All that is written inside reaches the log together, or not at all. Transactions may be nested."""
-        if self._database.in_transaction:
-            yield
-            return
-        with self._translating_errors(), self._database:
-            self._database.execute("BEGIN IMMEDIATE")
-            yield
+        with self._turn:
+            if self._database.in_transaction:
+                yield
+                return
+            with self._translating_errors(), self._database:
+                self._database.execute("BEGIN IMMEDIATE")
+                yield
 
     def add_model(self, model: str, name: str, threshold: float, card: str) -> None:
         """Keeps what a model's hash stands for, so that its verdicts can be understood after the bundle is gone."""
@@ -114,12 +131,13 @@ class VerdictLog:
 
     def add(self, verdicts: Sequence[Verdict], source: Source, digest: str | None = None) -> list[Entry]:
         """Records the verdicts on one image. `digest` is a hash of what was judged."""
-        names = ("source", "digest", *ALL_COLUMNS)
+        names = ("source", "digest", "is_overall", *ALL_COLUMNS)
         statement = f"INSERT INTO verdicts ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         entries = []
         with self.transaction():
             for verdict in verdicts:
-                self.execute(statement, source, digest, *(getattr(verdict, name) for name in ALL_COLUMNS))
+                is_overall = not verdict.feature or verdict is worst(verdicts)
+                self.execute(statement, source, digest, is_overall, *(getattr(verdict, name) for name in ALL_COLUMNS))
                 [(number,)] = self.execute("SELECT last_insert_rowid()")
                 entries.append(Entry(number, verdict))
         return entries
@@ -138,6 +156,19 @@ class VerdictLog:
     def latest(self, count: int, condition: str = "TRUE", *values: Any) -> list[Entry]:
         """Returns the last `count` verdicts that meet an SQL condition, the oldest first."""
         return self._select(f"({condition}) ORDER BY number DESC LIMIT ?", *values, count)[::-1]
+
+    def marks(self, numbers: list[int] | None = None) -> dict[int, Mark]:
+        """Returns the marks by the number of their verdict: all, or those among these numbers."""
+        if numbers is None:
+            return dict(self.execute("SELECT number, mark FROM marks"))
+        return dict(self.execute(f"SELECT number, mark FROM marks WHERE number {IN_LIST}", numbers))
+
+    def set_mark(self, number: int, mark: Mark | None) -> None:
+        """Records what an operator says of a reject, or takes that back."""
+        if mark:
+            self.execute("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", number, mark, clock.now())
+        else:
+            self.execute("DELETE FROM marks WHERE number = ?", number)
 
     def _select(self, clauses: str, *values: Any) -> list[Entry]:
         rows = self.execute(f"SELECT number, {', '.join(ALL_COLUMNS)} FROM verdicts WHERE {clauses}", *values)

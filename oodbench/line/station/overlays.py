@@ -1,24 +1,28 @@
-"""`--overlays`: pictures of each image with its boxes, beside its heat map."""
+"""`--overlays`: each image with its verdict and boxes, beside its heat map and the most similar good part."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
-from oodbench.data.images.image_files import upright_size
 from oodbench.errors import InputError
 from oodbench.files.earlier import keeping_earlier
 from oodbench.files.outputs import OutputType, check_output
 from oodbench.line.judging.bundle import Bundle
-from oodbench.line.judging.defect_boxes import Box
 from oodbench.line.judging.verdict import Verdict
+from oodbench.line.station.log import storable_text
+from oodbench.line.station.pictures import most_similar_good, with_boxes
 
 LEAST_HEIGHT = 256  # pixels. Smaller overlays are enlarged
 RED_FROM = 0.8  # of the colour scale. The peak that good images seldom pass lies here
 MOST_OPACITY = 0.65  # of the colours, at the hottest
-WIDTH_PER_LINE_PIXEL = 400  # the boxes' lines get a pixel thicker with every so many of the image's width
+WIDTH_PER_LETTER = 45  # the caption's letters get a pixel higher with every so many of the overlay's width
+LEAST_LETTERS = 8  # pixels
+COLOURS = {"good": "#11703a", "review": "#8a5a00", "bad": "#b3122e", "error": "#4a3b8f"}  # behind the caption
+SOFTWARE = "oodbench"  # an overlay says in its PNG text who made it
 LONGEST_STEM = 100  # characters of the image's name, which leaves room for its feature's
 LONGEST_NAME = 200  # bytes, which file systems count
 
@@ -43,13 +47,24 @@ def write_overlay(
         return
     image = bundle.open(content or Path(verdict.file)).convert("RGB")
     usual, peak = bundle.record.heat
-    overlay = _side_by_side(_with_boxes(image, verdict.boxes), _with_heat(image, verdict.original_heat, usual, peak))
+    scale = max(1, LEAST_HEIGHT / image.height)
+    size = (round(scale * image.width), round(scale * image.height))
+    heat = _with_heat(image, verdict.original_heat, usual, peak)
+    panels = [with_boxes(image, verdict.boxes, size), heat.resize(size)]
+    similar = most_similar_good(bundle, verdict.pixels, image.size)
+    if similar:
+        panels.append(_labelled(ImageOps.pad(similar, size), "Most similar good part"))
+    caption = _caption(verdict)
+    overlay = _under_caption(panels, caption, COLOURS[verdict.verdict])
+    text = PngInfo()
+    text.add_text("Software", SOFTWARE)
+    text.add_text("Description", caption)
 
     target = folder / verdict.verdict / _file_name(verdict, row_number)
-    earlier_overlay = OutputType("an overlay", lambda file: _looks_like_an_overlay(file, overlay.size))
+    earlier_overlay = OutputType("an overlay", lambda file: _is_an_overlay(file, image.size))
     check_output(target, earlier_overlay, option="--overlays")
     with keeping_earlier(target, quiet=True) as partial:
-        overlay.save(partial, compress_level=1)
+        overlay.save(partial, compress_level=1, pnginfo=text)
 
 
 def _file_name(verdict: Verdict, row_number: int) -> str:
@@ -59,22 +74,25 @@ def _file_name(verdict: Verdict, row_number: int) -> str:
     return f"{row_number:05}-{shortened}.png"
 
 
-def _looks_like_an_overlay(file: Path, new_size: tuple[int, int]) -> bool:
-    """Returns whether a picture has the size of the new overlay, or is two squares side by side."""
+def _is_an_overlay(file: Path, image_size: tuple[int, int]) -> bool:
+    """Those of earlier releases do not say so. They are two such images side by side, or two squares."""
     try:
-        width, height = upright_size(file)
+        with Image.open(file) as picture:
+            software = picture.info.get("Software")
+            width, height = picture.size
     except (OSError, ValueError):
         return False
-    return (width, height) == new_size or (height >= LEAST_HEIGHT and width == 2 * height)
+    scale = max(1, LEAST_HEIGHT / image_size[1])
+    pair = (round(scale * 2 * image_size[0]), round(scale * image_size[1]))
+    return software == SOFTWARE or (width, height) == pair or (height >= LEAST_HEIGHT and width == 2 * height)
 
 
-def _with_boxes(image: Image.Image, boxes: Sequence[Box]) -> Image.Image:
-    marked = image.copy()
-    pen = ImageDraw.Draw(marked)
-    thickness = max(1, image.width // WIDTH_PER_LINE_PIXEL)
-    for left, top, right, bottom in boxes:
-        pen.rectangle((left, top, right - 1, bottom - 1), outline="red", width=thickness)
-    return marked
+def _caption(verdict: Verdict) -> str:
+    comparison = ">" if verdict.score > verdict.threshold else "≤"
+    finding = verdict.error or f"score {verdict.score:.4g} {comparison} threshold {verdict.threshold:.4g}"
+    resemblance = f"like {verdict.resembles}" if verdict.resembles else ""
+    words = [verdict.verdict.upper(), finding, verdict.variant, verdict.feature, resemblance]
+    return storable_text(" · ".join(filter(None, words)))
 
 
 def _with_heat(image: Image.Image, heat: np.ndarray, usual: float, peak: float) -> Image.Image:
@@ -88,9 +106,28 @@ def _with_heat(image: Image.Image, heat: np.ndarray, usual: float, peak: float) 
     return Image.composite(colours, image, opacity)
 
 
-def _side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
-    pair = Image.new("RGB", (2 * left.width, left.height))
-    pair.paste(left)
-    pair.paste(right, (left.width, 0))
-    scale = max(1, LEAST_HEIGHT / pair.height)
-    return pair.resize((round(scale * pair.width), round(scale * pair.height)))
+def _labelled(panel: Image.Image, label: str) -> Image.Image:
+    font = _font(panel.width // len(label))
+    ImageDraw.Draw(panel).text(
+        (font.size / 2, font.size / 2), label, "white", font, stroke_width=2, stroke_fill="black"
+    )
+    return panel
+
+
+def _under_caption(panels: Sequence[Image.Image], caption: str, colour: str) -> Image.Image:
+    """Returns panels of one size side by side, below a coloured bar with the caption."""
+    width, height = panels[0].size
+    font = _font(len(panels) * width // max(WIDTH_PER_LETTER, len(caption)))
+    bar = round(2 * font.size)
+    overlay = Image.new("RGB", (len(panels) * width, bar + height), colour)
+    ImageDraw.Draw(overlay).text((bar / 4, bar / 2), caption, "white", font, anchor="lm")
+    for position, panel in enumerate(panels):
+        overlay.paste(panel, (position * width, bar))
+    return overlay
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Returns Matplotlib's DejaVu, which has more alphabets than Pillow's own font."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans-Bold.ttf"), max(size, LEAST_LETTERS))

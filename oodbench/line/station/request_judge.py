@@ -8,13 +8,12 @@ from fastapi import HTTPException
 
 from oodbench import progress
 from oodbench.errors import InputError, describe
-from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.decoding import indices_of, is_valid_box
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.answers import Answer, answer_of
 from oodbench.line.station.log import VerdictLog
-from oodbench.line.station.unattended import LastingFault
+from oodbench.line.station.station import Station, record_model
 from oodbench.line.station.uploads import Upload
 
 LONGEST_ID = 200  # characters
@@ -23,11 +22,10 @@ LONGEST_ID = 200  # characters
 class RequestJudge:
     """Turns uploads into answers. `answer` is for one thread at a time."""
 
-    def __init__(self, bundle: Bundle, log: VerdictLog) -> None:
-        self._bundle = bundle
+    def __init__(self, station: Station, log: VerdictLog) -> None:
+        self._station = station
         self._log = log
-        self.log_fault = LastingFault()
-        log.add_model(bundle.model, bundle.record.name, bundle.threshold, bundle.card)
+        record_model(log, station.bundle)
 
     def part_of(self, upload: Upload, query: Mapping[str, str | None]) -> Part:
         """Returns the part that a request shows. Each parameter may be in the query or in the form."""
@@ -43,8 +41,10 @@ class RequestJudge:
     def answer(self, part: Part) -> tuple[Answer, int]:
         """Returns the answer and its status."""
         with progress.shown():
-            verdicts = self._recorded(part, list(self._bundle.stream([part])))
-        answer = answer_of(verdicts, has_locator=self._bundle.decoder.locator is not None)
+            with self._station.turn() as bundle:
+                verdicts = list(bundle.stream([part]))
+            verdicts = self._recorded(part, verdicts)
+        answer = answer_of(verdicts, has_locator=bundle.decoder.locator is not None)
         is_unscored = answer.score is None and not answer.features
         status = 422 if is_unscored and self._is_unusable(part) else 200
         return answer, status
@@ -53,25 +53,27 @@ class RequestJudge:
         """Returns the verdicts as the log has them. A client that lost its answer and asks again adds none."""
         digest = hashlib.sha256(part.image).hexdigest()
         has_serial_number = part.id != part.name  # a file's name may be the same for every part
+        log_fault = self._station.log_fault
         try:
             earlier = self._log.latest(
-                len(verdicts), "id = ? AND digest = ? AND model = ?", part.id, digest, self._bundle.model
+                len(verdicts), "id = ? AND digest = ? AND model = ?", part.id, digest, verdicts[0].model
             )
             is_repeat = [_gist(entry.verdict) for entry in earlier] == [_gist(verdict) for verdict in verdicts]
             if has_serial_number and is_repeat:
                 return [entry.verdict for entry in earlier]
-            self._log.add(verdicts, "serve", digest)
+            entries = self._log.add(verdicts, "serve", digest)
         except (OSError, InputError) as error:
-            self.log_fault.begin(f"The log cannot be written ({describe(error)}). No verdict is given until it can.")
+            log_fault.begin(f"The log cannot be written ({describe(error)}). No verdict is given until it can.")
             raise HTTPException(507, "The verdict could not be put on record.", {"Retry-After": "1"}) from error
-        self.log_fault.end("The log can be written again.")
+        log_fault.end("The log can be written again.")
+        self._station.announce(part, entries)
         return verdicts
 
     def _check_parameters(self, part: Part) -> None:
-        missing = self._bundle.decoder.missing_in(part)
+        missing = self._station.bundle.decoder.missing_in(part)
         if missing:
             raise HTTPException(422, f"This bundle must be told these, as query parameters: {', '.join(missing)}.")
-        problem = self._bundle.decoder.problem
+        problem = self._station.bundle.decoder.problem
         takes = {"feature": problem.features, "template": problem.templates, "box": problem.boxed}
         for key, is_taken in takes.items():
             if getattr(part, key) is not None and not is_taken:
@@ -79,9 +81,9 @@ class RequestJudge:
 
     def _is_unusable(self, part: Part) -> bool:
         """Whether the request itself is why there is no score, unlike an image in which a locator finds nothing."""
-        decoder = self._bundle.decoder
+        decoder = self._station.bundle.decoder
         try:
-            self._bundle.open(part.image)
+            self._station.bundle.open(part.image)
             indices_of(part, decoder.problem, decoder.rules)
         except Exception:
             return True

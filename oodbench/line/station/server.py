@@ -1,22 +1,20 @@
-"""`oodbench serve`: verdicts over HTTP. This module needs the extra `serve`."""
+"""The routes by which programs get verdicts over HTTP. This module needs the extra `serve`."""
 
 import asyncio
-import secrets
-import socket
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Annotated, Any
 
-import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from oodbench.line.judging.bundle import Bundle
+from oodbench.line.station.access import Access
 from oodbench.line.station.answers import Answer, Health
-from oodbench.line.station.listening import Settings, is_loopback
+from oodbench.line.station.listening import Settings
 from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.request_judge import RequestJudge
+from oodbench.line.station.station import Station
 from oodbench.line.station.uploads import UPLOAD_SECONDS, Uploads
 
 _FILE = {"type": "string", "format": "binary"}
@@ -36,20 +34,18 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
     503: {"description": "Too many requests are waiting; try again"},
     507: {"description": "The verdict could not be put on record, as on a full disk; try again"},
 }
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    """Answers requests until the process is interrupted."""
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+def make_app(
+    station: Station, settings: Settings, access: Access, log: VerdictLog, on_refusal: Callable[[str], None]
+) -> FastAPI:
+    """Returns the routes for programs. The docstring of each is its description in openapi.json.
 
-
-def make_app(bundle: Bundle, settings: Settings, log: VerdictLog) -> FastAPI:
-    """Returns the server's routes. The docstring of each is its description in openapi.json."""
-    bundle.decoder.require_images("serve")
+    `on_refusal` is told why, whenever a client that was let in gets no verdict for its image.
+    """
     scoring_thread = ThreadPoolExecutor(1)  # images are decoded in turn, so memory does not grow with the clients
     uploads = Uploads(settings.max_bytes, settings.queue * settings.max_bytes)
-    judge = RequestJudge(bundle, log)
+    judge = RequestJudge(station, log)
     waiting = 0
 
     # FastAPI's own pages would make the browser run scripts from the internet.
@@ -57,8 +53,14 @@ def make_app(bundle: Bundle, settings: Settings, log: VerdictLog) -> FastAPI:
         title="oodbench", version=version("oodbench"), summary="Verdicts on images", docs_url=None, redoc_url=None
     )
 
-    async def admitted(request: Request, credentials: Credentials) -> None:
-        _check_access(request, credentials, settings.token)
+    admitted = Depends(access.admitted)
+
+    async def reporting_refusals() -> AsyncIterator[None]:
+        try:
+            yield
+        except HTTPException as refusal:
+            on_refusal(f"An image was refused. {refusal.detail}")
+            raise
 
     def check_room() -> None:
         if waiting >= settings.queue:
@@ -74,15 +76,21 @@ def make_app(bundle: Bundle, settings: Settings, log: VerdictLog) -> FastAPI:
     @app.head("/health", include_in_schema=False)
     async def health() -> Health:
         """Answers also while the queue is full, and needs no token."""
-        warning = judge.log_fault.message or bundle.warning
+        bundle = station.bundle
+        warning = station.log_fault.message or bundle.warning
         return Health(status="ok", detector=bundle.record.name, waiting=waiting, warning=warning, model=bundle.model)
 
-    @app.get("/card", dependencies=[Depends(admitted)], response_class=PlainTextResponse)
+    @app.get("/card", dependencies=[admitted], response_class=PlainTextResponse)
     async def card() -> str:
         """The bundle's card, as Markdown."""
-        return bundle.card
+        return station.bundle.card
 
-    @app.post("/score", dependencies=[Depends(admitted)], responses=_FAILURES, openapi_extra={"requestBody": _BODY})
+    @app.post(
+        "/score",
+        dependencies=[admitted, Depends(reporting_refusals)],
+        responses=_FAILURES,
+        openapi_extra={"requestBody": _BODY},
+    )
     async def score(
         request: Request,
         response: Response,
@@ -106,16 +114,3 @@ def make_app(bundle: Bundle, settings: Settings, log: VerdictLog) -> FastAPI:
         return answer
 
     return app
-
-
-def _check_access(request: Request, credentials: HTTPAuthorizationCredentials | None, token: str | None) -> None:
-    if not token:
-        # A web page can make a browser on this machine send requests, but only under the page's own name.
-        if not is_loopback(request.url.hostname or ""):
-            raise HTTPException(403, "Without a token, the server answers only to a loopback address or localhost.")
-        # Or it posts a form to a loopback address. The browser then says which site sent it.
-        origin = request.headers.get("origin")
-        if origin and origin.partition("://")[2] != request.url.netloc:
-            raise HTTPException(403, "Without a token, the server answers no other site's pages.")
-    elif not credentials or not secrets.compare_digest(credentials.credentials.encode(), token.encode()):
-        raise HTTPException(401, "Send the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})

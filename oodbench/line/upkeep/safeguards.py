@@ -1,6 +1,7 @@
 """Keeps `update` from teaching a bundle a defect, and measures what an update does to known bad parts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,14 @@ class Suspect:
     name: str
     score: float
     reason: str
+
+
+class LooksBad(InputError):
+    """The refusal of images that are given as good, which a person may overrule."""
+
+    def __init__(self, message: str, suspects: Sequence[Suspect] = ()) -> None:
+        super().__init__(message)
+        self.suspects = suspects
 
 
 def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
@@ -61,7 +70,7 @@ def refuse_suspects(suspects: list[Suspect]) -> None:
         "If one is bad, parts like it would pass from now on. Look at them, and take out any that is bad. If all are "
         "good, repeat the command with --confirm (`confirm=True`). Nothing was written."
     )
-    raise InputError("\n".join(["These images are given as good, but look bad:", *lines, advice]))
+    raise LooksBad("\n".join(["These images are given as good, but look bad:", *lines, advice]), suspects)
 
 
 class KnownBad:

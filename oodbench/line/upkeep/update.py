@@ -8,7 +8,6 @@ from typing import Any
 
 from oodbench import progress
 from oodbench.cache import entries
-from oodbench.contract.members import all_access
 from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
@@ -24,6 +23,7 @@ from oodbench.line.judging.inputs import Part
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile
 from oodbench.line.upkeep.new_images import NewImages, decode_all, read_new_images
 from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source, kept_samples, renew_threshold
+from oodbench.line.upkeep.preconditions import check_can_learn
 from oodbench.line.upkeep.safeguards import KnownBad, find_suspects, refuse_suspects
 from oodbench.registry import Registry
 
@@ -79,7 +79,7 @@ def update(
     _check_outputs(bundle, out, onnx)
 
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as old:
-        _check_can_learn(old, has_good=bool(good), has_bad=bool(bad))
+        check_can_learn(old, has_good=bool(good), has_bad=bool(bad))
         check_rule_applies(old, has_calibration=bool(calibrate_on))
         new = read_new_images(old, good, bad, calibrate_on, known_bad)
         source = choose_source(old, new)
@@ -122,17 +122,6 @@ def _check_outputs(bundle: Path, out: Path, onnx: Path | None) -> None:
         if onnx.suffix.lower() != ".onnx":
             raise InputError(f"--onnx takes a name that ends in .onnx, not {onnx}.")
         check_output(onnx, ONNX_FILE, option="--onnx")
-
-
-def _check_can_learn(old: Bundle, has_good: bool, has_bad: bool) -> None:
-    name = old.record.name
-    if (has_good or has_bad) and not old.fitted.can_extend:
-        raise InputError(
-            f"{name} cannot be updated: its method cannot learn from new images without the original data. Add them to "
-            "the data, and run and export again. --calibrate-on alone sets a new --false-alarm threshold."
-        )
-    if has_bad and "outliers" not in all_access(old.fitted.detector):
-        raise InputError(f"--bad: {name} learns from good images alone. `oodbench evaluate` measures it on bad ones.")
 
 
 def _learn(old: Bundle, new: NewImages) -> Fitted:

@@ -34,7 +34,7 @@ def test_the_fixture_is_kept_out_and_the_heat_lies_on_the_defect(camera, run, cl
     assert verdict.original_heat.shape == (100, 160)
     assert np.abs([hot.min(0) - [70, 120], hot.max(0) - [75, 125]]).max() <= 1
     assert cli("score", "b", "55.png", "--overlays", "heat", "--plugin", "bright.py")[0] == 0
-    assert Image.open(next(Path("heat/bad").iterdir())).size == (819, 256)  # two of 160×100, enlarged
+    assert Image.open(next(Path("heat/bad").iterdir())).size == (820, 292)  # two of 160×100, enlarged, and a caption
 
 
 def test_without_them_the_fixture_hides_the_defect(camera, run):

@@ -4,31 +4,45 @@ import http.client
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 
-import uvicorn
-
-from oodbench.line.station.listening import Settings, listen
+from oodbench.line.station.listening import Settings
 from oodbench.line.station.log import VerdictLog
-from oodbench.line.station.server import make_app
+from oodbench.line.station.operator.models import BundleSource
+from oodbench.line.station.serving import PageOptions, opened
+from tests.support.line import PLUGINS
+
+SHIFTS = [(datetime.now() - timedelta(hours=2)).time()]  # so that none begins during a test
 
 
 @contextmanager
-def serving(bundle, token=None, max_bytes=64_000_000, queue=16):
-    """Yields the port. The log is line.db."""
-    settings = Settings("127.0.0.1", 0, token, max_bytes, queue)
-    listener, url = listen(settings)
-    log = VerdictLog(Path("line.db"))
-    server = uvicorn.Server(uvicorn.Config(make_app(bundle, settings, log), log_level="error"))
-    thread = threading.Thread(target=server.run, args=([listener],))
-    thread.start()
-    try:
-        yield int(url.removeprefix("http://127.0.0.1:"))
-    finally:
-        server.should_exit = True
-        thread.join()
-        log.close()
+def running(bundle, token=None, max_bytes=64_000_000, queue=16, port=0, watched=None, **page):
+    """Yields a server for the bundle that was loaded from b.ood. The log is line.db."""
+    settings = Settings("127.0.0.1", port, token, max_bytes, queue)
+    options = PageOptions(**{"shift_starts": SHIFTS, "idle_seconds": 600, "kept_bytes": 10**7} | page)
+    source = BundleSource(Path("b.ood"), PLUGINS, "cpu")
+    stop = threading.Event()
+    with opened(source, bundle, settings, options, Path("line.db"), watched) as server, ThreadPoolExecutor(1) as thread:
+        done = thread.submit(server.run, stop)
+        try:
+            yield server
+        finally:
+            stop.set()
+            done.result()
+
+
+def port_of(server):
+    return int(server.url.removeprefix("http://127.0.0.1:"))
+
+
+@contextmanager
+def serving(bundle, **options):
+    """Yields the port."""
+    with running(bundle, **options) as server:
+        yield port_of(server)
 
 
 def logged(log="line.db"):

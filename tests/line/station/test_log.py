@@ -33,7 +33,7 @@ def log(monkeypatch):
 def test_verdicts_come_back_as_they_were(log):
     assert logged() == VERDICTS
     assert math.isnan(logged()[2].score)
-    assert log.execute("PRAGMA user_version") == [(2,)]
+    assert log.execute("PRAGMA user_version") == [(3,)]
 
 
 def test_a_full_disk_leaves_the_log_as_it_was(log):
@@ -70,7 +70,7 @@ def test_other_files_and_newer_logs_are_refused_untouched(log):
 def test_history_exports_what_matches(log, cli, options, found):
     assert cli("history", "line.db", *options, "--out", "found.csv")[0] == 0
     table = pd.read_csv("found.csv")
-    assert list(table) == list(ALL_COLUMNS)
+    assert list(table) == [*ALL_COLUMNS, "mark"]
     assert table["time"].tolist() == [VERDICTS[position].time for position in found]
     assert not table["id"].astype(str).str.startswith("=").any()
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from oodbench.cache.digests import file_digest
 from oodbench.line import clock
-from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.verdict import Verdict
+from oodbench.line.station.station import Station
 from oodbench.line.station.watcher.backlog import Frame
 from oodbench.line.station.watcher.judged_files import JudgedFile, JudgedFiles, Stamp, pixel_hash
 
@@ -27,10 +27,10 @@ class Outcome:
 
 
 class Judge:
-    """Judges frames with a bundle. It reads which files are known, and records nothing."""
+    """Judges frames with a station's bundle. It reads which files are known, and records nothing."""
 
-    def __init__(self, bundle: Bundle, judged: JudgedFiles) -> None:
-        self._bundle = bundle
+    def __init__(self, station: Station, judged: JudgedFiles) -> None:
+        self._station = station
         self._judged = judged
 
     def outcome(self, frame: Frame) -> Outcome:
@@ -44,7 +44,8 @@ class Judge:
             return known
 
         image = frame.file if frame.content is None else frame.content
-        verdicts = list(self._bundle.stream([Part(image, name=str(frame.file))]))
+        with self._station.turn() as bundle:
+            verdicts = list(bundle.stream([Part(image, name=str(frame.file))]))
         if frame.content is None and not stamp.is_same_file(Stamp.of(frame.file)):
             return self.without_scoring(frame, OVERWRITTEN)  # what was scored may be the next frame
         pixels = pixel_hash(verdicts)
@@ -85,14 +86,25 @@ class Judge:
     def _can_open(self, image: object) -> bool:
         """Tells a damaged file from a sound one that gave no pixels, as when a locator finds nothing in it."""
         try:
-            self._bundle.open(image)
+            self._station.bundle.open(image)
         except Exception:
             return False
         return True
 
     def _error(self, frame: Frame, cause: str) -> Verdict:
         name = str(frame.file)
-        return Verdict(name, error=cause, id=name, time=clock.now(), model=self._bundle.model)
+        return Verdict(name, error=cause, id=name, time=clock.now(), model=self._station.bundle.model)
+
+
+def judged_bytes(frame: Frame, outcome: Outcome) -> bytes | None:
+    """Returns the bytes that the outcome's verdicts are about, or None if they are gone."""
+    if frame.content is not None or outcome.file is None:
+        return frame.content
+    try:
+        content = frame.file.read_bytes()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).hexdigest() == outcome.file.digest else None
 
 
 def _digest(frame: Frame) -> str | None:

@@ -1,4 +1,4 @@
-"""`oodbench score --watch`: judges the images of a folder as they arrive."""
+"""`--watch`, of `score` and of `serve`: judges the images of a folder as they arrive."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,16 @@ from oodbench import progress
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import write_text
 from oodbench.line.judging.bundle import Bundle
+from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.log import Entry, VerdictLog
 from oodbench.line.station.overlays import check_overlay_folder, write_overlay
+from oodbench.line.station.station import Station, record_model
 from oodbench.line.station.unattended import LastingFault
 from oodbench.line.station.verdict_table import watcher_mark_of
 from oodbench.line.station.watcher.backlog import Backlog, Frame
 from oodbench.line.station.watcher.intake import taking_in
-from oodbench.line.station.watcher.judge import STOPPED, Judge, Outcome
+from oodbench.line.station.watcher.judge import STOPPED, Judge, Outcome, judged_bytes
 from oodbench.line.station.watcher.judged_files import JudgedFiles
 from oodbench.line.station.watcher.table import WatchedTable
 from oodbench.wording import join
@@ -35,7 +37,7 @@ def default_log(table: Path) -> Path:
 
 
 def watch(
-    bundle: Bundle,
+    station: Station,
     folder: Path,
     out: Path,
     log: Path,
@@ -46,7 +48,7 @@ def watch(
     """Judges each image that the log does not know yet, and yields its verdicts once they are on record.
 
     Args:
-        bundle: What judges the images.
+        station: Whose bundle judges the images, and whose listeners are told of them.
         folder: Where they arrive, or in its subfolders.
         out: The CSV table, which gets a row for each verdict.
         log: The log's file.
@@ -54,19 +56,19 @@ def watch(
         extra: Further columns of the table, as for `Bundle.score`.
         stop: Ends the watching when it is set.
     """
-    _check_can_watch(bundle, folder, out, log)
+    check_can_watch(station.bundle, folder, out, log)
     if overlays:
-        check_overlay_folder(overlays, bundle, [folder])
-    columns = bundle.columns(extra)
+        check_overlay_folder(overlays, station.bundle, [folder])
+    columns = station.bundle.columns(extra)
     folder = folder.resolve()
     stop = stop or Event()
     backlog = Backlog()
     with _only_watcher_of(out, log), VerdictLog(log) as opened:
         table = WatchedTable(out, columns, opened)
         write_text(watcher_mark_of(out), f"A watcher writes {out.name} from the log {log.name}.\n")
-        opened.add_model(bundle.model, bundle.record.name, bundle.threshold, bundle.card)
+        record_model(opened, station.bundle)
         progress.say(f"Watching {folder}; {log} has {opened.last_number():,} verdicts. Stop with Ctrl-C.")
-        watcher = _Watcher(bundle, backlog, opened, table, overlays, stop)
+        watcher = _Watcher(station, backlog, opened, table, overlays, stop)
         try:
             with taking_in(folder, backlog, log) as raise_failure_of_intake:
                 while not stop.is_set():
@@ -77,7 +79,8 @@ def watch(
             table.catch_up()
 
 
-def _check_can_watch(bundle: Bundle, folder: Path, out: Path, log: Path) -> None:
+def check_can_watch(bundle: Bundle, folder: Path, out: Path, log: Path) -> None:
+    """Raises an error if the arguments of `watch` with these names do not go together."""
     if not folder.is_dir():
         state = "not a folder" if folder.exists() else "missing"
         raise InputError(f"--watch {folder} is {state}.")
@@ -108,17 +111,23 @@ class _Watcher:
     """Takes frames from the backlog, and puts their verdicts into the log, the overlays and the table."""
 
     def __init__(
-        self, bundle: Bundle, backlog: Backlog, log: VerdictLog, table: WatchedTable, overlays: Path | None, stop: Event
+        self,
+        station: Station,
+        backlog: Backlog,
+        log: VerdictLog,
+        table: WatchedTable,
+        overlays: Path | None,
+        stop: Event,
     ) -> None:
-        self._bundle = bundle
+        self._station = station
         self._backlog = backlog
         self._log = log
         self._judged = JudgedFiles(log)
-        self._judge = Judge(bundle, self._judged)
+        self._judge = Judge(station, self._judged)
         self._table = table
         self._overlays = overlays
         self._stop = stop
-        self._log_fault = LastingFault()
+        self._log_fault = station.log_fault
         self._overlay_fault = LastingFault()
         self._next_table_write = 0.0
 
@@ -150,6 +159,8 @@ class _Watcher:
             return []
         entries = self._record(frame, outcome)
         self._backlog.remove(frame)
+        if entries and self._station.listeners:
+            self._announce(frame, outcome, entries)
         if self._overlays:
             self._draw(self._overlays, frame, entries)
         return [entry.verdict for entry in entries]
@@ -180,10 +191,17 @@ class _Watcher:
                 self._judged.put(frame.file, outcome.file)
         return entries
 
+    def _announce(self, frame: Frame, outcome: Outcome, entries: list[Entry]) -> None:
+        """The errors for frames that this one has overwritten come first, and its picture is not theirs."""
+        if outcome.verdicts:
+            self._station.announce(Part(judged_bytes(frame, outcome)), entries[-len(outcome.verdicts) :])
+        else:
+            self._station.announce(Part(None), entries[-1:])
+
     def _draw(self, folder: Path, frame: Frame, entries: Sequence[Entry]) -> None:
         try:
             for number, verdict in entries:
-                write_overlay(folder, self._bundle, verdict, number, frame.content)
+                write_overlay(folder, self._station.bundle, verdict, number, frame.content)
         except (OSError, ValueError, InputError) as error:
             self._overlay_fault.begin(f"Overlays are left out while they cannot be written ({describe(error)}).")
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from oodbench.line.station.station import Station
 from oodbench.line.station.watcher import watching
 from tests.line.station.support import wait_until
 
@@ -18,7 +19,7 @@ LOG = Path("scores.db")
 def watcher(bundle, overlays=None):
     stop = threading.Event()
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(list, watching.watch(bundle, Path("in"), TABLE, LOG, overlays, stop=stop))
+        running = thread.submit(list, watching.watch(Station(bundle), Path("in"), TABLE, LOG, overlays, stop=stop))
         try:
             yield
         finally:

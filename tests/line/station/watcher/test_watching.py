@@ -15,6 +15,7 @@ from PIL import Image
 
 import oodbench
 from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.station import Station
 from oodbench.line.station.watcher import backlog, intake, judge, watching
 from oodbench.line.station.watcher.portable_events import PortableEvents
 from tests.line.station.support import logged, wait_until
@@ -191,7 +192,7 @@ def test_it_goes_on_from_a_plain_score(bundle, cli):
         wait_for(3)
         for table, log in ((TABLE, Path("other.db")), (Path("other.csv"), LOG)):
             with pytest.raises(oodbench.InputError, match="Another watcher"):
-                next(watching.watch(bundle, Path("in"), table, log))
+                next(watching.watch(Station(bundle), Path("in"), table, log))
     assert rows() == [("0.png", "bad"), ("1.png", "bad"), ("0.png", "error")]
     assert [file.name for file in Path("heat/bad").iterdir()] == ["00002-1.png"]
     assert "table of a watched folder" in cli("score", "b.ood", "in", "--out", TABLE, *PLUGIN_OPTION)[2]

@@ -1,0 +1,1 @@
+"""The operator's page of `oodbench serve`: what it shows, the rejects that it keeps, and its updates."""

@@ -1,0 +1,201 @@
+"""All that the operator's page shows, as values for JSON."""
+
+import base64
+import io
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from oodbench.line.judging.bundle import Bundle
+from oodbench.line.judging.defect_boxes import Box
+from oodbench.line.judging.verdict import Verdict, worst
+from oodbench.line.station.answers import Judgement
+from oodbench.line.station.log import IN_LIST, VerdictLog, storable_text
+from oodbench.line.station.operator.models import Models
+from oodbench.line.station.operator.rejects import Reject, Rejects
+from oodbench.line.station.operator.shifts import ShiftCounts
+from oodbench.line.station.operator.updating import Attempt, Updater
+from oodbench.line.station.pictures import most_similar_good, with_boxes
+from oodbench.line.station.station import JudgedPart
+
+TREND = 200  # scores
+_TREND_AMONG = 2000  # of the log's last verdicts, so that a new bundle's trend does not search the whole log
+PRESENT_SIDE = 800  # pixels, at most, of the present part's pictures
+
+
+@dataclass
+class _Present:
+    """The last thing that has happened at the station: a part's verdicts, a refused request, or only the start."""
+
+    judged: JudgedPart | None = None
+    refusal: str = ""
+    since: float = field(default_factory=time.monotonic)
+    pictures: dict[str, str] | None = None  # drawn when a page first asks
+
+
+class Screen:
+    """Follows a station, and tells any number of pages of its state. It costs the line nothing while none asks."""
+
+    def __init__(
+        self, models: Models, rejects: Rejects, updater: Updater, counts: ShiftCounts, log: VerdictLog, idle: float
+    ) -> None:
+        """After `idle` seconds without a part, the last verdict gives way to an alarm."""
+        self._models = models
+        self._station = models.station
+        self._rejects = rejects
+        self._updater = updater
+        self._counts = counts
+        self._log = log
+        self._idle = idle
+        self._present = _Present()
+        self._drawing = Lock()  # one picture at a time, so that memory does not grow with the pages
+        self._counting = Lock()
+
+    def show(self, judged: JudgedPart) -> None:
+        self._present = _Present(judged)
+
+    def show_refusal(self, reason: str) -> None:
+        """A part has come and got no verdict, so the last one's must not be taken for it."""
+        self._present = _Present(refusal=reason)
+
+    def state(self, seen: int, reject_count: int) -> dict[str, Any]:
+        """Returns the whole state. The present part's pictures are left out if its number is `seen`."""
+        bundle = self._station.bundle
+        family = self._models.family
+        present = self._present
+        with self._counting:
+            shift = self._counts.of(family)
+        rejects = self._rejects.latest(family, reject_count + 1)
+        return {
+            "detector": bundle.record.name,
+            "model": bundle.model,
+            "alarm": self._alarm(present),
+            "present": self._describe_present(present, seen),
+            "warnings": list(filter(None, [bundle.warning, self._rejects.fault.message])),
+            "shift": shift,
+            "trend": self._trend(family),
+            "rejects": [self._describe(reject) for reject in rejects[:reject_count]],
+            "has_older_rejects": len(rejects) > reject_count,
+            "kept_mb": self._rejects.most_bytes / 1e6,
+            "update": self._describe_update(),
+        }
+
+    def pictures_of(self, reject: Reject, side: int, with_similar: bool) -> dict[str, str]:
+        """Returns a reject's picture, and perhaps the most similar good part; or nothing, if its file is gone."""
+        bundle = self._station.bundle
+        with self._drawing:
+            part = reject.part()
+            if not part:
+                return {}
+            pixels = None
+            if with_similar and bundle.record.kept_images:
+                pixels = bundle.decoder.decode(part)[0].verdict.pixels
+            return _pictures(bundle, part.image, reject.verdict.boxes, pixels, side)
+
+    def _alarm(self, present: _Present) -> dict[str, str] | None:
+        seconds = time.monotonic() - present.since
+        cause = self._station.log_fault.message or present.refusal
+        if cause:
+            return {"title": "No verdict", "cause": cause}
+        if seconds > self._idle:
+            return {"title": "No frames", "cause": f"No part has come for {_duration(seconds)}."}
+        return None
+
+    def _describe_present(self, present: _Present, seen: int) -> dict[str, Any] | None:
+        if not present.judged:
+            return None
+        entries = present.judged.entries
+        verdicts = [entry.verdict for entry in entries]
+        overall = worst(verdicts)
+        number = entries[-1].number
+        described = _describe_verdict(number, overall) | {"age": _duration(time.monotonic() - present.since)}
+        if number == seen:
+            return described
+        with self._drawing:
+            if present.pictures is None:
+                boxes = [box for verdict in verdicts for box in verdict.boxes]
+                image = present.judged.part.image
+                present.pictures = _pictures(self._station.bundle, image, boxes, overall.pixels, PRESENT_SIDE)
+        return described | {"pictures": present.pictures}
+
+    def _trend(self, family: list[str]) -> list[Any]:
+        """Returns the latest parts' scores, each with its threshold and verdict, the oldest first."""
+        return self._log.execute(
+            "SELECT score, threshold, verdict FROM verdicts WHERE number > ? AND is_overall AND verdict != 'error' "
+            f"AND threshold IS NOT NULL AND model {IN_LIST} ORDER BY number DESC LIMIT ?",
+            self._log.last_number() - _TREND_AMONG,
+            family,
+            TREND,
+        )[::-1]
+
+    def _describe(self, reject: Reject) -> dict[str, Any]:
+        is_learnt = reject.number in self._models.learnt
+        return _describe_verdict(reject.number, reject.verdict) | {"mark": reject.mark, "is_learnt": is_learnt}
+
+    def _describe_update(self) -> dict[str, Any]:
+        attempt = self._updater.attempt
+        in_force = [{"model": one.model, "time": one.time, "learnt": len(one.learnt)} for one in self._models.updates]
+        return {
+            "obstacle": self._updater.obstacle,
+            "false_alarms": len(self._updater.false_alarms()),
+            "last": in_force[-1] if in_force else None,
+            "attempt": self._describe_attempt(attempt) if attempt else None,
+        }
+
+    def _describe_attempt(self, attempt: Attempt) -> dict[str, Any]:
+        state = attempt.state
+        if state in ("ready", "suspect") and self._updater.is_outdated(attempt):
+            state = "outdated"
+        described: dict[str, Any] = {"id": attempt.id, "state": state, "refusal": attempt.refusal}
+        proposal = attempt.proposal
+        if proposal:
+            described["figures"] = proposal.figures
+            described["suspects"] = [self._describe(one) | {"reason": reason} for one, reason in proposal.suspects]
+            described["changes"] = [
+                self._describe(change.reject) | {"before": change.before, "after": change.after}
+                for change in proposal.changes
+            ]
+        return described
+
+
+def _describe_verdict(number: int, verdict: Verdict) -> dict[str, Any]:
+    fields = Judgement.of(verdict).model_dump()
+    # A watched file's name may hold bytes that are not UTF-8.
+    return fields | {"number": number, "id": storable_text(verdict.id), "error": storable_text(verdict.error)}
+
+
+def _pictures(
+    bundle: Bundle, content: bytes | None, boxes: Sequence[Box], pixels: np.ndarray | None, side: int
+) -> dict[str, str]:
+    """Returns data URLs of an image with its boxes, and of the good part that is most like its `pixels`."""
+    try:
+        image = bundle.open(content)
+    except Exception:  # its verdict says what is wrong with it
+        return {}
+    pictures = {"part": _data_url(with_boxes(image, boxes, _fitted(image, side)))}
+    similar = most_similar_good(bundle, pixels, image.size)
+    if similar:
+        pictures["similar"] = _data_url(similar.resize(_fitted(similar, side)))
+    return pictures
+
+
+def _fitted(image: Image.Image, side: int) -> tuple[int, int]:
+    scale = side / max(image.size)
+    return max(1, round(scale * image.width)), max(1, round(scale * image.height))
+
+
+def _data_url(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

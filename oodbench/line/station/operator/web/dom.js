@@ -1,0 +1,32 @@
+// Finds and fills elements. Strings always become text, never markup.
+
+export function find(selector, within = document) {
+  return within.querySelector(selector);
+}
+
+/** Returns a new copy of what a template holds. */
+export function copyOf(template) {
+  return find(template).content.cloneNode(true);
+}
+
+/** Returns a new element around this text or these nodes. */
+export function wrap(tag, ...content) {
+  const node = document.createElement(tag);
+  node.append(...content);
+  return node;
+}
+
+export function figure(value) {
+  return String(Number(value.toPrecision(4)));
+}
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Returns a time in the browser's zone, with its date unless that is today. */
+export function timeOf(text, timeStyle = "medium") {
+  const moment = new Date(text);
+  const isToday = moment.toDateString() === new Date().toDateString();
+  return moment.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle });
+}

@@ -1,0 +1,42 @@
+// The present verdict, or the alarm that stands in its place. A verdict is never shown beside an alarm.
+
+import { find, timeOf } from "./dom.js";
+import { evidenceOf, nameOf } from "./evidence.js";
+
+/** The number of the verdict whose pictures are on the page. */
+export let seen = 0;
+
+export function showAlarm(title, cause) {
+  seen = 0;
+  showBanner("alarm", title, "", cause);
+  find("#evidence").replaceChildren();
+}
+
+export function showPresent({ alarm, present, warnings }) {
+  const warning = warnings.map((text) => `⚠ ${text[0].toUpperCase()}${text.slice(1)}`).join("\n");
+  Object.assign(find("#warnings"), { textContent: warning, hidden: !warning });
+  if (alarm) {
+    showAlarm(alarm.title, alarm.cause);
+  } else if (!present) {
+    seen = 0;
+    showBanner("waiting", "Waiting", "", "No part has come since the server started.");
+  } else {
+    const when = `${timeOf(present.time)}, ${present.age} ago`;
+    showBanner(present.verdict, present.verdict, `${nameOf(present)} · ${when}`, present.error);
+    if (present.pictures) find("#evidence").replaceChildren(evidenceOf(present, present.pictures));
+    seen = present.pictures ? present.number : seen;
+  }
+}
+
+function showBanner(state, title, part, cause) {
+  find("#present").dataset.state = state;
+  find("#verdict").textContent = title;
+  find("#part").textContent = part;
+  find("#cause").textContent = cause;
+  find("#evidence").hidden = !part;
+  // A dialog may cover the banner, so each repeats it.
+  for (const line of document.querySelectorAll(".live")) {
+    line.dataset.state = state;
+    line.textContent = `Line now: ${title}`;
+  }
+}

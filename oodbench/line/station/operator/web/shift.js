@@ -1,0 +1,46 @@
+// The shift's counts, and the trend of the latest scores.
+
+import { counted, figure, find, timeOf } from "./dom.js";
+
+const MARGIN = 8; // pixels around the trend
+const LEAST_PLACES = 30; // so that the first few scores are not spread over the whole width
+
+export function showCounts({ since, counts }) {
+  const total = Object.values(counts).reduce((sum, count) => sum + count);
+  find("#shift").textContent = `Shift since ${timeOf(since, "short")}: ${counted(total, "part")}`;
+  for (const [verdict, count] of Object.entries(counts)) {
+    find(`#counts [data-state="${verdict}"] dd`).textContent = count.toLocaleString("en");
+  }
+  find('#counts [data-state="review"]').hidden = !counts.review;
+}
+
+/** Draws a dot for each good part and a triangle for each reject, against the threshold of each. */
+export function showTrend(trend) {
+  const chart = find("#trend");
+  find("#trend-title").textContent = trend.length ? `Last ${counted(trend.length, "score")}` : "No scores yet";
+  chart.replaceChildren();
+  if (!trend.length) return;
+  const { width, height } = chart.getBoundingClientRect();
+  const values = trend.flatMap((point) => point.slice(0, 2));
+  const lowest = Math.min(...values);
+  const range = Math.max(...values) - lowest || 1;
+  const step = (width - 2 * MARGIN) / Math.max(trend.length, LEAST_PLACES);
+  const x = (place) => MARGIN + step * (place + 0.5);
+  const y = (value) => height - MARGIN - ((height - 4 * MARGIN) * (value - lowest)) / range;
+
+  const paths = { limit: "", passed: "", rejected: "" };
+  trend.forEach(([score, threshold, verdict], place) => {
+    paths.limit += `M${x(place - 0.5)} ${y(threshold)}h${step}`;
+    if (verdict === "good") paths.passed += `M${x(place)} ${y(score)}h0`;
+    else paths.rejected += `M${x(place)} ${y(score) - 5}l5 9h-10z`;
+  });
+  for (const [name, d] of Object.entries(paths)) draw(chart, "path", { class: name, d });
+  const [, firstThreshold] = trend[0];
+  draw(chart, "text", { x: MARGIN, y: y(firstThreshold) - 6 }).textContent = `threshold ${figure(firstThreshold)}`;
+}
+
+function draw(chart, tag, attributes) {
+  const shape = document.createElementNS(chart.namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
+  return chart.appendChild(shape);
+}

@@ -1,0 +1,49 @@
+"""Who may see the page's pictures, mark its rejects and change the model."""
+
+import httpx2
+
+from tests.line.station.operator.support import TOKEN, operating
+from tests.support.line import SPOT, encoded, plate
+
+WATCHING = ["GET state", "GET rejects/1?side=50", "PUT rejects/1/right", "DELETE rejects/1/mark"]
+CHANGING = ["POST update", "POST update/a/confirm", "POST update/a/accept", "POST update/a/discard", "POST undo/a"]
+
+
+def statuses(server, requests, **headers):
+    with httpx2.Client(base_url=f"{server.url}/operator/", headers=headers, trust_env=False) as client:
+        return {client.request(*request.split()).status_code for request in requests}
+
+
+def test_without_a_given_token_only_this_machine_looks_and_the_model_is_still_locked(bundle):
+    with operating(bundle) as operator:
+        server = operator.server
+        operator.send("SN1", encoded(plate(0, SPOT)))
+        assert statuses(server, WATCHING) == statuses(server, WATCHING, Origin=server.url) == {200}
+        assert statuses(server, CHANGING) == statuses(server, CHANGING, Authorization=f"Bearer {TOKEN}") == {401}
+        for foreign in ({"Origin": "http://factory.example"}, {"Origin": "null"}, {"Host": "factory.example"}):
+            assert statuses(server, WATCHING + CHANGING, **foreign) == {403}
+        assert statuses(server, ["POST rejects/1/right", "GET rejects/1/right", "GET update"]) == {405}
+        assert statuses(server, ["PUT rejects/1/wrong", f"PUT rejects/{2**70}/right", "GET state?count=-1"]) == {422}
+        assert statuses(server, ["PUT rejects/2/right"]) == {409}
+        assert statuses(server, ["GET web/..%2Froutes.py"]) == {404}
+        assert "cannot be updated" in operator.refusal("update")
+
+        token = server.page_url.partition("#token=")[2]
+        for path in ("/", "/operator/state", "/operator/rejects/1?side=50"):
+            answer = operator.client.get(path)
+            assert "frame-ancestors 'none'" in answer.headers["content-security-policy"]
+            assert (answer.headers["cache-control"], token in answer.text) == ("no-store", False)
+    with operating(bundle) as operator:
+        assert token not in operator.server.page_url
+
+
+def test_a_given_token_guards_the_pictures_too(bundle):
+    with operating(bundle, token=TOKEN) as operator:
+        server = operator.server
+        operator.send("SN1", encoded(plate(0, SPOT)))
+        assert TOKEN not in server.page_url
+        assert statuses(server, WATCHING + CHANGING) == {401}
+        assert statuses(server, WATCHING, Authorization=f"Bearer {TOKEN}", Host="factory.example") == {200}
+        assert statuses(server, ["GET web/page.html", "GET web/main.js"]) == {200}
+        assert statuses(server, ["POST ../score"]) == {401}
+        assert operator.state()["alarm"] is None  # a stranger cannot raise one

@@ -1,0 +1,151 @@
+"""From marks to a model that takes over, outlasts a restart and is undone."""
+
+import errno
+import itertools
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import oodbench
+from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.serving import Watched
+from oodbench.line.station.watcher import backlog
+from tests.line.station.operator.support import STICKER, false_alarm, operating
+from tests.line.station.support import logged, wait_until
+from tests.support.line import PLUGINS, SPOT, encoded, export, load, plate
+
+
+def test_an_update_takes_over_between_two_parts_of_the_server_and_the_watcher(learner, monkeypatch):
+    monkeypatch.setattr(backlog, "SETTLE", 0.05)
+    stained = false_alarm(learner, 300)
+    old = learner.model
+    Path("in").mkdir()
+    Path("in/stained.png").write_bytes(stained)
+    Path("stained.png").write_bytes(stained)
+    is_done = threading.Event()
+
+    def keep_sending(operator):
+        count = 0
+        while not is_done.wait(0.01):
+            count += 1
+            Path(f"in/{count}.png").write_bytes(stained)
+            operator.send(f"SN{count}", stained)
+        return count
+
+    def wait_for_both(model):
+        with VerdictLog(Path("line.db")) as log:
+            after = log.last_number()
+            sources = "SELECT DISTINCT source FROM verdicts WHERE model = ? AND number > ?"
+            wait_until(lambda: len(log.execute(sources, model, after)) == 2)
+
+    watched = Watched(Path("in"), Path("line.csv"))
+    with operating(load("b.ood"), watched=watched) as operator, ThreadPoolExecutor(1) as camera:
+        old_folder = operator.server.station.bundle.folder
+        wait_until(lambda: operator.state()["rejects"])
+        operator.mark("stained.png", "false_alarm")
+        Path("in/stained.png").unlink()  # the update must not need it
+        attempt = operator.step("update")
+        assert [(change["before"], change["after"]) for change in attempt["changes"]] == [("bad", "good")]
+        assert operator.state()["model"] == old
+        sending = camera.submit(keep_sending, operator)
+        try:
+            wait_for_both(old)
+            operator.step(f"update/{attempt['id']}/accept")
+            new = operator.state()["model"]
+            wait_for_both(new)
+            assert operator.client.get("/health").json()["model"] == new
+            assert new in operator.client.get("/card").text
+            assert not old_folder.exists()
+            operator.step(f"undo/{new}")
+            wait_for_both(old)
+        finally:
+            is_done.set()
+        wait_until(lambda: len(logged()) > 2 * sending.result())
+
+    verdicts = sorted(logged(), key=lambda verdict: verdict.time)
+    assert len(verdicts) == len({verdict.id for verdict in verdicts}) == 2 * sending.result() + 1
+    assert [model for model, _ in itertools.groupby(verdict.model for verdict in verdicts)] == [old, new, old]
+    assert len(pd.read_csv("line.csv")) == sending.result() + 1
+    oodbench.update("b.ood", "by-hand.ood", good=["stained.png"], plugins=PLUGINS, quiet=True, device="cpu")
+    (before,), (after,) = learner.stream([stained]), load("by-hand.ood").stream([stained])
+    assert after.score == 0
+    expected = {(old, "bad", before.score, before.threshold), (new, "good", after.score, after.threshold)}
+    assert {(one.model, one.verdict, one.score, one.threshold) for one in verdicts} == expected
+
+
+def test_updates_outlast_a_restart_and_are_undone_in_turn(learner, in_this_process, cli):
+    images = [false_alarm(learner, seed) for seed in (300, 301)]
+    models = [learner.model]
+    with operating(learner) as operator:
+        for position, image in enumerate(images):
+            operator.send(f"SN{position}", image)
+        for position in range(2):
+            operator.mark(f"SN{position}", "false_alarm")
+            assert operator.state()["update"]["false_alarms"] == 1
+            operator.step(f"update/{operator.step('update')['id']}/accept")
+            models.append(operator.state()["model"])
+        assert "Mark a reject" in operator.refusal("update")
+
+    with operating(load("b.ood")) as operator:
+        state = operator.state()
+        assert (state["model"], state["shift"]["counts"]["bad"]) == (models[2], 2)
+        assert [(one["mark"], one["is_learnt"]) for one in state["rejects"]] == [("false_alarm", True)] * 2
+        operator.step(f"undo/{models[2]}")
+        assert "no longer the one in use" in operator.refusal(f"undo/{models[2]}")  # as from a second client
+        assert [operator.send("again", image)["verdict"] for image in images] == ["good", "bad"]
+    with operating(load("b.ood")) as operator:
+        assert (operator.state()["model"], operator.state()["update"]["false_alarms"]) == (models[1], 1)
+
+    assert cli("history", "line.db", "--mark", "false_alarm", "--out", "marked.csv")[0] == 0
+    assert pd.read_csv("marked.csv")[["id", "mark"]].values.tolist() == [["SN0", "false_alarm"], ["SN1", "false_alarm"]]
+    assert "false_alarm" in cli("history", "line.db", "--id", "SN1")[1]
+
+    shutil.rmtree("line-models")
+    with pytest.raises(oodbench.InputError, match="is missing.*--as-given"), operating(load("b.ood")):
+        pass
+    with operating(load("b.ood"), as_given=True) as operator:
+        assert (operator.state()["model"], operator.state()["update"]["false_alarms"]) == (models[0], 2)
+
+    export("nearest", "b.ood")  # as for another product, which must not be taught this one's parts
+    with operating(load("b.ood")) as operator:
+        assert (operator.state()["rejects"], operator.state()["update"]["false_alarms"]) == ([], 0)
+
+
+def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, in_this_process, monkeypatch):
+    with operating(learner) as operator:
+        for step, part_id in enumerate(["sticker", "right", "unmarked"]):
+            lighter = plate(300, STICKER).point([min(level + step, 255) for level in range(256)] * 3)
+            operator.send(part_id, encoded(lighter))
+        operator.send("spot", encoded(plate(310, SPOT)))
+        operator.mark("sticker", "false_alarm")
+        operator.mark("right", "right")
+        suspect = operator.step("update")
+        assert (suspect["state"], [one["id"] for one in suspect["suspects"]]) == ("suspect", ["sticker"])
+        assert "no longer on offer" in operator.refusal(f"update/{suspect['id']}/accept")
+
+        operator.mark("spot", "false_alarm")  # nobody has confirmed this one
+        ready = operator.step(f"update/{suspect['id']}/confirm")
+        outcomes = {change["id"]: change["after"] for change in ready["changes"]}
+        assert outcomes == {"sticker": "good", "right": "good", "unmarked": "good", "spot": "bad"}
+        assert ready["figures"][-1][1:] == ["1", "0"]
+        accept = f"update/{ready['id']}/accept"
+        for part_id in ("sticker", "unmarked"):
+            operator.mark(part_id, "right")
+            assert "marks have changed" in operator.refusal(accept)
+            operator.mark(part_id, "false_alarm")
+
+        def no_room(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as full_disk:
+            full_disk.setattr(VerdictLog, "add_model", no_room)
+            assert operator.client.post(f"/operator/{accept}").status_code == 507
+        assert operator.step(f"update/{ready['id']}/discard") is None
+        assert operator.state()["model"] == learner.model
+
+        export("nearest", "b.ood")
+        assert "has been replaced" in operator.step(f"update/{operator.step('update')['id']}/confirm")["refusal"]

@@ -11,6 +11,10 @@ FEATURE = "feature:"  # the good and bad samples of one feature of a part, as in
 BY = "by:"  # one value of a table's column, as in by:camera=left. In the scores, that column is by:camera
 MEAN = "mean:"  # the unweighted mean of a tier's sets, as in mean:near
 
+# Columns that a table of parts may give its samples, beside those that start with BY.
+VARIANT = "variant"  # the product, which has a threshold of its own
+ORDER = "order"  # the rank in time
+
 MEAN_OF_ALL = MEAN + "all"
 
 BLEMISHED = "#blemished"  # ends the name of a good sample's copy with a made-up defect

@@ -47,10 +47,19 @@ def init(
     bands: Annotated[str, Option(metavar="1,2,3", help="One or three of the images' bands, if they have more.")] = "",
     page: Annotated[int | None, Option(help="The page to read, if the files have several.")] = None,
     annotations: Annotations = None,
+    variant_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of the product, each with its own threshold; or none.")
+    ] = None,
+    order_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of times or running numbers; file for the names; or none.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns for whose values the report and the card give rates.")
+    ] = None,
 ) -> None:
     """Look at your images and write a protocol that compares detectors on them."""
     from oodbench.draft import api
-    from oodbench.draft.options import LabelOptions
+    from oodbench.draft.options import LabelOptions, LineOptions
 
     out = out or _default_out(path)
     if not force:
@@ -67,7 +76,9 @@ def init(
         header=not no_header,
         annotations=annotations,
     )
-    api.init(path, out, options, {"bands": _band_numbers(bands), "page": page}, minutes, smallest_defect, say=print)
+    line = LineOptions(variant_column, listed(order_column), listed(by))
+    reading = {"bands": _band_numbers(bands), "page": page}
+    api.init(path, out, options, reading, minutes, smallest_defect, print, line)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
 
 

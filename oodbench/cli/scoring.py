@@ -33,10 +33,15 @@ def score(
     log: Annotated[
         Path | None, Option(help="With --watch: the database that keeps every verdict. Default: --out, ending in .db.")
     ] = None,
+    variant: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The product, unless a column or subfolder names it. Default: it is recognised."),
+    ] = None,
 ) -> None:
     """Give each image a score, a p-value and a verdict: good, review, bad or error."""
     from oodbench import progress
     from oodbench.line.judging.bundle import load
+    from oodbench.line.judging.variants import known_variant
     from oodbench.line.station import scoring
     from oodbench.line.station.station import Station
     from oodbench.line.station.unattended import stopping_between_parts, unattended
@@ -51,11 +56,13 @@ def score(
     if watch:
         log = log or watching.default_log(out)
         with unattended(), progress.shown(), load_bundle() as loaded, stopping_between_parts() as stop:
-            for verdict in watching.watch(Station(loaded), watch, out, log, overlays, listed(extra), stop):
+            variant = variant and known_variant(variant, loaded.variants)
+            for verdict in watching.watch(Station(loaded), watch, out, log, overlays, listed(extra), stop, variant):
                 print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
         return
     with progress.shown(), load_bundle() as loaded:
-        counts = scoring.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra))
+        variant = variant and known_variant(variant, loaded.variants)
+        counts = scoring.write_verdicts(loaded, paths or (), out, overlays, encoding, listed(extra), variant)
     print(f"{_tally(counts)}. Wrote {out}.")
     if counts["error"]:
         raise typer.Exit(1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from oodbench.contract.kinds import SampleKind
 from oodbench.data.images.kind import Images
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.sample_store import SampleStore, least_of_each_group
+from oodbench.set_names import ORDER, VARIANT
 
 
 class OnDemand(Protocol):
@@ -87,15 +89,17 @@ class Samples:
     details: Details | None = None
     kind: SampleKind = field(default_factory=Images)
     defects: KnownDefects | None = None
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # a table's VARIANT, ORDER and BY columns
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Samples":
-        columns = {name: getattr(self, name)[which] for name in ("positions", "ids", "hashes", "labels", "groups")}
+        arrays = {name: getattr(self, name)[which] for name in ("positions", "ids", "hashes", "labels", "groups")}
+        columns = {name: column[which] for name, column in self.columns.items()}
         details = self.details and self.details[which]
         defects = self.defects and self.defects[which]
-        return dataclasses.replace(self, details=details, defects=defects, **columns)
+        return dataclasses.replace(self, details=details, defects=defects, columns=columns, **arrays)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,14 +118,25 @@ class Samples:
         return self[batch]
 
     def digest(self) -> str:
-        """Returns a digest of the samples' content, labels and details, in their order."""
+        """Returns a digest of the samples' content, labels, details, variants and times, in their order."""
         content = hashlib.sha256(self.hashes.tobytes() + self.labels.astype(np.int64).tobytes()).hexdigest()
-        return digest(content, self.details.digest()) if self.details else digest(content)
+        details = [self.details.digest()] if self.details else []
+        columns = [self.columns[name].tolist() for name in (VARIANT, ORDER) if name in self.columns]
+        return digest(content, *details, *columns)
+
+
+def variants_of(samples: Samples) -> np.ndarray:
+    """Returns each sample's variant. Samples without variants are all of one, whose name is empty."""
+    return samples.columns.get(VARIANT, np.full(len(samples), ""))
 
 
 def spread(labels: np.ndarray, seed: int) -> np.ndarray:
     """Returns a seeded order of the samples, whose first n have the classes in proportion for any n."""
-    order = np.random.default_rng(seed).permutation(len(labels))
+    return interleave(labels, np.random.default_rng(seed).permutation(len(labels)))
+
+
+def interleave(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Returns an order whose first n have the classes in proportion for any n. Each class keeps its given `order`."""
     position = np.empty(len(labels))
     for label in np.unique(labels):
         members = np.flatnonzero(labels[order] == label)

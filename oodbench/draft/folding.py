@@ -8,12 +8,14 @@ import numpy as np
 
 from oodbench.data.folds import crossvalidation
 from oodbench.data.folds.crossvalidation import FoldIndices
-from oodbench.data.folds.fold import is_held_out
+from oodbench.data.folds.fold import is_held_out, parts_by_variant
 from oodbench.data.parts.table_samples import Parts
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.runs.final.threshold_samples import FEWEST_TO_STOP_ON
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
+from oodbench.stats.thresholds.variants import FEWEST_PARTS
+from oodbench.wording import join
 
 FALSE_ALARM = 0.05  # the rate that a drafted protocol asks for
 MOST_FOLDS = 5
@@ -86,6 +88,8 @@ def _with_holdout(parts: Parts, data: Data) -> Data:
         holdouts = [rows[is_held_out(parts.whole[rows], share, data.seed)] for rows in training_sides]
         if _fewest_good_parts(parts, holdouts) >= needed:
             return data.model_copy(update={"holdout": share})
+    if parts.spec.variant or parts.spec.order:  # many parts in all, or neighbours that must be left out together
+        return data.model_copy(update={"leave_one_out": True, "leave_out_fits": FITS_IN_PLACE_OF_A_HOLDOUT})
     return data.model_copy(update={"leave_one_out": True})
 
 
@@ -109,6 +113,8 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
             f"A holdout would take {folding.with_holdout.data.holdout:.0%} of the good parts, so all are fitted on, "
             f"and {folding.data.leave_out_fits} further fits that each leave out some of them set the threshold."
         )
+    elif folding.data.leave_one_out and parts.spec.variant:
+        yield "Some variant has too few good parts for a holdout, so leave-one-out scores set the thresholds."
     elif folding.data.leave_one_out:
         good = _fewest_good_parts(parts, [fold.kept for fold in folding.folds])
         line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
@@ -118,6 +124,23 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
                 f" They support {rate:.0%} false alarms at best; {FALSE_ALARM:.0%} needs {least_samples(FALSE_ALARM)}."
             )
         yield f"Warning: {line}"
+    if parts.spec.variant:
+        yield from _about_rare_variants(parts)
+
+
+def _about_rare_variants(parts: Parts) -> Iterator[str]:
+    """Yields which variants have too few good parts for the rate, even if all of them set the threshold."""
+    is_good = ~parts.labels.is_bad
+    if parts.spec.split:
+        is_good &= parts.labels.columns["split"] == "train"
+    counts = dict.fromkeys(parts.labels.names("variant"), 0) | parts_by_variant(parts.whole[is_good])
+    needed = least_samples(FALSE_ALARM)
+    few = [f"{name} ({count})" for name, count in counts.items() if FEWEST_PARTS <= count < needed]
+    if few:
+        yield f"Warning: with under {needed} good parts, {join(few)} will have over {FALSE_ALARM:.0%} false alarms."
+    too_few = [f"{name} ({count})" for name, count in counts.items() if count < FEWEST_PARTS]
+    if too_few:
+        yield f"Warning: with under {FEWEST_PARTS} good parts, {join(too_few)} will have no threshold, and never pass."
 
 
 def count_bad_parts(parts: Parts) -> int:
@@ -141,9 +164,15 @@ def _fold_count(parts: Parts) -> int:
 
 
 def _fewest_good_parts(parts: Parts, sets_of_rows: Iterable[np.ndarray]) -> int:
-    """Returns the number of parts with a good row, in the set that has fewest."""
+    """Returns the number of parts with a good row, in the set that has fewest, of the variant that has fewest.
+
+    Variants that are too rare for any threshold do not count.
+    """
     is_good = ~parts.labels.is_bad
-    return min(_count_parts(parts, rows[is_good[rows]]) for rows in sets_of_rows)
+    in_all = parts_by_variant(parts.whole[is_good])
+    variants = [name for name, count in in_all.items() if count >= FEWEST_PARTS] or list(in_all)
+    in_sets = [parts_by_variant(parts.whole[rows[is_good[rows]]]) for rows in sets_of_rows]
+    return min(counts.get(name, 0) for counts in in_sets for name in variants)
 
 
 def _count_parts(parts: Parts, rows: np.ndarray) -> int:

@@ -74,6 +74,19 @@ def _columns(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
     for key in ("group", "feature", "template", "category"):
         if key in labels.columns:
             yield f"  {key} names: {len(labels.names(key)):,}"
+    if "variant" in keys:
+        yield (
+            f"  {len(labels.names('variant'))} variants by '{keys['variant']}', such as {labels.names('variant')[0]}, "
+            "each with a threshold of its own. If they are one product, say --variant-column none."
+        )
+    elif "folder" in keys.get("by", ()):
+        yield "  the folders are taken for lots of one product. For several products, say --variant-column folder."
+    if "order" in keys:
+        first, last = labels.ids[np.argsort(labels.columns["order"], kind="stable")[[0, -1]]]
+        yield (
+            f"  in order of '{' and '.join(keys['order'])}', from {first} to {last}. If that is not how they were "
+            "made, say --order-column none."
+        )
     if "view_marks" in keys:
         views = _views_of_largest_part(labels)
         yield f"  the files' names show views or copies of one part, such as {' and '.join(views[:2])}"
@@ -82,7 +95,7 @@ def _columns(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
         yield f"  with {', '.join(extras)}"
     unused = _unused_columns(labels, keys)
     if unused:
-        yield f"  columns not used: {', '.join(unused)}. The key `by` breaks the results down by such columns."
+        yield f"  columns not used: {', '.join(unused)}. --by breaks the results down by such columns."
 
 
 def _views_of_largest_part(labels: Labels) -> list[str]:
@@ -96,7 +109,7 @@ def _unused_columns(labels: Labels, keys: Mapping[str, Any]) -> list[str]:
     if labels.table.path.is_dir():
         return []
     used = {normalise(value) for value in keys.values() if isinstance(value, str)}
-    used.update(keys.get("box", ()))
+    used.update(normalise(name) for key in ("box", "order", "by") for name in keys.get(key, ()))
     return [name for name in labels.table.header if name and name not in used]
 
 

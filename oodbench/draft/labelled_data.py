@@ -33,16 +33,17 @@ def read_labelled_data(path: Path, options: LabelOptions) -> tuple[Labels, dict[
         keys["annotations"] = "none"
     if options.group_pattern:
         keys["group_pattern"] = options.group_pattern
-    labels = _read(keys)
+    labels = read_with(keys)
     if "group" not in labels.columns:
         marks = find_view_marks(labels.file_names())
         if marks:
             keys["view_marks"] = marks
-            labels = _read(keys)
+            labels = read_with(keys)
     return labels, keys
 
 
-def _read(keys: Mapping[str, Any]) -> Labels:
+def read_with(keys: Mapping[str, Any]) -> Labels:
+    """Returns the rows that these keys of `data.table` give."""
     spec = validated(LabelTable, keys)
     root = Path(spec.root) if spec.root else None
     return read_labels(spec, Path(spec.path), root, box_labels=None)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+NO_COLUMN = "none"  # in place of a column's name: look for none
+
 
 @dataclass(frozen=True)
 class LabelOptions:
@@ -23,3 +25,12 @@ class LabelOptions:
     def columns(self) -> dict[str, str | None]:
         """The columns that a user can name, by their keys in `data.table`."""
         return {"file": self.file_column, "label": self.label_column, "group": self.group_column}
+
+
+@dataclass(frozen=True)
+class LineOptions:
+    """The options of `init` about the products and the order in which they were made."""
+
+    variant_column: str | None = None
+    order_columns: Sequence[str] = ()
+    by: Sequence[str] = ()

@@ -22,6 +22,9 @@ _COMMENTS = {
     "separate_split": "a part on both sides of the split loses its images on one of them",
     "split": "the data's own split, in place of cross-validation",
     "box": "left, top, right and bottom in pixels; each row is cropped to its box",
+    "variant": "each product gets a threshold of its own",
+    "order": "folds are consecutive blocks, and the latest parts set the threshold",
+    "by": "the report and the card give the rates for each value",
     "join_similar": "whether near-duplicates stay in one fold",
     "made_up_defects": "there are too few real ones to test on; results are marked as synthetic",
 }

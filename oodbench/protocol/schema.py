@@ -284,6 +284,8 @@ class LabelTable(Strict):
     by: Names | None = None  # columns by whose values the report breaks its results down
     annotations: Literal["labelme", "coco", "voc", "yolo", "none"] | None = None  # their classes are labels too
     label_review: Paths | None = None  # marks that report.html has saved; a later file overrules an earlier one
+    variant: Name | None = None  # the column of the product: each gets a threshold of its own
+    order: Names | None = None  # columns of times or running numbers: folds are blocks, and the latest parts calibrate
 
     @property
     def locates_features(self) -> bool:

@@ -9,12 +9,14 @@ from oodbench.report.content.run_results import group_by_access, group_by_sweep
 from oodbench.report.page.measured import Measured
 from oodbench.run_directory.records import MetricRecord, RunRecord
 from oodbench.run_directory.store import RunStore
-from oodbench.set_names import HOLDOUT
+from oodbench.set_names import HOLDOUT, VARIANT
 from oodbench.stats.breakdown import breakdown_rows
-from oodbench.stats.estimates import CELL, Thresholds, estimate
+from oodbench.stats.estimates import CELL, Thresholds, estimate, variants_in
 from oodbench.stats.metrics.registry import BUILT_IN, load_metrics
 from oodbench.stats.results import ValuesByCell, means_over_cells, mistake_rows, tabulate
-from oodbench.stats.thresholds.conformal import conformal_threshold, least_samples, supported_rate
+from oodbench.stats.thresholds.conformal import least_samples
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
+from oodbench.stats.thresholds.variants import by_variant, rules_by_variant
 
 
 def measure_run(
@@ -73,14 +75,19 @@ def _pixel_metrics(record: RunRecord) -> dict[str, ValuesByCell]:
 
 
 def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:
-    """Returns each cell's threshold. A holdout must support the rate; leave-one-out scores give the best they can."""
+    """Returns each cell's thresholds, as `export` would set them.
+
+    A holdout must support the rate for some variant. Leave-one-out scores give the best they can.
+    """
     if calibration is None:
         return {}
     thresholds = {}
-    for cell, good in calibration.groupby(CELL):
-        parts = good["group"].nunique()
-        leaves_one_out = (good["set"] != HOLDOUT).any()
-        if leaves_one_out or parts >= least_samples(false_alarm):
-            rate = supported_rate(parts, false_alarm)
-            thresholds[cell] = conformal_threshold(good["score"].to_numpy(), rate, good["group"].to_numpy())
+    rule = ThresholdRule("false_alarm", false_alarm)
+    for cell, rows in calibration.groupby(CELL):
+        good = PartScores(rows["score"].to_numpy(), rows["group"].to_numpy(), columns={VARIANT: variants_in(rows)})
+        own = by_variant(good)
+        leaves_one_out = (rows["set"] != HOLDOUT).any()
+        if leaves_one_out or any(scores.parts >= least_samples(false_alarm) for scores in own.values()):
+            rules = rules_by_variant(rule, good)
+            thresholds[cell] = {name: rules[name].threshold(own[name], bad=good[:0]) for name in rules}
     return thresholds

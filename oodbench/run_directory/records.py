@@ -24,6 +24,8 @@ class LabelTableRecord(Record):
     split: str | None = None
     category: str | None = None
     made_up_defects: bool = False
+    variant: str | None = None
+    order: list[str] | None = None
 
 
 class OodSetRecord(Record):
@@ -65,6 +67,11 @@ class ProtocolRecord(Record):
     false_alarm: float
     published: list[PublishedRecord]
     trial: bool = False
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether each product has a threshold of its own."""
+        return bool(self.data.table and self.data.table.variant)
 
     @property
     def cross_validates(self) -> bool:

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from oodbench.set_names import BY, ID_SET
-from oodbench.stats.estimates import CELL, Thresholds, estimate
+from oodbench.stats.estimates import CELL, Thresholds, estimate, is_flagged
 from oodbench.stats.metrics.registry import RANKING
 from oodbench.stats.thresholds.conformal import Rate
 
 
 def breakdown_rows(scores: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
-    """Returns rows for results.csv. All the values of a column share their fold's threshold, as on a line."""
+    """Returns rows for results.csv. A value has no threshold of its own, as on a line, unless it is a variant."""
     rows = []
     for column in (name for name in scores if name.startswith(BY)):
         for (detector, value), samples in scores.groupby(["detector", column]):
@@ -40,10 +39,12 @@ def _auroc(samples: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 def _rates(samples: pd.DataFrame, thresholds: Thresholds) -> Iterator[dict[str, Any]]:
     """Yields the two error rates over all folds, if each has a threshold."""
-    limits = np.array([thresholds.get(cell, np.nan) for cell in samples[CELL].itertuples(index=False, name=None)])
-    if np.isnan(limits).any():
+    samples = samples.reset_index(drop=True)
+    cells = list(samples.groupby(CELL))
+    if any(cell not in thresholds for cell, _ in cells):
         return
-    is_wrong = (samples["score"] > limits) != samples["is_ood"]
+    verdicts = pd.concat(is_flagged(own, thresholds[cell]) for cell, own in cells).sort_index()
+    is_wrong = verdicts != samples["is_ood"]
     for metric, side in (("false_alarm_rate", ~samples["is_ood"]), ("miss_rate", samples["is_ood"])):
         if side.any():
             rate = Rate.of(is_wrong[side].to_numpy(), samples["group"][side].to_numpy())

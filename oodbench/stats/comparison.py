@@ -16,12 +16,13 @@ class Side:
     scores: np.ndarray
     groups: np.ndarray
     folds: int = 1  # how many were pooled
+    is_flagged: np.ndarray | None = None  # each sample's verdict, if the fit has a threshold
 
     @classmethod
-    def of(cls, scores: np.ndarray, groups: np.ndarray, folds: int = 1) -> "Side":
+    def of(cls, scores: np.ndarray, groups: np.ndarray, folds: int = 1, is_flagged: np.ndarray | None = None) -> "Side":
         """Returns the side of these scores, which may come in any order."""
         order = np.argsort(scores, kind="stable")
-        return cls(scores[order], groups[order], folds)
+        return cls(scores[order], groups[order], folds, None if is_flagged is None else is_flagged[order])
 
     @property
     def group_count(self) -> int:

@@ -13,14 +13,16 @@ import numpy as np
 import pandas as pd
 
 from oodbench.contract.metrics import Metric
-from oodbench.set_names import DEFECT, FEATURE, ID_SET, SHIFTED
+from oodbench.set_names import DEFECT, FEATURE, ID_SET, SHIFTED, VARIANT
 from oodbench.stats.comparison import Cells, Comparison, Side, labelled
 from oodbench.stats.intervals import bootstrap, delong, fpr, seeds
 from oodbench.stats.metrics.registry import BUILT_IN, RANKING, measure
 from oodbench.stats.metrics.separation import check_scores
+from oodbench.stats.thresholds.variants import of_each_sample
 
 CELL = ["detector", "seed", "fold"]  # the columns of the scores that tell one fit from another
-Thresholds = Mapping[tuple[str, int, int], float]  # by CELL
+Thresholds = Mapping[tuple[str, int, int], Mapping[str, float]]  # by CELL, and by variant or else under ""
+_FLAGGED = "is_flagged"  # a column that is added to the scores of a fit with a threshold
 DetectorAndSet = tuple[str, str]
 
 
@@ -154,18 +156,31 @@ def estimate(
     codes, groups = pd.factorize(scores["group"], sort=True)
     found: dict[DetectorAndSet, Cells] = defaultdict(dict)
     for (detector, seed, fold), samples in scores.assign(group=codes).groupby(CELL, sort=False):
+        if thresholds and (detector, seed, fold) in thresholds:
+            samples[_FLAGGED] = is_flagged(samples, thresholds[detector, seed, fold])
         for name, comparison in _comparisons(samples):
             found[detector, name][seed, fold] = comparison
 
-    def measure_cell(comparison: Comparison, detector: str, seed: int, fold: int) -> dict[str, float]:
+    def measure_cell(comparison: Comparison, *_cell: object) -> dict[str, float]:
         is_ood, score = labelled(comparison.inside.scores, comparison.outside.scores)
         check_scores(is_ood, score)
         values = measure(metrics, "scores", is_ood, score)
-        if thresholds and (detector, seed, fold) in thresholds:
-            values |= measure(metrics, "verdicts", is_ood, score > thresholds[detector, seed, fold])
+        if comparison.inside.is_flagged is not None and comparison.outside.is_flagged is not None:
+            verdicts = labelled(comparison.inside.is_flagged, comparison.outside.is_flagged)
+            values |= measure(metrics, "verdicts", *verdicts)
         return values
 
     return summarise(found, measure_cell, len(groups), pool_folds, metrics)
+
+
+def variants_in(samples: pd.DataFrame) -> np.ndarray:
+    """Returns the variant of each row of a table like scores.parquet. Without variants, each is ""."""
+    return samples[VARIANT].fillna("").to_numpy(str) if VARIANT in samples else np.full(len(samples), "")
+
+
+def is_flagged(samples: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.Series:
+    """Returns whether each of one fit's scores is above the threshold of its variant."""
+    return samples["score"] > of_each_sample(thresholds, variants_in(samples))
 
 
 def _comparisons(samples: pd.DataFrame) -> Iterator[tuple[str, Comparison]]:
@@ -185,7 +200,8 @@ def _comparisons(samples: pd.DataFrame) -> Iterator[tuple[str, Comparison]]:
 
 
 def _side(samples: pd.DataFrame) -> Side:
-    return Side.of(samples["score"].to_numpy(np.float64), samples["group"].to_numpy())
+    verdicts = samples[_FLAGGED].to_numpy() if _FLAGGED in samples else None
+    return Side.of(samples["score"].to_numpy(np.float64), samples["group"].to_numpy(), is_flagged=verdicts)
 
 
 def summarise(

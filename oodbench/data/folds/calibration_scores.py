@@ -15,6 +15,11 @@ class CalibrationScores(PartScores):
 
     sets: Sequence[Samples] = ()  # that the first scores belong to; any further ones come from leaving one out
 
+    @classmethod
+    def of(cls, samples: Samples, scores: np.ndarray) -> "CalibrationScores":
+        """Returns the scores of one set."""
+        return cls(scores, samples.groups, [samples], columns=samples.columns)
+
 
 def median_and_peak(maps: np.ndarray) -> np.ndarray:
     """Returns the median and the maximum of each of N×H×W heat maps, as N×2."""

@@ -1,16 +1,25 @@
 """Divides a table of parts into folds: by cross-validation, or by the table's own split. No part is on two sides."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from oodbench.data.decoding import NO_CLASS
-from oodbench.data.folds.fold import Fold, TestSet, count_parts, is_held_out
+from oodbench.data.folds.fold import (
+    Fold,
+    TestSet,
+    count_parts,
+    groups_in_turn,
+    has_variants_or_order,
+    in_blocks,
+    is_held_out,
+)
 from oodbench.data.parts.made_up_defects import with_blemishes
 from oodbench.data.parts.table_samples import Parts
-from oodbench.data.samples import KnownDefects, Samples, spread
+from oodbench.data.samples import KnownDefects, Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.set_names import ID_SET
@@ -47,8 +56,8 @@ def _replacements(parts: Parts, rows: np.ndarray, is_held: np.ndarray, seed: int
     was_good = ~labels.was_bad[rows]
     is_good = ~labels.is_bad[rows] & labels.is_used[rows]
     lost = count_parts(samples[is_held & was_good]) - count_parts(samples[is_held & is_good])
-    groups = np.unique(samples.groups[~is_held])
-    in_turn = groups[spread(np.zeros(len(groups)), seed)]
+    unlabelled = dataclasses.replace(samples, labels=np.zeros_like(samples.labels))
+    in_turn = groups_in_turn(unlabelled[~is_held], seed)
     good_ones = in_turn[np.isin(in_turn, samples.groups[is_good])]
     return np.isin(samples.groups, good_ones[: max(lost, 0)])
 
@@ -68,12 +77,19 @@ def _stratified(parts: Parts, data: Data) -> list[FoldIndices]:
                 f"{count} parts or images have a {kind} row, which is too few for {data.folds} folds: each fold needs "
                 "one to test on. Lower data.folds, or add data."
             )
-    groups = parts.whole.groups
-    splitter = StratifiedGroupKFold(data.folds, shuffle=True, random_state=data.seed)
     return [
         FoldIndices.cut(str(number), parts, untested, tested, data.holdout, data.seed)
-        for number, (untested, tested) in enumerate(splitter.split(groups, parts.labels.was_bad, groups))
+        for number, (untested, tested) in enumerate(_untested_and_tested(parts.before_review, data))
     ]
+
+
+def _untested_and_tested(samples: Samples, data: Data) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    """Returns the rows on the two sides of each fold."""
+    if has_variants_or_order(samples):
+        blocks = in_blocks(samples, data.folds, data.seed)
+        return [(np.flatnonzero(blocks != fold), np.flatnonzero(blocks == fold)) for fold in range(data.folds)]
+    splitter = StratifiedGroupKFold(data.folds, shuffle=True, random_state=data.seed)
+    return splitter.split(samples.groups, samples.labels, samples.groups)
 
 
 def _own_split(parts: Parts, data: Data) -> list[FoldIndices]:

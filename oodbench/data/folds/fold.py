@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oodbench.data.samples import Samples, spread
+from oodbench.data.samples import Samples, interleave, spread, variants_of
 from oodbench.errors import InputError
+from oodbench.set_names import ORDER, VARIANT
 
 ROLES = ("train", "holdout", "outliers", "holdout_outliers")  # the fields of a Fold that fitting may see
 _ROUNDING = 1e-9  # so that a share of 0.29 of 100 groups is 29, though the product is 28.999...
@@ -21,7 +22,6 @@ class TestSet:
     is_ood: np.ndarray
     masks: Samples | None = None  # of the defects, at the input's size
     defects: np.ndarray | None = None  # the kind of each bad sample; "" for a good one
-    by: np.ndarray | None = None  # has a field for each column that results are broken down by
 
     def __getitem__(self, which: np.ndarray) -> "TestSet":
         return TestSet(**{name: column[which] for name, column in vars(self).items() if column is not None})
@@ -106,16 +106,54 @@ class Fold:
         return Problem(shape, self.classes, details.features, details.templates, boxed=details.scenes is not None)
 
 
-def is_held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
-    """Draws a share of the groups, with the classes in proportion, and returns which samples are in them.
+def groups_in_turn(samples: Samples, seed: int) -> np.ndarray:
+    """Returns the groups in the order in which they are held out: the latest first, or else as the seed draws them.
 
-    A group counts as of its highest label, so a part with one bad row is bad. The samples' order does not matter.
+    The first n have the classes and the variants in proportion, for any n. A group counts as of its highest label, so
+    a part with one bad row is bad. The samples' order does not matter.
     """
     groups, group_of = np.unique(samples.groups, return_inverse=True)
-    labels = np.zeros(len(groups), np.int64)
-    np.maximum.at(labels, group_of, samples.labels)
+    strata = _highest_of_each(samples.labels, group_of)
+    if VARIANT in samples.columns:
+        names, variants = np.unique(samples.columns[VARIANT], return_inverse=True)
+        strata = strata * len(names) + _highest_of_each(variants, group_of)
+    if ORDER not in samples.columns:
+        return groups[spread(strata, seed)]
+    latest_first = np.argsort(-_highest_of_each(samples.columns[ORDER], group_of), kind="stable")
+    return groups[interleave(strata, latest_first)]
+
+
+def _highest_of_each(values: np.ndarray, group_of: np.ndarray) -> np.ndarray:
+    highest = np.full(group_of.max(initial=-1) + 1, values.min(initial=0), np.int64)
+    np.maximum.at(highest, group_of, values)
+    return highest
+
+
+def has_variants_or_order(samples: Samples) -> bool:
+    """Returns whether the samples must be divided with `in_blocks`."""
+    return VARIANT in samples.columns or ORDER in samples.columns
+
+
+def in_blocks(samples: Samples, count: int, seed: int) -> np.ndarray:
+    """Cuts the parts into so many blocks, the earliest first, and returns each sample's block.
+
+    The good and the bad parts are cut separately, and so is each variant. So every block has its share of them, also
+    if the bad ones were all collected last, or the variants were made one after another.
+    """
+    parts = groups_in_turn(samples, seed)[::-1]
+    is_bad = np.isin(parts, samples.groups[samples.labels > 0])
+    blocks = np.zeros(len(samples), np.int64)
+    for side in (parts[~is_bad], parts[is_bad]):
+        for number, block in enumerate(np.array_split(side, count)):
+            blocks[np.isin(samples.groups, block)] = number
+    return blocks
+
+
+def is_held_out(samples: Samples, share: float, seed: int) -> np.ndarray:
+    """Returns which samples are in the first `share` of `groups_in_turn`."""
+    groups = groups_in_turn(samples, seed)
     count = int(share * len(groups) + _ROUNDING)
-    return np.isin(group_of, spread(labels, seed)[:count])
+    return np.isin(samples.groups, groups[:count])
 
 
 def hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Samples]:
@@ -127,3 +165,14 @@ def hold_out(samples: Samples, share: float, seed: int) -> tuple[Samples, Sample
 def count_parts(samples: Samples) -> int:
     """Returns the number of independent samples: all images of one part count once."""
     return len(np.unique(samples.groups))
+
+
+def parts_by_variant(samples: Samples) -> dict[str, int]:
+    """Returns the number of parts of each variant."""
+    variants = variants_of(samples)
+    return {name: len(np.unique(samples.groups[variants == name])) for name in np.unique(variants).tolist()}
+
+
+def parts_for_a_threshold(samples: Samples) -> int:
+    """Returns the most parts that one threshold can be set on: all of them, or those of the commonest variant."""
+    return max(parts_by_variant(samples).values(), default=0)

@@ -118,18 +118,24 @@ def templates(table: Table, feature_names: Sequence[str], rules: FeatureRules) -
 
 
 def breakdowns(table: Table, spec: LabelTable) -> dict[str, np.ndarray]:
-    """Returns the columns by which results are broken down: the category, and those in `spec.by`."""
+    """Returns the columns by which results are broken down: the category, the variant, and those in `spec.by`."""
     columns = {"category": spec.category} if spec.category else {}
-    columns |= {normalise(column): column for column in spec.by or ()}
+    columns |= {normalise(column): column for column in (spec.variant, *(spec.by or ())) if column}
     found = {}
     for name, column in columns.items():
-        values = [cell or "(empty)" for cell in normalised(table, column, required=False)]
+        values = values_to_report(table, column)
         count = len(set(values))
         is_category = name == "category" and spec.category
         if count > MOST_BY_VALUES and not is_category:
-            raise InputError(f"`by`: the column '{column}' has {count:,} values, and the limit is {MOST_BY_VALUES}.")
-        found[name] = np.array(values)
+            key = "variant" if column == spec.variant else "by"
+            raise InputError(f"`{key}`: the column '{column}' has {count:,} values, and the limit is {MOST_BY_VALUES}.")
+        found[name] = values
     return found
+
+
+def values_to_report(table: Table, column: str) -> np.ndarray:
+    """Returns the cells of a column by which results are broken down."""
+    return np.array([cell or "(empty)" for cell in normalised(table, column, required=False)])
 
 
 def masks(table: Table, column: str, roots: Sequence[Path]) -> list[list[Path]]:

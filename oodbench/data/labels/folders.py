@@ -14,7 +14,7 @@ from oodbench.data.sources.listing import find_images, no_images, refuse_danglin
 from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
 from oodbench.errors import InputError, describe
 
-COLUMNS = ["file", "label", "defect", "mask", "split", "category", "part"]
+COLUMNS = ["file", "label", "defect", "mask", "split", "category", "part", "folder"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class _Match:
     kind: str
     name: str
     part: str
+    batch: str
 
     @property
     def subfolders(self) -> list[str]:
@@ -161,7 +162,7 @@ def _first_match(file: Path, category: Path, layout: Layout) -> _Match | None:
         match = re.fullmatch(rule.pattern, path, re.IGNORECASE)
         if match:
             groups = match.groupdict(default="")
-            return _Match(file, rule, groups.get("kind", ""), groups.get("name", ""), groups.get("part", ""))
+            return _Match(file, rule, *(groups.get(name, "") for name in ("kind", "name", "part", "batch")))
     return None
 
 
@@ -250,6 +251,7 @@ def _row(folder: Path, image: _Match, label: str, masks: Sequence[Path], split: 
         split,
         storable_name(category),
         image.part,
+        storable_name(image.batch),
     ]
 
 

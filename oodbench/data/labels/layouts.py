@@ -12,7 +12,8 @@ class PathRule:
 
     Attributes:
         pattern: Matches a whole path within a category, without its suffix and in any case. Its group `kind` names
-            the defect, and `part` the part. A mask belongs to the image that has the same `kind` and `name`.
+            the defect, `part` the part, and `batch` the day, lot or product. A mask belongs to the image that has the
+            same `kind` and `name`.
         role: With "named", `kind` also says whether an image is good. With "by_mask", an image is bad if its mask
             marks anything. The other roles say what the images are.
         split: The side of the set's own split, if it has one.
@@ -136,7 +137,7 @@ LAYOUTS = (
         (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"),
         (
             PathRule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
-            PathRule(rf"{_BATCH}/{_KIND}/{_NAME}", "named"),
+            PathRule(rf"(?P<batch>{_BATCH})/{_KIND}/{_NAME}", "named"),
             PathRule(rf"{_KIND}/{_NAME}", "named"),
         ),
         own_labels=True,

@@ -11,7 +11,7 @@ from PIL import Image
 
 from oodbench.data.images.image_files import upright_size
 from oodbench.data.images.masks import read_mask, same_proportions
-from oodbench.data.labels import boxes, columns, words
+from oodbench.data.labels import boxes, columns, order, words
 from oodbench.data.labels.annotations.labelling import Annotated, annotate
 from oodbench.data.labels.annotations.shapes import Drawing
 from oodbench.data.labels.folders import COLUMNS, Listing, list_folder
@@ -22,6 +22,7 @@ from oodbench.data.sources.tables import Table, normalise, read_table
 from oodbench.errors import InputError, describe, suggest
 from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import LabelTable
+from oodbench.set_names import BY, ORDER, VARIANT
 
 # What a review may say of a row's label.
 RIGHT = "right"
@@ -40,7 +41,7 @@ class Labels:
     files: list[Path]
     is_bad: np.ndarray  # after any review
     marks: np.ndarray  # what a review says of the table's own label, or ""
-    columns: dict[str, np.ndarray]  # those of group, feature, template, defect, split and category that there are
+    columns: dict[str, np.ndarray]  # any of group, feature, template, defect, split, category, variant and order
     by_columns: dict[str, np.ndarray]  # those that results are broken down by
     masks: Sequence[Sequence[Path | Drawing]] | None  # each row's files or outlines; None if nothing gives masks
     annotated: Annotated | None
@@ -75,12 +76,10 @@ class Labels:
         values = self.columns.get(key, np.zeros(len(self.ids)))
         return np.unique(values, return_inverse=True)[1]
 
-    def by(self) -> np.ndarray | None:
-        """Returns the columns that results are broken down by, as one array with a field for each."""
-        if not self.by_columns:
-            return None
-        fields = [(name, values.dtype) for name, values in self.by_columns.items()]
-        return np.rec.fromarrays(list(self.by_columns.values()), fields)
+    def sample_columns(self) -> dict[str, np.ndarray]:
+        """Returns `Samples.columns`: the variants, the ranks in time, and what results are broken down by."""
+        own = {key: self.columns[key] for key in (VARIANT, ORDER) if key in self.columns}
+        return own | {f"{BY}{name}": values for name, values in self.by_columns.items()}
 
     def mask_files(self) -> list[Path]:
         """Returns the files of all the rows' masks, each once."""
@@ -204,7 +203,8 @@ def read_labels(spec: LabelTable, path: Path, root: Path | None, box_labels: Pat
 def _open(spec: LabelTable, path: Path) -> Listing:
     """Opens a table or lists a folder, which must have every column that `spec` names."""
     optional = [spec.group, spec.feature, spec.template, spec.defect, spec.split, spec.category, spec.mask]
-    wanted = [spec.file, spec.label, *filter(None, optional), *(spec.box or ()), *(spec.by or ())]
+    optional += [spec.variant, *(spec.box or ()), *(spec.by or ()), *(spec.order or ())]
+    wanted = [spec.file, spec.label, *filter(None, optional)]
     if path.is_dir():
         listing = list_folder(path, spec.good)
         for name in wanted:
@@ -247,6 +247,10 @@ def _text_columns(table: Table, spec: LabelTable, names: Sequence[str], files: S
         text["split"] = columns.splits(table, spec.split)
     if spec.category:
         text["category"] = columns.normalised(table, spec.category)
+    if spec.variant:
+        text[VARIANT] = columns.normalised(table, spec.variant)
+    if spec.order:
+        text[ORDER] = order.ranks(table, spec.order, spec.file).tolist()
     return {key: np.array(cells) for key, cells in text.items()}
 
 

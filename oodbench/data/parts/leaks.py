@@ -69,7 +69,7 @@ def refuse_unnamed_parts(parts: Parts) -> None:
 def _refuse_unused_column(parts: Parts) -> None:
     spec = parts.spec
     table = parts.labels.table
-    used = {normalise(name) for name in (spec.label, spec.feature, spec.template, spec.category) if name}
+    used = {normalise(name) for name in (spec.label, spec.feature, spec.template, spec.category, spec.variant) if name}
     for column in PART_COLUMNS:
         if column not in table or column in used:
             continue

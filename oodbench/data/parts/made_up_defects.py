@@ -34,7 +34,7 @@ def with_blemishes(test: TestSet, inputs: Input, keep_folds: bool) -> TestSet:
     as_they_are = Input(size=inputs.size, channels=inputs.channels)
     samples = with_images(samples, images, as_they_are, "made-up defects")
     defects = np.array([""] * count + [blemishes.kind_of(seed) for seed in images.seeds])
-    return TestSet(samples, is_copy, defects=defects, by=twice.by)
+    return TestSet(samples, is_copy, defects=defects)
 
 
 @dataclass

@@ -86,7 +86,7 @@ class Parts:
             crops = [Region(*row) for row in zip(self.labels.files, boxes.tolist(), self._pads, strict=True)]
             samples = with_images(samples, crops, self.inputs, "crops")
         samples = dataclasses.replace(samples, details=self._details(boxes))
-        return TestSet(samples, self.labels.is_bad, self._masks(boxes), self._defects(), self.labels.by())
+        return TestSet(samples, self.labels.is_bad, self._masks(boxes), self._defects())
 
     def about_joining(self) -> list[str]:
         """Returns a sentence if alike images have made fewer parts than the table names."""
@@ -134,6 +134,7 @@ class Parts:
             classes=("good", "bad"),
             groups=contents[file_of],
             kind=pixels.kind,
+            columns=labels.sample_columns(),
         )
 
     @functools.cached_property

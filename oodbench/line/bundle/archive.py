@@ -12,7 +12,7 @@ from oodbench.files.atomic import atomic
 from oodbench.files.outputs import OutputType
 from oodbench.line.bundle.upgrade import upgrade_manifest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of a bundle with variants, which an earlier release would judge by one threshold. Others have 1
 MANIFEST = "bundle.json"
 CARD = "README.md"
 CHECKSUMS = "SHA256SUMS"
@@ -33,7 +33,8 @@ BUNDLE = OutputType("a bundle", _is_bundle)
 
 def pack(folder: Path, manifest: dict[str, Any], card: str, target: Path) -> None:
     """Writes the files in `folder` as a bundle, together with the manifest, the card and the checksums."""
-    manifest_text = json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=1, ensure_ascii=False)
+    version = FORMAT_VERSION if manifest.get("variants") else 1
+    manifest_text = json.dumps({"format_version": version, **manifest}, indent=1, ensure_ascii=False)
     (folder / MANIFEST).write_bytes(manifest_text.encode())
     (folder / CARD).write_bytes(card.encode())
     digests = _digests(folder)

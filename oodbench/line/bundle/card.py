@@ -10,10 +10,13 @@ from oodbench.line.bundle.record import (
     RateRecord,
     ThresholdRecord,
     UpdateRecord,
+    VariantRecord,
+    source_of_misses,
 )
 from oodbench.report.content.document import Bullets, Heading
 from oodbench.report.content.text import with_interval
 from oodbench.report.writers import markdown
+from oodbench.stats.thresholds.variants import FEWEST_PARTS
 
 _THRESHOLD_AFTER_UPDATE = {
     "kept": "set the threshold on the bundle's held-out images",
@@ -35,9 +38,17 @@ def lines(manifest: Mapping[str, Any]) -> list[str]:
 
 
 def _statements(record: BundleRecord) -> Iterator[str]:
-    yield f"A score above {record.threshold.value} is bad. The threshold was set for {_aim(record.threshold)}."
-    yield from _expected_mistakes(record)
-    yield from _review_band(record.threshold)
+    aim = _aim(record.threshold)
+    if record.variants:
+        yield f"Each variant has a threshold of its own, set for {aim}. The first rates are of all together."
+    else:
+        yield f"A score above {record.threshold.value} is bad. The threshold was set for {aim}."
+    yield from _expected_mistakes(record.threshold, record.tested, bool(record.updates))
+    if record.variants:
+        yield from _variants(record)
+    else:
+        yield from _review_band(record.threshold)
+    yield from _breakdowns(record)
     yield from _how_parts_count(record)
     yield f"AUROC in the run: {with_interval(record.run.auroc.to_dict())}, on {record.run.measured_on}."
     yield from _history(record)
@@ -67,26 +78,67 @@ def _aim(threshold: ThresholdRecord) -> str:
     return aim
 
 
-def _expected_mistakes(record: BundleRecord) -> Iterator[str]:
-    threshold = record.threshold
-    tested = record.tested
+def _variants(record: BundleRecord) -> Iterator[str]:
+    for name, variant in record.variants.items():
+        yield " ".join([f"Variant {name}:", *_about_a_variant(variant, record)])
+    yield (
+        "These rates are for frames that come with their variant's name. Others are recognised, and get the lowest "
+        "threshold of the variants that they resemble. An unknown name, or a frame that looks like none, is never good."
+    )
+
+
+def _about_a_variant(variant: VariantRecord, record: BundleRecord) -> Iterator[str]:
+    threshold = variant.threshold
+    if threshold is None:
+        yield (
+            f"it has no threshold, which takes {FEWEST_PARTS} held-out good parts, and it has {variant.parts}. Its "
+            "frames get the verdict error."
+        )
+        return
+    yield f"a score above {threshold.value} is bad."
+    if threshold.target != record.threshold.target:
+        yield (
+            f"Its {variant.parts} held-out good parts are too few for {_aim(record.threshold)}, so that was set for "
+            f"{_aim(threshold)}."
+        )
+    yield from _expected_mistakes(threshold, variant.tested, bool(record.updates))
+    yield from _review_band(threshold)
+    yield f"Without their name, {variant.recognised:,} of {variant.frames:,} good frames were recognised."
+
+
+def _breakdowns(record: BundleRecord) -> Iterator[str]:
+    """Yields the rates for each value of the `by` columns, and says which value has clearly more false alarms."""
+    for column, values in record.by.items():
+        for value, rates in values.items():
+            sentences = [f"Where {column} is {value}."]
+            if rates.false_alarm:
+                sentences += _rates("False alarms", rates, "false_alarm")
+            if rates.miss:
+                sentences += _rates("Misses", rates, "miss")
+            if rates.false_alarm and rates.false_alarm.low > record.threshold.false_alarm.value:
+                sentences.append("These false alarms are above the rate of all. data.table.variant would hold each.")
+            yield " ".join(sentences)
+
+
+def _expected_mistakes(threshold: ThresholdRecord, tested: MistakesRecord | None, is_updated: bool) -> Iterator[str]:
     is_promised = threshold.rule == "false_alarm"
     if tested and tested.false_alarm and tested.false_alarm.low > threshold.false_alarm.high:
         yield "That aim is missed: the test set has clearly more false alarms, so the holdout is unlike new data."
         yield from _rates("Expected false alarms, from the test set", tested, "false_alarm")
         yield from _rates("False alarms on data like the holdout", threshold, "false_alarm", is_promised)
-        yield from _expected_misses(record)
+        yield from _expected_misses(threshold, tested, is_updated)
     else:
         yield from _rates("Expected false alarms", threshold, "false_alarm", is_promised)
-        yield from _expected_misses(record)
-        if tested:
+        yield from _expected_misses(threshold, tested, is_updated)
+        if tested and tested.false_alarm:
             yield from _rates("False alarms on the test set", tested, "false_alarm")
 
 
-def _expected_misses(record: BundleRecord) -> Iterator[str]:
-    if record.source_of_misses.miss:
-        yield from _rates("Expected misses", record.source_of_misses, "miss", record.threshold.rule == "recall")
-    elif record.updates:
+def _expected_misses(threshold: ThresholdRecord, tested: MistakesRecord | None, is_updated: bool) -> Iterator[str]:
+    rates = source_of_misses(threshold, tested)
+    if rates.miss:
+        yield from _rates("Expected misses", rates, "miss", threshold.rule == "recall")
+    elif is_updated:
         yield "Expected misses: unknown since the update. `oodbench evaluate` measures them."
     else:
         yield "Expected misses: unknown, since there are no real bad samples to measure them on."
@@ -124,6 +176,9 @@ def _history(record: BundleRecord) -> Iterator[str]:
     else:
         how = "again on all but a calibration part of whole groups"
     yield f"It was fitted {how}, with {record.trained_on:,} good samples."
+    if record.table and record.table.order:
+        held_out = "Blocks of consecutive parts" if record.threshold.leave_one_out else "The latest parts"
+        yield f"{held_out}, by {' and '.join(record.table.order)}, set the threshold at export."
     for update in record.updates:
         added = f"{update.good:,} good and {update.bad:,} bad images"
         which = f"An update of {update.from_model} at {update.time}" if update.from_model else "A later update"

@@ -1,6 +1,6 @@
 """Held-out samples and their scores, and what a bundle keeps of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from safetensors.numpy import load_file
 from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.data.samples import Samples
 from oodbench.files.arrays import write_arrays
+from oodbench.set_names import VARIANT
+from oodbench.stats.thresholds.variants import by_variant
 
 SCORES_FILE = "calibration.safetensors"
 IMAGES_FILE = "held-out.safetensors"
@@ -24,10 +26,15 @@ class KeptImages:
 
     pixels: np.ndarray
     groups: np.ndarray
+    variants: np.ndarray | None  # into the sorted names of the bundle's variants, if it has any
 
 
 def write_scores(
-    folder: Path, good: CalibrationScores, bad: CalibrationScores, seen: np.ndarray | None, defects: np.ndarray
+    folder: Path,
+    good: CalibrationScores,
+    bad: CalibrationScores,
+    seen: np.ndarray | None,
+    defects: Mapping[str, np.ndarray],
 ) -> None:
     """Stores the held-out scores.
 
@@ -36,12 +43,19 @@ def write_scores(
         good: The good samples that set the threshold.
         bad: The bad ones beside them.
         seen: The hashes of the images that the fit or the threshold depend on, if they are known.
-        defects: The scores of other bad samples, such as a test set's, for when `bad` has none.
+        defects: By variant, the scores of other bad samples, such as a test set's, for when `bad` has none.
     """
-    arrays = {"good": np.sort(good.scores), "bad": np.sort(bad.scores), "defects": np.sort(defects)}
+    arrays = {_key("defects", variant): np.sort(scores) for variant, scores in defects.items()}
+    for label, held_out in (("good", good), ("bad", bad)):
+        for variant, own in {"": held_out, **by_variant(held_out)}.items():
+            arrays[_key(label, variant)] = np.sort(own.scores)
     if seen is not None:
         arrays["seen"] = np.unique(seen)
     write_arrays(folder / SCORES_FILE, arrays, {})
+
+
+def _key(label: str, variant: str) -> str:
+    return f"{label}/{variant}" if variant else label
 
 
 def add_seen(folder: Path, hashes: np.ndarray) -> None:
@@ -51,19 +65,20 @@ def add_seen(folder: Path, hashes: np.ndarray) -> None:
         write_arrays(folder / SCORES_FILE, arrays | {"seen": np.union1d(arrays["seen"], hashes)}, {})
 
 
-def read_scores(folder: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """Returns the sorted scores of the good samples, and `seen` if the bundle has it."""
+def read_scores(folder: Path, variant: str = "") -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns the sorted scores of the good samples, all or of one variant, and `seen` if the bundle has it."""
     arrays = load_file(folder / SCORES_FILE)
-    return arrays["good"], arrays.get("seen")
+    return arrays[_key("good", variant)], arrays.get("seen")
 
 
-def read_defect_scores(folder: Path) -> np.ndarray:
+def read_defect_scores(folder: Path, variant: str = "") -> np.ndarray:
     """Returns the scores of the bad samples that the bundle knows of. There may be none."""
     arrays = load_file(folder / SCORES_FILE)
-    return arrays["bad"] if len(arrays["bad"]) else arrays.get("defects", arrays["bad"])
+    bad = arrays.get(_key("bad", variant), np.empty(0))
+    return bad if len(bad) else arrays.get(_key("defects", variant), bad)
 
 
-def keep_images(folder: Path, good: CalibrationScores, bad: CalibrationScores) -> int:
+def keep_images(folder: Path, good: CalibrationScores, bad: CalibrationScores, variants: Sequence[str]) -> int:
     """Stores as many whole good and bad parts as the limits allow, and returns the number of images."""
     arrays = {}
     count = 0
@@ -72,6 +87,9 @@ def keep_images(folder: Path, good: CalibrationScores, bad: CalibrationScores) -
         if chosen:
             arrays[f"{label}_pixels"] = np.concatenate([samples.read() for samples in chosen])
             arrays[f"{label}_groups"] = np.concatenate([samples.groups for samples in chosen])
+            if variants:
+                names = np.concatenate([samples.columns[VARIANT] for samples in chosen])
+                arrays[f"{label}_variants"] = np.searchsorted(sorted(variants), names)
             count += sum(map(len, chosen))
     write_arrays(folder / IMAGES_FILE, arrays, {})
     return count
@@ -94,7 +112,10 @@ def kept_images(folder: Path) -> dict[str, KeptImages]:
     """Returns the stored images under `good` and `bad`. A label without images is left out."""
     arrays = load_file(folder / IMAGES_FILE) if (folder / IMAGES_FILE).exists() else {}
     labels = [label for label in KEPT_BYTES if f"{label}_pixels" in arrays]
-    return {label: KeptImages(arrays[f"{label}_pixels"], arrays[f"{label}_groups"]) for label in labels}
+    return {
+        label: KeptImages(arrays[f"{label}_pixels"], arrays[f"{label}_groups"], arrays.get(f"{label}_variants"))
+        for label in labels
+    }
 
 
 def heat_range(medians_and_peaks: Sequence[np.ndarray]) -> list[float] | None:

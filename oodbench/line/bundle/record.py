@@ -46,6 +46,9 @@ class TableSettings(Record):
     rename: dict[str, str] = {}
     templates: dict[str, list[str]] = {}
     feature_pad: dict[str, float] = {}
+    variant: str | None = None
+    by: list[str] | None = None
+    order: list[str] | None = None
     template_features: list[list[int]] = []  # no key of the protocol: for each template, the positions of its features
 
 
@@ -95,6 +98,21 @@ class ThresholdRecord(MistakesRecord):
     per: Literal["image", "part"] = "image"
     review: ReviewRecord | None = None
     leave_one_out: bool = False  # training samples set it too, each scored by a fit without it
+
+
+class VariantRecord(Record):
+    """One of the products that a bundle judges. Its rates are those of frames that come with its name."""
+
+    parts: int  # held-out good ones
+    threshold: ThresholdRecord | None  # None if those are too few
+    tested: MistakesRecord | None
+    frames: int = 0  # good ones, each of which was compared with those of all other parts
+    recognised: int = 0  # of those
+
+
+def source_of_misses(threshold: ThresholdRecord, tested: MistakesRecord | None) -> MistakesRecord:
+    """Returns the rates whose misses the card states: the test set's, unless bad samples set the threshold."""
+    return threshold if tested is None or threshold.rule == "recall" else tested
 
 
 class PatternsRecord(Record):
@@ -191,8 +209,10 @@ class BundleRecord(FittedRecord):
     locator: ComponentRecord | None
     precision: str
     patterns: PatternsRecord
-    threshold: ThresholdRecord
+    threshold: ThresholdRecord  # with variants: the lowest of their thresholds, and the rates of all together
     tested: MistakesRecord | None  # on the run's test set, if it had a fixed one
+    variants: dict[str, VariantRecord] = {}
+    by: dict[str, dict[str, MistakesRecord]] = {}  # for each of the table's `by` columns, and each of its values
     heat: list[float] | None  # a good image's typical pixel, and the peak that good images seldom pass
     refitted: bool
     trained_on: int
@@ -205,7 +225,17 @@ class BundleRecord(FittedRecord):
 
     @property
     def source_of_misses(self) -> MistakesRecord:
-        """The rates whose misses the card states: the test set's, unless bad samples set the threshold."""
-        if self.tested is None or self.threshold.rule == "recall":
-            return self.threshold
-        return self.tested
+        """The rates whose misses the card states."""
+        return source_of_misses(self.threshold, self.tested)
+
+    @property
+    def thresholds(self) -> dict[str, ThresholdRecord]:
+        """That of each variant which has one. A bundle without variants has its own under an empty name."""
+        if not self.variants:
+            return {"": self.threshold}
+        return {name: variant.threshold for name, variant in self.variants.items() if variant.threshold}
+
+    @property
+    def threshold_values(self) -> dict[str, float]:
+        """The values of `thresholds`."""
+        return {name: threshold.value for name, threshold in self.thresholds.items()}

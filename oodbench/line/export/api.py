@@ -17,12 +17,14 @@ from oodbench.line.bundle import archive, card
 from oodbench.line.bundle.held_out import keep_images, write_scores
 from oodbench.line.bundle.provenance import list_samples, with_new_model
 from oodbench.line.bundle.record import BundleRecord
-from oodbench.line.export.contents import assemble, check_self_contained, threshold_and_rates
+from oodbench.line.export.contents import assemble, check_self_contained, check_variants
 from oodbench.line.export.originals import originals
+from oodbench.line.export.rates import threshold_and_rates
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile, check_convertible
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FinishedRow, FitToExport
 from oodbench.stats.thresholds.rules import ThresholdRule
+from oodbench.stats.thresholds.variants import by_variant, of_commonest_variant
 
 
 def export(
@@ -97,12 +99,14 @@ def export(
         row = FinishedRow.open(run, detector, seed, registry, data=data, root=root, device=device, offline=offline)
         rule = ThresholdRule.of(false_alarm, recall, youden, row.false_alarm, per, review)
         check_self_contained(detector, row.input)
+        if row.has_variants:
+            check_variants(detector, row.input)
         if as_onnx:
-            check_convertible(detector, row.input, row.needs_locator)
+            check_convertible(detector, row.input, row.needs_locator, row.has_variants)
 
         fit = row.fit(rule, calibration, fold)
         if fit.leaves_one_out and false_alarm is None:
-            rule = rule.supported_by(fit.good)
+            rule = rule.supported_by(of_commonest_variant(fit.good))
 
         folder = Path(scratch)
         record = assemble(row, fit, rule, frame_check, registry, folder)
@@ -118,7 +122,7 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     """Adds the held-out scores to what `assemble` has put into `folder`, and packs it. Returns the written record."""
     learnt_from = [getattr(fit.fold, role) for role in ROLES]
     seen = [samples.hashes for samples in (*learnt_from, *fit.good.sets, *fit.bad.sets)]
-    tested_defects = fit.tested[1].scores if fit.tested else np.empty(0)
+    tested_defects = {name: own.scores for name, own in by_variant(fit.tested[1]).items()} if fit.tested else {}
     write_scores(folder, fit.good, fit.bad, np.concatenate(seen), tested_defects)
     if images and fit.leaves_one_out:
         progress.warn(
@@ -127,7 +131,8 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
             "data.leave_one_out, and run again."
         )
     elif images and fit.fitted.can_extend:
-        record = record.model_copy(update={"kept_images": keep_images(folder, fit.good, fit.bad)})
+        kept = keep_images(folder, fit.good, fit.bad, list(record.variants))
+        record = record.model_copy(update={"kept_images": kept})
     list_samples(folder, _names_by_role(fit))
     record = with_new_model(record, folder)
     archive.pack(folder, record.to_dict(), card.render(record), out)
@@ -160,8 +165,8 @@ def _write_onnx(file: OnnxFile, record: BundleRecord, fit: FitToExport, rule: Th
 
     good = fit.good
     if not fit.leaves_one_out:
-        good = CalibrationScores(own[: len(good)], good.groups)
-        bad = CalibrationScores(own[len(good) :], fit.bad.groups)
+        good = CalibrationScores(own[: len(good)], good.groups, columns=good.columns)
+        bad = CalibrationScores(own[len(good) :], fit.bad.groups, columns=fit.bad.columns)
         record = record.model_copy(update=threshold_and_rates(fit, rule, good, bad))
         comparison.sets_threshold = True
     record = record.model_copy(update={"onnx": comparison})

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,19 +26,22 @@ from oodbench.line.bundle.record import (
     ComponentRecord,
     FittedRecord,
     FrameLimits,
-    MistakesRecord,
     TableSettings,
     ThresholdRecord,
+    VariantRecord,
 )
 from oodbench.line.bundle.saving import load_fitted, read_record, save_fitted
 from oodbench.line.export.originals import evenly, originals
+from oodbench.line.export.rates import threshold_and_rates
 from oodbench.line.judging.frame_check import fit_frame_check
+from oodbench.line.judging.recognition import fit_recogniser
 from oodbench.protocol.paths import DATA
 from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FinishedRow, FitToExport, RunFacts
+from oodbench.set_names import VARIANT
 from oodbench.stats.thresholds.conformal import least_samples
-from oodbench.stats.thresholds.rules import PartScores, ThresholdRule, mistakes
+from oodbench.stats.thresholds.rules import ThresholdRule
 
 FRAMES = 500  # training images that set the limits of the frame check, and held-out ones that try them
 GREY_SAMPLES = 8  # training images that tell whether the camera's are grey
@@ -54,6 +57,12 @@ def check_self_contained(name: str, spec: Input) -> None:
         )
 
 
+def check_variants(name: str, spec: Input) -> None:
+    """Refuses variants of samples that are no images, which a bundle could not recognise."""
+    if not spec.sample_kind.is_image:
+        raise InputError(f"{name} cannot be exported: data.table.variant is for images, not the kind '{spec.kind}'.")
+
+
 def assemble(
     row: FinishedRow, fit: FitToExport, rule: ThresholdRule, frame_check: bool, registry: Registry, folder: Path
 ) -> BundleRecord:
@@ -61,6 +70,8 @@ def assemble(
     spec = row.input
     facts = row.facts
     rates = threshold_and_rates(fit, rule, fit.good, fit.bad)
+    if row.has_variants:
+        _save_recogniser(fit, rates["variants"], folder)
     saved, loaded = _save_and_load(row.name, fit, registry, folder)
     manifest = {
         "name": row.name,
@@ -84,24 +95,17 @@ def assemble(
     return read_record(manifest, registry)
 
 
-def threshold_and_rates(fit: FitToExport, rule: ThresholdRule, good: PartScores, bad: PartScores) -> dict[str, Any]:
-    """Sets the threshold on these held-out scores. Returns the record's fields `threshold` and `tested`."""
-    threshold = rule.apply(good, bad) | {"leave_one_out": fit.leaves_one_out}
-    tested = None
-    if fit.tested:
-        tested = MistakesRecord.model_validate(mistakes(threshold["value"], *_with_unlocated(fit, *fit.tested)))
-    else:
-        threshold |= rule.mistakes(threshold["value"], *_with_unlocated(fit, good, bad))
-    return {"threshold": ThresholdRecord.model_validate(threshold), "tested": tested}
-
-
-def _with_unlocated(fit: FitToExport, good: PartScores, bad: PartScores) -> tuple[PartScores, PartScores]:
-    """Adds the tested samples in which the locator finds nothing. A line rejects them, good or bad."""
-    missed = fit.fold.missed
-    if missed is None:
-        return good, bad
-    groups = missed.samples.groups
-    return good.with_rejected(groups[~missed.is_ood]), bad.with_rejected(groups[missed.is_ood])
+def _save_recogniser(fit: FitToExport, variants: Mapping[str, VariantRecord], folder: Path) -> None:
+    """Fits and writes what recognises the variants, and enters in their records how well it does."""
+    fold = fit.fold
+    calibration = [samples[~np.isin(samples.groups, fold.holdout.groups)] for samples in fit.good.sets]
+    recogniser, distances = fit_recogniser([fold.train, fold.holdout, *calibration], sorted(variants))
+    recogniser.write(folder)
+    thresholds = {name: variant.threshold.value for name, variant in variants.items() if variant.threshold}
+    for position, name in enumerate(recogniser.names):
+        choices = [recogniser.choose(frame, thresholds) for frame in distances[recogniser.variants == position]]
+        variants[name].frames = len(choices)
+        variants[name].recognised = choices.count(name)
 
 
 def _save_and_load(name: str, fit: FitToExport, registry: Registry, folder: Path) -> tuple[FittedRecord, Fitted]:
@@ -193,7 +197,9 @@ def _warnings(facts: RunFacts, fit: FitToExport, threshold: ThresholdRecord) -> 
         yield "The run's AUROC is from synthetic data."
     if facts.is_trial:
         yield "The run was a trial, which only shows that everything works."
-    if fit.leaves_one_out:
+    if fit.leaves_one_out and VARIANT in fit.good.columns:
+        yield "Leave-one-out scores set the thresholds, so the rates are approximate."
+    elif fit.leaves_one_out:
         count = threshold.false_alarm.parts
         yield (
             f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good parts "

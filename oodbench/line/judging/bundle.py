@@ -4,7 +4,7 @@ import itertools
 import shutil
 import tempfile
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -68,7 +68,8 @@ class Bundle:
     Attributes:
         card: What the bundle is and which mistakes to expect of it, as Markdown.
         model: The hash that its verdicts carry. Every export and every update has its own.
-        threshold: A score above this is bad.
+        threshold: A score above this is bad. With variants it is the lowest of theirs, and each verdict has its own.
+        variants: The names of the products that it tells apart, if it has several.
         manifest: All that its `bundle.json` records, as a dictionary.
         warns_of_drift: Set it to False for images that do not come in the order and mix of a line.
 
@@ -88,19 +89,26 @@ class Bundle:
         self.card = (self.folder / archive.CARD).read_text("utf-8")
         try:
             self.record = read_record(self.manifest, registry)
-            self._good_scores, self.seen = held_out.read_scores(self.folder)
+            all_good_scores, self.seen = held_out.read_scores(self.folder)
+            self._thresholds = self.record.thresholds  # this and the next by variant
+            self._good_scores = {name: held_out.read_scores(self.folder, name)[0] for name in self._thresholds}
             accelerator = Accelerator(device, self.record.precision, batch_size)
             locator = self._build_locator(registry, accelerator)
             self.fitted = load_fitted(self.record, registry, self.folder, accelerator)
             self.decoder = PartDecoder.of(self.record, self.fitted, self.folder, locator)
-            self._check_patterns()
+            self._check_patterns(spread=float(all_good_scores.std()))
         except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
 
         self.model = self.record.model
         self.threshold = self.record.threshold.value
         self.warns_of_drift = True
-        self._drift = DriftMonitor(self._good_scores, self.threshold, self.record.threshold.false_alarm)
+        self.variants = list(self.record.variants)
+        self._drift = {
+            name: DriftMonitor(self._good_scores[name], threshold.value, threshold.false_alarm)
+            for name, threshold in self._thresholds.items()
+        }
+        self._latest_variant = next(iter(self._drift))
 
     def _build_locator(self, registry: Registry, accelerator: Accelerator) -> LazyLocator | None:
         if not self.record.locator:
@@ -108,8 +116,7 @@ class Bundle:
         locator = build_component("locators", self.record.locator, registry, self.folder)
         return LazyLocator(locator, self.folder / "locator", str(accelerator.device), self._resources)
 
-    def _check_patterns(self) -> None:
-        spread = float(self._good_scores.std())
+    def _check_patterns(self, spread: float) -> None:
         with progress.hidden():
             check_patterns(self.fitted, self.record.input.sample_kind, self.record, spread)
 
@@ -125,16 +132,21 @@ class Bundle:
 
     @property
     def warning(self) -> str:
-        """The warning of drift, while the latest scores over all calls are unlike those of the calibration."""
-        return self._drift.warning
+        """The warning of drift, while the latest scores over all calls are unlike those of the calibration.
 
-    def score(self, items: Any, extra: Sequence[str] = ()) -> pd.DataFrame:
+        Each variant is followed on its own, and this is about the one that was judged last.
+        """
+        return self._drift[self._latest_variant].warning
+
+    def score(self, items: Any, extra: Sequence[str] = (), variant: str | None = None) -> pd.DataFrame:
         """Judge samples in batches, and return a table of their verdicts.
 
         Args:
             items: A file, a folder, a table of files, a PIL image, an array, the bytes of an image file or an
                 `oodbench.Part`; or a list of any of them, or a stack of arrays. A bundle for text takes strings.
             extra: Which of the columns `warning` and `boxes` to add.
+            variant: The product that they show, unless a `Part`, a table's column or a subfolder names another. By
+                default a bundle with variants recognises it.
 
         Returns:
             A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`; `feature` if the data had
@@ -148,14 +160,15 @@ class Bundle:
             >>> bundle.score(["a.png", "tomorrow"], extra=["boxes"])  # doctest: +SKIP
         """
         columns = self.columns(extra)
-        verdicts = self.verdicts(items, with_boxes="boxes" in columns)
+        verdicts = self.verdicts(items, with_boxes="boxes" in columns, variant=variant)
         return pd.DataFrame([as_row(verdict, columns) for verdict in verdicts], columns=columns)
 
-    def stream(self, items: Any) -> Iterator[Verdict]:
+    def stream(self, items: Any, variant: str | None = None) -> Iterator[Verdict]:
         """Judge images one by one, which suits a generator of camera frames.
 
         Args:
             items: As for `score`. The next one is not asked for until the verdicts on the last have been taken.
+            variant: As for `score`.
 
         Returns:
             An iterator of `oodbench.Verdict`s, with their heat maps and boxes.
@@ -164,12 +177,12 @@ class Bundle:
             >>> for verdict in bundle.stream(camera_frames()):  # doctest: +SKIP
             ...     print(verdict.verdict, verdict.boxes)
         """
-        samples_of_each_part = map(self.decoder.decode, self.parts(items))
+        samples_of_each_part = map(self.decoder.decode, self.parts(items, variant=variant))
         return self._judge(samples_of_each_part, with_boxes=True)
 
-    def verdicts(self, items: Any, with_boxes: bool = False) -> Iterator[Verdict]:
+    def verdicts(self, items: Any, with_boxes: bool = False, variant: str | None = None) -> Iterator[Verdict]:
         """Internal: yields the verdicts of `score` batch by batch. `with_boxes` adds boxes and `original_heat`."""
-        samples = itertools.chain.from_iterable(map(self.decoder.decode, self.parts(items)))
+        samples = itertools.chain.from_iterable(map(self.decoder.decode, self.parts(items, variant=variant)))
         batch_size = self.fitted.batch_builder.batch_size
         if self.record.input.tile:  # the tiles of one image fill the batches
             batch_size = 1
@@ -188,16 +201,16 @@ class Bundle:
         columns += [name for name in EXTRA_COLUMNS if name in extra]
         return [*columns, *LAST_COLUMNS]
 
-    def parts(self, items: Any, encoding: str | None = None) -> Iterator[Part]:
+    def parts(self, items: Any, encoding: str | None = None, variant: str | None = None) -> Iterator[Part]:
         """Internal: yields the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
-        return gather_parts(items, self.record, self.decoder.needed, encoding)
+        return gather_parts(items, self.record, self.decoder.needed, encoding, variant)
 
     def open(self, image: Any) -> Image.Image:
         """Internal: returns an image as the upright 8-bit picture that `Verdict.original_heat` lies over."""
         return preprocess.open_image(image, self.decoder.inputs)
 
     def _judge(self, batches: Iterable[list[DecodedSample]], with_boxes: bool) -> Iterator[Verdict]:
-        counts = Counter[str]()
+        counts: dict[str, Counter[str]] = defaultdict(Counter)  # of the verdicts on each variant
         for batch in batches:
             with progress.hidden():
                 self._add_scores([sample for sample in batch if not sample.verdict.error])
@@ -207,15 +220,20 @@ class Bundle:
                 verdict.model = self.model
                 verdict.error = "; ".join(filter(None, [sample.frame_fault, verdict.error]))
                 if not verdict.error:
-                    verdict.verdict = self._decide(verdict.score)
+                    verdict.verdict = self._decide(verdict)
                     verdict.warning = self._follow_drift(verdict)
-                    counts[verdict.verdict] += 1
+                    counts[verdict.variant][verdict.verdict] += 1
+                if sample.doubt and verdict.verdict in ("good", "review"):
+                    verdict.verdict = "error"
+                    verdict.error = sample.doubt
+                    verdict.missed = True
                 if with_boxes and sample.frame:
                     self._add_boxes(verdict, sample.frame)
                 yield verdict
-        warning = flagged_share_warning(counts["bad"], counts.total(), self.record.threshold.false_alarm)
-        if warning and self.warns_of_drift:
-            progress.warn(warning)
+        for variant, own in counts.items():
+            warning = flagged_share_warning(own["bad"], own.total(), self._thresholds[variant].false_alarm)
+            if warning and self.warns_of_drift:
+                progress.warn(f"Of the variant {variant}, {warning}" if variant else warning)
 
     def _add_scores(self, samples: list[DecodedSample]) -> None:
         """Gives each sample's verdict its score, p-value and heat map, or else an error."""
@@ -230,29 +248,32 @@ class Bundle:
             samples[0].verdict.error = describe(scored.error)
             return
         heat_maps = np.concatenate(scored.maps) if scored.maps else [None] * len(samples)
-        probabilities = p_values(self._good_scores, scored.scores)
-        for sample, score, p_value, heat in zip(samples, scored.scores, probabilities, heat_maps, strict=True):
-            sample.verdict.score = float(score)
-            sample.verdict.p_value = float(p_value)
-            sample.verdict.threshold = self.threshold
-            sample.verdict.heat = heat
+        for sample, score, heat in zip(samples, scored.scores, heat_maps, strict=True):
+            verdict = sample.verdict
+            verdict.score = float(score)
+            verdict.heat = heat
+            if verdict.variant in self._thresholds:
+                verdict.threshold = self._thresholds[verdict.variant].value
+                verdict.p_value = float(p_values(self._good_scores[verdict.variant], score))
         for sample, kind in zip(samples, scored.resembles, strict=False):
-            if self._decide(sample.verdict.score) != "good" and not sample.frame_fault:
+            if not sample.frame_fault and self._decide(sample.verdict) != "good":
                 sample.verdict.resembles = kind
 
-    def _decide(self, score: float) -> str:
-        review_band = self.record.threshold.review
-        if score > self.threshold:
+    def _decide(self, verdict: Verdict) -> str:
+        threshold = self._thresholds[verdict.variant]
+        if verdict.score > threshold.value:
             return "bad"
-        if review_band and score > review_band.value:
+        if threshold.review and verdict.score > threshold.review.value:
             return "review"
         return "good"
 
     def _follow_drift(self, verdict: Verdict) -> str:
         """Adds the score to the latest ones, and returns the warning that now holds. A new one is also printed."""
-        if self.warns_of_drift and self._drift.add(verdict.score):
-            progress.warn(f"At {verdict.file}: {self.warning}.")
-        return self.warning
+        self._latest_variant = verdict.variant
+        monitor = self._drift[verdict.variant]
+        if self.warns_of_drift and monitor.add(verdict.score):
+            progress.warn(f"At {verdict.file}: {monitor.warning}.")
+        return monitor.warning
 
     def _add_boxes(self, verdict: Verdict, frame: Frame) -> None:
         """Lays the heat map over the original. A suspect part gets boxes around its hot areas, or else its crop."""

@@ -26,8 +26,10 @@ from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.frame_check import FrameCheck
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.locating import LazyLocator, NotLocated, closest_templates
+from oodbench.line.judging.variants import UNRECOGNISED, Variants, known_variant
 from oodbench.line.judging.verdict import Verdict
 from oodbench.protocol.schema import Input
+from oodbench.set_names import VARIANT
 
 
 @dataclass
@@ -40,7 +42,8 @@ class DecodedSample:
     box: Sequence[float] = boxes.WHOLE
     scene: np.ndarray | None = None  # the whole image beside a crop
     frame: Frame | None = None  # where the pixels lie in the original
-    frame_fault: str = ""  # what the frame check found. The sample is scored all the same
+    frame_fault: str = ""  # what the frame check found, or why it has no threshold. It is scored all the same
+    doubt: str = ""  # why it cannot pass, though it can be judged bad
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class PartDecoder:
     reads_meta: bool  # whether the detector reads each sample's feature and template
     frame_check: FrameCheck | None
     locator: LazyLocator | None
+    variants: Variants | None
 
     @classmethod
     def of(cls, record: BundleRecord, fitted: Fitted, folder: Path, locator: LazyLocator | None = None) -> Self:
@@ -62,7 +66,8 @@ class PartDecoder:
         if record.frame_check:
             frame_check = FrameCheck.of(record.frame_check, inputs, fitted.problem.boxed)
         reads_meta = "meta" in all_needs(fitted.detector)
-        return cls(inputs, fitted.problem, record.table or TableSettings(), reads_meta, frame_check, locator)
+        variants = Variants.of(record, folder) if record.variants else None
+        return cls(inputs, fitted.problem, record.table or TableSettings(), reads_meta, frame_check, locator, variants)
 
     @functools.cached_property
     def rules(self) -> FeatureRules:
@@ -107,14 +112,15 @@ class PartDecoder:
 
         frame_fault = ""
         try:
+            named = self._named_variant(part)
             if not self.problem.boxed:
-                return [self._whole(part)]
+                return [self._with_variant(self._whole(part), named)]
             image = preprocess.open_image(part.image, self.inputs)
             frame_fault = self._frame_fault(image)
             samples = [self._crop(boxed, image) for boxed in self._with_boxes(part, image)]
         except Exception as error:
-            samples = [_undecoded(part, error)]
-        return [dataclasses.replace(sample, frame_fault=frame_fault) for sample in samples]
+            return [dataclasses.replace(_undecoded(part, error), frame_fault=frame_fault)]
+        return [self._with_variant(dataclasses.replace(sample, frame_fault=frame_fault), named) for sample in samples]
 
     def as_samples(self, decoded: Sequence[DecodedSample]) -> Samples:
         """Returns samples that were decoded without an error, as a `Fitted` takes them."""
@@ -131,7 +137,24 @@ class PartDecoder:
             scenes=scenes,
         )
         pixels = np.array([sample.verdict.pixels for sample in decoded])
-        return in_memory(pixels, names, details, self.inputs.sample_kind)
+        columns = {VARIANT: np.array([sample.verdict.variant for sample in decoded])} if self.variants else {}
+        return dataclasses.replace(in_memory(pixels, names, details, self.inputs.sample_kind), columns=columns)
+
+    def _named_variant(self, part: Part) -> str | None:
+        if part.variant is None or part.variant == "":
+            return None
+        return known_variant(str(part.variant), self.variants.recogniser.names if self.variants else ())
+
+    def _with_variant(self, sample: DecodedSample, named: str | None) -> DecodedSample:
+        """Gives the sample's verdict its variant. A faulty frame is not recognised as any."""
+        verdict = sample.verdict
+        frame = sample.scene if self.problem.boxed else verdict.pixels
+        verdict.variant = named or ""
+        if not self.variants or frame is None or sample.frame_fault:
+            return sample
+        verdict.variant, sample.frame_fault, sample.doubt = self.variants.settle(frame, named)
+        verdict.missed = sample.frame_fault == UNRECOGNISED
+        return sample
 
     def _new_sample(self, part: Part) -> DecodedSample:
         feature, template = indices_of(part, self.problem, self.rules)

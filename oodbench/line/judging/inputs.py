@@ -14,10 +14,11 @@ from oodbench import progress
 from oodbench.contract.kinds import SampleKind
 from oodbench.data.labels import boxes
 from oodbench.data.sources.listing import find_file, find_images, no_images
-from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, read_table
+from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
 from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.arrays import samples_in
 from oodbench.protocol.schema import LabelTable
+from oodbench.set_names import VARIANT
 
 ID_COLUMN = "id"  # of a table that lists images to score
 
@@ -49,7 +50,9 @@ class Part:
     variant: str | None = None
 
 
-def gather_parts(given: Any, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
+def gather_parts(
+    given: Any, record: BundleRecord, needed: Sequence[str], encoding: str | None, variant: str | None
+) -> Iterator[Part]:
     """Yields a named part for each sample, and asks `given` for no item before its turn.
 
     Args:
@@ -57,15 +60,34 @@ def gather_parts(given: Any, record: BundleRecord, needed: Sequence[str], encodi
         record: The bundle's record.
         needed: Those of `feature`, `template` and `box` for which a table must have columns.
         encoding: That of any tables, if it differs from the training table's.
+        variant: That of the parts which do not name theirs, as a table's rows and a folder's subfolders can.
     """
     kind = record.input.sample_kind
     for position, item in enumerate(as_items(given, record)):
+        parts: Iterable[Part]
         if isinstance(item, Part):
-            yield _named(item, position, kind)
+            parts = [_named(item, position, kind)]
         elif is_path(item, kind):
-            yield from _parts_at(Path(item).expanduser(), record.table or TableSettings(), needed, encoding)
+            parts = _parts_at(Path(item).expanduser(), record, needed, encoding)
         else:
-            yield Part(item, name=getattr(item, "filename", "") or str(position))
+            parts = [Part(item, name=getattr(item, "filename", "") or str(position))]
+        for part in parts:
+            yield dataclasses.replace(part, variant=variant) if part.variant in (None, "") else part
+
+
+def variant_of_subfolder(file: Path, folder: Path, record: BundleRecord) -> str | None:
+    """Returns the name of the folder's subfolder in which the file lies, if that is one of the bundle's variants."""
+    *subfolders, _ = file.relative_to(folder).parts
+    return subfolders[0] if subfolders and normalise(subfolders[0]) in record.variants else None
+
+
+def variants_in_table(table: Table, record: BundleRecord) -> list[str | None]:
+    """Returns each row's variant, from the column that the bundle was fitted with or else the column `variant`."""
+    if record.table and record.table.variant:
+        for column in (record.table.variant, VARIANT):
+            if column in table:
+                return [cell or None for cell in table.text(column, required=False)]
+    return [None] * len(table.rows)
 
 
 def as_items(given: Any, record: BundleRecord) -> Iterable[Any]:
@@ -90,25 +112,26 @@ def _named(part: Part, position: int, kind: SampleKind) -> Part:
     return dataclasses.replace(part, name=part.name or str(position))
 
 
-def _parts_at(path: Path, settings: TableSettings, needed: Sequence[str], encoding: str | None) -> Iterable[Part]:
+def _parts_at(path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterable[Part]:
     if path.is_dir():
-        return _parts_in_folder(path)
+        return _parts_in_folder(path, record)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return _parts_in_table(path, settings, needed, encoding)
+        return _parts_in_table(path, record, needed, encoding)
     return [Part(path, name=str(path))]
 
 
-def _parts_in_folder(folder: Path) -> list[Part]:
+def _parts_in_folder(folder: Path, record: BundleRecord) -> list[Part]:
     images, skipped = find_images(folder)
     if not images:
         raise no_images(folder, skipped)
     if skipped:
         progress.say(f"Skipped {len(skipped):,} in {folder} that are not images, such as {skipped[0].name}.")
-    return [Part(image, name=str(image)) for image in images]
+    return [Part(image, name=str(image), variant=variant_of_subfolder(image, folder, record)) for image in images]
 
 
-def _parts_in_table(path: Path, settings: TableSettings, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
+def _parts_in_table(path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:
     """Yields a part for each row of a table that has the columns of the one that the bundle was fitted on."""
+    settings = record.table or TableSettings()
     box_columns = []
     if "box" in needed:
         box_columns = settings.box or ["box"]
@@ -124,8 +147,9 @@ def _parts_in_table(path: Path, settings: TableSettings, needed: Sequence[str], 
     if box_columns:
         spec = LabelTable(path=str(path), good=["-"], box=box_columns, box_format=settings.box_format)
         corners = boxes.from_columns(table, spec, files, unreadable=boxes.WHOLE).tolist()
-    for file, feature, template, box, part_id in zip(files, features, templates, corners, ids, strict=True):
-        yield Part(file, feature, template, box, name=str(file), id=part_id or None)
+    rows = zip(files, features, templates, corners, ids, variants_in_table(table, record), strict=True)
+    for file, feature, template, box, part_id, variant in rows:
+        yield Part(file, feature, template, box, name=str(file), id=part_id or None, variant=variant)
 
 
 def _files_in(table: Table, column: str) -> list[Path]:

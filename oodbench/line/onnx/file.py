@@ -47,12 +47,14 @@ def _was_exported_here(file: Path) -> bool:
 ONNX_FILE = OutputType("an ONNX file from oodbench", _was_exported_here)
 
 
-def check_convertible(name: str, spec: Input, needs_locator: bool) -> None:
+def check_convertible(name: str, spec: Input, needs_locator: bool, has_variants: bool) -> None:
     """Refuses what the protocol alone shows to be beyond an ONNX file, before any work is done."""
     if not spec.sample_kind.is_image:
         raise _refusal(name, f"its samples are of the kind {spec.kind}, and the file takes an image")
     if needs_locator:
         raise _refusal(name, "it needs its locator, which runs in a process of its own")
+    if has_variants:
+        raise _refusal(name, "the file has one threshold, and data.table.variant gives each product its own")
 
 
 class OnnxFile:
@@ -60,7 +62,7 @@ class OnnxFile:
 
     def __init__(self, record: BundleRecord, registry: Registry, folder: Path) -> None:
         self._name = record.name
-        check_convertible(record.name, record.input, record.locator is not None)
+        check_convertible(record.name, record.input, record.locator is not None, bool(record.variants))
         fitted = load_fitted(record, registry, folder, Accelerator("cpu", "float32"))
         self._decoder = PartDecoder.of(record, fitted, folder)
         progress.say(f"Converting {record.name}")

@@ -31,10 +31,11 @@ class RequestJudge:
         """Returns the part that a request shows. Each parameter may be in the query or in the form."""
         given = {key: value or upload.fields.get(key) or None for key, value in query.items()}
         part_id = given["id"] or upload.name or uuid.uuid4().hex
-        if max(len(part_id), len(upload.name)) > LONGEST_ID:
-            raise HTTPException(422, f"An id or a file's name has at most {LONGEST_ID} characters.")
+        if max(len(part_id), len(upload.name), len(given["variant"] or "")) > LONGEST_ID:
+            raise HTTPException(422, f"An id, a variant or a file's name has at most {LONGEST_ID} characters.")
         name = upload.name or "the request"
-        part = Part(upload.content, given["feature"], given["template"], _parse_box(given["box"]), name, part_id)
+        box = _parse_box(given["box"])
+        part = Part(upload.content, given["feature"], given["template"], box, name, part_id, given["variant"])
         self._check_parameters(part)
         return part
 
@@ -92,7 +93,7 @@ class RequestJudge:
 
 def _gist(verdict: Verdict) -> tuple[object, ...]:
     """Returns what must be equal for two verdicts on one image to be the same. Their scores may differ by rounding."""
-    return verdict.feature, verdict.verdict, verdict.error, verdict.boxes, f"{verdict.score:.4g}"
+    return verdict.feature, verdict.variant, verdict.verdict, verdict.error, verdict.boxes, f"{verdict.score:.4g}"
 
 
 def _parse_box(box: str | None) -> list[float] | None:

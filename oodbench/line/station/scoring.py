@@ -13,7 +13,13 @@ from oodbench.line.station.verdict_table import csv_line
 
 
 def write_verdicts(
-    bundle: Bundle, paths: Sequence[Path], out: Path, overlays: Path | None, encoding: str | None, extra: Sequence[str]
+    bundle: Bundle,
+    paths: Sequence[Path],
+    out: Path,
+    overlays: Path | None,
+    encoding: str | None,
+    extra: Sequence[str],
+    variant: str | None = None,
 ) -> Counter[str]:
     """Writes the table of verdicts and any overlays, and returns how many rows have each verdict.
 
@@ -24,11 +30,12 @@ def write_verdicts(
         overlays: The folder for pictures of the heat maps, if they are wanted.
         encoding: That of the tables in `paths`.
         extra: Further columns, as for `Bundle.score`.
+        variant: As for `Bundle.score`.
     """
     if overlays:
         check_overlay_folder(overlays, bundle, paths)
     columns = bundle.columns(extra)
-    parts = list(bundle.parts(paths, encoding))
+    parts = list(bundle.parts(paths, encoding, variant))
     verdicts = bundle.verdicts(parts, with_boxes=bool(overlays) or "boxes" in columns)
     counts = Counter[str]()
     last_image = None

@@ -98,12 +98,14 @@ def make_app(
         feature: Annotated[str | None, Query(description="The feature shown, if the bundle must be told")] = None,
         template: Annotated[str | None, Query(description="The part's template, if the bundle must be told")] = None,
         box: Annotated[str | None, Query(description="The region to judge: left,top,right,bottom from 0 to 1")] = None,
+        variant: Annotated[str | None, Query(description="The product shown. By default it is recognised")] = None,
     ) -> Answer:
         """Judges the image file that is the body, or is in its form. A frame that fails the frame check gets 200."""
         nonlocal waiting
         check_room()
         upload = await uploads.receive(request)
-        part = judge.part_of(upload, {"id": part_id, "feature": feature, "template": template, "box": box})
+        query = {"id": part_id, "feature": feature, "template": template, "box": box, "variant": variant}
+        part = judge.part_of(upload, query)
         check_room()
         waiting += 1
         try:

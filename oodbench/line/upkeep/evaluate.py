@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench import progress
+from oodbench.data.labels.columns import values_to_report
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts.part_names import UnmatchedFile, name_parts
 from oodbench.data.sample_store import content_hash
@@ -21,11 +22,20 @@ from oodbench.files.earlier import keeping_earlier
 from oodbench.files.outputs import check_output
 from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.judging.bundle import Bundle, load
-from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.inputs import Part, variant_of_subfolder, variants_in_table
 from oodbench.line.judging.verdict import LAST_COLUMNS, as_row, worst
 from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
 from oodbench.line.upkeep.findings import Finding, overall
-from oodbench.line.upkeep.rate_checks import AurocCheck, RateCheck, check_auroc, check_mistakes, check_unjudged
+from oodbench.line.upkeep.rate_checks import (
+    AurocCheck,
+    RateCheck,
+    check_auroc,
+    check_by,
+    check_mistakes,
+    check_unjudged,
+    check_variants,
+)
+from oodbench.set_names import BY
 
 _ABOVE_EVERY_THRESHOLD = float(np.finfo(np.float32).max)  # AUROC takes no infinite score
 
@@ -159,6 +169,7 @@ def evaluate(
         loaded.warns_of_drift = False
         part_names = _part_names(labels, table_keys, loaded.record)
         verdicts = _judge(loaded, labels, rows, part_names)
+        verdicts = verdicts.assign(**_by_columns(labels, rows, loaded.record))
         verdicts, seen_notes = _without_seen(verdicts, loaded.seen, labelled)
         evaluation = _measure(loaded.record, verdicts, [*_notes_on_data(labels), *seen_notes])
         if out:
@@ -209,16 +220,32 @@ def _judge(bundle: Bundle, labels: Labels, rows: np.ndarray, part_names: Sequenc
     If a locator finds several features in a row's image, the worst counts.
     """
     columns = bundle.columns()
+    variants = _named_variants(labels, bundle.record)
     table = []
     with progress.task("scoring", len(rows)) as advance:
         for row in rows:
             part = _as_part(labels, row, has_locator=bundle.decoder.locator is not None)
-            verdict = worst(bundle.verdicts([part]))
+            verdict = worst(bundle.verdicts([part], variant=variants[row]))
             label = "bad" if labels.is_bad[row] else "good"
             pixel_hash = 0 if verdict.pixels is None else content_hash(verdict.pixels.tobytes())
             table.append([*as_row(verdict, columns), label, part_names[row], verdict.missed, pixel_hash])
             advance(1)
     return pd.DataFrame(table, columns=[*columns, "label", "part", "missed", "hash"])
+
+
+def _named_variants(labels: Labels, record: BundleRecord) -> list[str | None]:
+    """Returns the variant that each row's column or subfolder names. The others are recognised."""
+    folder = labels.table.path
+    if folder.is_dir():
+        return [variant_of_subfolder(file, folder, record) for file in labels.files]
+    return variants_in_table(labels.table, record)
+
+
+def _by_columns(labels: Labels, rows: np.ndarray, record: BundleRecord) -> dict[str, np.ndarray]:
+    """Returns these rows of the `by` columns of the bundle's run, as far as the new data has them."""
+    names = record.table.by if record.table and record.table.by else ()
+    filled = [name for name in names if name in labels.table and any(labels.table.text(name, required=False))]
+    return {BY + normalise(name): values_to_report(labels.table, name)[rows] for name in filled}
 
 
 def _as_part(labels: Labels, row: int, has_locator: bool) -> Part:
@@ -246,23 +273,31 @@ def _without_seen(verdicts: pd.DataFrame, seen: np.ndarray | None, labelled: Pat
 
 
 def _measure(record: BundleRecord, verdicts: pd.DataFrame, earlier_notes: Sequence[str]) -> Evaluation:
-    """Counts as a line does: what the locator missed is rejected. Other errors are neither false alarms nor misses."""
+    """Counts as a line does: what the locator missed, or is unlike its variant, is rejected.
+
+    Other errors are neither false alarms nor misses.
+    """
     is_missed = verdicts["missed"]
     is_unjudged = (verdicts["verdict"] == "error") & ~is_missed
     if is_unjudged.all():
         raise InputError(f"No image could be judged, such as {_first_error(verdicts)}.")
-    scores = verdicts["score"].mask(is_missed, _ABOVE_EVERY_THRESHOLD)
+    is_unlocated = is_missed & verdicts["score"].isna()
+    scores = verdicts["score"].mask(is_unlocated, _ABOVE_EVERY_THRESHOLD)
     judged = verdicts.assign(score=scores)[~is_unjudged]
 
-    rates = list(check_mistakes(record, judged))
+    rates = [*check_mistakes(record, judged), *check_variants(record, judged), *check_by(record, judged)]
     notes = list(earlier_notes)
-    if is_missed.any():
-        notes.append(f"The locator missed {is_missed.sum():,} rows. They count as rejected, as on a line.")
+    if is_unlocated.any():
+        notes.append(f"The locator missed {is_unlocated.sum():,} rows. They count as rejected, as on a line.")
+    unlike = verdicts[is_missed & ~is_unlocated]
+    if len(unlike):
+        notes.append(f"{len(unlike):,} images count as rejected for their look, such as {_first_error(unlike)}.")
     if is_unjudged.any():
         is_good = verdicts["label"] == "good"
         rates.append(check_unjudged(record, is_unjudged[is_good].to_numpy(), verdicts["part"][is_good].to_numpy(str)))
         notes.append(_note_on_errors(verdicts[is_unjudged]))
     first_columns = [name for name in verdicts if name not in (*LAST_COLUMNS, "missed", "hash")]
+    first_columns = [name for name in first_columns if not name.startswith(BY)]
     return Evaluation(rates, check_auroc(record, judged), verdicts[[*first_columns, *LAST_COLUMNS]], notes)
 
 

@@ -66,7 +66,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
-    samples[BAD] = _with_kinds(samples[BAD], items[BAD])
+    samples[BAD] = _with_kinds(samples[BAD], items[BAD], bundle.variants)
     new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
@@ -99,7 +99,7 @@ def _parts_of(bundle: Bundle, items: list[Any], role: Role) -> list[Part]:
     parts = list(bundle.parts(items))
     paths = [Path(item).expanduser() for item in items if is_path(item, bundle.record.input.sample_kind)]
     for path in paths:
-        labels = contrary_labels(path, role.label, bundle.decoder.table)
+        labels = contrary_labels(path, role.label, bundle.decoder.table, bundle.variants)
         if labels:
             shown = ", ".join(sorted(labels)[:SHOWN_LABELS])
             raise InputError(
@@ -120,14 +120,15 @@ def _refuse_contrary_annotations(bundle: Bundle, parts: Sequence[Part], role: Ro
         raise InputError(f"{role.option}: {reason}. Name only the {role.label} images, or correct the annotation.")
 
 
-def _with_kinds(bad: Samples, items: Sequence[Any]) -> Samples:
-    """Takes the subfolder of a given folder for its images' kind of defect, unless it only says that they are bad."""
+def _with_kinds(bad: Samples, items: Sequence[Any], variants: Sequence[str]) -> Samples:
+    """Takes the subfolder of a given folder for its images' kind of defect, unless it says bad or names a variant."""
     folders = [Path(item).expanduser() for item in items if isinstance(item, str | Path)]
     kinds = []
     for name in bad.ids.tolist():
         subfolder = Path(name).parent
         is_below_given = any(folder in subfolder.parents for folder in folders)
-        kinds.append(subfolder.name if is_below_given and not words.meaning(normalise(subfolder.name)) else "")
+        is_no_kind = words.meaning(normalise(subfolder.name)) or normalise(subfolder.name) in variants
+        kinds.append(subfolder.name if is_below_given and not is_no_kind else "")
     return dataclasses.replace(bad, defects=KnownDefects(np.array(kinds, str)))
 
 

@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodbench.line.bundle.record import AurocRecord, BundleRecord, MistakesRecord, RateRecord, ThresholdRecord
+from oodbench.line.bundle.record import (
+    AurocRecord,
+    BundleRecord,
+    MistakesRecord,
+    RateRecord,
+    ThresholdRecord,
+    source_of_misses,
+)
+from oodbench.line.judging.verdict import VERDICTS
 from oodbench.line.upkeep.findings import Finding, Shortfall, compare
-from oodbench.set_names import ID_SET
+from oodbench.set_names import BY, ID_SET
 from oodbench.stats.estimates import estimate
 from oodbench.stats.thresholds.rules import PartScores, by_part, mistakes, rate_of
+from oodbench.stats.thresholds.variants import mistakes_together, thresholds_together
 
 # What the misses are held to where the card gives no rate. No detector that misses most bad parts is as promised.
 MOST_MISSES = 0.5
+_REVIEW = VERDICTS.index("review")  # later verdicts reject a part
 
 
 @dataclass(frozen=True)
@@ -91,20 +101,62 @@ def check_auroc(record: BundleRecord, judged: pd.DataFrame) -> AurocCheck:
 
 
 def check_mistakes(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
-    """Yields the false alarms, the misses and the shares sent to review. Each row has `score`, `label` and `part`."""
-    threshold = record.threshold
-    good = _scores_of(judged, "good")
-    bad = _scores_of(judged, "bad")
-    measured = MistakesRecord.model_validate(mistakes(threshold.value, good, bad))
+    """Yields the false alarms, the misses and the shares sent to review.
+
+    Each row has `verdict`, `variant`, `label` and `part`. The verdict `error` counts as rejected.
+    """
+    threshold, promised_misses = _promises(record, set(judged["variant"]))
+    good = _verdicts_on(judged, "good")
+    bad = _verdicts_on(judged, "bad")
+    measured = _mistakes_in(judged)
     yield RateCheck("False alarms", measured.false_alarm, threshold.false_alarm, decides=True)
-    yield RateCheck("Misses", measured.miss, record.source_of_misses.miss, decides=True, limit=MOST_MISSES)
+    yield RateCheck("Misses", measured.miss, promised_misses.miss, decides=True, limit=MOST_MISSES)
     if judged["part"].duplicated().any():
         yield RateCheck("False alarms, per part", measured.per_part.false_alarm, threshold.per_part.false_alarm)
-        yield RateCheck("Misses, per part", measured.per_part.miss, record.source_of_misses.per_part.miss)
+        yield RateCheck("Misses, per part", measured.per_part.miss, promised_misses.per_part.miss)
     if threshold.review:
-        band_start = threshold.review.value
-        yield RateCheck("Good sent to review", _share_in_band(good, band_start, threshold), threshold.review.good)
-        yield RateCheck("Bad sent to review", _share_in_band(bad, band_start, threshold), threshold.review.bad)
+        yield RateCheck("Good sent to review", _share_for_review(good, threshold), threshold.review.good)
+        yield RateCheck("Bad sent to review", _share_for_review(bad, threshold), threshold.review.bad)
+
+
+def check_variants(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
+    """Yields the false alarms and the misses of each variant among the rows."""
+    for name, variant in record.variants.items():
+        if variant.threshold:
+            misses = source_of_misses(variant.threshold, variant.tested).miss
+            own = judged[judged["variant"] == name]
+            yield from _check_subset(f"variant {name}", own, variant.threshold.false_alarm, misses)
+
+
+def check_by(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
+    """Yields the false alarms and the misses for each value of the rows' columns that start with BY."""
+    for column in (name.removeprefix(BY) for name in judged if name.startswith(BY)):
+        for value, own in judged.groupby(BY + column):
+            on_card = record.by.get(column, {}).get(value)
+            promised = (on_card.false_alarm, on_card.miss) if on_card else (None, None)
+            yield from _check_subset(f"{column} {value}", own, *promised)
+
+
+def _check_subset(
+    title: str, rows: pd.DataFrame, false_alarm: RateRecord | None, miss: RateRecord | None
+) -> Iterator[RateCheck]:
+    measured = _mistakes_in(rows)
+    if measured.false_alarm:
+        yield RateCheck(f"False alarms, {title}", measured.false_alarm, false_alarm)
+    if measured.miss:
+        yield RateCheck(f"Misses, {title}", measured.miss, miss)
+
+
+def _promises(record: BundleRecord, variants: set[str]) -> tuple[ThresholdRecord, MistakesRecord]:
+    """Returns the card's threshold and the source of its misses. Of several variants, only those that occur count."""
+    present = {name: own for name, own in record.variants.items() if name in variants}
+    thresholds = {name: own.threshold.to_dict() for name, own in present.items() if own.threshold}
+    if not thresholds:
+        return record.threshold, record.source_of_misses
+    threshold = ThresholdRecord.model_validate(thresholds_together(thresholds))
+    on_test_set = {name: own.tested.to_dict() for name, own in present.items() if own.tested}
+    tested = MistakesRecord.model_validate(mistakes_together(on_test_set)) if on_test_set else None
+    return threshold, source_of_misses(threshold, tested)
 
 
 def check_unjudged(record: BundleRecord, is_unjudged: np.ndarray, parts: np.ndarray) -> RateCheck:
@@ -117,16 +169,22 @@ def check_unjudged(record: BundleRecord, is_unjudged: np.ndarray, parts: np.ndar
     return RateCheck("Good ones not judged", _as_record(rate_of(is_unjudged, parts)), promised)
 
 
-def _scores_of(judged: pd.DataFrame, label: str) -> PartScores:
+def _mistakes_in(rows: pd.DataFrame) -> MistakesRecord:
+    return MistakesRecord.model_validate(mistakes(_REVIEW, _verdicts_on(rows, "good"), _verdicts_on(rows, "bad")))
+
+
+def _verdicts_on(judged: pd.DataFrame, label: str) -> PartScores:
+    """Returns the verdicts on the rows with this label as their places in `VERDICTS`, which rise as scores do."""
     rows = judged[judged["label"] == label]
-    return PartScores(rows["score"].to_numpy(), rows["part"].to_numpy(str))
+    return PartScores(
+        np.array([VERDICTS.index(verdict) for verdict in rows["verdict"]], float), rows["part"].to_numpy(str)
+    )
 
 
-def _share_in_band(samples: PartScores, band_start: float, threshold: ThresholdRecord) -> RateRecord | None:
+def _share_for_review(verdicts: PartScores, threshold: ThresholdRecord) -> RateRecord | None:
     if threshold.per == "part":
-        samples = by_part(samples)
-    is_inside = (samples.scores > band_start) & (samples.scores <= threshold.value)
-    return _as_record(rate_of(is_inside, samples.groups))
+        verdicts = by_part(verdicts)
+    return _as_record(rate_of(verdicts.scores == _REVIEW, verdicts.groups))
 
 
 def _as_record(rate: Mapping[str, Any] | None) -> RateRecord | None:

@@ -1,19 +1,20 @@
 """Keeps `update` from teaching a bundle a defect, and measures what an update does to known bad parts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oodbench import progress
-from oodbench.data.samples import Samples
+from oodbench.data.samples import Samples, variants_of
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
-from oodbench.line.bundle.record import KnownBadRecord
+from oodbench.line.bundle.record import BundleRecord, KnownBadRecord
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.upkeep.new_images import NewImages
+from oodbench.stats.thresholds.variants import of_each_sample
 
 FAR_BEYOND = 2  # the highest good score, by so many times its distance from the median one
 SHOWN_IMAGES = 10  # in a refusal
@@ -41,22 +42,38 @@ def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
 
     Images for calibration are held only to the second limit. They come unpicked, so some do score like defects.
     """
-    good, _ = held_out.read_scores(old.folder)
-    highest_good = max(float(good[-1]), old.threshold)
-    far = highest_good + FAR_BEYOND * (highest_good - float(np.median(good)))
-    defects = held_out.read_defect_scores(old.folder)
-    caught = defects[defects > old.threshold]
-    like_defects = max(float(np.median(caught)), highest_good) if len(caught) else math.inf
-
     suspects = []
-    for samples, limit in ((new.good, like_defects), (new.calibration, math.inf)):
-        for name, score in zip(samples.ids, old.fitted.score(samples, "new").scores.tolist(), strict=True):
-            if score > limit:
-                reason = f"like the known defects, whose median is {np.median(caught):.4g}"
-                suspects.append(Suspect(str(name), score, reason))
-            elif score > far:
-                suspects.append(Suspect(str(name), score, f"far beyond the good parts' highest, {good[-1]:.4g}"))
+    for samples, may_be_like_defects in ((new.good, False), (new.calibration, True)):
+        scores = old.fitted.score(samples, "new").scores
+        variants = variants_of(samples)
+        for variant in np.unique(variants).tolist():
+            is_own = variants == variant
+            suspects += _suspects_of_a_variant(old, variant, samples.ids[is_own], scores[is_own], may_be_like_defects)
     return sorted(suspects, key=lambda suspect: -suspect.score)
+
+
+def _suspects_of_a_variant(
+    old: Bundle, variant: str, names: np.ndarray, scores: np.ndarray, may_be_like_defects: bool
+) -> Iterator[Suspect]:
+    threshold = old.record.threshold_values[variant]
+    good, _ = held_out.read_scores(old.folder, variant)
+    highest_good = max(float(good[-1]), threshold)
+    far = highest_good + FAR_BEYOND * (highest_good - float(np.median(good)))
+    defects = held_out.read_defect_scores(old.folder, variant)
+    caught = defects[defects > threshold]
+    like_defects = math.inf
+    if len(caught) and not may_be_like_defects:
+        like_defects = max(float(np.median(caught)), highest_good)
+    for name, score in zip(names, scores.tolist(), strict=True):
+        if score > like_defects:
+            yield Suspect(str(name), score, f"like the known defects, whose median is {np.median(caught):.4g}")
+        elif score > far:
+            yield Suspect(str(name), score, f"far beyond the good parts' highest, {good[-1]:.4g}")
+
+
+def are_flagged(fitted: Fitted, record: BundleRecord, samples: Samples, title: str) -> np.ndarray:
+    """Returns whether the fit scores each sample above the record's threshold for its variant."""
+    return fitted.score(samples, title).scores > of_each_sample(record.threshold_values, variants_of(samples))
 
 
 def refuse_suspects(suspects: list[Suspect]) -> None:
@@ -79,13 +96,13 @@ class KnownBad:
     def __init__(self, old: Bundle, sets: list[Samples]) -> None:
         """Scores them at once, since learning may change the old fit."""
         self._sets = [samples for samples in sets if len(samples)]
-        self._was_flagged = self._flagged_by(old.fitted, old.threshold)
+        self._was_flagged = self._flagged_by(old.fitted, old.record)
 
-    def effect_of(self, fitted: Fitted, threshold: float) -> KnownBadRecord | None:
+    def effect_of(self, fitted: Fitted, record: BundleRecord) -> KnownBadRecord | None:
         """Counts those that the new fit flags, and warns of any that now pass. Returns None if there are no images."""
         if not self._sets:
             return None
-        is_flagged = self._flagged_by(fitted, threshold)
+        is_flagged = self._flagged_by(fitted, record)
         is_lost = self._was_flagged & ~is_flagged
         if is_lost.any():
             names = np.concatenate([samples.ids for samples in self._sets])
@@ -97,6 +114,5 @@ class KnownBad:
             lost=int(is_lost.sum()),
         )
 
-    def _flagged_by(self, fitted: Fitted, threshold: float) -> np.ndarray:
-        scores = [score for samples in self._sets for score in fitted.score(samples, "known bad").scores]
-        return np.array(scores) > threshold
+    def _flagged_by(self, fitted: Fitted, record: BundleRecord) -> np.ndarray:
+        return np.array([flag for samples in self._sets for flag in are_flagged(fitted, record, samples, "known bad")])

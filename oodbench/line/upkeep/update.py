@@ -24,7 +24,7 @@ from oodbench.line.onnx.file import ONNX_FILE, OnnxFile
 from oodbench.line.upkeep.new_images import NewImages, decode_all, read_new_images
 from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source, kept_samples, renew_threshold
 from oodbench.line.upkeep.preconditions import check_can_learn
-from oodbench.line.upkeep.safeguards import KnownBad, find_suspects, refuse_suspects
+from oodbench.line.upkeep.safeguards import KnownBad, are_flagged, find_suspects, refuse_suspects
 from oodbench.registry import Registry
 
 COMPARED = 30  # images on which an ONNX file is compared with the new bundle
@@ -98,10 +98,10 @@ def update(
             from_model=old.model,
             time=clock.now(),
             confirmed=len(suspects),
-            known_bad=bad_parts.effect_of(fitted, record.threshold.value),
+            known_bad=bad_parts.effect_of(fitted, record),
         )
         record = _with_history(record, fitted, this_update)
-        _warn_of_unlearnt(fitted, record.threshold.value, new)
+        _warn_of_unlearnt(fitted, record, new)
 
         fitted.save(old.folder / DETECTOR_FILE)
         list_samples(old.folder, new.names_by_role, len(record.updates))
@@ -147,10 +147,10 @@ def _with_history(record: BundleRecord, fitted: Fitted, this_update: UpdateRecor
     return record.model_copy(update=changes)
 
 
-def _warn_of_unlearnt(fitted: Fitted, threshold: float, new: NewImages) -> None:
+def _warn_of_unlearnt(fitted: Fitted, record: BundleRecord, new: NewImages) -> None:
     """Says which of the added images still get the wrong verdict."""
     for label, samples in (("good", new.good), ("bad", new.bad)):
-        is_flagged = fitted.score(samples, f"added {label}").scores > threshold
+        is_flagged = are_flagged(fitted, record, samples, f"added {label}")
         is_wrong = is_flagged if label == "good" else ~is_flagged
         if is_wrong.any():
             progress.warn(

@@ -103,13 +103,14 @@ def _breakdowns(run: RunResults) -> Iterator[doc.Block]:
     for name in run.breakdowns:
         column, _, value = name.removeprefix(BY).partition("=")
         sets_by_column[column][value] = name
+    thresholds = "each variant's own threshold" if run.protocol.has_variants else "each fold's one threshold"
     for column, sets in sets_by_column.items():
         if len(sets) > 1:
             yield doc.Heading(f"By {column}")
             yield _breakdown(run, column, sets)
             yield doc.Paragraph(
                 f"In percent, with 95% intervals. {run.ranking_title} is from the folds in which a value has both "
-                "good and bad rows. The rates are at each fold's one threshold."
+                f"good and bad rows. The rates are at {thresholds}."
             )
 
 

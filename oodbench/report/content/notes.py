@@ -7,6 +7,7 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory.records import BackboneRecord, LabelReviewRecord, RowRecord, RunRecord
 from oodbench.stats.intervals.delong import CHANCE
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
+from oodbench.stats.thresholds.variants import FEWEST_PARTS
 from oodbench.wording import join
 
 NEAR_CHANCE = 0.15  # share of the way from guessing to perfect
@@ -106,6 +107,7 @@ def remarks(run: RunResults) -> list[str]:
     for backbone in run.record.backbones:
         found += [f"The backbone {backbone.name}: {note}" for note in backbone.notes]
     found += _few_images(run)
+    found += _variants_and_order(run)
     found += missing_thresholds(run)
     found += run.record.notes
     return list(dict.fromkeys(found))
@@ -125,6 +127,8 @@ def _few_images(run: RunResults) -> Iterator[str]:
     if run.protocol.data.shots:
         shots = join([str(count) for count in run.protocol.data.shots])
         yield f"Each fit had only {shots} of the training samples, drawn by its seed."
+    if run.protocol.has_variants:  # the parts of all variants together set no threshold
+        return
     false_alarm = run.protocol.false_alarm
     fewest_parts = {min(cell.calibration_parts for cell in row.cells) for row in run.leaving_one_out}
     for count in sorted(fewest_parts):
@@ -133,6 +137,19 @@ def _few_images(run: RunResults) -> Iterator[str]:
         if rate > false_alarm:
             remark += f" at best, which is used; {false_alarm * 100:g}% needs {least_samples(false_alarm)}"
         yield f"{remark}."
+
+
+def _variants_and_order(run: RunResults) -> Iterator[str]:
+    if run.protocol.has_variants:
+        false_alarm = run.protocol.false_alarm
+        yield (
+            f"Each variant has its own threshold. With fewer than {least_samples(false_alarm)} held-out good parts it "
+            f"is set for more than {false_alarm * 100:g}% false alarms. With fewer than {FEWEST_PARTS} there is none, "
+            "and all the variant's parts count as rejected, as on a line."
+        )
+    table = run.protocol.data.table
+    if table and table.order and run.protocol.cross_validates:
+        yield f"The folds are consecutive blocks by {join(table.order)}."
 
 
 def missing_thresholds(run: RunResults) -> Iterator[str]:

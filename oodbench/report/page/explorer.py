@@ -57,6 +57,7 @@ class Explorer:
         run = self._run
         facts = {
             "sides": run.sides,
+            "hasVariants": run.record.protocol.has_variants,
             "merged": bool(run.record.merged),
             "pluginFiles": [file.to_dict() for file in run.record.plugin_files],
             "leftOut": len(run.ranked) - len(self.detectors),
@@ -84,7 +85,7 @@ class Explorer:
         if view.is_pooled:
             start = offers[0]["position"] if offers else None
         else:
-            start = self._measured.thresholds.get((row.name, seed, view.first_fold))
+            start = self._measured.thresholds.get((row.name, seed, view.first_fold), {}).get("")
         scores = view.select(self._matrix.scores[index], self._matrix.is_ood)
         limit = FINE_THRESHOLDS if self._is_fine else COARSE_THRESHOLDS
         scale = slider_scale(scores, self._matrix.is_ood[view.span], start, limit, protocol.false_alarm)

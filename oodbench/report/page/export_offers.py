@@ -36,10 +36,13 @@ def export_obstacle(row: RowRecord, view: FoldView) -> str:
 def export_offers(
     protocol: ProtocolRecord, measured: Measured, row: RowRecord, seed: int, view: FoldView
 ) -> list[dict[str, Any]]:
-    """Returns the commands for a row, the protocol's own rate first. There are none if export has to fit again.
+    """Returns the commands for a row, the protocol's own rate first.
 
-    Each has the `position` of its threshold among the view's scores.
+    Each has the `position` of its threshold among the view's scores. There are none if export has to fit again, or if
+    it sets a threshold for each variant.
     """
+    if protocol.has_variants:
+        return []
     card = _card_scores(protocol, measured, row, view) if seed == row.cells[0].seed else None
     if card is None:
         return []

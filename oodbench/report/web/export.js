@@ -56,7 +56,11 @@ function introduction({ run, view, scale }) {
   const sentences = [`Run a command in the directory of ${place}.`];
   if (run.pluginFiles.some(({ up }) => up === null)) sentences.push("Put the folder before each plugin's file.");
   if (!scale.offers.length) {
-    sentences.push("Export has to fit this row again, so only its card can give the threshold and the rates.");
+    sentences.push(
+      run.hasVariants
+        ? "Each variant gets a threshold of its own, unlike the one line under Threshold. The card gives their rates."
+        : "Export has to fit this row again, so only its card can give the threshold and the rates.",
+    );
     return sentences.join(" ");
   }
   sentences.push("Each has the rate nearest to the line under Threshold, of those that the held-out samples support.");

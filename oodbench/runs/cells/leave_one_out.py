@@ -10,7 +10,7 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.contract.detector import Detector
-from oodbench.data.folds.fold import Fold
+from oodbench.data.folds.fold import Fold, has_variants_or_order, in_blocks
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.inference import Scored
 
@@ -21,16 +21,18 @@ def left_out(prototype: Detector, like: Fitted, fold: Fold, most_fits: int) -> l
     """Returns the positions in `fold.train` that each fit left out, with their scores. One part alone gives none.
 
     The fits use the backbones and seed of `like`. All the images of a part are left out together. If there are more
-    parts than `most_fits`, each fit leaves out several.
+    parts than `most_fits`, each fit leaves out several: consecutive ones if they have an order, and its share of each
+    variant.
     """
     parts, part_of_sample = np.unique(fold.train.groups, return_inverse=True)
     if len(parts) < 2:
         return []
     fits = min(len(parts), most_fits)
+    fit_of_sample = in_blocks(fold.train, fits, seed=0) if has_variants_or_order(fold.train) else part_of_sample % fits
     results = []
     with progress.task("leaving one out", fits) as advance:
         for number in range(fits):
-            is_out = part_of_sample % fits == number
+            is_out = fit_of_sample == number
             with progress.hidden():
                 fitted = _fit(prototype, like, dataclasses.replace(fold, train=fold.train[~is_out]))
                 results.append((np.flatnonzero(is_out), fitted.score(fold.train[is_out])))

@@ -104,6 +104,10 @@ class FinishedRow:
         return self._reopened.experiment.protocol.false_alarm
 
     @property
+    def has_variants(self) -> bool:
+        return self._reopened.run.protocol.has_variants
+
+    @property
     def needs_locator(self) -> bool:
         return self._reopened.experiment.locating is not None
 

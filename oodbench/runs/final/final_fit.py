@@ -1,6 +1,7 @@
 """The fit that goes into a bundle, with the held-out scores that set its threshold and measure its mistakes."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,21 +60,21 @@ class FinalFit:
         """Returns the scores of the good samples that set the threshold, and their heat maps' medians and peaks."""
         good = self.samples.good
         results = [self.fitted.score(good, "held out")]
-        groups = [good.groups]
+        held_out = PartScores(results[0].scores, good.groups, columns=good.columns)
         if self.leaves_one_out:
             prototype = self.row.detectors[self.fitted.candidate]
             most_fits = self.plan.protocol.data.leave_out_fits
             for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold, most_fits):
                 results.append(left_out)
-                groups.append(self.fold.train.groups[positions])
-        scores = np.concatenate([result.scores for result in results])
+                parts = self.fold.train[positions]
+                held_out = held_out.followed_by(PartScores(left_out.scores, parts.groups, columns=parts.columns))
         heat = [median_and_peak(maps) for result in results for maps in result.maps]
-        return CalibrationScores(scores, np.concatenate(groups), [good]), heat
+        return CalibrationScores(held_out.scores, held_out.groups, [good], columns=held_out.columns), heat
 
     def score_bad(self) -> CalibrationScores:
         """Returns the scores of the held-out bad samples."""
         bad = self.samples.bad
-        return CalibrationScores(self.fitted.score(bad, "held out").scores, bad.groups, [bad])
+        return CalibrationScores.of(bad, self.fitted.score(bad, "held out").scores)
 
     def score_tests(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
         """Returns the scores of a fixed split's good and bad test samples. They never set the threshold.
@@ -83,13 +84,13 @@ class FinalFit:
         tests = self.fold.tests
         by_set = []
         for name, test in tests.items():
-            by_set.append(stored[name] if name in stored else self.fitted.score(test.samples, name).scores)
-        scores = np.concatenate(by_set)
-        groups = np.concatenate([test.samples.groups for test in tests.values()])
+            scores = stored[name] if name in stored else self.fitted.score(test.samples, name).scores
+            by_set.append(PartScores(scores, test.samples.groups, columns=test.samples.columns))
+        tested = functools.reduce(PartScores.followed_by, by_set)
         is_ood = np.concatenate([test.is_ood for test in tests.values()])
         table = self.plan.protocol.data.table
         is_real_defect = np.zeros_like(is_ood) if table and table.made_up_defects else is_ood
-        return PartScores(scores[~is_ood], groups[~is_ood]), PartScores(scores[is_real_defect], groups[is_real_defect])
+        return tested[~is_ood], tested[is_real_defect]
 
 
 def final_fit(reopened: ReopenedRow, data: LoadedData, demand: Demand, fold_name: str | None) -> FinalFit:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodbench.data.folds.crossvalidation import FoldIndices, fold_of_rows
-from oodbench.data.folds.fold import Fold, count_parts, hold_out, is_held_out
+from oodbench.data.folds.fold import Fold, hold_out, is_held_out, parts_by_variant, parts_for_a_threshold
 from oodbench.data.parts.locating import Locating
 from oodbench.data.parts.table_samples import Parts
 from oodbench.data.samples import Samples
@@ -17,7 +17,7 @@ from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final.threshold_samples import Exposure
-from oodbench.set_names import ID_SET
+from oodbench.set_names import ID_SET, VARIANT
 from oodbench.stats.thresholds.conformal import least_samples
 
 CALIBRATION_SHARES = (0.2, 0.3, 0.4, 0.5)  # the first that holds enough good parts is used
@@ -88,7 +88,7 @@ def _calibration_rows(samples: Samples, is_good: np.ndarray, exposure: Exposure,
     calibrates = _smallest_calibration_set(samples, is_good, exposure, demand)
     if calibrates is not None:
         return calibrates
-    if may_leave_out and count_parts(samples[is_good]) <= FEW_PARTS:
+    if may_leave_out and parts_for_a_threshold(samples[is_good]) <= FEW_PARTS:
         return None
     raise _too_few(samples[is_good], demand)
 
@@ -114,8 +114,8 @@ def from_fixed_split(fold: Fold, row: Row, exposure: Exposure, demand: Demand) -
     if demand.bad_parts and exposure.read_holdout:  # the evaluated fit has read the held-out bad parts
         return _with_less_training(fold, good, exposure, demand)
     bad = fold.holdout_outliers[:0] if exposure.read_holdout else fold.holdout_outliers
-    has_enough = count_parts(good) >= demand.good_parts
-    trains_on_few = 0 < (row.shots or count_parts(fold.train)) <= FEW_PARTS
+    has_enough = parts_for_a_threshold(good) >= demand.good_parts
+    trains_on_few = 0 < (row.shots or parts_for_a_threshold(fold.train)) <= FEW_PARTS
     must_leave_out = not has_enough and exposure.may_leave_one_out and trains_on_few
     leaves_one_out = exposure.leaves_one_out(fold, row.shots) or must_leave_out
     if has_enough or leaves_one_out:
@@ -126,7 +126,7 @@ def from_fixed_split(fold: Fold, row: Row, exposure: Exposure, demand: Demand) -
 def _with_less_training(fold: Fold, good: Samples, exposure: Exposure, demand: Demand) -> FinalFold:
     """Takes from the training side what the threshold lacks. `good` is the holdout that may set it."""
     train = fold.train
-    if count_parts(good) < demand.good_parts:
+    if parts_for_a_threshold(good) < demand.good_parts:
         if not exposure.may_cut_from_training or _has_locator(exposure) or not len(train):
             raise InputError(exposure.why_no_threshold(fold) or _too_few(good, demand))
         calibrates = _smallest_calibration_set(train, np.ones(len(train), bool), exposure, demand)
@@ -148,14 +148,16 @@ def _smallest_calibration_set(
     """Returns which samples are in the smallest share that holds enough good parts, or None if no share does.
 
     The share that the protocol's own rate needs is preferred, so that every rate which it supports gets the same fit.
+    With variants, it is the smallest share that holds enough of as many variants as any share does.
     """
     shares = [demand.share] if demand.share else CALIBRATION_SHARES
     for_the_protocol = least_samples(exposure.protocol.false_alarm)
+    candidates = [is_held_out(samples, share, _calibration_seed(exposure)) for share in shares]
+    sizes = [parts_by_variant(samples[calibrates & is_good]).values() for calibrates in candidates]
     for least in (max(for_the_protocol, demand.good_parts), demand.good_parts):
-        for share in shares:
-            calibrates = is_held_out(samples, share, _calibration_seed(exposure))
-            if count_parts(samples[calibrates & is_good]) >= least:
-                return calibrates
+        thresholds = [sum(count >= least for count in counts) for counts in sizes]
+        if any(thresholds):
+            return candidates[np.argmax(thresholds)]
     return None
 
 
@@ -175,8 +177,9 @@ def _has_locator(exposure: Exposure) -> bool:
 
 def _too_few(good: Samples, demand: Demand) -> InputError:
     share = demand.share or CALIBRATION_SHARES[-1]
+    whose = " of the commonest variant" if VARIANT in good.columns else ""
     return InputError(
-        f"a calibration part of {share:.0%} of {count_parts(good)} good parts is too small: {demand.good_parts} is the "
-        "least that can support this threshold, and all images of a part count once. Add good parts, or raise "
-        "--false-alarm."
+        f"a calibration part of {share:.0%} of {parts_for_a_threshold(good)} good parts{whose} is too small: "
+        f"{demand.good_parts} is the least that can support this threshold, and all images of a part count once. Add "
+        "good parts, or raise --false-alarm."
     )

@@ -19,8 +19,7 @@ from typing import Self
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
-from oodbench.data.folds.fold import Fold, count_parts
-from oodbench.data.samples import spread
+from oodbench.data.folds.fold import Fold, groups_in_turn, parts_by_variant, parts_for_a_threshold
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.rows import Row
@@ -31,12 +30,14 @@ FEWEST_TO_STOP_ON = 5  # parts of the holdout that stay readable. A holdout that
 
 def with_reserve(fold: Fold, protocol: Protocol) -> Fold:
     """Returns the fold with half of its holdout, or as many parts as the threshold needs, hidden from every fit."""
-    parts, first_of_each = np.unique(fold.holdout.groups, return_index=True)
+    parts = groups_in_turn(fold.holdout, protocol.data.seed)
+    variants = len(parts_by_variant(fold.holdout))
     count = max(len(parts) // 2, least_samples(protocol.false_alarm))
+    if variants > 1:  # each has a threshold, so the fits get no more than they need unless there are plenty
+        count = max(count, min(variants * least_samples(protocol.false_alarm), len(parts) - FEWEST_TO_STOP_ON))
     if not protocol.data.reserve or len(parts) - count < FEWEST_TO_STOP_ON:
         return fold
-    order = spread(fold.holdout.labels[first_of_each], protocol.data.seed)
-    return dataclasses.replace(fold, reserved=tuple(parts[order[:count]].tolist()))
+    return dataclasses.replace(fold, reserved=tuple(parts[:count].tolist()))
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,14 @@ class Exposure:
         """Returns whether a run scores the fold's training parts too: if asked to, or if few shots lack a holdout."""
         if not self.may_leave_one_out:
             return False
-        too_few_held = count_parts(fold.holdout) < least_samples(self.protocol.false_alarm)
+        too_few_held = parts_for_a_threshold(fold.holdout) < least_samples(self.protocol.false_alarm)
         return self.protocol.data.leave_one_out or (shots is not None and too_few_held)
 
     def why_no_threshold(self, fold: Fold) -> str:
         """Returns why the fold's holdout cannot set the protocol's threshold, and what would. Empty if it can."""
         data = self.protocol.data
         least = least_samples(self.protocol.false_alarm)
-        if count_parts(fold.holdout[self.is_new(fold)]) >= least:
+        if parts_for_a_threshold(fold.holdout[self.is_new(fold)]) >= least:
             return ""
         if self.loaded_backbone and not data.validation:
             return self.about_loaded_backbone()
@@ -106,7 +107,9 @@ class Exposure:
         rate = f"{self.protocol.false_alarm * 100:g}% false alarms"
         beside = " beside those for early stopping, tuning or calibration" if self.read_holdout else ""
         unit = "good parts" if data.table else "distinct samples"
-        held = count_parts(fold.holdout)
+        if data.table and data.table.variant:
+            unit += " of its commonest variant"
+        held = parts_for_a_threshold(fold.holdout)
         return f"the holdout has {held} {unit}, and it takes {least} to hold {rate}{beside}. {self._remedy()}."
 
     def _remedy(self) -> str:

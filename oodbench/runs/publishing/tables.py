@@ -10,7 +10,7 @@ from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.data.labels.rows import Labels
 from oodbench.runs.cells.leave_one_out import LEFT_OUT
 from oodbench.runs.publishing.finished import FinishedCell
-from oodbench.set_names import BY, HOLDOUT, ID_SET
+from oodbench.set_names import HOLDOUT, ID_SET, ORDER
 from oodbench.stats.metrics.mistakes import WRONG
 
 MISSED = "missed"  # the column that marks the samples in which the locator found nothing
@@ -104,15 +104,15 @@ def _scored(finished: FinishedCell, name: str, test: TestSet, scores: np.ndarray
     return _samples(name, test).assign(detector=cell.row.name, seed=cell.seed, fold=cell.fold, score=scores)
 
 
-def _samples(name: str, test: TestSet) -> pd.DataFrame:
+def _samples(set_name: str, test: TestSet) -> pd.DataFrame:
     """Returns the columns that describe the samples of a set."""
     samples = test.samples
-    table = pd.DataFrame({"set": name, "sample": samples.ids, "is_ood": test.is_ood, "group": samples.groups})
+    table = pd.DataFrame({"set": set_name, "sample": samples.ids, "is_ood": test.is_ood, "group": samples.groups})
     if test.defects is not None:
         table["defect"] = test.defects
-    if test.by is not None:
-        for column in test.by.dtype.names or ():
-            table[f"{BY}{column}"] = test.by[column]
+    for name, column in samples.columns.items():
+        if name != ORDER:
+            table[name] = column
     if samples.details and samples.details.features:
         table["feature"] = np.array(samples.details.features)[samples.details.feature]
     return table

@@ -1,7 +1,8 @@
 """The rule that turns held-out scores into a threshold, and the mistakes to expect from it."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,18 +25,28 @@ class PartScores:
 
     scores: np.ndarray
     groups: np.ndarray
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)  # as in `Samples.columns`
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "PartScores":
+        columns = {name: column[which] for name, column in self.columns.items()}
+        return PartScores(self.scores[which], self.groups[which], columns=columns)
 
     @property
     def parts(self) -> int:
         return len(np.unique(self.groups))
 
-    def with_rejected(self, groups: np.ndarray) -> "PartScores":
-        """Adds samples of these parts that are rejected at any threshold, as those are that a locator misses."""
-        scores = np.concatenate([self.scores, np.full(len(groups), np.inf)])
-        return PartScores(scores, np.concatenate([self.groups, groups]))
+    def where(self, column: str, value: str) -> "PartScores":
+        """Returns those that have this value in one of `columns`."""
+        return self[self.columns[column] == value] if len(self) else self
+
+    def followed_by(self, other: "PartScores") -> "PartScores":
+        """Returns these and the other scores together. Both have the same columns."""
+        scores = np.concatenate([self.scores, other.scores])
+        columns = {name: np.concatenate([column, other.columns[name]]) for name, column in self.columns.items()}
+        return PartScores(scores, np.concatenate([self.groups, other.groups]), columns=columns)
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class ThresholdRule:
         if self.name != "false_alarm" and not (len(bad) and len(good)):
             raise InputError(f"--{self.name} needs held-out good and bad samples, and this run has none of one kind.")
         counted = [by_part(side) if self.per == "part" else side for side in (good, bad)]
-        value = self._threshold(*counted)
+        value = self.threshold(*counted)
         rates = self.mistakes(value, good, bad)
         if self.review:
             rates["review"] = self._band(value, self.review, *counted)
@@ -117,7 +128,8 @@ class ThresholdRule:
         below = rate_of(bad.scores <= lower, bad.groups)
         return {"value": lower, "target": share, "good": inside(good), "bad": inside(bad), "passed": below}
 
-    def _threshold(self, good: PartScores, bad: PartScores) -> float:
+    def threshold(self, good: PartScores, bad: PartScores) -> float:
+        """Returns the threshold alone, for scores that are counted as they are given."""
         if self.target is None:
             return youden_threshold(good.scores, bad.scores)
         if self.name == "recall":

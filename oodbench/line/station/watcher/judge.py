@@ -1,7 +1,9 @@
 """Gives a frame its verdicts, unless it has had them under this name or another."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from oodbench.cache.digests import file_digest
 from oodbench.line import clock
@@ -29,7 +31,9 @@ class Outcome:
 class Judge:
     """Judges frames with a station's bundle. It reads which files are known, and records nothing."""
 
-    def __init__(self, station: Station, judged: JudgedFiles) -> None:
+    def __init__(self, station: Station, judged: JudgedFiles, variant_of: Callable[[Path], str | None]) -> None:
+        """`variant_of` gives the variant of a file, or None if the bundle is to recognise it."""
+        self._variant_of = variant_of
         self._station = station
         self._judged = judged
 
@@ -45,7 +49,7 @@ class Judge:
 
         image = frame.file if frame.content is None else frame.content
         with self._station.turn() as bundle:
-            verdicts = list(bundle.stream([Part(image, name=str(frame.file))]))
+            verdicts = list(bundle.stream([Part(image, name=str(frame.file))], self._variant_of(frame.file)))
         if frame.content is None and not stamp.is_same_file(Stamp.of(frame.file)):
             return self.without_scoring(frame, OVERWRITTEN)  # what was scored may be the next frame
         pixels = pixel_hash(verdicts)

@@ -1,7 +1,7 @@
 """`--watch`, of `score` and of `serve`: judges the images of a folder as they arrive."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import Event
@@ -12,7 +12,7 @@ from oodbench import progress
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import write_text
 from oodbench.line.judging.bundle import Bundle
-from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.inputs import Part, variant_of_subfolder
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.log import Entry, VerdictLog
 from oodbench.line.station.overlays import check_overlay_folder, write_overlay
@@ -44,6 +44,7 @@ def watch(
     overlays: Path | None = None,
     extra: Sequence[str] = (),
     stop: Event | None = None,
+    variant: str | None = None,
 ) -> Iterator[Verdict]:
     """Judges each image that the log does not know yet, and yields its verdicts once they are on record.
 
@@ -55,6 +56,7 @@ def watch(
         overlays: The folder for pictures of the heat maps, if they are wanted.
         extra: Further columns of the table, as for `Bundle.score`.
         stop: Ends the watching when it is set.
+        variant: That of the images which lie in no variant's subfolder. By default they are recognised.
     """
     check_can_watch(station.bundle, folder, out, log)
     if overlays:
@@ -63,12 +65,16 @@ def watch(
     folder = folder.resolve()
     stop = stop or Event()
     backlog = Backlog()
+
+    def variant_of(file: Path) -> str | None:
+        return variant_of_subfolder(file, folder, station.bundle.record) or variant
+
     with _only_watcher_of(out, log), VerdictLog(log) as opened:
         table = WatchedTable(out, columns, opened)
         write_text(watcher_mark_of(out), f"A watcher writes {out.name} from the log {log.name}.\n")
         record_model(opened, station.bundle)
         progress.say(f"Watching {folder}; {log} has {opened.last_number():,} verdicts. Stop with Ctrl-C.")
-        watcher = _Watcher(station, backlog, opened, table, overlays, stop)
+        watcher = _Watcher(station, backlog, opened, table, overlays, stop, variant_of)
         try:
             with taking_in(folder, backlog, log) as raise_failure_of_intake:
                 while not stop.is_set():
@@ -118,12 +124,13 @@ class _Watcher:
         table: WatchedTable,
         overlays: Path | None,
         stop: Event,
+        variant_of: Callable[[Path], str | None],
     ) -> None:
         self._station = station
         self._backlog = backlog
         self._log = log
         self._judged = JudgedFiles(log)
-        self._judge = Judge(station, self._judged)
+        self._judge = Judge(station, self._judged, variant_of)
         self._table = table
         self._overlays = overlays
         self._stop = stop

@@ -1,0 +1,156 @@
+"""One bundle for several products: each has its own threshold, named or recognised, and no other product passes."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import oodbench
+from oodbench.errors import InputError
+from tests.line.station.support import ask, logged, serving
+from tests.line.station.watcher.support import LOG, wait_for, watcher
+from tests.support.line import PLUGIN_OPTION, PLUGINS, encoded, export, load
+from tests.support.products import GOOD_PARTS, product, run_products, save_products
+
+
+@pytest.fixture
+def products():
+    run_products(table={"order": "made"})
+    export("brightest", "b.ood")
+    bundle = load("b.ood")
+    bundle.warns_of_drift = False
+    return bundle
+
+
+def fresh(name, count, spot=0):
+    return [product(name, 1000 + seed, spot) for seed in range(count)]
+
+
+def test_each_product_has_its_own_threshold_from_its_latest_parts(products):
+    with zipfile.ZipFile("b.ood") as archive:
+        listed = pd.read_csv(archive.open("samples.csv"))
+        assert json.load(archive.open("bundle.json"))["format_version"] == 2
+    held_out = listed["sample"][listed["role"] == "held-out good"]
+    for name, count in (("smooth", 20), ("rough", 20), ("rare", 8)):
+        files = sorted((file for file in held_out if f"/{name}/" in file), key=lambda file: int(Path(file).stem))
+        assert [int(Path(file).stem) for file in files] == list(range(GOOD_PARTS[name]))[-len(files) :]
+        assert abs(len(files) - count) <= 1
+        verdicts = products.score(files, variant=name)
+        assert verdicts["threshold"].tolist() == pytest.approx([verdicts["score"].max()] * len(files))
+
+    good_rough = products.score(fresh("rough", 100))
+    bad_smooth = products.score(fresh("smooth", 10, spot=25))
+    assert bad_smooth["score"].max() < good_rough["score"].min()  # so no one threshold would do
+    assert set(good_rough["variant"]) == {"rough"}
+    assert (good_rough["verdict"] == "good").mean() > 0.8
+    assert set(zip(bad_smooth["variant"], bad_smooth["verdict"], strict=True)) == {("smooth", "bad")}
+    assert good_rough["p_value"].median() == pytest.approx(0.5, abs=0.25)
+
+    lines = {line.split(":")[0].split()[-1]: line for line in products.card.splitlines() if "Variant " in line}
+    assert "too few" not in lines["smooth"]
+    assert "50 of 50 good frames were recognised" in lines["smooth"]
+    assert "too few for 5% false alarms" in lines["rare"]
+    assert "no threshold" in lines["trial"]
+    assert "Where shift is b" in products.card
+
+
+def test_no_unknown_product_passes(products, cli):
+    smooth = product("smooth", 1000)
+    parts = {
+        "knows no variant 'smoth'": oodbench.Part(smooth, variant="smoth"),
+        "looks like none": product("foreign", 0),
+        "'trial' has no threshold": product("trial", 1000),
+        "does not look like the variant 'rough'": oodbench.Part(smooth, variant="Rough"),
+    }
+    for cause, verdict in zip(parts, products.stream(parts.values()), strict=True):
+        assert verdict.verdict == "error"
+        assert cause in verdict.error
+
+    code, _, error = cli("score", "b.ood", "products", "--variant", "bolt", *PLUGIN_OPTION)
+    assert code
+    assert "no variant 'bolt'" in error
+    with pytest.raises(InputError, match="one threshold"):
+        export("brightest", "b.onnx")
+    with pytest.raises(InputError, match="No variant has more than 2. held-out|too small"):
+        export("brightest", "c.ood", false_alarm=0.01, calibration=0.5)
+
+
+def test_the_caller_names_the_variant_in_every_way(products, cli):
+    """A smooth plate would be recognised as smooth, so any other variant has come from the caller."""
+    for file in ("in/rough/a.png", "in/other/b.png"):
+        Path(file).parent.mkdir(parents=True)
+        product("smooth", len(file) + ord(file[-5])).save(file)
+    Path("rows.csv").write_text("file,type\nin/other/b.png,Rare\nin/other/b.png,\n")
+    assert products.score("in")["variant"].tolist() == ["smooth", "rough"]
+    assert products.score("rows.csv")["variant"].tolist() == ["rare", "smooth"]
+    cli("score", "b.ood", "in", "--variant", "rare", "--out", "named.csv", *PLUGIN_OPTION)
+    assert pd.read_csv("named.csv")["variant"].tolist() == ["rare", "rough"]
+
+    with serving(products) as port:
+        _, answer = ask(port, "/score?variant=rough", encoded(product("smooth", 1)))
+    assert (answer["variant"], answer["threshold"]) == ("rough", products.record.threshold_values["rough"])
+    assert logged()[0].threshold == answer["threshold"]
+    with watcher(products):
+        wait_for(2)
+    assert {Path(verdict.file).name: verdict.variant for verdict in logged(LOG)} == {
+        "a.png": "rough",
+        "b.png": "smooth",
+    }
+
+
+def test_evaluate_has_rows_for_each_variant_and_column(products):
+    table = save_products("later", {"smooth": 30, "rough": 30}, first_seed=500)
+    for file in table.query("Type == 'Smooth' and label == 'good'")["file"][:20]:
+        product("smooth", int(Path(file).stem), spot=8).save(file)
+    table.drop(columns="split").to_csv("later.csv", index=False)
+    result = oodbench.evaluate("b.ood", "later.csv", plugins=PLUGINS, quiet=True)
+    rates = {rate.name: rate for rate in result.rates}
+    assert result.finding == rates["False alarms, variant smooth"].finding == "worse"
+    assert not rates["False alarms, variant rough"].broken
+    flagged = result.verdicts.query("label == 'good' and verdict == 'bad'")["file"]
+    in_shift = table["file"][(table["shift"] == "a") & (table["label"] == "good")]
+    assert rates["False alarms, shift a"].measured.events == flagged.isin(in_shift).sum() >= 10
+    assert "Misses, variant rare" not in rates
+
+
+@pytest.mark.parametrize("data", [{}, {"holdout": 0, "leave_one_out": True, "leave_out_fits": 3}])
+def test_the_leaderboard_has_the_rates_of_the_bundle(data):
+    run_products(table={"split": "split"}, **data)
+    manifest = export("brightest", "b.ood")
+    tested = pd.read_csv("products.csv").query("split == 'test'")
+    with load("b.ood") as bundle:
+        bundle.warns_of_drift = False
+        parts = [oodbench.Part(file, variant=name) for file, name in zip(tested["file"], tested["Type"], strict=True)]
+        tested["is_wrong"] = (bundle.score(parts)["verdict"] != "good").to_numpy() != (tested["label"] == "bad")
+    results = pd.read_csv("out/results.csv").set_index(["set", "metric"])["value"]
+    for (name, label), is_wrong in tested.groupby(["Type", "label"])["is_wrong"]:
+        rate = "false_alarm" if label == "good" else "miss"
+        assert results[f"by:type={name.lower()}", f"{rate}_rate"] == pytest.approx(is_wrong.mean())
+        on_card = manifest["variants"][name.lower()]["tested"]
+        assert name == "Trial" or on_card[rate]["value"] == pytest.approx(is_wrong.mean())
+    assert results["test", "miss_rate"] == pytest.approx(tested["is_wrong"][tested["label"] == "bad"].mean())
+
+
+def test_an_update_keeps_a_threshold_for_each_variant():
+    run_products({"use": "knn", "params": {"k": 1}})
+    before = export("knn", "b.ood", images=True)
+    save_products("new", {"smooth": 2, "rough": 2}, first_seed=700, bad=0)
+    options = {"plugins": PLUGINS, "quiet": True, "confirm": True}
+    after = oodbench.update("b.ood", "c.ood", good=["new"], **options)
+    assert after["updates"][0]["threshold_from"] == "kept"
+    assert after["variants"]["trial"]["threshold"] is None
+    for name in ("smooth", "rough", "rare"):
+        old, new = (manifest["variants"][name]["threshold"] for manifest in (before, after))
+        assert 0.5 * old["value"] < new["value"] <= old["value"] * 1.001
+        assert new["false_alarm"]["parts"] == old["false_alarm"]["parts"]
+
+    save_products("some", {"smooth": 20}, first_seed=800, bad=0)
+    with pytest.raises(InputError, match=r"too few good parts of rare \(0 of .\) and rough \(0 of 19\)"):
+        oodbench.update("c.ood", "d.ood", calibrate_on=["some"], **options)
+    save_products("some", {"rough": 20, "rare": 10}, first_seed=800, bad=0)
+    oodbench.update("c.ood", "d.ood", calibrate_on=["some"], **options)
+    highest = load("d.ood").score("some").groupby("variant")[["score", "threshold"]].max()
+    assert np.allclose(highest["score"], highest["threshold"])

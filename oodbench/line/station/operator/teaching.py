@@ -89,10 +89,11 @@ def _verdict(bundle: Bundle, part: Part) -> str:
 def _figures(old: Bundle, new: Bundle) -> list[tuple[str, str, str]]:
     before = old.record.threshold
     after = new.record.threshold
-    figures = [
-        ("Threshold", f"{before.value:.4g}", f"{after.value:.4g}"),
-        ("Expected false alarms", f"{before.false_alarm.value:.1%}", f"{after.false_alarm.value:.1%}"),
-    ]
+    figures = []
+    for variant, value in old.record.threshold_values.items():
+        title = f"Threshold of {variant}" if variant else "Threshold"
+        figures.append((title, f"{value:.4g}", f"{new.record.threshold_values[variant]:.4g}"))
+    figures.append(("Expected false alarms", f"{before.false_alarm.value:.1%}", f"{after.false_alarm.value:.1%}"))
     known = new.record.updates[-1].known_bad
     if known:
         title = f"Known bad parts that are caught, of {known.images:,}"

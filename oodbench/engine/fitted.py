@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import shutil
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,7 +36,6 @@ _MEMBER = "member {}"
 _TRAIN_SCORES = "scores of the training samples"
 
 _SAVED_FIELDS = ("seconds", "notes", "logs", "used_holdout", "stamp")
-_SCORING = threading.RLock()  # hooks on a backbone, a detector's attributes and the random generators are all shared
 
 
 @dataclass(frozen=True)
@@ -270,7 +268,7 @@ def score_variants(
     builder = variants[0].batch_builder
     detectors = [variant.detector for variant in variants]
     tiling = builder.tiling(samples)
-    with _SCORING, seeded(builder.seed + offset, builder.accelerator.device):
+    with seeded(builder.seed + offset, builder.accelerator.device):
         if tiling:
             return score_in_tiles(detectors, builder, samples, title, tiling, whole_maps)
         return score_all(detectors, builder, samples, title)

@@ -1,6 +1,7 @@
 """Seeds the global random generators for a plugin's code, without disturbing the caller's."""
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 _CPU = torch.device("cpu")
+_TURN = threading.RLock()  # the generators are shared by all threads, as are hooks on a backbone and a detector's state
 
 
 def seed_torch(seed: int, device: torch.device) -> None:
@@ -22,7 +24,16 @@ def seed_torch(seed: int, device: torch.device) -> None:
 
 @contextmanager
 def seeded(seed: int, device: torch.device = _CPU) -> Iterator[None]:
-    """Seeds the generators of Python, NumPy, the CPU and this device, and gives their states back afterwards."""
+    """Seeds the generators of Python, NumPy, the CPU and this device, and gives their states back afterwards.
+
+    Threads take turns, so one may load a bundle while another scores.
+    """
+    with _TURN, _seeded_alone(seed, device):
+        yield
+
+
+@contextmanager
+def _seeded_alone(seed: int, device: torch.device) -> Iterator[None]:
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     cpu_state = torch.get_rng_state()

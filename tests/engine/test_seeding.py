@@ -1,5 +1,7 @@
 """Scoring leaves the caller's random generators as they were."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from unittest import mock
 
@@ -34,3 +36,13 @@ def test_the_device_in_use_is_seeded_and_restored(name, monkeypatch):
     with seeded(7, device):
         assert generator.initial_seed() == 7
     assert generator.initial_seed() == 1
+
+
+def test_threads_do_not_disturb_each_others_draws():
+    def draw(seed):
+        with seeded(seed):
+            time.sleep(0.01)
+            return torch.rand(1).item()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(draw, range(8))) == list(map(draw, range(8)))

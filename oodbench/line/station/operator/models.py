@@ -90,8 +90,8 @@ class Models:
             shutil.copyfileobj(source, copy)
             copy.flush()
             os.fsync(copy.fileno())  # before the log names it, in case the power fails
-        with self.station.turn():  # loading seeds the random generators, which a part that is being scored may use
-            bundle = self._load(model)
+        bundle = self._load(model)
+        with self.station.turn():
             update = Update(model, self.model, clock.now(), learnt)
             with self._log.transaction():
                 record_model(self._log, bundle)
@@ -106,8 +106,8 @@ class Models:
     def undo(self) -> None:
         """Has the model before the last update judge from the next part on."""
         update = self.updates[-1]
+        bundle = self._load(update.from_model)
         with self.station.turn():
-            bundle = self._load(update.from_model)
             with self._log.transaction():
                 record_model(self._log, bundle)
                 self._log.execute("UPDATE updates SET undone = ? WHERE model = ?", clock.now(), update.model)

@@ -8,6 +8,7 @@ import errno
 import json
 import math
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -179,13 +180,26 @@ class VerdictLog:
         self.execute("PRAGMA synchronous = FULL")
         if is_current:
             return
-        self.execute("PRAGMA journal_mode = WAL")  # readers then never hold up the line
+        self._switch_to_wal()
         with self.transaction():
             for step in _STEPS[self._version() :]:
                 for statement in step:
                     self.execute(statement)
             self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _switch_to_wal(self) -> None:
+        """Readers then never hold up the line. For this alone, SQLite does not itself wait for another program."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._translating_errors():
+            while True:
+                try:
+                    self._database.execute("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.01)
 
     def _version(self) -> int:
         """Returns the file's format version, which is 0 for an empty one. Refuses other databases and newer logs."""

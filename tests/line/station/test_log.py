@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -89,3 +90,13 @@ def test_history_prints_the_latest_and_refuses_with_the_cause(log, cli):
     for message, arguments in refusals.items():
         assert message in cli("history", *arguments)[2]
     assert not Path("lone.db").exists()
+
+
+def test_a_new_log_waits_for_a_command_that_is_beginning_it_too():
+    with closing(sqlite3.connect("line.db", isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        finishing = threading.Timer(0.2, other.rollback)
+        finishing.start()
+        with VerdictLog(Path("line.db")) as opened:
+            assert opened.execute("PRAGMA journal_mode") == [("wal",)]
+        finishing.join()

@@ -1,5 +1,8 @@
 """Sends parts through a watcher and a server that share a log, with kills, a full disk and three changes of model.
 
+Each change is an update from the operator's page, which takes over in the running server while parts keep coming. The
+watcher, which is a command of its own, is restarted with that update.
+
 It checks that each part has exactly one verdict, from the model that was running then and with that model's score;
 that the table and the server's answers agree with the log; that memory stays flat; and that no temporary file is left.
 The exit status is 1 if anything fails. It runs on Linux.
@@ -8,13 +11,13 @@ Both commands are forked from a process that has imported them, so that a restar
 """
 
 import argparse
-import bisect
 import csv
 import http.client
 import json
 import multiprocessing
 import os
 import random
+import secrets
 import shutil
 import socket
 import sys
@@ -23,8 +26,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -32,15 +36,23 @@ import oodbench
 from oodbench.cli import main as run_oodbench
 from oodbench.line import clock
 from oodbench.line.station.log import VerdictLog
-from trivial_line import PLUGIN, export_bundles, level_of, picture
+from trivial_line import PLUGIN, STEP, export_bundle, level_of, picture
 
-OFFSETS = (0, 1000, 2000, 3000)  # of the four models' scores
+CHANGES = 3  # of model
 TROUBLED_SHARE = 0.6  # of the parts. In the rest, each process lives on while its memory is measured
 PARTS_IN_A_FOLDER = 20
 FULL_SECONDS = 3
 LARGEST_SMALL_DISK = 2**30  # bytes
 MOST_GROWTH_MB = 10
 FORKS = multiprocessing.get_context("forkserver")
+
+
+class Change(NamedTuple):
+    """A new model, which took over between two times."""
+
+    model: str
+    asked: str
+    answered: str
 
 
 def run_command(arguments: list[str], work: Path) -> None:
@@ -60,6 +72,7 @@ class Service:
         self._options = [*options, "--plugin", str(PLUGIN), "--device", "cpu"]
         self._work = work
         self.kills = 0
+        self.restarting = threading.Lock()
         self.start(bundle)
 
     def start(self, bundle: Path) -> None:
@@ -69,8 +82,9 @@ class Service:
         self.process.start()
 
     def revive(self) -> None:
-        if self.process.is_alive():
-            return
+        with self.restarting:
+            if self.process.is_alive():
+                return
         if self.process.exitcode != -9:
             sys.exit(f"{self._command} ended by itself:\n{self.said()[-2000:]}")
         self.kills += 1
@@ -98,7 +112,11 @@ class Line:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.watcher = Service("score", ["--watch", str(self.incoming), "--out", str(self.table)], work, bundle)
-        self.server = Service("serve", ["--port", str(port), "--log", str(self.log)], work, bundle)
+        token = secrets.token_hex()
+        self.server = Service("serve", ["--port", str(port), "--log", str(self.log), "--token", token], work, bundle)
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._port = port
+        self.changes: list[Change] = []
         self.services = (self.watcher, self.server)
         self._client = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
         self.answers: dict[int, tuple[str, str, float]] = {}
@@ -119,7 +137,7 @@ class Line:
 
     def _post(self, part: int) -> bool:
         try:
-            self._client.request("POST", f"/score?id={part}", picture(part))
+            self._client.request("POST", f"/score?id={part}", picture(part), self._headers)
             response = self._client.getresponse()
             body = response.read()
         except (OSError, http.client.HTTPException):
@@ -130,6 +148,42 @@ class Line:
         answer = json.loads(body)
         self.answers[part] = (answer["time"], answer["model"], answer["score"])
         return True
+
+    def change_model(self) -> None:
+        """Does as an operator would: marks the latest reject as a false alarm, and accepts the update."""
+        reject = self._as_operator("GET", "state?count=1")["rejects"][0]
+        self._as_operator("PUT", f"rejects/{reject['number']}/false_alarm")
+        self._as_operator("POST", "update")
+        attempt = {"state": "working"}
+        while attempt["state"] == "working":
+            time.sleep(0.1)
+            attempt = self._as_operator("GET", "state")["update"]["attempt"]
+        with self.watcher.restarting:
+            self.watcher.stop()
+            asked = clock.now()
+            self._as_operator("POST", f"update/{attempt['id']}/accept")
+            answered = clock.now()
+            model = self._as_operator("GET", "state")["model"]
+            self.changes.append(Change(model, asked, answered))
+            self.watcher.start(self.log.with_name("line-models") / f"{model}.ood")
+
+    def _as_operator(self, method: str, path: str) -> Any:
+        with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)) as client:
+            client.request(method, f"/operator/{path}", headers=self._headers)
+            response = client.getresponse()
+            answer = json.loads(response.read())
+        if response.status != 200:
+            raise RuntimeError(f"{method} {path} was refused: {answer}")
+        return answer
+
+    def wait_for_the_server(self) -> None:
+        """Returns once it answers, after a kill."""
+        while True:
+            self.server.revive()
+            with suppress(OSError):
+                self._as_operator("GET", "state")
+                return
+            time.sleep(0.05)
 
     def wait_for_the_watcher(self, parts: int) -> None:
         """Returns once the log has so many verdicts, or has had no new one for a minute."""
@@ -174,16 +228,15 @@ def fill_the_disk_for_a_while(line: Line, small_disk: Path | None) -> None:
 def plan_trouble(parts: int, kills: int) -> dict[int, str]:
     """Returns what happens before which part, at even distances."""
     trouble = ["kill the watcher", "kill the server"] * kills
-    trouble = [*trouble[:kills], *["change the model"] * (len(OFFSETS) - 1), "fill the disk"]
+    trouble = [*trouble[:kills], *["change the model"] * CHANGES, "fill the disk"]
     random.shuffle(trouble)
     distance = int(parts * TROUBLED_SHARE) // len(trouble)
     return {distance * place: what for place, what in enumerate(trouble, 1)}
 
 
-def run_line(line: Line, bundles: list[Path], options: argparse.Namespace) -> tuple[list[str], list[list[float]]]:
-    """Sends all the parts. Returns the times at which the model changed, and readings of both commands' memory."""
+def run_line(line: Line, options: argparse.Namespace) -> list[list[float]]:
+    """Sends all the parts. Returns readings of both commands' memory."""
     trouble = plan_trouble(options.parts, options.kills)
-    changes: list[str] = []
     memory = []
     under_way = None
     for part in range(options.parts):
@@ -193,11 +246,9 @@ def run_line(line: Line, bundles: list[Path], options: argparse.Namespace) -> tu
                 under_way.join()
             line.wait_for_the_watcher(part - 50)  # so that it has started, and is in the middle of its work
         if what == "change the model":
-            for service in line.services:
-                service.stop()
-            changes.append(clock.now())
-            for service in line.services:
-                service.start(bundles[len(changes)])
+            line.wait_for_the_server()
+            under_way = threading.Thread(target=line.change_model)
+            under_way.start()
         elif what == "fill the disk":
             under_way = threading.Thread(target=fill_the_disk_for_a_while, args=(line, options.small_disk))
             under_way.start()
@@ -207,25 +258,31 @@ def run_line(line: Line, bundles: list[Path], options: argparse.Namespace) -> tu
             under_way.start()
         line.send(part)
         if part >= 0.7 * options.parts - 1 and (part + 1) % (options.parts // 10) == 0:
+            if under_way:
+                under_way.join()
+            line.wait_for_the_watcher(part)
             memory.append([service.megabytes() for service in line.services])
             print(f"{part + 1:,} parts: the watcher has {memory[-1][0]:.1f} MB, the server {memory[-1][1]:.1f} MB")
     line.wait_for_the_watcher(options.parts)
-    return changes, memory
+    return memory
 
 
-def count_faults(line: Line, parts: int, models: list[str], changes: list[str]) -> dict[str, int]:
+def count_faults(line: Line, parts: int, first_model: str) -> dict[str, int]:
     """Compares the log with what was sent, with the server's answers and with the table."""
     verdicts_of = Counter[int]()
     wrong_models = wrong_scores = other_answers = 0
     of_watcher = []
+    models = [first_model, *(change.model for change in line.changes)]
+    earliest = ["", *(change.asked for change in line.changes)]
+    latest = [*(change.answered for change in line.changes), clock.now()]
     with VerdictLog(line.log) as log:
         is_damaged = log.execute("PRAGMA integrity_check") != [("ok",)]
         for _, verdict in log.entries():
             part = int(Path(verdict.id).stem)
             verdicts_of[part] += 1
-            period = bisect.bisect(changes, verdict.time)
-            wrong_models += verdict.model != models[period]
-            wrong_scores += verdict.score != level_of(part) + OFFSETS[period]
+            period = models.index(verdict.model)
+            wrong_models += not earliest[period] <= verdict.time <= latest[period]
+            wrong_scores += verdict.score != level_of(part) + STEP * period
             if part % 2:
                 other_answers += line.answers[part] != (verdict.time, verdict.model, verdict.score)
             else:
@@ -236,6 +293,7 @@ def count_faults(line: Line, parts: int, models: list[str], changes: list[str]) 
         "parts without a verdict": sum(part not in verdicts_of for part in range(parts)),
         "parts with several": sum(count > 1 for count in verdicts_of.values()),
         "verdicts under the wrong model": wrong_models,
+        "changes of model that failed": CHANGES - len(line.changes),
         "wrong scores": wrong_scores,
         "answers that differ from the log": other_answers,
         "tables that differ from the log": int(rows != of_watcher),
@@ -254,23 +312,21 @@ def main() -> None:
     if options.small_disk and shutil.disk_usage(options.small_disk).total > LARGEST_SMALL_DISK:
         parser.error("--small-disk will be filled, so it must be a file system of its own, of 1 GB at most")
     random.seed(0)
-    FORKS.set_forkserver_preload(
-        ["trivial_line", "oodbench.line.station.server", "oodbench.line.station.watcher.watching"]
-    )
+    FORKS.set_forkserver_preload(["trivial_line", "oodbench.line.station.serving"])
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         os.environ["OODBENCH_CACHE"] = str(work / "cache")
         (work / "temporary").mkdir()
-        bundles = export_bundles(work, OFFSETS)
-        models = [oodbench.load(bundle, plugins=[PLUGIN]).model for bundle in bundles]
-        line = Line(work, options.small_disk or work, bundles[0])
+        bundle = export_bundle(work)
+        first_model = oodbench.load(bundle, plugins=[PLUGIN]).model
+        line = Line(work, options.small_disk or work, bundle)
         start = time.monotonic()
         try:
-            changes, memory = run_line(line, bundles, options)
+            memory = run_line(line, options)
         finally:
             for service in line.services:
                 service.stop()
-        faults = count_faults(line, options.parts, models, changes)
+        faults = count_faults(line, options.parts, first_model)
         faults["temporary files left"] = len(list((work / "temporary").iterdir()))
         growth = [last - first for first, last in zip(memory[0], memory[-1], strict=True)]
         faults[f"commands that grew by {MOST_GROWTH_MB} MB"] = sum(grown > MOST_GROWTH_MB for grown in growth)
@@ -278,9 +334,8 @@ def main() -> None:
         waits = line.watcher.said().count("can be written again")
 
     kills = sum(service.kills for service in line.services)
-    print(
-        f"{options.parts:,} parts in {time.monotonic() - start:.0f} s, {kills} kills, {len(changes)} changes of model"
-    )
+    seconds = time.monotonic() - start
+    print(f"{options.parts:,} parts in {seconds:.0f} s, {kills} kills, {len(line.changes)} changes of model")
     print(f"On the full disk, the server refused {line.refusals} times, and the watcher waited {waits} times")
     print(*(f"{count:,} {fault}" for fault, count in faults.items()), sep="\n")
     sys.exit(1 if any(faults.values()) else 0)

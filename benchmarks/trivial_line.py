@@ -1,8 +1,6 @@
 """A line that costs next to nothing to judge, for measuring all that surrounds the detector. It is also the plugin."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +11,19 @@ import oodbench
 
 PLUGIN = Path(__file__).resolve()
 SIDE = 8
+STEP = 1000  # that each update adds to all scores
 
 
-@dataclass
 class FirstPixel(oodbench.Detector):
-    """Scores an image by the grey level of its first pixel, plus `offset`. So a score shows which model gave it."""
+    """Scores an image by the grey level of its first pixel. Updates raise it, so it shows which model gave it."""
 
-    offset: int = 0
     needs = {"images"}
+
+    def fit(self, data: oodbench.FitData) -> None:
+        self.offset = 0
+
+    def extend_fit(self, data: oodbench.FitData) -> None:
+        self.offset += STEP
 
     def score(self, batch: oodbench.Batch) -> torch.Tensor:
         return (255 * batch.images[:, 0, 0, 0]).round() + self.offset
@@ -42,8 +45,8 @@ def picture(part: int) -> bytes:
     return f"P5 {SIDE} {SIDE} 255\n".encode() + pixels
 
 
-def export_bundles(folder: Path, offsets: Sequence[int]) -> list[Path]:
-    """Writes a bundle for each offset into the folder."""
+def export_bundle(folder: Path) -> Path:
+    """Writes a bundle into the folder."""
     for name, parts in {"train": range(90), "test": range(100, 120), "bad": range(99, 2000, 100)}.items():
         images = [np.asarray(Image.open(io.BytesIO(picture(part)))) for part in parts]
         np.savez(folder / f"{name}.npz", images=np.array(images))
@@ -52,10 +55,9 @@ def export_bundles(folder: Path, offsets: Sequence[int]) -> list[Path]:
         "version": 1,
         "input": {"size": SIDE, "channels": 1},
         "data": {"train": train, "test": test, "ood": {"bad": bad}, "holdout": 0.5},
-        "detectors": [{"use": "first_pixel", "name": f"plus{n}", "params": {"offset": n}} for n in offsets],
+        "detectors": ["first_pixel"],
     }
     oodbench.run(protocol, out=folder / "run", plugins=[PLUGIN], executor="inline", device="cpu", quiet=True)
-    bundles = [folder / f"plus{offset}.ood" for offset in offsets]
-    for bundle in bundles:
-        oodbench.export(folder / "run", bundle.stem, bundle, frame_check=False, plugins=[PLUGIN], quiet=True)
-    return bundles
+    bundle = folder / "line.ood"
+    oodbench.export(folder / "run", "first_pixel", bundle, frame_check=False, images=True, plugins=[PLUGIN], quiet=True)
+    return bundle

@@ -22,7 +22,7 @@ from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.station import Station
 from oodbench.line.station.watcher import intake, watching
 from oodbench.line.station.watcher.judged_files import Stamp
-from trivial_line import PLUGIN, export_bundles, picture
+from trivial_line import PLUGIN, export_bundle, picture
 
 FIRST_PART_AFTER = 0.2  # seconds from the start
 TIMED_PARTS = 1000
@@ -33,7 +33,7 @@ class Line:
     """A folder, a log and a table that have seen `count` parts."""
 
     def __init__(self, work: Path) -> None:
-        self.bundle = oodbench.load(export_bundles(work, [0])[0], plugins=[PLUGIN], device="cpu")
+        self.bundle = oodbench.load(export_bundle(work), plugins=[PLUGIN], device="cpu")
         self.bundle.warns_of_drift = False
         self.folder = work.resolve() / "incoming"
         self.folder.mkdir()

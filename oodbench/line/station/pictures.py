@@ -20,7 +20,7 @@ def with_boxes(image: Image.Image, boxes: Sequence[Box], size: tuple[int, int]) 
     """Returns the image at this width and height, with its boxes in red. A white edge sets them off from red parts."""
     marked = image.resize(size, reducing_gap=2).convert("RGB")
     pen = ImageDraw.Draw(marked)
-    thickness = max(1, marked.width // WIDTH_PER_LINE_PIXEL)
+    thickness = max(2, marked.width // WIDTH_PER_LINE_PIXEL)
     scale = np.tile(np.divide(size, image.size), 2)
     for box in boxes:
         left, top, right, bottom = (scale * box).tolist()

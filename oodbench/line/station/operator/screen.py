@@ -191,7 +191,7 @@ def _fitted(image: Image.Image, side: int) -> tuple[int, int]:
 
 def _data_url(picture: Image.Image) -> str:
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=90)
+    picture.save(file, "JPEG", quality=85, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

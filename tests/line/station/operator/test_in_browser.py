@@ -86,7 +86,7 @@ def test_two_operators_mark_update_and_undo(learner, screen, in_this_process):
         button(first, "Learn 2 false alarms").click()
         expect(first.locator("#preview h2")).to_have_text("These look like real defects")
         expect(first.locator("#preview .name")).to_have_text(["sticker"])
-        button(first, "Right", "#preview").click()
+        button(first, "Really bad", "#preview").click()
         button(first, "Prepare again").click()
         expect(first.locator("#preview tr").nth(1).locator("td")).to_have_text(
             ["False alarms that are rejected, of 1", "1", "0"]
@@ -150,3 +150,7 @@ def test_a_good_verdict_never_stays_when_it_is_not_current(bundle, screen, monke
         operator.send("SN4", good)
         expect(page.locator("#counts dd")).to_have_text(["4", "8", "0", "0"])
         shows("No frames")
+        page.set_viewport_size({"width": 390, "height": 500})
+        page.locator("#rejects li").last.scroll_into_view_if_needed()
+        expect(page.locator("#strip")).to_be_in_viewport()
+        expect(page.locator("#strip")).to_have_text("Line now: No frames")

@@ -43,6 +43,13 @@ function checkFreshness() {
 takeTokenFromAddress();
 addEventListener("hashchange", takeTokenFromAddress);
 for (const dialog of document.querySelectorAll("dialog")) find(".close", dialog).onclick = () => dialog.close();
+const strip = new IntersectionObserver(
+  (changes) => {
+    find("#strip").hidden = changes.at(-1).intersectionRatio >= 0.75;
+  },
+  { threshold: 0.75 },
+);
+strip.observe(find("#banner h1"));
 setUpRejects();
 setUpUpdate();
 setInterval(checkFreshness, PAUSE_MS);

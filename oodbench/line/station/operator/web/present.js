@@ -34,7 +34,7 @@ function showBanner(state, title, part, cause) {
   find("#part").textContent = part;
   find("#cause").textContent = cause;
   find("#evidence").hidden = !part;
-  // A dialog may cover the banner, so each repeats it.
+  // The banner may be scrolled away or covered by a dialog, so a strip repeats it.
   for (const line of document.querySelectorAll(".live")) {
     line.dataset.state = state;
     line.textContent = `Line now: ${title}`;

@@ -1,13 +1,14 @@
 // The shift's counts, and the trend of the latest scores.
 
-import { counted, figure, find, timeOf } from "./dom.js";
+import { counted, find } from "./dom.js";
 
 const MARGIN = 8; // pixels around the trend
 const LEAST_PLACES = 30; // so that the first few scores are not spread over the whole width
 
 export function showCounts({ since, counts }) {
   const total = Object.values(counts).reduce((sum, count) => sum + count);
-  find("#shift").textContent = `Shift since ${timeOf(since, "short")}: ${counted(total, "part")}`;
+  const start = new Date(since).toLocaleTimeString([], { timeStyle: "short" });
+  find("#shift").textContent = `${counted(total, "part")} since ${start}`;
   for (const [verdict, count] of Object.entries(counts)) {
     find(`#counts [data-state="${verdict}"] dd`).textContent = count.toLocaleString("en");
   }
@@ -17,7 +18,9 @@ export function showCounts({ since, counts }) {
 /** Draws a dot for each good part and a triangle for each reject, against the threshold of each. */
 export function showTrend(trend) {
   const chart = find("#trend");
-  find("#trend-title").textContent = trend.length ? `Last ${counted(trend.length, "score")}` : "No scores yet";
+  find("#trend-title").textContent = trend.length
+    ? `${counted(trend.length, "score")} and the threshold`
+    : "No scores yet";
   chart.replaceChildren();
   if (!trend.length) return;
   const { width, height } = chart.getBoundingClientRect();
@@ -26,7 +29,7 @@ export function showTrend(trend) {
   const range = Math.max(...values) - lowest || 1;
   const step = (width - 2 * MARGIN) / Math.max(trend.length, LEAST_PLACES);
   const x = (place) => MARGIN + step * (place + 0.5);
-  const y = (value) => height - MARGIN - ((height - 4 * MARGIN) * (value - lowest)) / range;
+  const y = (value) => height - MARGIN - ((height - 2 * MARGIN) * (value - lowest)) / range;
 
   const paths = { limit: "", passed: "", rejected: "" };
   trend.forEach(([score, threshold, verdict], place) => {
@@ -34,13 +37,9 @@ export function showTrend(trend) {
     if (verdict === "good") paths.passed += `M${x(place)} ${y(score)}h0`;
     else paths.rejected += `M${x(place)} ${y(score) - 5}l5 9h-10z`;
   });
-  for (const [name, d] of Object.entries(paths)) draw(chart, "path", { class: name, d });
-  const [, firstThreshold] = trend[0];
-  draw(chart, "text", { x: MARGIN, y: y(firstThreshold) - 6 }).textContent = `threshold ${figure(firstThreshold)}`;
-}
-
-function draw(chart, tag, attributes) {
-  const shape = document.createElementNS(chart.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
-  return chart.appendChild(shape);
+  for (const [name, steps] of Object.entries(paths)) {
+    const path = chart.appendChild(document.createElementNS(chart.namespaceURI, "path"));
+    path.setAttribute("class", name);
+    path.setAttribute("d", steps);
+  }
 }

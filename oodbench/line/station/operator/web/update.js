@@ -56,11 +56,11 @@ export function showUpdate(state) {
   opensWhenBegun = false;
 }
 
-function noteOn({ obstacle, attempt, last }) {
+function noteOn({ obstacle, attempt, last, false_alarms }) {
   if (obstacle) return "This detector cannot be updated here. Marks are still recorded.";
   if (attempt) return attempt.state === "ready" ? "An update waits to be accepted." : `${TITLES[attempt.state]}.`;
   if (last) return `Updated ${timeOf(last.time, "short")} with ${counted(last.learnt, "false alarm")}.`;
-  return "Mark false alarms below, to teach it.";
+  return false_alarms ? "You see the effect first." : "Mark false alarms below, to teach it.";
 }
 
 function drawAttempt(attempt) {
@@ -94,14 +94,14 @@ function bodyOf({ state, refusal, suspects, changes, figures }) {
   const marked = (mark) => changes.filter((change) => change.mark === mark);
   const newlyPassing = (some) => some.filter(({ before, after }) => before !== "good" && after === "good");
   const groups = [
-    ["Danger: these were rejected rightly, and would pass", newlyPassing(marked("right")), "danger"],
+    ["Danger: these are really bad, and would pass", newlyPassing(marked("right")), "danger"],
     ["These have no mark, and would pass too", newlyPassing(marked(null)), "doubt"],
     ["These would be learnt as good", marked("false_alarm"), ""],
   ];
   const rows = [
     rowOf("False alarms that are rejected", marked("false_alarm")),
-    rowOf("Right rejects that are rejected", marked("right")),
-    rowOf("Unmarked rejects that are rejected", marked(null)),
+    rowOf("Really bad parts that are rejected", marked("right")),
+    rowOf("Unmarked parts that are rejected", marked(null)),
     ...figures,
   ];
   const [dangers, ...others] = groups.map(sectionOf);

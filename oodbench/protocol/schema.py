@@ -446,6 +446,7 @@ class Protocol(Strict):
     headline: str = MEAN_OF_ALL  # the set, or "mean:TIER", that rows are ranked by
     metrics: list[str] = []  # from plugins, in addition to the built-in ones
     false_alarm: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    robust_threshold: bool = False  # good samples that stand out from the others do not raise it
     precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
     compile: bool = False
     tensorboard: bool = False

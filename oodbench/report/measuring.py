@@ -7,14 +7,13 @@ from oodbench.errors import InputError
 from oodbench.registry import Registry
 from oodbench.report.content.run_results import group_by_access, group_by_sweep
 from oodbench.report.page.measured import Measured
-from oodbench.run_directory.records import MetricRecord, RunRecord
+from oodbench.run_directory.records import MetricRecord, ProtocolRecord, RunRecord
 from oodbench.run_directory.store import RunStore
 from oodbench.set_names import HOLDOUT, VARIANT
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import CELL, Thresholds, estimate, variants_in
 from oodbench.stats.metrics.registry import BUILT_IN, load_metrics
 from oodbench.stats.results import ValuesByCell, means_over_cells, mistake_rows, tabulate
-from oodbench.stats.thresholds.conformal import least_samples
 from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
 from oodbench.stats.thresholds.variants import by_variant, rules_by_variant
 
@@ -35,7 +34,7 @@ def measure_run(
 
     scores = store.read_table("scores")
     calibration = store.read_table("calibration")
-    thresholds = _thresholds(calibration, record.protocol.false_alarm)
+    thresholds = _thresholds(calibration, record.protocol)
     estimates = estimate(scores, metrics, thresholds, pool_folds=record.protocol.cross_validates)
     leagues = list(group_by_access(record.finished).values())
     sweeps = list(group_by_sweep(record.finished).values())
@@ -74,7 +73,7 @@ def _pixel_metrics(record: RunRecord) -> dict[str, ValuesByCell]:
     return values
 
 
-def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresholds:
+def _thresholds(calibration: pd.DataFrame | None, protocol: ProtocolRecord) -> Thresholds:
     """Returns each cell's thresholds, as `export` would set them.
 
     A holdout must support the rate for some variant. Leave-one-out scores give the best they can.
@@ -82,12 +81,12 @@ def _thresholds(calibration: pd.DataFrame | None, false_alarm: float) -> Thresho
     if calibration is None:
         return {}
     thresholds = {}
-    rule = ThresholdRule("false_alarm", false_alarm)
+    rule = ThresholdRule("false_alarm", protocol.false_alarm, robust=protocol.robust_threshold)
     for cell, rows in calibration.groupby(CELL):
         good = PartScores(rows["score"].to_numpy(), rows["group"].to_numpy(), columns={VARIANT: variants_in(rows)})
         own = by_variant(good)
         leaves_one_out = (rows["set"] != HOLDOUT).any()
-        if leaves_one_out or any(scores.parts >= least_samples(false_alarm) for scores in own.values()):
+        if leaves_one_out or any(scores.parts >= rule.least_good for scores in own.values()):
             rules = rules_by_variant(rule, good)
             thresholds[cell] = {name: rules[name].threshold(own[name], bad=good[:0]) for name in rules}
     return thresholds

@@ -67,6 +67,7 @@ class ProtocolRecord(Record):
     false_alarm: float
     published: list[PublishedRecord]
     trial: bool = False
+    robust_threshold: bool = False
 
     @property
     def has_variants(self) -> bool:

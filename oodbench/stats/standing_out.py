@@ -19,3 +19,9 @@ def far_from(count: int) -> float:
     That holds for Gumbel's distribution, which the maximum over an image's patches tends to.
     """
     return max(FAR, math.log(max(count, 1)))
+
+
+def highest_ordinary(good: np.ndarray) -> float:
+    """Returns the highest of these good scores that does not stand out from the others."""
+    stands_out = distances(good, good) > far_from(len(good))
+    return float(good[~stands_out].max())

@@ -44,6 +44,8 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     else:
         yield f"A score above {record.threshold.value} is bad. The threshold was set for {aim}."
     yield from _expected_mistakes(record.threshold, record.tested, bool(record.updates))
+    if record.threshold.standing_out:
+        yield _standing_out(record.threshold)
     if record.variants:
         yield from _variants(record)
     else:
@@ -76,6 +78,16 @@ def _aim(threshold: ThresholdRecord) -> str:
     if _has_several_images(threshold, "false_alarm") or _has_several_images(threshold, "miss"):
         return f"{aim} per {threshold.per}"
     return aim
+
+
+def _standing_out(threshold: ThresholdRecord) -> str:
+    found = f"Held-out good samples that stand out, and may be bad: {threshold.standing_out:,}. The run shows them."
+    if threshold.robust:
+        return (
+            f"{found} They did not raise the threshold, and count as false alarms above. If they are good, "
+            "`robust_threshold: false` holds the rate that was asked for."
+        )
+    return f"{found} They have raised the threshold, so bad parts may pass. `robust_threshold: true` prevents that."
 
 
 def _variants(record: BundleRecord) -> Iterator[str]:
@@ -141,7 +153,7 @@ def _expected_misses(threshold: ThresholdRecord, tested: MistakesRecord | None, 
     elif is_updated:
         yield "Expected misses: unknown since the update. `oodbench evaluate` measures them."
     else:
-        yield "Expected misses: unknown, since there are no real bad samples to measure them on."
+        yield "Expected misses: unknown, since no real bad sample is new to this fit."
 
 
 def _review_band(threshold: ThresholdRecord) -> Iterator[str]:

@@ -98,6 +98,8 @@ class ThresholdRecord(MistakesRecord):
     per: Literal["image", "part"] = "image"
     review: ReviewRecord | None = None
     leave_one_out: bool = False  # training samples set it too, each scored by a fit without it
+    robust: bool = False  # good samples that stand out do not raise it
+    standing_out: int = 0  # how many do, if they set it or would have without `robust`
 
 
 class VariantRecord(Record):

@@ -97,7 +97,7 @@ def export(
     with progress.shown(not quiet), entries.in_use(), tempfile.TemporaryDirectory() as scratch:
         registry = Registry(plugins)
         row = FinishedRow.open(run, detector, seed, registry, data=data, root=root, device=device, offline=offline)
-        rule = ThresholdRule.of(false_alarm, recall, youden, row.false_alarm, per, review)
+        rule = ThresholdRule.of(false_alarm, recall, youden, row.false_alarm, per, review, row.robust_threshold)
         check_self_contained(detector, row.input)
         if row.has_variants:
             check_variants(detector, row.input)

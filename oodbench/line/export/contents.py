@@ -205,6 +205,12 @@ def _warnings(facts: RunFacts, fit: FitToExport, threshold: ThresholdRecord) -> 
             f"Leave-one-out scores set the threshold, so the rate is approximate. {count} good parts "
             f"support no rate below {1 / (count + 1):.1%}, and 5% needs {least_samples(0.05)}."
         )
+    has_learnt_all_bad = len(fit.fold.outliers) and not fit.tested and not threshold.miss
+    if has_learnt_all_bad and facts.miss_rate is not None:
+        yield (
+            f"It has learnt from all the bad parts. The run's fits, which had fewer and their own thresholds, missed "
+            f"{facts.miss_rate:.1%} of the bad samples on {facts.measured_on}."
+        )
     missed = fit.fold.missed
     if missed is not None and len(missed.samples):
         yield (

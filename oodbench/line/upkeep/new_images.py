@@ -13,13 +13,14 @@ from oodbench import progress
 from oodbench.data.decoding import in_memory
 from oodbench.data.labels import words
 from oodbench.data.labels.annotations.labelling import contrary_annotation
-from oodbench.data.samples import KnownDefects, Samples
+from oodbench.data.samples import KnownDefects, Samples, variants_of
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part, as_items, is_path
 from oodbench.line.upkeep.calibration_parts import grouped_by_part
 from oodbench.line.upkeep.given_labels import contrary_labels
+from oodbench.stats.thresholds.variants import of_each_sample
 
 SHOWN_LABELS = 6  # in a refusal
 
@@ -67,6 +68,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
     samples[BAD] = _with_kinds(samples[BAD], items[BAD], bundle.variants)
+    _refuse_bad_that_was_learnt(bundle, samples[BAD])
     new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
     if not any(map(len, new.values())):
         raise InputError("The bundle was fitted or calibrated on all of these images already.")
@@ -140,6 +142,23 @@ def _refuse_two_roles(samples: dict[Role, Samples]) -> None:
             if other == CALIBRATION:
                 remedy = "Calibrate on another batch, from which nothing was picked."
             raise InputError(f"{in_both[0]} is given with both {one.option} and {other.option}. {remedy}")
+
+
+def _refuse_bad_that_was_learnt(bundle: Bundle, bad: Samples) -> None:
+    """Refuses a bad image that the bundle knows and passes. Leaving it out would only seem to correct that."""
+    if bundle.seen is None:
+        return
+    known = bad[np.isin(bad.hashes, bundle.seen)]
+    if not len(known):
+        return
+    thresholds = of_each_sample(bundle.record.threshold_values, variants_of(known))
+    passes = bundle.fitted.score(known, "known bad").scores <= thresholds
+    if passes.any():
+        raise InputError(
+            f"--bad: the bundle was fitted or calibrated on {known.ids[passes][0]}, and passes it. An update cannot "
+            "undo that. Go back to a bundle from before it was given as good, or correct its label, and run and export "
+            "again. Nothing was written."
+        )
 
 
 def _unseen(samples: Samples, seen: np.ndarray | None, role: Role) -> Samples:

@@ -58,8 +58,8 @@ def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
         parts = "good parts of each variant" if old.variants else "good parts"
         remedy = f"Add --calibrate-on with at least {rule.least_good} {parts}, taken as they come, or {again}"
     raise InputError(
-        f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which the images of --good "
-        f"cannot set. {remedy}. (A plugin whose scores can only fall says so with `extension_only_lowers_scores`.)"
+        f"An update can raise {old.record.name}'s scores, so it needs a new threshold, which images that it learns "
+        f"from cannot set. {remedy}."
     )
 
 
@@ -119,7 +119,7 @@ def _lacking(record: BundleRecord, good: Samples) -> list[str]:
 
 def _rule_of(threshold: ThresholdRecord) -> ThresholdRule:
     review = threshold.review.target if threshold.review else None
-    return ThresholdRule(threshold.rule, threshold.target, threshold.per, review)
+    return ThresholdRule(threshold.rule, threshold.target, threshold.per, review, threshold.robust)
 
 
 def kept_samples(old: Bundle, label: str) -> Samples:

@@ -9,11 +9,13 @@ import numpy as np
 from oodbench import progress
 from oodbench.data.samples import Samples, variants_of
 from oodbench.engine.fitted import Fitted
+from oodbench.engine.inference import Scored
 from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, KnownBadRecord
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.upkeep.new_images import NewImages
+from oodbench.stats.standing_out import highest_ordinary
 from oodbench.stats.thresholds.variants import of_each_sample
 
 FAR_BEYOND = 2  # the highest good score, by so many times its distance from the median one
@@ -38,18 +40,28 @@ class LooksBad(InputError):
 
 
 def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
-    """Returns the new good images that score like the known defects or far beyond all good parts, the worst first.
+    """Returns the new good images that look like the known defects or score far beyond all good parts, the worst first.
 
     Images for calibration are held only to the second limit. They come unpicked, so some do score like defects.
     """
     suspects = []
     for samples, may_be_like_defects in ((new.good, False), (new.calibration, True)):
-        scores = old.fitted.score(samples, "new").scores
+        scored = old.fitted.score(samples, "new")
+        scores = scored.scores
         variants = variants_of(samples)
         for variant in np.unique(variants).tolist():
             is_own = variants == variant
             suspects += _suspects_of_a_variant(old, variant, samples.ids[is_own], scores[is_own], may_be_like_defects)
-    return sorted(suspects, key=lambda suspect: -suspect.score)
+        if not may_be_like_defects:
+            suspects += _resembling_a_defect(samples, scored)
+    once_each = {suspect.name: suspect for suspect in suspects}
+    return sorted(once_each.values(), key=lambda suspect: -suspect.score)
+
+
+def _resembling_a_defect(samples: Samples, scored: Scored) -> Iterator[Suspect]:
+    for index, kind in enumerate(scored.resembles):
+        if kind:
+            yield Suspect(str(samples.ids[index]), float(scored.scores[index]), f"and resembles the defect {kind}")
 
 
 def _suspects_of_a_variant(
@@ -57,7 +69,8 @@ def _suspects_of_a_variant(
 ) -> Iterator[Suspect]:
     threshold = old.record.threshold_values[variant]
     good, _ = held_out.read_scores(old.folder, variant)
-    highest_good = max(float(good[-1]), threshold)
+    highest_held_out = highest_ordinary(good) if old.record.threshold.robust else float(good[-1])
+    highest_good = max(highest_held_out, threshold)
     far = highest_good + FAR_BEYOND * (highest_good - float(np.median(good)))
     defects = held_out.read_defect_scores(old.folder, variant)
     caught = defects[defects > threshold]
@@ -68,7 +81,7 @@ def _suspects_of_a_variant(
         if score > like_defects:
             yield Suspect(str(name), score, f"like the known defects, whose median is {np.median(caught):.4g}")
         elif score > far:
-            yield Suspect(str(name), score, f"far beyond the good parts' highest, {good[-1]:.4g}")
+            yield Suspect(str(name), score, f"far beyond the good parts' highest, {highest_held_out:.4g}")
 
 
 def are_flagged(fitted: Fitted, record: BundleRecord, samples: Samples, title: str) -> np.ndarray:

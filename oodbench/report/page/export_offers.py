@@ -46,7 +46,7 @@ def export_offers(
     card = _card_scores(protocol, measured, row, view) if seed == row.cells[0].seed else None
     if card is None:
         return []
-    offers = card.offers(protocol.false_alarm)
+    offers = card.offers(protocol.false_alarm, protocol.robust_threshold)
     positions = np.array([offer["threshold"] for offer in offers])
     if offers and view.is_pooled:
         positions = _on_the_folds_scale(positions, card.good.scores)
@@ -62,13 +62,14 @@ class _CardScores:
     tested: tuple[PartScores, PartScores] | None  # a fixed split's good and bad test samples
     accepts_few_parts: bool  # export then raises the protocol's rate to what they support
 
-    def offers(self, false_alarm: float) -> list[dict[str, Any]]:
+    def offers(self, false_alarm: float, robust: bool) -> list[dict[str, Any]]:
         """Returns an offer for each rate that these scores support."""
         has_too_few = self.good.parts < least_samples(false_alarm) and not self.accepts_few_parts
         if not len(self.good) or has_too_few:
             return []
         first = supported_rate(self.good.parts, false_alarm)
-        rules = [ThresholdRule("false_alarm", rate) for rate in dict.fromkeys([first, *FALSE_ALARM_RATES])]
+        rates = dict.fromkeys([first, *FALSE_ALARM_RATES])
+        rules = [ThresholdRule("false_alarm", rate, robust=robust) for rate in rates]
         rules += [ThresholdRule("recall", recall) for recall in RECALLS]
         offers = []
         for rule in rules:

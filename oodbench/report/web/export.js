@@ -38,7 +38,7 @@ function outcome({ run }, offer) {
   const isRecall = offer.rule === "recall";
   const alarms = isRecall ? counted(offer.falseAlarm, `held-out ${good}`) : expected(offer.falseAlarm, units(good));
   const tested = offer.testedFalseAlarm ? `; on the test set, ${counted(offer.testedFalseAlarm, good)}` : "";
-  let misses = "unknown, for lack of real bad samples";
+  let misses = "unknown, since no real bad sample is new to that fit";
   if (offer.miss) misses = isRecall ? expected(offer.miss, units(bad)) : counted(offer.miss, bad);
   return `the threshold ${offer.threshold}. False alarms: ${alarms}${tested}. Misses: ${misses}.`;
 }

@@ -38,6 +38,7 @@ class RunFacts:
     fingerprint: str
     auroc: dict[str, float]  # the row's `value`, `ci_low` and `ci_high`, allowing for its choice among all the rows
     measured_on: str  # in words, such as "the test folds"
+    miss_rate: float | None  # at the thresholds of the run's own fits, if they had any
     is_synthetic: bool
     is_trial: bool
     local_paths: LocalPaths  # hides the folders of the run's machine in a text
@@ -104,6 +105,10 @@ class FinishedRow:
         return self._reopened.experiment.protocol.false_alarm
 
     @property
+    def robust_threshold(self) -> bool:
+        return self._reopened.experiment.protocol.robust_threshold
+
+    @property
     def has_variants(self) -> bool:
         return self._reopened.run.protocol.has_variants
 
@@ -150,12 +155,14 @@ class FinishedRow:
 def _facts(results: RunResults, name: str) -> RunFacts:
     record = results.record
     auroc = results.as_chosen(name)
+    misses = results.get(name, results.headline, "miss_rate")
     return RunFacts(
         name=record.name,
         profile=record.profile,
         fingerprint=record.fingerprint,
         auroc={key: auroc[key] for key in ("value", "ci_low", "ci_high")},
         measured_on=results.headline_title,
+        miss_rate=misses["value"] if misses else None,
         is_synthetic=results.synthetic,
         is_trial=record.protocol.trial,
         local_paths=results.local_paths,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oodbench.errors import InputError
+from oodbench.stats.standing_out import highest_ordinary
 from oodbench.stats.thresholds.conformal import (
     Rate,
     conformal_threshold,
@@ -57,6 +58,7 @@ class ThresholdRule:
     target: float | None
     per: str = "image"  # or part: what the target is a share of
     review: float | None = None  # the share of the good that a band below the threshold may hold
+    robust: bool = False  # good samples that stand out may be bad, so they do not raise a false-alarm threshold
 
     @classmethod
     def of(
@@ -67,6 +69,7 @@ class ThresholdRule:
         default: float,
         per: str = "image",
         review: float | None = None,
+        robust: bool = False,
     ) -> "ThresholdRule":
         """Returns the rule that these options ask for. If they name none, it holds the false-alarm rate `default`."""
         _check_fraction("--review", review)
@@ -80,7 +83,7 @@ class ThresholdRule:
             _check_fraction("--recall", recall)
             return cls("recall", recall, per, review)
         _check_fraction("--false-alarm", false_alarm)
-        return cls("false_alarm", false_alarm or default, per, review)
+        return cls("false_alarm", false_alarm or default, per, review, robust)
 
     @property
     def least_good(self) -> int:
@@ -102,7 +105,16 @@ class ThresholdRule:
         rates = self.mistakes(value, good, bad)
         if self.review:
             rates["review"] = self._band(value, self.review, *counted)
-        return {"value": value, "rule": self.name, "target": self.target, "per": self.per, **rates}
+        rule = {"rule": self.name, "target": self.target, "per": self.per, "robust": self.robust}
+        return {"value": value, **rule, "standing_out": self._standing_out(*counted), **rates}
+
+    def _standing_out(self, good: PartScores, bad: PartScores) -> int:
+        """Counts the good scores that stand out, if they are enough to set a false-alarm threshold. Otherwise 0."""
+        if self.name != "false_alarm":
+            return 0
+        ordinary = highest_ordinary(good.scores)
+        trusting_all = dataclasses.replace(self, robust=False).threshold(good, bad)
+        return int((good.scores > ordinary).sum()) if trusting_all > ordinary else 0
 
     def mistakes(self, threshold: float, good: PartScores, bad: PartScores) -> dict[str, Any]:
         """Returns the rates to expect from a threshold that this rule has set on these scores."""
@@ -134,7 +146,8 @@ class ThresholdRule:
             return youden_threshold(good.scores, bad.scores)
         if self.name == "recall":
             return recall_threshold(bad.scores, self.target, bad.groups)
-        return conformal_threshold(good.scores, self.target, good.groups)
+        threshold = conformal_threshold(good.scores, self.target, good.groups)
+        return min(threshold, highest_ordinary(good.scores)) if self.robust else threshold
 
 
 def _check_fraction(option: str, value: float | None) -> None:

@@ -69,6 +69,7 @@ def thresholds_together(thresholds: Mapping[str, Mapping[str, Any]]) -> dict[str
     """Returns the results of `apply_to_each` as one: the lowest threshold and target, with the rates of the mix."""
     each = list(thresholds.values())
     together = {**min(each, key=lambda own: own["value"]), **mistakes_together(thresholds)}
+    together["standing_out"] = sum(own["standing_out"] for own in each)
     if together["target"] is not None:
         together["target"] = min(own["target"] for own in each)
     if "review" in together:

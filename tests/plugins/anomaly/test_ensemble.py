@@ -47,7 +47,8 @@ def plates(good=44, known=(), sticker=False):
 def run_on(table, *detectors, inputs=(), **data):
     Path("plates.py").write_text(PLUGIN)
     table.to_csv("labels.csv", index=False)
-    columns = {"path": "labels.csv", "good": "good", "split": "split", "defect": "defect", "mask": "mask"}
+    columns = {"path": "labels.csv", "good": "good", "defect": "defect", "mask": "mask"}
+    columns |= {"split": "split"} if "split" in table else {}
     protocol = {
         "version": 1,
         "input": {"size": [64, 96], **dict(inputs)},
@@ -105,8 +106,19 @@ def test_a_reject_names_its_kind_and_an_update_adds_one():
     oodbench.update("a.ood", "b.ood", bad=["new"], onnx="b.onnx", plugins=PLUGINS, quiet=True, device="cpu")
     assert load("b.ood").score(tested)["resembles"][6:].tolist() == ["burn", "paint"]
 
+    with pytest.raises(oodbench.InputError, match="resembles the defect burn"):
+        oodbench.update("a.ood", "c.ood", good=tested[6:7], plugins=PLUGINS, quiet=True, device="cpu")
     oodbench.update("a.ood", "c.ood", good=tested[6:7], confirm=True, plugins=PLUGINS, quiet=True, device="cpu")
     assert load("c.ood").score(tested[6:])["verdict"].tolist() == ["good", "bad"]
+    with pytest.raises(oodbench.InputError, match="passes it. An update cannot undo that"):
+        oodbench.update("c.ood", "d.ood", bad=tested[6:], plugins=PLUGINS, quiet=True, device="cpu")
+
+
+def test_a_fit_on_all_the_bad_parts_quotes_the_misses_of_the_run():
+    table = plates(good=6, known=["burn"] * 4).drop(columns="split")
+    result = run_on(table, ensemble(outliers=True), folds=2, leave_one_out=True, leave_out_fits=2)
+    export("patch_ensemble", "a.ood")
+    assert f"missed {result.table('miss_rate').iloc[0, 0]:.1%} of the bad samples on the test" in load("a.ood").card
 
 
 def test_a_defect_without_a_kind_lends_no_name():

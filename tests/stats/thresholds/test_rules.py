@@ -19,3 +19,22 @@ def test_the_chosen_rate_is_held_and_both_are_stated(per, image_rate):
     assert np.mean(1 - values) == pytest.approx(image_rate, rel=0.07)
     stated = np.mean([card["per_part"]["false_alarm"]["value"] for card in cards])
     assert stated == pytest.approx(np.mean(1 - values**3), rel=0.07)
+
+
+def test_a_robust_threshold_is_not_raised_by_a_bad_part_among_the_good():
+    scores = np.append(np.linspace(0, 1, 28), [9, 20])
+    good = PartScores(scores, np.arange(30))
+    trusting = ThresholdRule("false_alarm", 0.05).apply(good, good[:0])
+    robust = ThresholdRule("false_alarm", 0.05, robust=True).apply(good, good[:0])
+    assert (trusting["value"], trusting["standing_out"]) == (20, 2)
+    assert (robust["value"], robust["standing_out"]) == (1, 2)
+    assert robust["false_alarm"]["value"] == pytest.approx(3 / 31)
+
+
+@pytest.mark.parametrize("count", [19, 30, 100])
+def test_a_robust_threshold_costs_clean_data_little(count):
+    """The share of new scores above a threshold is known from Gumbel's distribution function."""
+    rule = ThresholdRule("false_alarm", 0.05, robust=True)
+    draws = [PartScores(scores, np.arange(count)) for scores in np.random.default_rng(0).gumbel(size=(2000, count))]
+    thresholds = np.array([rule.threshold(good, good[:0]) for good in draws])
+    assert (1 - np.exp(-np.exp(-thresholds))).mean() < 0.055

@@ -59,7 +59,7 @@ def init(
 ) -> None:
     """Look at your images and write a protocol that compares detectors on them."""
     from oodbench.draft import api
-    from oodbench.draft.options import LabelOptions, LineOptions
+    from oodbench.draft.options import LabelOptions
 
     out = out or _default_out(path)
     if not force:
@@ -75,10 +75,12 @@ def init(
         encoding=encoding,
         header=not no_header,
         annotations=annotations,
+        variant_column=variant_column,
+        order_columns=listed(order_column),
+        by=listed(by),
     )
-    line = LineOptions(variant_column, listed(order_column), listed(by))
     reading = {"bands": _band_numbers(bands), "page": page}
-    api.init(path, out, options, reading, minutes, smallest_defect, print, line)
+    api.init(path, out, options, reading, minutes, smallest_defect, say=print)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
 
 

@@ -14,7 +14,7 @@ from oodbench.data.parts import leaks
 from oodbench.data.parts.table_samples import Parts, thumbnails_of
 from oodbench.draft import folding, inventory, originals, protocol_text, sizing, time_limit, turning
 from oodbench.draft.labelled_data import read_labelled_data, read_with, validated
-from oodbench.draft.options import LabelOptions, LineOptions
+from oodbench.draft.options import LabelOptions
 from oodbench.draft.order_keys import order_keys
 from oodbench.draft.originals import Originals
 from oodbench.draft.variant_keys import variant_keys
@@ -42,7 +42,6 @@ def init(
     minutes: float,
     smallest_defect: float | None,
     say: Say,
-    line: LineOptions,
 ) -> None:
     """Writes a protocol for a folder or table of parts.
 
@@ -54,13 +53,12 @@ def init(
         minutes: The time that the run may take.
         smallest_defect: Its width in the images' own pixels, if the user knows it.
         say: Is told what is found and chosen, as it happens.
-        line: What the user has said about the products and their order.
     """
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}.")
     if smallest_defect is not None and not 0 < smallest_defect < math.inf:
         raise InputError(f"--smallest-defect must be a number of pixels above 0, not {smallest_defect:g}.")
-    labels, table_keys = _read_for_a_line(path, options, line, say)
+    labels, table_keys = _read_for_a_line(path, options, say)
     check_output(out, inputs=[labels.table.path, *labels.files, *labels.mask_files(), *labels.annotation_files()])
     say("\n".join(inventory.lines(labels, table_keys)))
 
@@ -89,10 +87,10 @@ def init(
     write_text(out, protocol_text.render(table_keys | part_keys, chosen.folding.data, inputs, starters, out))
 
 
-def _read_for_a_line(path: Path, options: LabelOptions, line: LineOptions, say: Say) -> tuple[Labels, dict[str, Any]]:
+def _read_for_a_line(path: Path, options: LabelOptions, say: Say) -> tuple[Labels, dict[str, Any]]:
     """Returns what `read_labelled_data` does, with the variants, the order and the columns to report on."""
     labels, keys = read_labelled_data(path, options)
-    further = variant_keys(labels, keys, line) | order_keys(labels, keys, line, say)
+    further = variant_keys(labels, keys, options) | order_keys(labels, keys, options, say)
     if not further:
         return labels, keys
     keys = {key: value for key, value in (keys | further).items() if value is not None}

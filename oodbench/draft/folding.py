@@ -10,6 +10,7 @@ from oodbench.data.folds import crossvalidation
 from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.folds.fold import is_held_out, parts_by_variant
 from oodbench.data.parts.table_samples import Parts
+from oodbench.data.samples import Samples
 from oodbench.errors import InputError
 from oodbench.protocol.schema import Data
 from oodbench.runs.final.threshold_samples import FEWEST_TO_STOP_ON
@@ -21,6 +22,7 @@ FALSE_ALARM = 0.05  # the rate that a drafted protocol asks for
 MOST_FOLDS = 5
 HOLDOUTS = [percent / 100 for percent in range(15, 51)]
 CHEAP_HOLDOUT = 0.2  # a larger one costs accuracy, so all good parts are fitted on if there is time
+LEAST_HOLDOUT = least_samples(FALSE_ALARM) + FEWEST_TO_STOP_ON  # good parts
 FITS_IN_PLACE_OF_A_HOLDOUT = 5
 LEAST_BAD_PARTS = 2  # to test on real defects: there are at least two folds, and each needs one
 FEW_BAD_PARTS = 30  # below this, a perfect result still allows a miss rate of 10%
@@ -68,7 +70,8 @@ def with_fewer_folds(parts: Parts, full: Folding) -> list[Folding]:
 def _with_folds(parts: Parts, count: int) -> Folding:
     data = _with_holdout(parts, Data(table=parts.spec, folds=count, holdout=0, keep_folds=True))
     folding = Folding(data, crossvalidation.divide(parts, data))
-    if data.holdout <= CHEAP_HOLDOUT:
+    serves_every_variant = _fewest_good_parts(parts, [fold.held for fold in folding.folds]) >= LEAST_HOLDOUT
+    if data.leave_one_out or (data.holdout <= CHEAP_HOLDOUT and (serves_every_variant or not parts.spec.variant)):
         return folding
     keys = {"holdout": 0, "leave_one_out": True, "leave_out_fits": FITS_IN_PLACE_OF_A_HOLDOUT}
     on_all_parts = data.model_copy(update=keys)
@@ -81,16 +84,23 @@ def _best_rate(parts: Parts, folding: Folding) -> float:
 
 
 def _with_holdout(parts: Parts, data: Data) -> Data:
-    """Returns `data` with the smallest holdout that has enough good parts in every fold, or else leave-one-out."""
-    training_sides = [fold.kept for fold in crossvalidation.divide(parts, data)]
-    needed = least_samples(FALSE_ALARM) + FEWEST_TO_STOP_ON
-    for share in HOLDOUTS:
-        holdouts = [rows[is_held_out(parts.whole[rows], share, data.seed)] for rows in training_sides]
-        if _fewest_good_parts(parts, holdouts) >= needed:
-            return data.model_copy(update={"holdout": share})
+    """Returns `data` with the smallest holdout that has enough good parts in every fold, or else leave-one-out.
+
+    With variants, it has enough of as many of them as any holdout does.
+    """
+    training_sides = [parts.whole[fold.kept] for fold in crossvalidation.divide(parts, data)]
+    served = [min(_variants_served(side, share, data.seed) for side in training_sides) for share in HOLDOUTS]
+    if any(served):
+        return data.model_copy(update={"holdout": HOLDOUTS[np.argmax(served)]})
     if parts.spec.variant or parts.spec.order:  # many parts in all, or neighbours that must be left out together
         return data.model_copy(update={"leave_one_out": True, "leave_out_fits": FITS_IN_PLACE_OF_A_HOLDOUT})
     return data.model_copy(update={"leave_one_out": True})
+
+
+def _variants_served(side: Samples, share: float, seed: int) -> int:
+    """Returns of how many variants a holdout has enough good parts. Parts without variants count as one."""
+    held_out = side[is_held_out(side, share, seed) & (side.labels == 0)]
+    return sum(count >= LEAST_HOLDOUT for count in parts_by_variant(held_out).values())
 
 
 def advice(parts: Parts, folding: Folding) -> Iterator[str]:
@@ -108,13 +118,13 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
             f"{most_misses:.0%} of such defects, and each part moves AUROC by up to {100 / bad:.0f} points, so only "
             "large differences between detectors will show."
         )
-    if folding.with_holdout:
+    if folding.data.leave_one_out and parts.spec.variant:
+        yield "A small holdout would lack good parts of some variant, so leave-one-out scores set the thresholds."
+    elif folding.with_holdout:
         yield (
             f"A holdout would take {folding.with_holdout.data.holdout:.0%} of the good parts, so all are fitted on, "
             f"and {folding.data.leave_out_fits} further fits that each leave out some of them set the threshold."
         )
-    elif folding.data.leave_one_out and parts.spec.variant:
-        yield "Some variant has too few good parts for a holdout, so leave-one-out scores set the thresholds."
     elif folding.data.leave_one_out:
         good = _fewest_good_parts(parts, [fold.kept for fold in folding.folds])
         line = f"{good} good parts to fit on are too few for a holdout, so leave-one-out scores set the threshold."
@@ -125,22 +135,28 @@ def advice(parts: Parts, folding: Folding) -> Iterator[str]:
             )
         yield f"Warning: {line}"
     if parts.spec.variant:
-        yield from _about_rare_variants(parts)
+        yield from _about_rare_variants(parts, folding)
 
 
-def _about_rare_variants(parts: Parts) -> Iterator[str]:
-    """Yields which variants have too few good parts for the rate, even if all of them set the threshold."""
-    is_good = ~parts.labels.is_bad
+def _about_rare_variants(parts: Parts, folding: Folding) -> Iterator[str]:
+    """Yields which variants will have too few good parts for the rate, among those that set a bundle's thresholds."""
+    data = folding.data
+    samples = parts.whole
     if parts.spec.split:
-        is_good &= parts.labels.columns["split"] == "train"
-    counts = dict.fromkeys(parts.labels.names("variant"), 0) | parts_by_variant(parts.whole[is_good])
+        samples = samples[np.concatenate([fold.kept if data.leave_one_out else fold.held for fold in folding.folds])]
+    elif not data.leave_one_out:
+        samples = samples[is_held_out(samples, HOLDOUTS[-1], data.seed)]
+    counts = dict.fromkeys(parts.labels.names("variant"), 0) | parts_by_variant(samples[samples.labels == 0])
     needed = least_samples(FALSE_ALARM)
     few = [f"{name} ({count})" for name, count in counts.items() if FEWEST_PARTS <= count < needed]
     if few:
-        yield f"Warning: with under {needed} good parts, {join(few)} will have over {FALSE_ALARM:.0%} false alarms."
+        yield (
+            f"Warning: {FALSE_ALARM:.0%} false alarms take {needed} good parts for each threshold, so {join(few)} will "
+            "have more."
+        )
     too_few = [f"{name} ({count})" for name, count in counts.items() if count < FEWEST_PARTS]
     if too_few:
-        yield f"Warning: with under {FEWEST_PARTS} good parts, {join(too_few)} will have no threshold, and never pass."
+        yield f"Warning: a threshold takes {FEWEST_PARTS} good parts, so {join(too_few)} get none, and never pass."
 
 
 def count_bad_parts(parts: Parts) -> int:

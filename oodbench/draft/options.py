@@ -8,7 +8,7 @@ NO_COLUMN = "none"  # in place of a column's name: look for none
 
 @dataclass(frozen=True)
 class LabelOptions:
-    """The options of the same names that `init` and `evaluate` share. What is left out is worked out or asked for."""
+    """The options of the same names of `init` and `evaluate`. What is left out is worked out or asked for."""
 
     good: Sequence[str] = ()
     bad: Sequence[str] = ()
@@ -20,17 +20,11 @@ class LabelOptions:
     encoding: str | None = None
     header: bool = True
     annotations: str | None = None
+    variant_column: str | None = None  # this and the next two are only for `init`
+    order_columns: Sequence[str] = ()
+    by: Sequence[str] = ()
 
     @property
     def columns(self) -> dict[str, str | None]:
         """The columns that a user can name, by their keys in `data.table`."""
         return {"file": self.file_column, "label": self.label_column, "group": self.group_column}
-
-
-@dataclass(frozen=True)
-class LineOptions:
-    """The options of `init` about the products and the order in which they were made."""
-
-    variant_column: str | None = None
-    order_columns: Sequence[str] = ()
-    by: Sequence[str] = ()

@@ -9,7 +9,7 @@ from oodbench.data.labels import order
 from oodbench.data.labels.layouts import LAYOUTS
 from oodbench.data.labels.rows import Labels
 from oodbench.data.sources.tables import Table
-from oodbench.draft.options import NO_COLUMN, LineOptions
+from oodbench.draft.options import NO_COLUMN, LabelOptions
 from oodbench.errors import InputError
 
 TIME_COLUMNS = (
@@ -22,7 +22,7 @@ _PUBLIC_LAYOUTS = {layout.name for layout in LAYOUTS if not layout.own_labels}
 
 
 def order_keys(
-    labels: Labels, keys: Mapping[str, Any], options: LineOptions, say: Callable[[str], None]
+    labels: Labels, keys: Mapping[str, Any], options: LabelOptions, say: Callable[[str], None]
 ) -> dict[str, Any]:
     """Returns the key to add to `keys`, with which `labels` were read, if there is an order."""
     if options.order_columns:

@@ -7,7 +7,7 @@ from oodbench.data.labels import columns, words
 from oodbench.data.labels.folders import Listing
 from oodbench.data.parts.part_names import PART_COLUMNS
 from oodbench.data.sources.listing import find_file
-from oodbench.data.sources.tables import MissingColumn, NoHeader, Table, names_an_image, read_table
+from oodbench.data.sources.tables import MissingColumn, NoHeader, Table, names_an_image, normalise, read_table
 from oodbench.draft.annotation_keys import annotation_keys
 from oodbench.draft.good_and_bad import label_keys
 from oodbench.draft.options import LabelOptions
@@ -96,7 +96,7 @@ def _column_for(key: str, table: Table, options: LabelOptions) -> str | None:
         )
     if named:
         return named
-    found = [name for name in USUAL_COLUMNS[key] if name in table]
+    found = [name for name in USUAL_COLUMNS[key] if name in table and name != normalise(options.variant_column or "")]
     if len(found) > 1 and key in options.columns:
         raise InputError(
             f"Both '{found[0]}' and '{found[1]}' of {table.path} may be the {key}. Say which with --{key}-column."

@@ -1,13 +1,14 @@
 """Works out `data.table.variant` and `by`: which column names the product, and which others to report on."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from oodbench.data.labels import columns, order
 from oodbench.data.labels.rows import Labels
 from oodbench.data.sources.tables import normalise
-from oodbench.draft.options import NO_COLUMN, LineOptions
+from oodbench.draft.options import NO_COLUMN, LabelOptions
 from oodbench.stats.thresholds.variants import FEWEST_PARTS
 
 USUAL_COLUMNS = ("variant", "product", "product_type", "article", "sku", "recipe")
@@ -20,10 +21,12 @@ _BATCH = re.compile(
 )
 
 
-def variant_keys(labels: Labels, keys: Mapping[str, Any], options: LineOptions) -> dict[str, Any]:
-    """Returns the keys to add to `keys`, with which `labels` were read."""
+def variant_keys(labels: Labels, keys: Mapping[str, Any], options: LabelOptions) -> dict[str, Any]:
+    """Returns the keys to add to `keys`, with which `labels` were read. One that is None is to be removed."""
     variant = options.variant_column or _likely_column(labels, keys)
     found: dict[str, Any] = {} if variant in (None, NO_COLUMN) else {"variant": variant}
+    if variant and normalise(variant) == keys.get("category"):  # one fit for all, in place of one for each
+        found["category"] = None
     by = [*keys.get("by", ()), *options.by]
     if 1 < len(_batches(labels)) <= columns.MOST_BY_VALUES:
         by.append(FOLDER)
@@ -46,7 +49,8 @@ def _likely_column(labels: Labels, keys: Mapping[str, Any]) -> str | None:
     for column in candidates:
         cells = columns.normalised(table, column, required=False)
         is_filled = all(cells) or (any(cells) and table.path.is_file())  # a table's gaps are refused, by their row
-        if is_filled and 1 < len(set(cells) - {""}) <= min(columns.MOST_BY_VALUES, len(cells) / FEWEST_PARTS):
+        counts = Counter(filter(None, cells))
+        if is_filled and 1 < len(counts) <= columns.MOST_BY_VALUES and max(counts.values()) >= FEWEST_PARTS:
             return column
     return None
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from oodbench.draft.labelled_data import read_labelled_data
-from oodbench.draft.options import LabelOptions, LineOptions
+from oodbench.draft.options import LabelOptions
 from oodbench.draft.order_keys import order_keys
 from oodbench.errors import InputError
 from tests.draft.support import drafted
@@ -21,7 +21,7 @@ def save(names):
 
 def order_of(path, *named):
     labels, keys = read_labelled_data(Path(path), LabelOptions())
-    return order_keys(labels, keys, LineOptions(order_columns=named), print).get("order")
+    return order_keys(labels, keys, LabelOptions(order_columns=named), print).get("order")
 
 
 @pytest.mark.parametrize(

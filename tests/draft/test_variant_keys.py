@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from oodbench.draft.labelled_data import read_labelled_data
-from oodbench.draft.options import LabelOptions, LineOptions
+from oodbench.draft.options import LabelOptions
 from oodbench.draft.variant_keys import variant_keys
 from tests.draft.support import drafted, folders
 from tests.support.products import GOOD_PARTS, save_products
@@ -25,7 +25,22 @@ from tests.support.products import GOOD_PARTS, save_products
 def test_folders(names, option, expected):
     folders(**{f"{name}/{label}": 3 for name in names for label in ("good", "bad")})
     labels, keys = read_labelled_data(Path("parts"), LabelOptions())
-    assert variant_keys(labels, keys, LineOptions(variant_column=option)) == expected
+    assert variant_keys(labels, keys, LabelOptions(variant_column=option)) == expected
+
+
+@pytest.mark.parametrize("bad", [{}, {"bolt/scratch": 2, "nut/dent": 2}])
+def test_products_without_a_folder_called_bad(bad):
+    folders(**{"bolt/good": 6, "nut/good": 6}, **bad)
+    labels, keys = read_labelled_data(Path("parts"), LabelOptions())
+    assert (len(labels.ids), labels.is_bad.sum()) == (12 + sum(bad.values()), sum(bad.values()))
+    assert variant_keys(labels, keys, LabelOptions()) == {"variant": "folder"}
+
+
+@pytest.mark.parametrize("column", ["product", "part_number"])
+def test_a_named_column_serves_no_other_key(column):
+    save_products("products", {"smooth": 10, "rough": 10}).rename(columns={"Type": column}).to_csv("t.csv", index=False)
+    _, keys = read_labelled_data(Path("t.csv"), LabelOptions(variant_column=column))
+    assert column not in keys.values()
 
 
 def test_a_table_of_products(cli):
@@ -35,6 +50,6 @@ def test_a_table_of_products(cli):
     keys = protocol.data.table
     assert (keys.variant, keys.order, keys.by) == ("product", ["made"], ["shift"])
     assert protocol.data.leave_one_out
-    assert "rare (10) will have over 5% false alarms" in printed
-    assert "trial (2) will have no threshold" in printed
+    assert "rare (10) will have more" in printed
+    assert "trial (2) get none" in printed
     assert "columns not used" not in printed

@@ -61,6 +61,12 @@ def test_the_inspection_example():
     assert load("p.yaml", {}).protocol.input.sides == (336, 504)
 
 
+def test_the_variants_example():
+    Path("p.yaml").write_text(blocks("variants.md", "yaml")[0])
+    table = load("p.yaml", {}).protocol.data.table
+    assert (table.variant, table.order) == ("product", ["taken_at"])
+
+
 def test_every_built_in_is_documented():
     text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     offers = [(name, offer) for kind in Registry().offers.values() for name, offer in kind.items()]

@@ -94,7 +94,8 @@ class Fold:
                 f"data.shots is {shots}, and there are only {len(self.train)} samples to train on beside the holdout."
             )
         order = np.lexsort([self.train.ids.astype(str), self.train.groups])  # the order of the source does not matter
-        draw = spread(self.train.labels[order], seed)
+        strata = self.train.columns.get(VARIANT, self.train.labels)  # a table's training samples are of one class
+        draw = spread(strata[order], seed)
         chosen = np.sort(order[draw[:shots]])
         return dataclasses.replace(self, train=self.train[chosen])
 

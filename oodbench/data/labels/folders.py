@@ -104,8 +104,11 @@ def _recognise(folder: Path, images: list[Path], layouts: Sequence[Layout]) -> t
 
 
 def _has_signs(layout: Layout, paths: Sequence[str]) -> bool:
-    signs = [re.compile(sign, re.IGNORECASE) for sign in layout.signs]
-    return all(any(map(sign.match, paths)) for sign in signs)
+    for sign in layout.signs:
+        matching = filter(re.compile(sign, re.IGNORECASE).match, paths)
+        if len({path.partition("/")[0] for path in matching}) < layout.least_folders:
+            return False
+    return True
 
 
 def _path_within(category: Path, file: Path) -> str:

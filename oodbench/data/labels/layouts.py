@@ -34,6 +34,7 @@ class Layout:
         rules: The first that matches an image counts. An image that none matches is unlabelled.
         split_table: Lies beside the categories. Its columns `image` and `split` replace the rules' splits.
         own_labels: The folders' names are the labels, and the protocol says which are good and bad.
+        least_folders: In how many of the category's subfolders each sign must be found.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Layout:
     rules: tuple[PathRule, ...]
     split_table: str = ""
     own_labels: bool = False
+    least_folders: int = 1
 
 
 _KIND = r"(?P<kind>[^/]+)"
@@ -51,6 +53,11 @@ _BATCH = f"(?!({_GOOD}|{_BAD})/)[^/]+"  # a folder of any other name
 _TRAIN = "(train|training)"
 _VALIDATION = "(val|valid|validation)"
 _TRAINING_IMAGES = PathRule(rf"({_TRAIN}|{_VALIDATION})/{_KIND}/{_NAME}", "named", "train")
+_IN_BATCHES = (
+    PathRule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
+    PathRule(rf"(?P<batch>{_BATCH})/{_KIND}/{_NAME}", "named"),
+    PathRule(rf"{_KIND}/{_NAME}", "named"),
+)
 
 LAYOUTS = (
     Layout(
@@ -132,16 +139,9 @@ LAYOUTS = (
         ),
         own_labels=True,
     ),
-    Layout(
-        "batches",  # a folder for each day, lot or product
-        (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"),
-        (
-            PathRule(rf"({_BATCH}/)?(ground_truth|masks?)/({_KIND}/)?{_NAME}", "mask"),
-            PathRule(rf"(?P<batch>{_BATCH})/{_KIND}/{_NAME}", "named"),
-            PathRule(rf"{_KIND}/{_NAME}", "named"),
-        ),
-        own_labels=True,
-    ),
+    # A folder for each day, lot or product. Those may have no bad images, or name each kind of defect.
+    Layout("batches", (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"), _IN_BATCHES, own_labels=True),
+    Layout("batches", (f"{_BATCH}/{_GOOD}/",), _IN_BATCHES, own_labels=True, least_folders=2),
 )
 
 # Any other folder: each subfolder is a label.

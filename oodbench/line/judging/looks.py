@@ -33,4 +33,4 @@ def _texture(grey: np.ndarray) -> Iterator[float]:
 
 
 def _cell_means(values: np.ndarray) -> np.ndarray:
-    return np.ravel(Image.fromarray(values).resize((GRID, GRID), Image.Resampling.BOX))
+    return np.asarray(Image.fromarray(values).resize((GRID, GRID), Image.Resampling.BOX)).ravel()

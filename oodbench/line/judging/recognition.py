@@ -1,6 +1,7 @@
 """Tells which of a bundle's variants a frame shows, by the nearest of the good frames that it was fitted on."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +72,7 @@ class Recogniser:
         Among variants that it resembles about equally, it gets the lowest threshold, so that no defect passes for it.
         """
         is_near = (distances <= ABOUT_AS_NEAR * distances.min()) | self.is_alike[distances.argmin()]
-        candidates = [self.names[position] for position in np.flatnonzero(is_near & (distances <= self.limits))]
+        candidates = itertools.compress(self.names, is_near & (distances <= self.limits))
         return min(candidates, key=lambda name: thresholds.get(name, -np.inf), default=None)
 
 

@@ -44,7 +44,7 @@ def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
 
     Images for calibration are held only to the second limit. They come unpicked, so some do score like defects.
     """
-    suspects = []
+    suspects: list[Suspect] = []
     for samples, may_be_like_defects in ((new.good, False), (new.calibration, True)):
         scored = old.fitted.score(samples, "new")
         scores = scored.scores

@@ -57,6 +57,15 @@ def test_each_product_has_its_own_threshold_from_its_latest_parts(products):
     assert "Where shift is b" in products.card
 
 
+def test_drift_is_followed_for_each_variant(products):
+    products.warns_of_drift = True
+    assert not any(verdict.warning for verdict in products.stream(fresh("rough", 30) + fresh("smooth", 30)))
+    with pytest.warns(UserWarning, match="flagged"):
+        drifted = list(products.stream(fresh("smooth", 40, spot=12) + fresh("rough", 1)))
+    assert drifted[-2].warning
+    assert not drifted[-1].warning
+
+
 def test_no_unknown_product_passes(products, cli):
     smooth = product("smooth", 1000)
     parts = {

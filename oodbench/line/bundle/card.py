@@ -122,7 +122,7 @@ def _breakdowns(record: BundleRecord) -> Iterator[str]:
     """Yields the rates for each value of the `by` columns, and says which value has clearly more false alarms."""
     for column, values in record.by.items():
         for value, rates in values.items():
-            sentences = [f"Where {column} is {value}."]
+            sentences = [f"Where {column} is {value}:"]
             if rates.false_alarm:
                 sentences += _rates("False alarms", rates, "false_alarm")
             if rates.miss:

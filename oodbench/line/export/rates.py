@@ -44,14 +44,17 @@ def threshold_and_rates(fit: FitToExport, rule: ThresholdRule, good: PartScores,
     if fit.parts and fit.parts.spec.by:
         values = {name: threshold["value"] for name, threshold in thresholds.items()}
         margins = [variants.margins(side, values) for side in measured]
-        fields["by"] = {column: _by_value(BY + column, *margins) for column in map(normalise, fit.parts.spec.by)}
+        # A good sample that has set a threshold stands for the new ones that will lie above it.
+        limit = np.nextafter(0, -1) if rule.name == "false_alarm" and not fit.tested else 0
+        columns = map(normalise, fit.parts.spec.by)
+        fields["by"] = {column: _by_value(BY + column, limit, *margins) for column in columns}
     return fields
 
 
-def _by_value(column: str, good: PartScores, bad: PartScores) -> Mapping[str, MistakesRecord]:
-    """Returns the mistakes for each value of a column, from the margins above the thresholds."""
+def _by_value(column: str, limit: float, good: PartScores, bad: PartScores) -> Mapping[str, MistakesRecord]:
+    """Returns the mistakes for each value of a column, from the margins above the thresholds and a limit on those."""
     values = np.union1d(good.columns[column], bad.columns[column]).tolist()
-    rates = {value: mistakes(0, good.where(column, value), bad.where(column, value)) for value in values}
+    rates = {value: mistakes(limit, good.where(column, value), bad.where(column, value)) for value in values}
     return {value: MistakesRecord.model_validate(own) for value, own in rates.items()}
 
 

@@ -55,6 +55,8 @@ def test_each_product_has_its_own_threshold_from_its_latest_parts(products):
     assert "too few for 5% false alarms" in lines["rare"]
     assert "no threshold" in lines["trial"]
     assert "Where shift is b" in products.card
+    by_shift = [rates.false_alarm for rates in products.record.by["shift"].values()]
+    assert sum(rate.events for rate in by_shift) == 3 + products.record.variants["trial"].parts
 
 
 def test_drift_is_followed_for_each_variant(products):

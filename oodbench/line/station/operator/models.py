@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from oodbench.line import clock
 from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.station import Station, record_model
+
+# The allocator keeps freed memory for each thread, so loading in many threads would take more with each update.
+_LOADING_THREAD = ThreadPoolExecutor(1)
 
 
 @dataclass(frozen=True)
@@ -136,7 +140,7 @@ class Models:
 
     def _load(self, model: str) -> Bundle:
         source = self.source_of(model)
-        bundle = source.load()
+        bundle = _LOADING_THREAD.submit(source.load).result()
         check_is_model(source.file, bundle.model, model)
         return bundle
 

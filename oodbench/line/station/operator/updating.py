@@ -1,9 +1,10 @@
 """The course of an update on the page: it is prepared beside the line, shown, and then accepted or discarded."""
 
-import contextvars
 import dataclasses
 import tempfile
 import uuid
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock, Thread
@@ -46,6 +47,8 @@ class Updater:
         self._rejects = rejects
         self._log = log
         self._step = Lock()
+        self._working = ExitStack()  # holds the attempt's process
+        self._waiting: Thread | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="oodbench-update-", ignore_cleanup_errors=True)
         self._file = Path(self._folder.name) / "proposed.ood"
         try:
@@ -54,7 +57,9 @@ class Updater:
             self.obstacle = str(error)
 
     def close(self) -> None:
-        self._folder.cleanup()
+        with self._step:
+            self._end()
+            self._folder.cleanup()
 
     def false_alarms(self) -> list[Reject]:
         """Returns those that the model in use has not been taught."""
@@ -64,7 +69,8 @@ class Updater:
     def prepare(self) -> None:
         """Begins an attempt with the present marks, in place of any earlier one."""
         with self._step:
-            self._check_is_idle()
+            if self.attempt and self.attempt.state == "working":
+                raise InputError("An update is being prepared already.")
             if self.obstacle:
                 raise InputError(self.obstacle)
             false_alarms = self.false_alarms()
@@ -92,14 +98,12 @@ class Updater:
 
     def discard(self, attempt_id: str) -> None:
         with self._step:
-            self._check_is_idle()
             if self.attempt and self.attempt.id == attempt_id:
                 self._end()
 
     def undo(self, model: str) -> None:
         """Takes back the last update, which must be the one that made `model`."""
         with self._step:
-            self._check_is_idle()
             if not self._models.updates or model != self._models.model:
                 raise InputError("That update is no longer the one in use.")
             self._models.undo()
@@ -115,10 +119,6 @@ class Updater:
         passing = [change.reject for change in changes if change.after == "good" and not change.reject.mark]
         return any(marks.get(reject.number) == "right" for reject in passing)
 
-    def _check_is_idle(self) -> None:
-        if self.attempt and self.attempt.state == "working":
-            raise InputError("An update is being prepared. Wait for it.")
-
     def _current(self, attempt_id: str, state: str) -> Attempt:
         attempt = self.attempt
         if not attempt or (attempt.id, attempt.state) != (attempt_id, state):
@@ -128,20 +128,25 @@ class Updater:
         return attempt
 
     def _begin(self, lesson: Lesson) -> None:
-        self._end()
-        self.attempt = Attempt(lesson)
-        Thread(target=contextvars.copy_context().run, args=(self._work_on, self.attempt), daemon=True).start()
-
-    def _end(self) -> None:
-        self.attempt = None
-        self._file.unlink(missing_ok=True)
-
-    def _work_on(self, attempt: Attempt) -> None:
         """In its own process, an update neither waits for the line's turn nor takes the line down with it."""
+        self._end()
+        process = self._working.enter_context(processes.subprocess(_ONE_CORE))
+        taught = process.submit(teach, lesson, self._file)
+        self.attempt = Attempt(lesson)
+        self._waiting = Thread(target=self._wait_for, args=(taught, self.attempt))
+        self._waiting.start()
+
+    def _wait_for(self, taught: Future[Proposal], attempt: Attempt) -> None:
         try:
-            with processes.subprocess(_ONE_CORE) as process:
-                proposal = process.submit(teach, attempt.lesson, self._file).result()
+            attempt.proposal = taught.result()
         except Exception as error:
             attempt.refusal = describe(error)
-        else:
-            attempt.proposal = proposal
+        self._working.close()
+
+    def _end(self) -> None:
+        """Drops the attempt, and kills its process if that is still at work."""
+        self.attempt = None
+        self._working.close()
+        if self._waiting:
+            self._waiting.join()
+        self._file.unlink(missing_ok=True)

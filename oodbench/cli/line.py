@@ -51,6 +51,9 @@ def serve(
     out: Annotated[Path | None, Option(help="With --watch: the CSV table. Default: --log, ending in .csv.")] = None,
     overlays: Annotated[Path | None, Option(metavar="DIR", help="With --watch: draw each heat map into this.")] = None,
     extra: Annotated[str, Option(metavar="warning,boxes", help="With --watch: add these columns to the table.")] = "",
+    variant: Annotated[
+        str | None, Option(help="With --watch: the product that the images show. By default it is recognised.")
+    ] = None,
     shifts: Annotated[str, Option(help="The local times at which the page's counts begin anew.")] = "6:00,14:00,22:00",
     idle_seconds: Annotated[float, Option(min=0.1, help="So long without a part, and the page raises an alarm.")] = 30,
     keep_mb: Annotated[float, Option(min=0, max=1e9, help="The most that the kept files of rejects may take.")] = 500,
@@ -68,13 +71,13 @@ def serve(
     from oodbench.line.station.operator.shifts import parse_starts
     from oodbench.line.station.unattended import stopping_between_parts, unattended
 
-    if not watch and (out or overlays or extra):
-        raise InputError("--out, --overlays and --extra are for --watch.")
+    if not watch and (out or overlays or extra or variant):
+        raise InputError("--out, --overlays, --extra and --variant are for --watch.")
     settings = listening.Settings(host, port, token, max_bytes=int(max_mb * 1e6), queue=queue)
     page = serving.PageOptions(parse_starts(shifts), idle_seconds, int(keep_mb * 1e6), as_given)
     watched = None
     if watch:
-        watched = serving.Watched(watch, out or log.with_suffix(".csv"), overlays, listed(extra))
+        watched = serving.Watched(watch, out or log.with_suffix(".csv"), overlays, listed(extra), variant)
         check_output(watched.table, inputs=[bundle, *(plugins or ())])
     source = BundleSource(bundle, plugins or (), device)
     with (

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,10 @@ import torch
 from PIL import Image
 
 import oodbench
+from oodbench.line.station.serving import Server
 from oodbench.line.station.watcher import watching
 from oodbench_backbones.resnets import CifarResNet
+from tests.line.station.support import ask, port_of, wait_until
 from tests.support.docs import blocks
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SMALL_ENSEMBLE, SPOT, plate, save_plates
 
@@ -43,6 +46,17 @@ def through_the_server(serve, curl):
             server.terminate()
 
 
+def serve_one_part(server, stop, run=Server.run):
+    """Runs the server until its page has the verdict on a part that arrives in the watched folder."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(run, server, stop)
+        try:
+            plate(503, SPOT).save("incoming/503.png")
+            wait_until(lambda: ask(port_of(server), "/operator/state")[1]["present"])
+        finally:
+            stop.set()
+
+
 def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
     Path("plates.py").write_text(PLUGIN)
     save_plates("parts/good", range(130))
@@ -59,6 +73,10 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
         if command[1] == "init":
             assert cli(*command[1:])[0] == 0
             with_a_tiny_backbone(Path("parts.yaml"))
+        elif command[1] == "serve" and "--watch" in command:
+            monkeypatch.setattr(Server, "run", serve_one_part)
+            status, out, _ = cli(*command[1:], "--port", 0, *PLUGIN_OPTION)
+            assert (status, "/#token=" in out) == (130, True)
         elif command[1] == "serve":
             assert not shutil.which("curl") or through_the_server(command, following)["verdict"] == "bad"
         elif command[1] == "history":
@@ -69,7 +87,7 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
             confirm = ["--confirm"] if command[1] == "update" else []  # the false alarm is a large sticker
             status, _, error = cli(*command[1:], *PLUGIN_OPTION, *inline, *confirm)
             assert status == 0, error
-    assert [pd.read_csv(name)["verdict"].tolist() for name in ("scores.csv", "line.csv")] == [["bad", "bad"]] * 2
+    assert [pd.read_csv(name)["verdict"].tolist() for name in ("scores.csv", "line.csv")] == [["bad"] * 2, ["bad"] * 3]
     for name, verdict in (("parts.ood", "bad"), ("parts-2.ood", "good")):
         assert oodbench.load(name, plugins=["plates.py"]).score("false-alarms")["verdict"].tolist() == [verdict]
     exec(blocks("verdicts.md", "python")[0], {})

@@ -51,7 +51,7 @@ def write_overlay(
     size = (round(scale * image.width), round(scale * image.height))
     heat = _with_heat(image, verdict.original_heat, usual, peak)
     panels = [with_boxes(image, verdict.boxes, size), heat.resize(size)]
-    similar = most_similar_good(bundle, verdict.pixels, image.size)
+    similar = most_similar_good(bundle, verdict, image.size)
     if similar:
         panels.append(_labelled(ImageOps.pad(similar, size), "Most similar good part"))
     caption = _caption(verdict)

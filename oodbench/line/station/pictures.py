@@ -11,6 +11,7 @@ from oodbench.data.images.framing import Frame
 from oodbench.line.bundle import held_out
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.defect_boxes import Box
+from oodbench.line.judging.verdict import Verdict
 
 WIDTH_PER_LINE_PIXEL = 200  # the boxes' lines get a pixel thicker with every so many of the picture's width
 COMPARED_SIDE = 32  # pixels. So few show a part's pose and product, and hardly its defect
@@ -29,21 +30,26 @@ def with_boxes(image: Image.Image, boxes: Sequence[Box], size: tuple[int, int]) 
     return marked
 
 
-def most_similar_good(bundle: Bundle, pixels: np.ndarray | None, size: tuple[int, int]) -> Image.Image | None:
+def most_similar_good(bundle: Bundle, verdict: Verdict, size: tuple[int, int]) -> Image.Image | None:
     """Returns the bundle's good picture that differs least from a sample, or None if it holds no pictures.
 
     Args:
         bundle: What judged the sample.
-        pixels: The sample as the detector saw it.
+        verdict: With the sample's pixels. If it has a variant, only the pictures of that one count.
         size: The width and height of its original, by which a stretched picture gets its proportions back.
     """
-    if pixels is None or not bundle.record.kept_images:
+    if verdict.pixels is None or not bundle.record.kept_images:
         return None
     good, thumbnails = _good_pictures(bundle.folder)
-    if not len(good):
+    if not good:
         return None
-    differences = np.abs(thumbnails - _thumbnail(pixels)).mean(axis=1)
-    picture = _as_picture(good[differences.argmin()])
+    candidates = np.arange(len(thumbnails))
+    if good.variants is not None and verdict.variant in bundle.variants:
+        candidates = np.flatnonzero(good.variants == sorted(bundle.variants).index(verdict.variant))
+    if not len(candidates):
+        return None
+    differences = np.abs(thumbnails[candidates] - _thumbnail(verdict.pixels)).mean(axis=1)
+    picture = _as_picture(good.pixels[candidates[differences.argmin()]])
     if bundle.decoder.problem.boxed:
         return picture
     left, top, right, bottom = Frame.of(size, bundle.decoder.inputs).box
@@ -51,11 +57,10 @@ def most_similar_good(bundle: Bundle, pixels: np.ndarray | None, size: tuple[int
 
 
 @functools.lru_cache(maxsize=1)
-def _good_pictures(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+def _good_pictures(folder: Path) -> tuple[held_out.KeptImages | None, np.ndarray]:
     """Returns the good pictures of the bundle that is unpacked in a folder, and a thumbnail of each."""
     kept = held_out.kept_images(folder).get("good")
-    pictures = kept.pixels if kept else np.empty(0)
-    return pictures, np.array([_thumbnail(pixels) for pixels in pictures])
+    return kept, np.array([_thumbnail(pixels) for pixels in kept.pixels] if kept else [])
 
 
 def _thumbnail(pixels: np.ndarray) -> np.ndarray:

@@ -3,10 +3,11 @@
 import datetime
 import socket
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
@@ -15,6 +16,7 @@ from fastapi import FastAPI
 
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
+from oodbench.line.judging.variants import known_variant
 from oodbench.line.station.access import Access
 from oodbench.line.station.listening import Settings, listen
 from oodbench.line.station.log import VerdictLog
@@ -50,6 +52,7 @@ class Watched:
     table: Path
     overlays: Path | None = None
     extra: Sequence[str] = ()
+    variant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,17 @@ class Server:
     def _watch(self, stop: Event) -> None:
         watched = self.watched
         if watched:
-            for _ in watching.watch(
-                self.station, watched.folder, watched.table, self.log, watched.overlays, watched.extra, stop
-            ):
-                pass
+            verdicts = watching.watch(
+                self.station,
+                watched.folder,
+                watched.table,
+                self.log,
+                watched.overlays,
+                watched.extra,
+                stop,
+                watched.variant,
+            )
+            deque(verdicts, maxlen=0)  # the page shows them
         while not stop.is_set():
             time.sleep(_IDLE)
 
@@ -95,7 +105,7 @@ def opened(
     """Puts a station together around the `bundle` that was loaded from `source`."""
     bundle.decoder.require_images("serve")
     if watched:
-        _check_watched(bundle, watched, log)
+        watched = _checked(watched, bundle, log)
     listener, url = listen(settings)
     # The page has its own connection to the log, so that what it reads holds up no verdict.
     with listener, VerdictLog(log) as requests_log, VerdictLog(log) as page_log:
@@ -114,7 +124,8 @@ def opened(
             yield Server(station, url, page_url, app, listener, log, watched)
 
 
-def _check_watched(bundle: Bundle, watched: Watched, log: Path) -> None:
+def _checked(watched: Watched, bundle: Bundle, log: Path) -> Watched:
+    """Returns the options with the variant as the bundle spells it, unless they do not go with it or with the log."""
     watching.check_can_watch(bundle, watched.folder, watched.table, log)
     kept = rejects_folder(log).resolve()
     if kept.is_relative_to(watched.folder.resolve()):
@@ -122,3 +133,4 @@ def _check_watched(bundle: Bundle, watched: Watched, log: Path) -> None:
             f"Rejects are kept in {kept}, where --watch {watched.folder} would judge them again. "
             "Name a --log outside that folder."
         )
+    return replace(watched, variant=watched.variant and known_variant(watched.variant, bundle.variants))

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from oodbench.line.bundle.held_out import kept_images
+from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.overlays import write_overlay
 from oodbench.line.station.pictures import most_similar_good
 from tests.support.line import SPOT, export, load, plate
@@ -30,8 +31,10 @@ def test_the_most_similar_good_part_is_found_in_spite_of_a_defect(learner):
     for good in kept_images(learner.folder)["good"].pixels:
         spoilt = good.copy()
         spoilt[:, 4:10, 4:10] = 250
-        assert np.array_equal(most_similar_good(learner, spoilt, (48, 32)), good.transpose(1, 2, 0))
-    assert most_similar_good(learner, spoilt, (96, 32)).size == (96, 32)
+        assert np.array_equal(
+            most_similar_good(learner, Verdict("x", pixels=spoilt), (48, 32)), good.transpose(1, 2, 0)
+        )
+    assert most_similar_good(learner, Verdict("x", pixels=spoilt), (96, 32)).size == (96, 32)
 
 
 def test_an_overlay_of_an_earlier_release_is_kept(bundle):

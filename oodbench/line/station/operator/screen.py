@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from oodbench.line.judging.bundle import Bundle
@@ -92,10 +91,10 @@ class Screen:
             part = reject.part()
             if not part:
                 return {}
-            pixels = None
+            verdict = reject.verdict  # from the log, and so without pixels
             if with_similar and bundle.record.kept_images:
-                pixels = bundle.decoder.decode(part)[0].verdict.pixels
-            return _pictures(bundle, part.image, reject.verdict.boxes, pixels, side)
+                verdict = bundle.decoder.decode(part)[0].verdict
+            return _pictures(bundle, part.image, reject.verdict.boxes, verdict, side)
 
     def _alarm(self, present: _Present) -> dict[str, str] | None:
         seconds = time.monotonic() - present.since
@@ -120,7 +119,7 @@ class Screen:
             if present.pictures is None:
                 boxes = [box for verdict in verdicts for box in verdict.boxes]
                 image = present.judged.part.image
-                present.pictures = _pictures(self._station.bundle, image, boxes, overall.pixels, PRESENT_SIDE)
+                present.pictures = _pictures(self._station.bundle, image, boxes, overall, PRESENT_SIDE)
         return described | {"pictures": present.pictures}
 
     def _trend(self, family: list[str]) -> list[Any]:
@@ -155,6 +154,7 @@ class Screen:
         proposal = attempt.proposal
         if proposal:
             described["figures"] = proposal.figures
+            described["lost"] = proposal.lost
             described["suspects"] = [self._describe(one) | {"reason": reason} for one, reason in proposal.suspects]
             described["changes"] = [
                 self._describe(change.reject) | {"before": change.before, "after": change.after}
@@ -170,15 +170,15 @@ def _describe_verdict(number: int, verdict: Verdict) -> dict[str, Any]:
 
 
 def _pictures(
-    bundle: Bundle, content: bytes | None, boxes: Sequence[Box], pixels: np.ndarray | None, side: int
+    bundle: Bundle, content: bytes | None, boxes: Sequence[Box], verdict: Verdict, side: int
 ) -> dict[str, str]:
-    """Returns data URLs of an image with its boxes, and of the good part that is most like its `pixels`."""
+    """Returns data URLs of an image with its boxes, and of the good part that is most like the verdict's pixels."""
     try:
         image = bundle.open(content)
     except Exception:  # its verdict says what is wrong with it
         return {}
     pictures = {"part": _data_url(with_boxes(image, boxes, _fitted(image, side)))}
-    similar = most_similar_good(bundle, pixels, image.size)
+    similar = most_similar_good(bundle, verdict, image.size)
     if similar:
         pictures["similar"] = _data_url(similar.resize(_fitted(similar, side)))
     return pictures

@@ -41,6 +41,7 @@ class Proposal:
     model: str = ""
     changes: list[Change] = field(default_factory=list)
     figures: list[tuple[str, str, str]] = field(default_factory=list)  # each is a title, before and after
+    lost: int = 0  # known bad images that it would let pass, the bundle's held-out ones among them
     suspects: list[tuple[Reject, str]] = field(default_factory=list)
 
 
@@ -72,7 +73,8 @@ def teach(lesson: Lesson, out: Path) -> Proposal:
     with source.load() as old, load(out, plugins=source.plugins, device=source.device) as new:
         compared = [*false_alarms, *right, *_originals(lesson.unmarked)]
         changes = [Change(reject, _verdict(old, part), _verdict(new, part)) for reject, part in compared]
-        return Proposal(new.model, changes, _figures(old, new))
+        known_bad = new.record.updates[-1].known_bad
+        return Proposal(new.model, changes, _figures(old, new), known_bad.lost if known_bad else 0)
 
 
 def _originals(rejects: Sequence[Reject]) -> list[tuple[Reject, Part]]:

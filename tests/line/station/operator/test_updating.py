@@ -2,20 +2,25 @@
 
 import errno
 import itertools
+import multiprocessing
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import oodbench
 from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.pictures import most_similar_good
 from oodbench.line.station.serving import Watched
 from oodbench.line.station.watcher import backlog
+from tests.line.station.conftest import NEAREST
 from tests.line.station.operator.support import STICKER, false_alarm, operating
 from tests.line.station.support import logged, wait_until
+from tests.support import products
 from tests.support.line import PLUGINS, SPOT, encoded, export, load, plate
 
 
@@ -131,7 +136,7 @@ def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, 
         ready = operator.step(f"update/{suspect['id']}/confirm")
         outcomes = {change["id"]: change["after"] for change in ready["changes"]}
         assert outcomes == {"sticker": "good", "right": "good", "unmarked": "good", "spot": "bad"}
-        assert ready["figures"][-1][1:] == ["1", "0"]
+        assert (ready["figures"][-1][1:], ready["lost"]) == (["1", "0"], 1)
         accept = f"update/{ready['id']}/accept"
         for part_id in ("sticker", "unmarked"):
             operator.mark(part_id, "right")
@@ -149,3 +154,47 @@ def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, 
 
         export("nearest", "b.ood")
         assert "has been replaced" in operator.step(f"update/{operator.step('update')['id']}/confirm")["refusal"]
+
+
+def test_a_variant_keeps_its_own_threshold_and_pictures_through_an_update(monkeypatch, in_this_process):
+    monkeypatch.setattr(products, "PLUGIN", products.PLUGIN + NEAREST)
+    products.save_products("products", {"smooth": 50, "rough": 50})
+    products.run_products("nearest")
+    export("nearest", "b.ood", images=True)
+    bundle = load("b.ood")
+    (mislabelled,) = bundle.stream([products.product("smooth", 900)], variant="rough")
+    assert np.std(most_similar_good(bundle, mislabelled, (48, 32))) > 15  # a rough plate, though a smooth one is nearer
+
+    Path("in").mkdir()
+    products.product("smooth", 900, spot=25).save("in/spot.png")
+    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"), variant="Smooth")) as operator:
+        wait_until(lambda: operator.state()["rejects"])
+        operator.send("SN1", encoded(products.product("rough", 901)))
+        state = operator.state()
+        thresholds = bundle.record.threshold_values
+        assert (state["rejects"][0]["variant"], state["present"]["variant"]) == ("smooth", "rough")
+        assert [threshold for _, threshold, _ in state["trend"]] == [thresholds["smooth"], thresholds["rough"]]
+        operator.mark("spot.png", "false_alarm")
+        attempt = operator.step(f"update/{operator.step('update')['id']}/confirm")
+        assert {"Threshold of smooth", "Threshold of rough"} < {title for title, _, _ in attempt["figures"]}
+        operator.step(f"update/{attempt['id']}/accept")
+        answer = operator.send("SN2", Path("in/spot.png").read_bytes())
+        assert (answer["variant"], answer["verdict"]) == ("smooth", "good")
+
+
+def test_an_update_that_is_being_prepared_ends_when_it_is_discarded_or_the_server_stops(learner):
+    def workers():
+        return set(multiprocessing.active_children())
+
+    others = workers()
+    with operating(learner) as operator:
+        operator.send("SN1", false_alarm(learner, 300))
+        operator.mark("SN1", "false_alarm")
+        Path("plates.py").write_text("import time; time.sleep(600)")  # for the update's process, which loads it anew
+        operator.client.post("/operator/update")
+        assert "being prepared already" in operator.refusal("update")
+        assert operator.step(f"update/{operator.state()['update']['attempt']['id']}/discard") is None
+        assert workers() <= others
+        operator.client.post("/operator/update")
+        wait_until(lambda: workers() - others)
+    assert workers() <= others

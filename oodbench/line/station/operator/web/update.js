@@ -26,7 +26,10 @@ export function setUpUpdate() {
   find("#undo").onclick = async () => {
     const { model, learnt } = update.last;
     const text = `Go back to the model before this update? It forgets ${counted(learnt, "false alarm")}.`;
-    if (await askOperator(text, "Undo")) await act("POST", `undo/${model}`);
+    if (!(await askOperator(text, "Undo"))) return;
+    Object.assign(find("#undo"), { textContent: "Please wait…", disabled: true });
+    await act("POST", `undo/${model}`);
+    Object.assign(find("#undo"), { textContent: "Undo update", disabled: false });
   };
 }
 
@@ -70,19 +73,19 @@ function drawAttempt(attempt) {
   find("#preview .body").replaceChildren(...bodyOf(attempt));
   const next = { ready: `update/${id}/accept`, suspect: `update/${id}/confirm`, outdated: "update" }[state];
   offer(find("#go-on"), NEXT_STEPS[state], next);
-  offer(find("#discard"), state !== "working" && "Discard", `update/${id}/discard`);
+  offer(find("#discard"), "Discard", `update/${id}/discard`);
 }
 
 /** A button that has done its step stays off until the next state is drawn, so a double touch takes one step. */
 function offer(button, title, path) {
   Object.assign(button, { textContent: title, hidden: !title, disabled: false });
   button.onclick = async () => {
-    button.disabled = true;
-    if (!(await act("POST", path))) button.disabled = false;
+    Object.assign(button, { textContent: "Please wait…", disabled: true });
+    if (!(await act("POST", path))) Object.assign(button, { textContent: title, disabled: false });
   };
 }
 
-function bodyOf({ state, refusal, suspects, changes, figures }) {
+function bodyOf({ state, refusal, suspects, changes, figures, lost }) {
   if (state === "working") return [wrap("p", "The line goes on meanwhile. Nothing changes until you accept it.")];
   if (state === "refused") return [wrap("p", refusal)];
   if (state === "outdated") return [wrap("p", "What was prepared no longer agrees with them.")];
@@ -94,7 +97,7 @@ function bodyOf({ state, refusal, suspects, changes, figures }) {
   const marked = (mark) => changes.filter((change) => change.mark === mark);
   const newlyPassing = (some) => some.filter(({ before, after }) => before !== "good" && after === "good");
   const groups = [
-    ["Danger: these are really bad, and would pass", newlyPassing(marked("right")), "danger"],
+    ["These are really bad, and would pass", newlyPassing(marked("right")), "danger"],
     ["These have no mark, and would pass too", newlyPassing(marked(null)), "doubt"],
     ["These would be learnt as good", marked("false_alarm"), ""],
   ];
@@ -105,7 +108,13 @@ function bodyOf({ state, refusal, suspects, changes, figures }) {
     ...figures,
   ];
   const [dangers, ...others] = groups.map(sectionOf);
-  return [...dangers, tableOf(rows.filter(Boolean)), ...others.flat()];
+  const alert = wrap("h3", `⚠ Danger: ${counted(lost, "known bad part")} would no longer be caught`);
+  return [
+    Object.assign(alert, { className: "danger", hidden: !lost }),
+    ...dangers,
+    tableOf(rows.filter(Boolean)),
+    ...others.flat(),
+  ];
 }
 
 function rowOf(title, changes) {

@@ -244,9 +244,9 @@ def run_line(line: Line, options: argparse.Namespace) -> list[list[float]]:
         if what:
             if under_way:
                 under_way.join()
+            line.wait_for_the_server()
             line.wait_for_the_watcher(part - 50)  # so that it has started, and is in the middle of its work
         if what == "change the model":
-            line.wait_for_the_server()
             under_way = threading.Thread(target=line.change_model)
             under_way.start()
         elif what == "fill the disk":

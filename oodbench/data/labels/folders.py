@@ -85,7 +85,11 @@ def _layouts_for(folder: Path, good: Sequence[str]) -> Sequence[Layout]:
 
 
 def _recognise(folder: Path, images: list[Path], layouts: Sequence[Layout]) -> tuple[Layout, dict[Path, list[Path]]]:
-    """Returns the layout and the images of each category, which is the folder itself or one of its subfolders."""
+    """Returns the layout and the images of each category, which is the folder itself or one of its subfolders.
+
+    If a subfolder is called good, the subfolders are labels. Names further down, as in scratch/normal or
+    archive/2025/good, then make no batches, unless the batches have bad folders too and lie in the folder itself.
+    """
     candidates = defaultdict(list, {folder: images})
     for image in images:
         if image.parent != folder:
@@ -94,9 +98,14 @@ def _recognise(folder: Path, images: list[Path], layouts: Sequence[Layout]) -> t
     paths = {}
     for category, files in candidates.items():
         paths[category] = [_path_within(category, file) for file in files]
+    has_good_subfolder = any(normalise(subfolder.name) in words.GOOD for subfolder in candidates.keys() - {folder})
     for layout in layouts:
+        if has_good_subfolder and layout.least_folders > 1:
+            continue
         if _has_signs(layout, paths[folder]):
             return layout, {folder: images}
+        if has_good_subfolder and layout.own_labels:
+            continue
         categories = {category: files for category, files in candidates.items() if _has_signs(layout, paths[category])}
         if categories:
             return layout, categories

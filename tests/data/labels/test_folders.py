@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import oodbench
+from oodbench.data.labels.folders import list_folder
 from oodbench.data.sources.listing import find_images
 from oodbench.errors import InputError
 from tests.conftest import prepared
@@ -23,6 +24,23 @@ def test_a_subfolder_that_says_the_opposite_is_asked_about(cli, folder):
     status, _, error = cli("init", "parts")
     assert (status, folder.lower() in error) == (2, True), error
     assert "7 bad" in cli("init", "parts", "--bad", f"bad,{folder}")[1]
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        ("scratch/normal", "dent/normal"),
+        ("bad/left/normal", "bad/right/normal"),
+        ("archive/2025/good", "archive/2026/good"),
+        ("archive/2025/good", "archive/2025/bad"),
+    ],
+)
+def test_deeper_folders_do_not_displace_the_folders_own_labels(others):
+    fill("good", "bad", *others)
+    listing = list_folder(Path("parts"), ["good"])
+    rows = zip(listing.table.text("file"), listing.table.text("label"), strict=True)
+    assert all(file.partition("/")[0] == label.partition("/")[0] for file, label in rows)
+    assert not listing.unlabelled
 
 
 @pytest.mark.parametrize("litter", ["@eaDir/0.png", ".thumbnails", "#recycle", "__MACOSX", "$RECYCLE.BIN", "@__thumb"])

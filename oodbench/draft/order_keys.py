@@ -46,14 +46,12 @@ def order_keys(
 
 def _candidate_columns(table: Table) -> list[list[str]]:
     """Returns the columns of times, and then those of running numbers. A date goes together with its time of day."""
+    has_times_of_day = "time" in table and _are_times_of_day(table.text("time", required=False))
     candidates = []
     for name in TIME_COLUMNS:
         if name in table and not _lacks_dates(table.text(name, required=False)):
-            has_time_of_day = name in ("date", "day") and "time" in table
-            has_time_of_day = has_time_of_day and all(
-                map(order.TIME_OF_DAY.fullmatch, table.text("time", required=False))
-            )
-            candidates.append([name, "time"] if has_time_of_day else [name])
+            goes_with_time = name in ("date", "day") and has_times_of_day
+            candidates.append([name, "time"] if goes_with_time else [name])
     return candidates + [[name] for name in NUMBER_COLUMNS if name in table]
 
 
@@ -62,7 +60,11 @@ def _lacks_dates(cells: list[str]) -> bool:
     is_small_number = [
         re.fullmatch(r"\d+([.,]\d+)?", cell) and order.numbers_in(cell)[0] < LEAST_DATE for cell in cells
     ]
-    return all(is_small_number) or all(map(order.TIME_OF_DAY.fullmatch, cells))
+    return all(is_small_number) or _are_times_of_day(cells)
+
+
+def _are_times_of_day(cells: list[str]) -> bool:
+    return all(map(order.TIME_OF_DAY.fullmatch, cells))
 
 
 def _names_have_an_order(labels: Labels) -> bool:

@@ -67,7 +67,7 @@ def _ranks_of_cells(table: Table, column: str) -> np.ndarray:
 
 
 def _is_time(cell: str) -> bool:
-    has_named_month = _MONTH.search(cell) and len(numbers_in(cell)) > 1
+    has_named_month = _MONTH.search(cell) and numbers_in(cell)
     return bool(_YEAR_FIRST.match(cell) or _YEAR_LAST.match(cell) or _CLOCK.search(cell) or has_named_month)
 
 

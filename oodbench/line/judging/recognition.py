@@ -66,14 +66,24 @@ class Recogniser:
         position = self.names.index(name)
         return bool(distances[position] <= self.limits[position])
 
+    def are_unlike_their_variants(self, samples: Samples) -> np.ndarray:
+        """Returns for each sample whether its frame lies beyond the limit of the variant that it is said to be."""
+        looks, variants = _looks_and_variants(samples, self.names)
+        distances = [self.distances(look)[variant] for look, variant in zip(looks, variants, strict=True)]
+        return np.array(distances) > self.limits[variants]
+
     def choose(self, distances: np.ndarray, thresholds: Mapping[str, float]) -> str | None:
         """Returns the variant of a frame at these distances, or None if it looks like none.
 
         Among variants that it resembles about equally, it gets the lowest threshold, so that no defect passes for it.
+        The nearest is always among those, since a defect may take a frame beyond its own variant's limit.
         """
-        is_near = (distances <= ABOUT_AS_NEAR * distances.min()) | self.is_alike[distances.argmin()]
-        candidates = itertools.compress(self.names, is_near & (distances <= self.limits))
-        return min(candidates, key=lambda name: thresholds.get(name, -np.inf), default=None)
+        nearest = int(distances.argmin())
+        is_near = (distances <= ABOUT_AS_NEAR * distances[nearest]) | self.is_alike[nearest]
+        resembled = list(itertools.compress(self.names, is_near & (distances <= self.limits)))
+        if not resembled:
+            return None
+        return min([*resembled, self.names[nearest]], key=lambda name: thresholds.get(name, -np.inf))
 
 
 def fit_recogniser(good: Sequence[Samples], names: Sequence[str]) -> tuple[Recogniser, np.ndarray]:

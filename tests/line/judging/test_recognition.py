@@ -39,3 +39,10 @@ def test_variants_that_look_alike_get_the_lowest_threshold():
     frames = [pixels("rough", 100 + seed) for seed in range(40)]
     assert set(choices(recogniser, frames, a=2, b=1, c=0)) == {"b"}
     assert set(choices(recogniser, frames, a=1, b=2, c=0)) == {"a"}
+
+
+def test_a_defect_does_not_get_a_frame_the_higher_threshold_of_a_more_varied_product():
+    recogniser = dataclasses.replace(fitted(even="smooth", varied="rough"), limits=np.array([1.0, 4.0]))
+    beyond_its_own_limit = np.array([2.0, 2.2])
+    assert recogniser.choose(beyond_its_own_limit, {"even": 1, "varied": 2}) == "even"
+    assert recogniser.choose(beyond_its_own_limit, {"even": 2, "varied": 1}) == "varied"

@@ -49,6 +49,11 @@ def apply_to_each(rule: ThresholdRule, good: PartScores, bad: PartScores) -> dic
     """Returns the result of `rule.apply` for each variant that gets a threshold. One must support the rule as it is."""
     if VARIANT not in good.columns:
         return {"": rule.apply(good, bad)}
+    if rule.per == "part" and sum(own.parts for own in by_variant(good).values()) > good.parts:
+        raise InputError(
+            "--per part: some parts have images of several variants, and each variant's threshold would add its own "
+            "mistakes. Set the rate for images, or run without data.table.variant."
+        )
     rules = rules_by_variant(rule, good)
     if rule not in rules.values():
         most = of_commonest_variant(good).parts

@@ -44,5 +44,13 @@ def test_what_the_variants_cannot_support_is_refused():
         apply_to_each(ThresholdRule("recall", 0.95), good, good)
 
 
+def test_no_rate_is_promised_for_parts_that_meet_several_thresholds():
+    scores = np.random.default_rng(0).normal(size=40)
+    two_sides = PartScores(scores, np.arange(40) // 2, columns={"variant": np.tile(["top", "bottom"], 20)})
+    assert len(apply_to_each(ThresholdRule("false_alarm", 0.05), two_sides, two_sides[:0])) == 2
+    with pytest.raises(InputError, match="--per part"):
+        apply_to_each(ThresholdRule("false_alarm", 0.05, per="part"), two_sides, two_sides[:0])
+
+
 def test_a_variant_without_a_threshold_is_always_flagged():
     assert of_each_sample({"a": 1.0}, np.array(["b", "a"])).tolist() == [-np.inf, 1.0]

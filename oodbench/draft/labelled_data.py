@@ -10,6 +10,7 @@ from oodbench.data.labels.folders import find_table
 from oodbench.data.labels.rows import Labels, read_labels
 from oodbench.data.parts.view_marks import find_view_marks
 from oodbench.data.sources.listing import refuse_dangling_links
+from oodbench.data.sources.tables import normalise
 from oodbench.draft.folder_keys import folder_keys
 from oodbench.draft.options import LabelOptions
 from oodbench.draft.table_keys import table_keys
@@ -29,6 +30,8 @@ def read_labelled_data(path: Path, options: LabelOptions) -> tuple[Labels, dict[
         keys = {"path": str(table), **table_keys(table, options)}
     else:
         keys = {"path": str(path), **folder_keys(path, options)}
+    if keys.get("category") == normalise(options.variant_column or ""):  # one fit for all, in place of one for each
+        del keys["category"]
     if options.annotations == "none":
         keys["annotations"] = "none"
     if options.group_pattern:

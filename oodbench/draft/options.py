@@ -20,8 +20,8 @@ class LabelOptions:
     encoding: str | None = None
     header: bool = True
     annotations: str | None = None
-    variant_column: str | None = None  # this and the next two are only for `init`
-    order_columns: Sequence[str] = ()
+    variant_column: str | None = None  # `evaluate` takes the bundle's
+    order_columns: Sequence[str] = ()  # this and the next are only for `init`
     by: Sequence[str] = ()
 
     @property

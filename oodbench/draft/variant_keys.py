@@ -25,8 +25,6 @@ def variant_keys(labels: Labels, keys: Mapping[str, Any], options: LabelOptions)
     """Returns the keys to add to `keys`, with which `labels` were read. One that is None is to be removed."""
     variant = options.variant_column or _likely_column(labels, keys)
     found: dict[str, Any] = {} if variant in (None, NO_COLUMN) else {"variant": variant}
-    if variant and normalise(variant) == keys.get("category"):  # one fit for all, in place of one for each
-        found["category"] = None
     by = [*keys.get("by", ()), *options.by]
     if 1 < len(_batches(labels)) <= columns.MOST_BY_VALUES:
         by.append(FOLDER)

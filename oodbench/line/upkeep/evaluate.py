@@ -1,5 +1,6 @@
 """`oodbench.evaluate`: a bundle's mistakes on newly labelled parts, beside what its card promised."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -163,10 +164,11 @@ def evaluate(
         header=header,
         annotations=annotations,
     )
-    labels, table_keys = read_labelled_data(labelled, options)
-    rows = _rows_to_judge(labels, category)
     with progress.shown(not quiet), load(bundle, plugins=plugins, device=device) as loaded:
         loaded.warns_of_drift = False
+        options = dataclasses.replace(options, variant_column=loaded.decoder.table.variant)
+        labels, table_keys = read_labelled_data(labelled, options)
+        rows = _rows_to_judge(labels, category)
         part_names = _part_names(labels, table_keys, loaded.record)
         verdicts = _judge(loaded, labels, rows, part_names)
         verdicts = verdicts.assign(**_by_columns(labels, rows, loaded.record))

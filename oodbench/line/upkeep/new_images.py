@@ -65,6 +65,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     arguments = {GOOD: good, BAD: bad, KNOWN_BAD: known_bad, CALIBRATION: calibrate_on}
     items = {role: list(as_items(argument, bundle.record)) for role, argument in arguments.items()}
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
+    _refuse_unnamed_variants(bundle, parts[CALIBRATION])
     samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
     _refuse_two_roles(samples)
     samples[BAD] = _with_kinds(samples[BAD], items[BAD], bundle.variants)
@@ -120,6 +121,17 @@ def _refuse_contrary_annotations(bundle: Bundle, parts: Sequence[Part], role: Ro
     reason = contrary_annotation(files, role.label, settings.good)
     if reason:
         raise InputError(f"{role.option}: {reason}. Name only the {role.label} images, or correct the annotation.")
+
+
+def _refuse_unnamed_variants(bundle: Bundle, calibration: Sequence[Part]) -> None:
+    """A frame that resembles several variants is taken for the one with the lowest threshold, and would raise it."""
+    unnamed = [part.name for part in calibration if part.variant in (None, "")]
+    if bundle.variants and unnamed:
+        raise InputError(
+            f"--calibrate-on: nothing names the variant of {unnamed[0]}, so it might set another one's threshold. Give "
+            f"a folder with a subfolder for each variant, such as {bundle.variants[0]}, or a table with the column "
+            "'variant'."
+        )
 
 
 def _with_kinds(bad: Samples, items: Sequence[Any], variants: Sequence[str]) -> Samples:

@@ -125,7 +125,7 @@ def check_variants(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateC
         if variant.threshold:
             misses = source_of_misses(variant.threshold, variant.tested).miss
             own = judged[judged["variant"] == name]
-            yield from _check_subset(f"variant {name}", own, variant.threshold.false_alarm, misses)
+            yield from _check_subset(record, f"variant {name}", own, variant.threshold.false_alarm, misses)
 
 
 def check_by(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
@@ -134,17 +134,20 @@ def check_by(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
         for value, own in judged.groupby(BY + column):
             on_card = record.by.get(column, {}).get(value)
             promised = (on_card.false_alarm, on_card.miss) if on_card else (None, None)
-            yield from _check_subset(f"{column} {value}", own, *promised)
+            yield from _check_subset(record, f"{column} {value}", own, *promised)
 
 
 def _check_subset(
-    title: str, rows: pd.DataFrame, false_alarm: RateRecord | None, miss: RateRecord | None
+    record: BundleRecord, title: str, rows: pd.DataFrame, false_alarm: RateRecord | None, miss: RateRecord | None
 ) -> Iterator[RateCheck]:
+    """Where the card has no rate for these rows, as for a new lot, they are held to what it promises of all."""
     measured = _mistakes_in(rows)
+    threshold, of_all = _promises(record, set(rows["variant"]))
     if measured.false_alarm:
-        yield RateCheck(f"False alarms, {title}", measured.false_alarm, false_alarm)
+        yield RateCheck(f"False alarms, {title}", measured.false_alarm, false_alarm or threshold.false_alarm)
     if measured.miss:
-        yield RateCheck(f"Misses, {title}", measured.miss, miss)
+        limit = max(MOST_MISSES, of_all.miss.high) if of_all.miss else MOST_MISSES
+        yield RateCheck(f"Misses, {title}", measured.miss, miss, limit=limit)
 
 
 def _promises(record: BundleRecord, variants: set[str]) -> tuple[ThresholdRecord, MistakesRecord]:

@@ -42,13 +42,15 @@ class LooksBad(InputError):
 def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
     """Returns the new good images that look like the known defects or score far beyond all good parts, the worst first.
 
-    Images for calibration are held only to the second limit. They come unpicked, so some do score like defects.
+    Images for calibration are held only to the second limit. They come unpicked, so some do score like defects. Any
+    image that is unlike its variant is returned too, since another product would pass under that name from then on.
     """
     suspects: list[Suspect] = []
     for samples, may_be_like_defects in ((new.good, False), (new.calibration, True)):
         scored = old.fitted.score(samples, "new")
         scores = scored.scores
         variants = variants_of(samples)
+        suspects += _unlike_their_variants(old, samples, scores)
         for variant in np.unique(variants).tolist():
             is_own = variants == variant
             suspects += _suspects_of_a_variant(old, variant, samples.ids[is_own], scores[is_own], may_be_like_defects)
@@ -56,6 +58,15 @@ def find_suspects(old: Bundle, new: NewImages) -> list[Suspect]:
             suspects += _resembling_a_defect(samples, scored)
     once_each = {suspect.name: suspect for suspect in suspects}
     return sorted(once_each.values(), key=lambda suspect: -suspect.score)
+
+
+def _unlike_their_variants(old: Bundle, samples: Samples, scores: np.ndarray) -> Iterator[Suspect]:
+    if not old.decoder.variants or not len(samples):
+        return
+    variants = variants_of(samples)
+    for index in np.flatnonzero(old.decoder.variants.recogniser.are_unlike_their_variants(samples)):
+        reason = f"and does not look like the variant {variants[index]}"
+        yield Suspect(str(samples.ids[index]), float(scores[index]), reason)
 
 
 def _resembling_a_defect(samples: Samples, scored: Scored) -> Iterator[Suspect]:

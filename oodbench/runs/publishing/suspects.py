@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from oodbench.data.folds.fold import TestSet
+from oodbench.data.samples import variants_of
 from oodbench.run_directory.suspects import COLUMNS, no_suspects
 from oodbench.runs.cells.contents import TRAIN_SCORES
 from oodbench.runs.cells.leave_one_out import LEFT_OUT
 from oodbench.runs.publishing.finished import FinishedCell
-from oodbench.set_names import HOLDOUT, ID_SET, TRAIN
+from oodbench.set_names import HOLDOUT, ID_SET, TRAIN, VARIANT
 from oodbench.stats import standing_out
 
 FEWEST_USUAL = 20  # good scores of one fold, below which the folds of a cross-validation are measured together
@@ -33,16 +34,9 @@ def rank(cells: Sequence[FinishedCell], cross_validates: bool, reviewed: Collect
     Each sample is judged by a fit that has not seen it. In a cross-validation, that is the fold which tests it.
     """
     roles = [ID_SET] if cross_validates else [TRAIN, HOLDOUT]
-    folds = [_good_samples(one) for one in cells]
-    usual = [fold["score"].to_numpy() for fold in folds]
-    if cross_validates and min(map(len, usual)) < FEWEST_USUAL:
-        usual = [np.concatenate(usual)] * len(folds)
-
-    judged = []
-    for fold, usual_scores in zip(folds, usual, strict=True):
-        own = fold[fold["role"].isin(roles)]
-        if len(own):
-            judged.append(own.assign(distance=standing_out.distances(own["score"].to_numpy(), usual_scores)))
+    judged: list[pd.DataFrame] = []
+    for _, of_variant in pd.concat(map(_good_samples, cells)).groupby(VARIANT):
+        judged += _with_distances(of_variant, roles, cross_validates)
     if not judged:
         return Ranking(no_suspects(), {})
 
@@ -55,12 +49,24 @@ def rank(cells: Sequence[FinishedCell], cross_validates: bool, reviewed: Collect
     return Ranking(table[[*COLUMNS, "position"]].astype(COLUMNS), sets)
 
 
+def _with_distances(good: pd.DataFrame, roles: Sequence[str], cross_validates: bool) -> Iterator[pd.DataFrame]:
+    """Yields each fold's samples in these roles, with their distances from the fold's good scores."""
+    folds = [fold for _, fold in good.groupby("fold")]
+    pools_folds = cross_validates and min(map(len, folds)) < FEWEST_USUAL
+    for fold in folds:
+        usual = good if pools_folds else fold
+        own = fold[fold["role"].isin(roles)]
+        if len(own):
+            yield own.assign(distance=standing_out.distances(own["score"].to_numpy(), usual["score"].to_numpy()))
+
+
 def _good_samples(finished: FinishedCell) -> pd.DataFrame:
     """Returns a line for each good sample that the cell has a fair score of."""
     tables = []
     for role, labelled, scores in _scored_sets(finished):
         samples = labelled.samples
         table = pd.DataFrame({"role": role, "sample": samples.ids, "group": samples.groups, "score": scores})
+        table[VARIANT] = variants_of(samples)
         table["fold"] = finished.cell.fold
         table["position"] = np.arange(len(table))
         table["repeat"] = table.groupby("sample").cumcount()

@@ -10,6 +10,7 @@ import pytest
 
 import oodbench
 from oodbench.errors import InputError
+from oodbench.line.upkeep.rate_checks import check_by, check_variants
 from tests.line.station.support import ask, logged, serving
 from tests.line.station.watcher.support import LOG, wait_for, watcher
 from tests.support.line import PLUGIN_OPTION, PLUGINS, encoded, export, load
@@ -127,6 +128,34 @@ def test_evaluate_has_rows_for_each_variant_and_column(products):
     assert "Misses, variant rare" not in rates
 
 
+def test_rows_that_the_card_has_no_rate_for_are_not_as_promised_whatever_they_are(products):
+    good = [{"label": "good", "verdict": "bad", "variant": "smooth", "by:shift": "new"}] * 20
+    bad = [{"label": "bad", "verdict": "good", "variant": "smooth", "by:shift": "new"}] * 10
+    judged = pd.DataFrame(good + bad).assign(part=range(30))
+    record = products.record
+    record.variants["smooth"].threshold.miss = None
+    checks = [*check_variants(record, judged), *check_by(record, judged)]
+    assert [check.finding for check in checks] == ["worse"] * 4
+
+
+@pytest.mark.parametrize("column", ["product", "part_number"])
+def test_evaluate_takes_the_column_of_variants_for_nothing_else(column):
+    table = save_products("products", {"smooth": 45, "rough": 45}).rename(columns={"Type": column})
+    table.to_csv("products.csv", index=False)
+    run_products(table={"variant": column, "split": "split"})
+    export("brightest", "b.ood")
+    verdicts = oodbench.evaluate("b.ood", "products.csv", plugins=PLUGINS, quiet=True).verdicts
+    assert set(verdicts["variant"]) == {"smooth", "rough"}
+    assert verdicts["part"].is_unique
+
+
+def test_a_good_part_stands_out_among_its_own_variant():
+    save_products("products", {"smooth": 50, "rough": 12})
+    product("smooth", 7, spot=25).save("products/smooth/good/7.png")
+    suspects = run_products().suspects
+    assert suspects["sample"][suspects["stands_out"]].tolist() == ["products/smooth/good/7.png"]
+
+
 @pytest.mark.parametrize("data", [{}, {"holdout": 0, "leave_one_out": True, "leave_out_fits": 3}])
 def test_the_leaderboard_has_the_rates_of_the_bundle(data):
     run_products(table={"split": "split"}, **data)
@@ -157,6 +186,12 @@ def test_an_update_keeps_a_threshold_for_each_variant():
         old, new = (manifest["variants"][name]["threshold"] for manifest in (before, after))
         assert 0.5 * old["value"] < new["value"] <= old["value"] * 1.001
         assert new["false_alarm"]["parts"] == old["false_alarm"]["parts"]
+
+    misfiled = oodbench.Part(product("smooth", 900), variant="rough")
+    with pytest.raises(InputError, match="does not look like the variant rough"):
+        oodbench.update("c.ood", "d.ood", good=[misfiled], plugins=PLUGINS, quiet=True)
+    with pytest.raises(InputError, match="--calibrate-on: nothing names the variant"):
+        oodbench.update("c.ood", "d.ood", calibrate_on=[product("rough", 900)], **options)
 
     save_products("some", {"smooth": 20}, first_seed=800, bad=0)
     with pytest.raises(InputError, match=r"too few good parts of rare \(0 of .\) and rough \(0 of 19\)"):

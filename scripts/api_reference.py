@@ -18,9 +18,10 @@ Every name that `import oodbench` offers. The examples also import `torch`, `num
 TOPICS = {
     "Running and comparing": "run fit ModuleBackbone load_run Result compare compute_metrics InputError",
     "On a line": "export load Bundle Verdict Part evaluate update",
-    "Writing a detector": "hookimpl Detector scoring Context Batch Outputs Meta Scores Diagram FitData Split Training "
-    "Skip Diverged augment precise CompositeDetector Member testing.check testing.assert_conforms testing.Finding",
-    "Patch methods": "PatchDetector join_layers collect_patches heat_maps image_scores",
+    "Writing a detector": "hookimpl Detector scoring Context Batch Outputs Meta Defects Scores Diagram FitData Split "
+    "Training Skip Diverged augment precise CompositeDetector Member testing.check testing.assert_conforms "
+    "testing.Finding",
+    "Patch methods": "PatchDetector join_layers collect_patches heat_maps image_scores linear",
     "Other plugins": "Backbone HubFile Trainer TrainingBatch Metric SampleKind Dataset Records HubParquet Archive "
     "download unpack Locator LocatorData Scene subprocess",
 }

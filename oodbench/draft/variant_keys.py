@@ -15,9 +15,10 @@ USUAL_COLUMNS = ("variant", "product", "product_type", "article", "sku", "recipe
 FOLDER = "folder"  # a folder's column with each image's day, lot or product
 # Folders with such names hold one product at different times or places.
 _BATCH = re.compile(
-    r"[\d_.]+|(.*_)?(batch|lot|charge|run|set|session|shift|day|week|kw|cw|w|month|line|cam|camera|station|train|test"
-    r"|val|old|new|today|yesterday|(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|january|february|march"
-    r"|april|may|june|july|august|september|october|november|december)([\d_].*)?"
+    r"[\d_.]+|(.*_)?(batch|lot|session|shift|day|week|kw|cw|month|camera|station|val|old|new|today|yesterday"
+    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|january|february|march|april|may|june|july|august"
+    r"|september|october|november|december)([\d_].*)?"
+    r"|(.*_)?(charge|run|set|w|line|cam|train|test)(_?\d.*|_[a-z]|_set)?"  # but a set_screw or a cam_shaft is a product
 )
 
 

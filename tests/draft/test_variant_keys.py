@@ -16,6 +16,8 @@ from tests.support.products import GOOD_PARTS, save_products
     [
         (("bolt", "Nut M6"), None, {"variant": "folder"}),
         (("bolt", "nut"), "none", {"by": ["folder"]}),
+        (("set screw", "cam shaft"), None, {"variant": "folder"}),
+        (("cam 1", "line b"), None, {"by": ["folder"]}),
         (("lot 7", "lot 8"), None, {"by": ["folder"]}),
         (("monday", "night_shift"), None, {"by": ["folder"]}),
         (("x_20260301", "x_20260302"), None, {"by": ["folder"]}),

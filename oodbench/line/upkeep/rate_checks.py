@@ -1,6 +1,7 @@
 """Measures a bundle's rates and AUROC on labelled verdicts, and sets each beside what the bundle's card promised."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ from oodbench.line.upkeep.findings import Finding, Shortfall, compare
 from oodbench.set_names import BY, ID_SET
 from oodbench.stats.estimates import estimate
 from oodbench.stats.thresholds.rules import PartScores, by_part, mistakes, rate_of
-from oodbench.stats.thresholds.variants import mistakes_together, thresholds_together
+from oodbench.stats.thresholds.variants import in_another_mix, thresholds_together
 
 # What the misses are held to where the card gives no rate. No detector that misses most bad parts is as promised.
 MOST_MISSES = 0.5
@@ -105,7 +106,7 @@ def check_mistakes(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateC
 
     Each row has `verdict`, `variant`, `label` and `part`. The verdict `error` counts as rejected.
     """
-    threshold, promised_misses = _promises(record, set(judged["variant"]))
+    threshold, promised_misses = _promises(record, judged)
     good = _verdicts_on(judged, "good")
     bad = _verdicts_on(judged, "bad")
     measured = _mistakes_in(judged)
@@ -142,7 +143,7 @@ def _check_subset(
 ) -> Iterator[RateCheck]:
     """Where the card has no rate for these rows, as for a new lot, they are held to what it promises of all."""
     measured = _mistakes_in(rows)
-    threshold, of_all = _promises(record, set(rows["variant"]))
+    threshold, of_all = _promises(record, rows)
     if measured.false_alarm:
         yield RateCheck(f"False alarms, {title}", measured.false_alarm, false_alarm or threshold.false_alarm)
     if measured.miss:
@@ -150,16 +151,32 @@ def _check_subset(
         yield RateCheck(f"Misses, {title}", measured.miss, miss, limit=limit)
 
 
-def _promises(record: BundleRecord, variants: set[str]) -> tuple[ThresholdRecord, MistakesRecord]:
-    """Returns the card's threshold and the source of its misses. Of several variants, only those that occur count."""
-    present = {name: own for name, own in record.variants.items() if name in variants}
-    thresholds = {name: own.threshold.to_dict() for name, own in present.items() if own.threshold}
+def _promises(record: BundleRecord, rows: pd.DataFrame) -> tuple[ThresholdRecord, MistakesRecord]:
+    """Returns the card's threshold and the source of its misses. Variants count as often as they occur in the rows."""
+    names = set(rows["variant"])
+    present = {name: own for name, own in record.variants.items() if name in names}
+    thresholds = {name: own.threshold for name, own in present.items() if own.threshold}
     if not thresholds:
         return record.threshold, record.source_of_misses
-    threshold = ThresholdRecord.model_validate(thresholds_together(thresholds))
-    on_test_set = {name: own.tested.to_dict() for name, own in present.items() if own.tested}
-    tested = MistakesRecord.model_validate(mistakes_together(on_test_set)) if on_test_set else None
+    together = thresholds_together({name: own.to_dict() for name, own in thresholds.items()})
+    threshold = ThresholdRecord.model_validate(together | _in_the_mix_of(rows, thresholds))
+    on_test_set = {name: own.tested for name, own in present.items() if own.tested}
+    tested = MistakesRecord.model_validate(_in_the_mix_of(rows, on_test_set)) if on_test_set else None
     return threshold, source_of_misses(threshold, tested)
+
+
+def _in_the_mix_of(rows: pd.DataFrame, rates: Mapping[str, MistakesRecord]) -> dict[str, Any]:
+    """Returns these variants' rates together, each weighted by its good rows for false alarms, and else by its bad."""
+
+    def mixed(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        together = {}
+        for mistake, label in (("false_alarm", "good"), ("miss", "bad")):
+            counts = Counter(rows["variant"][rows["label"] == label])
+            together[mistake] = in_another_mix([own[mistake] for own in each], [counts[name] for name in rates])
+        return together
+
+    of_images = [own.to_dict() for own in rates.values()]
+    return mixed(of_images) | {"per_part": mixed([own["per_part"] for own in of_images])}
 
 
 def check_unjudged(record: BundleRecord, is_unjudged: np.ndarray, parts: np.ndarray) -> RateCheck:

@@ -118,3 +118,15 @@ def pooled(rates: Sequence[Mapping[str, Any] | None]) -> dict[str, Any] | None:
     expected_events = sum(rate["value"] * rate["samples"] for rate in measured)
     low, high = Rate(round(expected_events), counts["samples"], counts["parts"]).interval()
     return {"value": expected_events / counts["samples"], "low": low, "high": high, **counts}
+
+
+def in_another_mix(rates: Sequence[Mapping[str, Any] | None], counts: Sequence[int]) -> dict[str, Any] | None:
+    """Returns `pooled` rates for data that has so many samples of each variant. The bounds are the means of theirs."""
+    together = pooled(rates)
+    weighted = [(rate, count) for rate, count in zip(rates, counts, strict=True) if rate and count]
+    if not together or not weighted:
+        return together
+    total = sum(count for _, count in weighted)
+    for key in ("value", "low", "high"):
+        together[key] = sum(rate[key] * count for rate, count in weighted) / total
+    return together

@@ -10,7 +10,8 @@ import pytest
 
 import oodbench
 from oodbench.errors import InputError
-from oodbench.line.upkeep.rate_checks import check_by, check_variants
+from oodbench.line.bundle.record import RateRecord
+from oodbench.line.upkeep.rate_checks import check_by, check_mistakes, check_variants
 from tests.line.station.support import ask, logged, serving
 from tests.line.station.watcher.support import LOG, wait_for, watcher
 from tests.support.line import PLUGIN_OPTION, PLUGINS, encoded, export, load
@@ -136,6 +137,16 @@ def test_rows_that_the_card_has_no_rate_for_are_not_as_promised_whatever_they_ar
     record.variants["smooth"].threshold.miss = None
     checks = [*check_variants(record, judged), *check_by(record, judged)]
     assert [check.finding for check in checks] == ["worse"] * 4
+
+    # A week of mostly the product whose defects the card says are hard to find is no surprise.
+    for name, missed in (("smooth", 0.02), ("rough", 0.6)):
+        rate = {"value": missed, "low": missed - 0.02, "high": missed + 0.1}
+        rate |= {"events": round(100 * missed), "samples": 100, "parts": 100}
+        record.variants[name].threshold.miss = RateRecord(**rate)
+    verdicts = [("rough", "good")] * 114 + [("rough", "bad")] * 76 + [("smooth", "bad")] * 10
+    judged = pd.DataFrame(verdicts, columns=["variant", "verdict"]).assign(label="bad", part=range(200))
+    _, misses = check_mistakes(record, judged)
+    assert (misses.promised.value, misses.finding) == (pytest.approx(0.95 * 0.6 + 0.05 * 0.02), "as promised")
 
 
 @pytest.mark.parametrize("column", ["product", "part_number"])

@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Event
 
@@ -72,6 +72,7 @@ class _Intake:
         self._judged = JudgedFiles(log)
         self._events = events
         self._missing_folder = LastingFault()
+        self._unreadable_folder = LastingFault()
         self._of_new_folders: deque[Listing] = deque()
         self._of_whole_tree = self._list(self._walk(root))
         self._share = FIRST_LISTING_SHARE
@@ -170,7 +171,7 @@ class _Intake:
             changed_since: Files and subfolders that were last changed before this time are passed over.
             above: The folders that led here, to which a link must not lead back.
         """
-        with suppress(OSError):  # it was removed meanwhile, or may not be read
+        with self._passing_over_if_unreadable(folder):
             if folder in above or (folder != self._root and is_run_directory(folder)):
                 return
             self._events.attend(folder, is_active=is_new)  # first, so that no file arrives unseen in between
@@ -178,12 +179,29 @@ class _Intake:
                 for entry in entries:
                     if changed_since and _last_change(entry) < changed_since:
                         yield ""
-                    elif not entry.is_dir():
+                    elif not _is_folder(entry):
                         yield entry.path if is_frame(entry.name) else ""
                     elif not is_litter(Path(entry.name)):
                         yield ""
                         inner = Path(entry.path).resolve() if entry.is_symlink() else Path(entry.path)
                         yield from self._walk(inner, is_new, changed_since, (*above, folder))
+
+    @contextmanager
+    def _passing_over_if_unreadable(self, folder: Path) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, NotADirectoryError):  # it was removed meanwhile
+            pass
+        except OSError as error:
+            self._unreadable_folder.begin(f"{folder} cannot be read ({error.strerror}), so its parts get no verdict.")
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """A link that cannot be followed is none, and must not end the walk."""
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
 
 
 def _last_change(entry: os.DirEntry[str]) -> int:

@@ -122,7 +122,7 @@ class WatchedTable:
     def _take_over(self) -> _Progress:
         """Puts the rows of an earlier table into the log, if there is one, and begins to follow the table."""
         columns = self._columns
-        if _size_of(self._path) and not csv_line(columns).startswith(_read_from(self._path, 0, 1000)):
+        if not self._has_at_most_header(columns):
             columns = read_header(self._path)
             self._check_columns(columns)
         with self._log.transaction():
@@ -142,9 +142,13 @@ class WatchedTable:
             )
 
     def _check_header(self, columns: list[str]) -> None:
-        is_cut_header = csv_line(columns).startswith(_read_from(self._path, 0, 1000))
-        if not is_cut_header and read_header(self._path) != columns:
+        if not self._has_at_most_header(columns) and read_header(self._path) != columns:
             raise InputError("another program has changed its columns or its separator")
+
+    def _has_at_most_header(self, columns: list[str]) -> bool:
+        """Returns whether the table is missing, or holds only this header or the start of it."""
+        header = csv_line(columns)
+        return header.startswith(_read_from(self._path, 0, len(header) + 1))
 
     def _mention_missing_columns(self) -> None:
         lacks = self._columns[len(self._progress.columns) :]

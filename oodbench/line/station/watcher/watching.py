@@ -1,5 +1,6 @@
 """`--watch`, of `score` and of `serve`: judges the images of a folder as they arrive."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ from oodbench.line.station.station import Station, record_model
 from oodbench.line.station.unattended import LastingFault
 from oodbench.line.station.verdict_table import watcher_mark_of
 from oodbench.line.station.watcher.backlog import Backlog, Frame
+from oodbench.line.station.watcher.events import is_below
 from oodbench.line.station.watcher.intake import taking_in
 from oodbench.line.station.watcher.judge import STOPPED, Judge, Outcome, judged_bytes
 from oodbench.line.station.watcher.judged_files import JudgedFiles
@@ -29,6 +31,7 @@ from oodbench.wording import join
 TABLE_EVERY = 0.25  # seconds between two writes to the table while frames are waiting, or two looks at it while none is
 RETRY = 0.5  # seconds between two attempts to write to the log
 _IDLE = 0.02  # seconds between two looks at an empty backlog
+_BEFORE_THE_LOG = " from the log "  # in the hidden file beside a table
 
 
 def default_log(table: Path) -> Path:
@@ -67,11 +70,14 @@ def watch(
     backlog = Backlog()
 
     def variant_of(file: Path) -> str | None:
-        return variant_of_subfolder(file, folder, station.bundle.record) or variant
+        record = station.bundle.record
+        if not record.variants:
+            return variant
+        return variant_of_subfolder(_as_reached_from(folder, file), folder, record) or variant
 
-    with _only_watcher_of(out, log), VerdictLog(log) as opened:
+    with _only_watcher_of(out, log), _log_of(out, log) as opened:
         table = WatchedTable(out, columns, opened)
-        write_text(watcher_mark_of(out), f"A watcher writes {out.name} from the log {log.name}.\n")
+        _mark_as_watched(out, log)
         record_model(opened, station.bundle)
         progress.say(f"Watching {folder}; {log} has {opened.last_number():,} verdicts. Stop with Ctrl-C.")
         watcher = _Watcher(station, backlog, opened, table, overlays, stop, variant_of)
@@ -111,6 +117,38 @@ def _only_watcher_of(table: Path, log: Path) -> Iterator[None]:
             except Timeout as error:
                 raise InputError(f"Another watcher is writing to {file}. Stop it, or change {option}.") from error
         yield
+
+
+def _log_of(table: Path, log: Path) -> VerdictLog:
+    """Opens the log, unless the table is written from another. Only that one knows which files have been judged."""
+    mark = watcher_mark_of(table)
+    if mark.exists():
+        name = mark.read_text("utf-8").rpartition(_BEFORE_THE_LOG)[2].removesuffix(".\n")
+        its_log = table.parent / name
+        if its_log.is_file() and its_log.resolve() != log.resolve():
+            raise InputError(
+                f"{table} is written from {its_log}, and with {log} its files would be judged again. "
+                f"Add --log {its_log}, or name another --out."
+            )
+    return VerdictLog(log)
+
+
+def _mark_as_watched(table: Path, log: Path) -> None:
+    """A log beside its table is named without its folder, so that the two can be moved or copied together."""
+    is_beside = log.parent.resolve() == table.parent.resolve()
+    name = log.name if is_beside else log.resolve()
+    write_text(watcher_mark_of(table), f"A watcher writes {table.name}{_BEFORE_THE_LOG}{name}.\n")
+
+
+def _as_reached_from(folder: Path, file: Path) -> Path:
+    """Returns a path below the folder for a file that lies elsewhere, since a link has led to it."""
+    if is_below(file, folder):
+        return file
+    for subfolder in folder.glob("*"):
+        target = Path(os.path.realpath(subfolder))
+        if is_below(file, target):
+            return subfolder / file.relative_to(target)
+    return folder / file.name
 
 
 class _Watcher:
@@ -166,10 +204,8 @@ class _Watcher:
             return []
         entries = self._record(frame, outcome)
         self._backlog.remove(frame)
-        if entries and self._station.listeners:
-            self._announce(frame, outcome, entries)
-        if self._overlays:
-            self._draw(self._overlays, frame, entries)
+        if entries and (self._station.listeners or self._overlays):
+            self._show(frame, outcome, entries)
         return [entry.verdict for entry in entries]
 
     def _record(self, frame: Frame, outcome: Outcome) -> list[Entry]:
@@ -198,17 +234,24 @@ class _Watcher:
                 self._judged.put(frame.file, outcome.file)
         return entries
 
-    def _announce(self, frame: Frame, outcome: Outcome, entries: list[Entry]) -> None:
-        """The errors for frames that this one has overwritten come first, and its picture is not theirs."""
-        if outcome.verdicts:
-            self._station.announce(Part(judged_bytes(frame, outcome)), entries[-len(outcome.verdicts) :])
-        else:
-            self._station.announce(Part(None), entries[-1:])
+    def _show(self, frame: Frame, outcome: Outcome, entries: list[Entry]) -> None:
+        """Tells the listeners of the frame's own verdicts, and draws their overlays.
 
-    def _draw(self, folder: Path, frame: Frame, entries: Sequence[Entry]) -> None:
+        The entries begin with errors for any frames that this one has overwritten, and its picture is not theirs.
+        """
+        if not outcome.verdicts:
+            self._station.announce(Part(None), entries[-1:])
+            return
+        own_entries = entries[-len(outcome.verdicts) :]
+        content = judged_bytes(frame, outcome)
+        self._station.announce(Part(content), own_entries)
+        if self._overlays and content:
+            self._draw(self._overlays, content, own_entries)
+
+    def _draw(self, folder: Path, content: bytes, entries: Sequence[Entry]) -> None:
         try:
             for number, verdict in entries:
-                write_overlay(folder, self._station.bundle, verdict, number, frame.content)
+                write_overlay(folder, self._station.bundle, verdict, number, content)
         except (OSError, ValueError, InputError) as error:
             self._overlay_fault.begin(f"Overlays are left out while they cannot be written ({describe(error)}).")
         else:

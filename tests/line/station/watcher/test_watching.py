@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -210,3 +211,50 @@ def test_no_name_stops_it(bundle):
             plate(count, SPOT).save(Path("in", name))
             wait_for(count)
     assert [name for name, _ in rows()] == ["pr\\udcfcf.png", *names[1:]]
+
+
+@on_linux
+def test_links_and_forbidden_folders_hide_no_other_part(bundle, monkeypatch):
+    scandir = os.scandir
+
+    def links_first(folder):
+        if Path(folder).name == "forbidden":
+            raise PermissionError(errno.EACCES, "Permission denied", str(folder))
+        with scandir(folder) as entries:
+            return nullcontext(sorted(entries, key=lambda entry: not entry.is_symlink()))
+
+    save_plates("camera", [1], SPOT)
+    save_plates("in", [0], SPOT)
+    Path("in/forbidden").mkdir()
+    Path("in/linked").symlink_to("../camera")
+    Path("in/loop").symlink_to("loop")
+    with monkeypatch.context() as listing, pytest.warns(UserWarning, match="forbidden"):
+        listing.setattr(os, "scandir", links_first)
+        with watcher(bundle):
+            wait_for(2)
+    assert {one.file for one in logged(LOG)} == {str(Path(name).resolve()) for name in ("in/0.png", "camera/1.png")}
+
+
+def test_a_table_stays_with_the_log_that_knows_its_files(bundle):
+    save_plates("in", [0], SPOT)
+    with watcher(bundle):
+        wait_for(1)
+    TABLE.rename("monday.csv")
+    with pytest.raises(oodbench.InputError, match="--log scores.db"):
+        next(watching.watch(Station(bundle), Path("in"), TABLE, Path("line.db")))
+
+    LOG.rename("line.db")
+    save_plates("in", [1], SPOT)
+    next(watching.watch(Station(bundle), Path("in"), TABLE, Path("line.db")))
+    assert rows() == [("1.png", "bad")]
+
+
+def test_an_overlay_never_shows_a_later_frame(bundle, monkeypatch):
+    monkeypatch.setattr(backlog, "MOST_BYTES", 0)
+    station = Station(bundle)
+    station.listeners.append(lambda _: plate(1).save("in/0.png"))
+    save_plates("in", [0], SPOT)
+    next(watching.watch(station, Path("in"), TABLE, LOG, Path("heat")))
+    with Image.open("heat/bad/00001-0.png") as overlay:
+        in_the_spot = (4 * 66, overlay.height - 4 * (64 - 26))  # it is enlarged four times, below its caption
+        assert overlay.getpixel(in_the_spot) == (250, 250, 250)

@@ -10,13 +10,14 @@ from oodbench import progress
 from oodbench.errors import InputError, describe
 from oodbench.line.judging.decoding import indices_of, is_valid_box
 from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.variants import known_variant
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.answers import Answer, answer_of
-from oodbench.line.station.log import VerdictLog
+from oodbench.line.station.log import Entry, VerdictLog
 from oodbench.line.station.station import Station, record_model
 from oodbench.line.station.uploads import Upload
 
-LONGEST_ID = 200  # characters
+LONGEST_TEXT = 200  # characters of an id or another parameter
 
 
 class RequestJudge:
@@ -31,8 +32,8 @@ class RequestJudge:
         """Returns the part that a request shows. Each parameter may be in the query or in the form."""
         given = {key: value or upload.fields.get(key) or None for key, value in query.items()}
         part_id = given["id"] or upload.name or uuid.uuid4().hex
-        if max(len(part_id), len(upload.name), len(given["variant"] or "")) > LONGEST_ID:
-            raise HTTPException(422, f"An id, a variant or a file's name has at most {LONGEST_ID} characters.")
+        if any(len(text or "") > LONGEST_TEXT for text in (upload.name, *given.values())):
+            raise HTTPException(422, f"A parameter or a file's name has at most {LONGEST_TEXT} characters.")
         name = upload.name or "the request"
         box = _parse_box(given["box"])
         part = Part(upload.content, given["feature"], given["template"], box, name, part_id, given["variant"])
@@ -44,13 +45,14 @@ class RequestJudge:
         with progress.shown():
             with self._station.turn() as bundle:
                 verdicts = list(bundle.stream([part]))
-            verdicts = self._recorded(part, verdicts)
-        answer = answer_of(verdicts, has_locator=bundle.decoder.locator is not None)
+            entries = self._recorded(part, verdicts)
+            self._station.announce(part, entries)
+        answer = answer_of([entry.verdict for entry in entries], has_locator=bundle.decoder.locator is not None)
         is_unscored = answer.score is None and not answer.features
         status = 422 if is_unscored and self._is_unusable(part) else 200
         return answer, status
 
-    def _recorded(self, part: Part, verdicts: list[Verdict]) -> list[Verdict]:
+    def _recorded(self, part: Part, verdicts: list[Verdict]) -> list[Entry]:
         """Returns the verdicts as the log has them. A client that lost its answer and asks again adds none."""
         digest = hashlib.sha256(part.image).hexdigest()
         has_serial_number = part.id != part.name  # a file's name may be the same for every part
@@ -61,14 +63,13 @@ class RequestJudge:
             )
             is_repeat = [_gist(entry.verdict) for entry in earlier] == [_gist(verdict) for verdict in verdicts]
             if has_serial_number and is_repeat:
-                return [entry.verdict for entry in earlier]
+                return earlier
             entries = self._log.add(verdicts, "serve", digest)
         except (OSError, InputError) as error:
             log_fault.begin(f"The log cannot be written ({describe(error)}). No verdict is given until it can.")
             raise HTTPException(507, "The verdict could not be put on record.", {"Retry-After": "1"}) from error
         log_fault.end("The log can be written again.")
-        self._station.announce(part, entries)
-        return verdicts
+        return entries
 
     def _check_parameters(self, part: Part) -> None:
         missing = self._station.bundle.decoder.missing_in(part)
@@ -82,10 +83,12 @@ class RequestJudge:
 
     def _is_unusable(self, part: Part) -> bool:
         """Whether the request itself is why there is no score, unlike an image in which a locator finds nothing."""
-        decoder = self._station.bundle.decoder
+        bundle = self._station.bundle
         try:
-            self._station.bundle.open(part.image)
-            indices_of(part, decoder.problem, decoder.rules)
+            bundle.open(part.image)
+            indices_of(part, bundle.decoder.problem, bundle.decoder.rules)
+            if part.variant:
+                known_variant(part.variant, bundle.variants)
         except Exception:
             return True
         return part.box is not None and not is_valid_box(part.box)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
+from oodbench.errors import describe
 from oodbench.line.station.access import Access
 from oodbench.line.station.answers import Answer, Health
 from oodbench.line.station.listening import Settings
@@ -60,6 +61,9 @@ def make_app(
             yield
         except HTTPException as refusal:
             on_refusal(f"An image was refused. {refusal.detail}")
+            raise
+        except Exception as error:
+            on_refusal(f"An image could not be judged ({describe(error)}).")
             raise
 
     def check_room() -> None:

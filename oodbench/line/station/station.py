@@ -13,7 +13,7 @@ from oodbench.line.station.unattended import LastingFault
 
 @dataclass(frozen=True)
 class JudgedPart:
-    """A part whose verdicts have just been put on record."""
+    """A part whose verdicts have just been put on record, or been asked for again."""
 
     part: Part  # its image is the bytes that were judged, or None if they are gone
     entries: list[Entry]
@@ -40,6 +40,6 @@ class Station:
             yield self.bundle
 
     def announce(self, part: Part, entries: list[Entry]) -> None:
-        """Tells the listeners of a part's new verdicts."""
+        """Tells the listeners of a part's verdicts."""
         for listener in self.listeners:
             listener(JudgedPart(part, entries))

@@ -48,7 +48,7 @@ def test_only_the_bytes_of_an_image_are_taken(bundle):
             assert ask(port, body=body)[0] == 415
         assert ask(port, body=b"", **{"Content-Length": "9000000000"})[0] == 413  # answered with no byte of it sent
         assert ask(port, body=iter([b"\x89PNG" * 10_000]))[0] == 413  # in chunks, without a length
-        for query in ("box=a", "box=0,0,1,1", "feature=typo"):
+        for query in ("box=a", "box=0,0,1,1", "feature=typo", "variant=typo"):
             assert ask(port, f"/score?{query}", encoded(plate(0)))[0] == 422
         assert ask(port, "/card", Host="factory.example")[0] == 403
         assert ask(port, body=encoded(plate(0)), Origin="http://factory.example")[0] == 403

@@ -73,7 +73,8 @@ class Rejects:
             return
         try:
             for number in numbers:
-                self._write(number, judged.part)
+                if not self.get(number):  # a client may ask again for a recorded verdict
+                    self._write(number, judged.part)
         except (OSError, InputError) as error:
             self.fault.begin(f"Pictures of rejects are not being kept ({describe(error)}).")
         else:

@@ -56,7 +56,10 @@ class Screen:
         self._counting = Lock()
 
     def show(self, judged: JudgedPart) -> None:
-        self._present = _Present(judged)
+        """A client that keeps sending the present part does not make it any newer."""
+        shown = self._present.judged
+        if not shown or shown.entries[-1].number != judged.entries[-1].number:
+            self._present = _Present(judged)
 
     def show_refusal(self, reason: str) -> None:
         """A part has come and got no verdict, so the last one's must not be taken for it."""
@@ -138,11 +141,11 @@ class Screen:
 
     def _describe_update(self) -> dict[str, Any]:
         attempt = self._updater.attempt
-        in_force = [{"model": one.model, "time": one.time, "learnt": len(one.learnt)} for one in self._models.updates]
+        last = next(reversed(self._models.updates), None)
         return {
             "obstacle": self._updater.obstacle,
             "false_alarms": len(self._updater.false_alarms()),
-            "last": in_force[-1] if in_force else None,
+            "last": {"model": last.model, "time": last.time, "learnt": len(last.learnt)} if last else None,
             "attempt": self._describe_attempt(attempt) if attempt else None,
         }
 

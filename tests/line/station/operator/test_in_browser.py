@@ -1,6 +1,7 @@
 """The operator's page in Chromium, on two screens at once."""
 
 import threading
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -154,3 +155,17 @@ def test_a_good_verdict_never_stays_when_it_is_not_current(bundle, screen, monke
         page.locator("#rejects li").last.scroll_into_view_if_needed()
         expect(page.locator("#strip")).to_be_in_viewport()
         expect(page.locator("#strip")).to_have_text("Line now: No frames")
+
+
+def test_a_page_that_stays_open_keeps_no_card_of_another_log(bundle, screen):
+    with operating(bundle) as operator:
+        operator.send("bolt", encoded(plate(0, SPOT)))
+    Path("line.db").rename("bolts.db")
+    with operating(bundle) as operator:
+        port = port_of(operator.server)
+        operator.send("nut", encoded(plate(1, SPOT)))
+        page = screen(operator.server.page_url)
+        expect(page.locator("#rejects .name")).to_have_text(["nut"])
+    Path("bolts.db").replace("line.db")  # whose reject has the same number
+    with operating(bundle, port=port):
+        expect(page.locator("#rejects .name")).to_have_text(["bolt"])

@@ -1,8 +1,11 @@
 """Who may see the page's pictures, mark its rejects and change the model."""
 
+import time
+
 import httpx2
 
 from tests.line.station.operator.support import TOKEN, operating
+from tests.line.station.support import ask, port_of
 from tests.support.line import SPOT, encoded, plate
 
 WATCHING = ["GET state", "GET rejects/1?side=50", "PUT rejects/1/right", "DELETE rejects/1/mark"]
@@ -47,3 +50,27 @@ def test_a_given_token_guards_the_pictures_too(bundle):
         assert statuses(server, ["GET web/page.html", "GET web/main.js"]) == {200}
         assert statuses(server, ["POST ../score"]) == {401}
         assert operator.state()["alarm"] is None  # a stranger cannot raise one
+
+
+def test_the_page_follows_every_answer(bundle, monkeypatch):
+    good, bad = encoded(plate(100)), encoded(plate(0, SPOT))
+    with operating(bundle) as operator:
+        for part_id, image in (("SN1", bad), ("SN2", good), ("SN1", bad)):  # the last gets its recorded verdict
+            operator.send(part_id, image)
+        state = operator.state()
+        assert (state["present"]["id"], state["shift"]["counts"]["bad"], len(state["rejects"])) == ("SN1", 1, 1)
+
+        monkeypatch.setattr("oodbench.line.station.operator.screen._duration", float)
+        age = operator.state()["present"]["age"]
+        shown = time.monotonic()
+        operator.send("SN1", bad)  # from a controller that is stuck, which must not pass for a new part
+        since_shown = time.monotonic() - shown
+        assert operator.state()["present"]["age"] >= age + since_shown
+
+
+def test_a_request_that_fails_leaves_no_good_verdict_on_the_page(bundle, monkeypatch):
+    with operating(bundle) as operator:
+        operator.send("SN1", encoded(plate(100)))
+        monkeypatch.setattr(bundle, "stream", lambda _: 1 / 0)  # as when its locator cannot start
+        assert ask(port_of(operator.server), body=encoded(plate(0, SPOT)))[0] == 500
+        assert "division by zero" in operator.state()["alarm"]["cause"]

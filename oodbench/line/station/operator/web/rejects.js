@@ -31,15 +31,22 @@ export function showRejects({ rejects, has_older_rejects, kept_mb }) {
   const list = find("#rejects");
   find("#kept").textContent = kept_mb ? `Up to ${figure(kept_mb)} MB of pictures are kept` : "No pictures are kept";
   find("#older").hidden = !has_older_rejects;
-  const cards = new Map([...list.children].map((card) => [Number(card.dataset.number), card]));
-  if (performance.now() >= heldUntil && String([...cards.keys()]) !== String(rejects.map(({ number }) => number))) {
-    if (cards.size && !cards.has(rejects[0]?.number)) movedAt = performance.now();
-    list.replaceChildren(...rejects.map((reject) => cards.get(reject.number) ?? markableCard(reject)));
+  const cards = new Map([...list.children].map((card) => [card.dataset.key, card]));
+  const keys = rejects.map(keyOf);
+  const isHeld = performance.now() < heldUntil;
+  if (!isHeld && String(keys) !== String([...cards.keys()])) {
+    if (cards.size && !cards.has(keys[0])) movedAt = performance.now();
+    list.replaceChildren(...rejects.map((reject) => cards.get(keyOf(reject)) ?? markableCard(reject)));
   }
   for (const reject of rejects) {
-    const card = find(`[data-number="${reject.number}"]`, list);
+    const card = cards.get(keyOf(reject));
     if (card) showMark(card, reject);
   }
+}
+
+/** The number alone is another part's once the server has been started with another log. */
+function keyOf({ number, time }) {
+  return `${number} ${time}`;
 }
 
 /** Returns a reject's picture and name with a note, and without the buttons for marks. */
@@ -67,7 +74,7 @@ export function markableCard(reject, note = "") {
 
 function newCard(reject) {
   const card = copyOf("#card-template").firstElementChild;
-  card.dataset.number = reject.number;
+  card.dataset.key = keyOf(reject);
   Object.assign(find(".name", card), { textContent: nameOf(reject), title: reject.id });
   find(".look", card).onclick = () => lookCloser(reject);
   loadPicture(card, reject);

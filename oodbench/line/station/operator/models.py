@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from oodbench import progress
 from oodbench.errors import InputError
@@ -15,6 +16,7 @@ from oodbench.line import clock
 from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.station import Station, record_model
+from oodbench.wording import join
 
 # The allocator keeps freed memory for each thread, so loading in many threads would take more with each update.
 _LOADING_THREAD = ThreadPoolExecutor(1)
@@ -32,14 +34,14 @@ class BundleSource:
         return load(self.file, plugins=self.plugins, device=self.device)
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(NamedTuple):
     """A row of the log's `updates`."""
 
     model: str
     from_model: str
     time: str
     learnt: list[int]  # the numbers of its false alarms in the log
+    undone: str | None = None  # the time
 
 
 class Models:
@@ -52,20 +54,19 @@ class Models:
         self._log = log
         self._folder = log.path.with_name(f"{log.path.stem}-models")
         if as_given:
-            log.execute(
-                "UPDATE updates SET undone = ? WHERE from_model = ? AND undone IS NULL", clock.now(), bundle.model
-            )
+            self._undo_all()
+        self.updates = self._in_force()
 
-        self.updates: list[Update] = []  # those in force, the oldest first
-        self.family = [*(update.from_model for update in bundle.record.updates if update.from_model), bundle.model]
-        rows = log.execute("SELECT model, from_model, time, learnt, undone FROM updates ORDER BY rowid")
-        self._learnt_earlier = {number for row in rows if row[0] in self.family for number in json.loads(row[3])}
-        for model, from_model, time, learnt, undone in rows:
-            if from_model in self.family:
-                self.family.append(model)
-            if from_model == self.model and not undone:
-                self.updates.append(Update(model, from_model, time, json.loads(learnt)))
+        # The family is the models whose verdicts the page shows: this one, what it was made from, and their updates.
+        ancestors = [update.from_model for update in bundle.record.updates if update.from_model]
+        self.family = [*ancestors, bundle.model]
+        recorded = self._recorded()
+        self._learnt_earlier = {number for one in recorded if one.model in self.family for number in one.learnt}
+        for update in recorded:
+            if update.from_model in self.family:
+                self.family.append(update.model)
 
+        self._mention_updates_of_an_earlier_log()
         if self.updates:
             bundle.close()
             bundle = self._load_at_start()
@@ -89,23 +90,15 @@ class Models:
 
     def take_over(self, file: Path, model: str, learnt: list[int]) -> None:
         """Stores an update of the model in use, which judges from the next part on. On failure, nothing changes."""
+        stored = self.source_of(model).file
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        with atomic(self.source_of(model).file) as partial, file.open("rb") as source, partial.open("wb") as copy:
-            shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())  # before the log names it, in case the power fails
-        bundle = self._load(model)
-        with self.station.turn():
-            update = Update(model, self.model, clock.now(), learnt)
-            with self._log.transaction():
-                record_model(self._log, bundle)
-                self._log.execute(
-                    "INSERT INTO updates VALUES (?, ?, ?, ?, NULL)", model, update.from_model, update.time, learnt
-                )
-            self.family.append(model)
-            self.updates.append(update)
-            self._replace_with(bundle)
-        progress.say(f"The update {model} has taken over. It is stored as {self.source_of(model).file}.")
+        _copy_to_disk(file, stored)
+        try:
+            self._put_in_force(Update(model, self.model, clock.now(), learnt))
+        finally:
+            if self.model != model:
+                stored.unlink()
+        progress.say(f"The update {model} has taken over. It is stored as {stored}.")
 
     def undo(self) -> None:
         """Has the model before the last update judge from the next part on."""
@@ -113,11 +106,67 @@ class Models:
         bundle = self._load(update.from_model)
         with self.station.turn():
             with self._log.transaction():
+                self._check_log_agrees()
                 record_model(self._log, bundle)
-                self._log.execute("UPDATE updates SET undone = ? WHERE model = ?", clock.now(), update.model)
+                self._record_undoing(update)
             self.updates.pop()
             self._replace_with(bundle)
         progress.say(f"The update {update.model} is undone, and {bundle.model} judges again.")
+
+    def _put_in_force(self, update: Update) -> None:
+        bundle = self._load(update.model)
+        with self.station.turn():
+            with self._log.transaction():
+                self._check_log_agrees()
+                record_model(self._log, bundle)
+                self._log.execute("INSERT INTO updates VALUES (?, ?, ?, ?, ?)", *update)
+            self.family.append(update.model)
+            self.updates.append(update)
+            self._replace_with(bundle)
+
+    def _recorded(self) -> list[Update]:
+        """Returns all the log's updates, the oldest first."""
+        rows = self._log.execute(f"SELECT {', '.join(Update._fields)} FROM updates ORDER BY rowid")
+        return [Update(model, source, time, json.loads(learnt), undone) for model, source, time, learnt, undone in rows]
+
+    def _in_force(self) -> list[Update]:
+        """Returns the log's updates that lead from the given bundle to the model that is to judge, the oldest first."""
+        chain = []
+        model = self._given_model
+        for update in self._recorded():
+            if update.from_model == model and not update.undone:
+                chain.append(update)
+                model = update.model
+        return chain
+
+    def _check_log_agrees(self) -> None:
+        """A change that does not continue the log's updates would be gone after a restart."""
+        if self._in_force() != self.updates:
+            raise InputError(
+                f"Another server has changed this bundle's updates in {self._log.path}. Restart this one to go on from "
+                "there, or give each its own --log."
+            )
+
+    def _undo_all(self) -> None:
+        with self._log.transaction():
+            updates = self._in_force()
+            for update in updates:
+                self._record_undoing(update)
+        if updates:
+            last = self.source_of(updates[-1].model).file
+            progress.say(f"--as-given has undone the updates of {self._given.file}. The last of them was {last}.")
+
+    def _record_undoing(self, update: Update) -> None:
+        self._log.execute("UPDATE updates SET undone = ? WHERE model = ?", clock.now(), update.model)
+
+    def _mention_updates_of_an_earlier_log(self) -> None:
+        """A log that is put away takes with it which update was in force."""
+        stored = sorted(file.stem for file in self._folder.glob("[!.]*.ood"))
+        if stored and self._given_model not in stored and not self._log.last_number():
+            progress.warn(
+                f"{self._log.path} is new, so {self._given.file} judges without the updates in {self._folder}: "
+                f"{join(stored)}. To go on with one, serve its file."
+            )
 
     def _replace_with(self, bundle: Bundle) -> None:
         replaced = self.station.bundle
@@ -149,3 +198,11 @@ def check_is_model(file: Path, found: str, expected: str) -> None:
     """Raises an error if a bundle's file was replaced by another."""
     if found != expected:
         raise InputError(f"{file} has been replaced: it holds the model {found}, and no longer {expected}.")
+
+
+def _copy_to_disk(file: Path, target: Path) -> None:
+    """The copy is whole before the log names it, even if the power fails."""
+    with atomic(target) as partial, file.open("rb") as source, partial.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        os.fsync(copy.fileno())

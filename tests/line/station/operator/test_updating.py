@@ -120,6 +120,27 @@ def test_updates_outlast_a_restart_and_are_undone_in_turn(learner, in_this_proce
         assert (operator.state()["rejects"], operator.state()["update"]["false_alarms"]) == ([], 0)
 
 
+def test_a_restart_judges_with_what_the_page_showed_or_says_why_not(learner, in_this_process):
+    def prepared(operator, seed):
+        operator.send(f"SN{seed}", false_alarm(learner, seed))
+        operator.mark(f"SN{seed}", "false_alarm")
+        return f"update/{operator.step('update')['id']}/accept"
+
+    with operating(load("b.ood")) as first, operating(load("b.ood")) as second:
+        first.step(prepared(first, 300))
+        earlier = first.state()["model"]
+        assert "Another server" in second.refusal(prepared(second, 301))
+        first.step(prepared(first, 302))
+
+    with operating(load("b.ood"), as_given=True), VerdictLog(Path("line.db")) as log:
+        assert log.execute("SELECT count(*), count(undone) FROM updates") == [(2, 2)]
+    assert len(list(Path("line-models").glob("*.ood"))) == 2
+
+    Path("line.db").rename("last-month.db")
+    with pytest.warns(UserWarning, match=f"judges without.*{earlier}"), operating(load("b.ood")) as operator:
+        assert operator.state()["model"] == learner.model
+
+
 def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, in_this_process, monkeypatch):
     with operating(learner) as operator:
         for step, part_id in enumerate(["sticker", "right", "unmarked"]):
@@ -149,6 +170,7 @@ def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, 
         with monkeypatch.context() as full_disk:
             full_disk.setattr(VerdictLog, "add_model", no_room)
             assert operator.client.post(f"/operator/{accept}").status_code == 507
+        assert not list(Path("line-models").iterdir())
         assert operator.step(f"update/{ready['id']}/discard") is None
         assert operator.state()["model"] == learner.model
 
@@ -166,8 +188,10 @@ def test_a_variant_keeps_its_own_threshold_and_pictures_through_an_update(monkey
     assert np.std(most_similar_good(bundle, mislabelled, (48, 32))) > 15  # a rough plate, though a smooth one is nearer
 
     Path("in").mkdir()
-    products.product("smooth", 900, spot=25).save("in/spot.png")
-    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"), variant="Smooth")) as operator:
+    Path("camera").mkdir()
+    Path("in/Smooth").symlink_to("../camera")
+    products.product("smooth", 900, spot=25).save("camera/spot.png")
+    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"), variant="Rough")) as operator:
         wait_until(lambda: operator.state()["rejects"])
         operator.send("SN1", encoded(products.product("rough", 901)))
         state = operator.state()
@@ -178,8 +202,11 @@ def test_a_variant_keeps_its_own_threshold_and_pictures_through_an_update(monkey
         attempt = operator.step(f"update/{operator.step('update')['id']}/confirm")
         assert {"Threshold of smooth", "Threshold of rough"} < {title for title, _, _ in attempt["figures"]}
         operator.step(f"update/{attempt['id']}/accept")
-        answer = operator.send("SN2", Path("in/spot.png").read_bytes())
+        answer = operator.send("SN2", Path("camera/spot.png").read_bytes())
         assert (answer["variant"], answer["verdict"]) == ("smooth", "good")
+        products.product("smooth", 902).save("in/in-no-subfolder.png")
+        wait_until(lambda: len(logged()) == 4)
+        assert logged()[-1].variant == "rough"
 
 
 def test_an_update_that_is_being_prepared_ends_when_it_is_discarded_or_the_server_stops(learner):

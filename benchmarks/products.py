@@ -99,19 +99,25 @@ class Product:
             raise RuntimeError(f"{self.folder.name}: {result.failed}")
         return result
 
-    def run_on(self, name: str, table: pd.DataFrame, **params: Any) -> oodbench.Result:
-        """Runs the default on another division of the images. No threshold is needed, so no part is left out."""
+    def run_on(self, name: str, table: pd.DataFrame, *detectors: Any) -> oodbench.Result:
+        """Runs detectors on another division of the images. No threshold is needed, so no part is left out."""
         table.drop(columns="part").to_csv(self.out / f"{name}.csv", index=False)
         protocol = self.drafted()
         columns = {"split": "split", "defect": "defect"} | ({"mask": "mask"} if table["mask"].any() else {})
         files = {"path": f"{name}.csv", "root": str(self.folder), "good": "good"}
         protocol["data"]["table"] |= files | columns | {"bad": "bad", "separate_split": True}
         protocol["data"]["leave_one_out"] = False
-        protocol["detectors"] = [{"use": DEFAULT, "params": params}]
+        protocol["detectors"] = list(detectors)
         return self.run(name, protocol)
 
+    def gain_from_bad_parts(self, name: str, table: pd.DataFrame) -> dict[str, float]:
+        """Returns the default's AUROC without and with the table's bad training parts, fitted on the same good ones."""
+        without = {"use": DEFAULT, "name": "without"}
+        aurocs = 100 * self.run_on(name, table, {"use": DEFAULT, "params": {"outliers": True}}, without).table()["test"]
+        return {"AUROC before": aurocs["without"], "AUROC after": aurocs[DEFAULT]}
+
     def before_and_after(self, trial: oodbench.Result) -> dict[str, float]:
-        """Returns the default's AUROC without and with a trial's change, on the images that the trial tests."""
+        """Returns the default's AUROC in `defaults` and in a trial, on the images that the trial tests."""
         before = oodbench.load_run(self.out / "defaults").scores.query("detector == @DEFAULT")
         both = trial.scores.merge(before[["sample", "score"]], on="sample", suffixes=("", "_before"))
         return {
@@ -197,7 +203,7 @@ def wrong_labels(product: Product) -> Lines:
     bad = table.query("label == 'bad'")
     planted = bad.index[: min(round((table["split"] == "train").sum() / 9), len(bad) // 2)]
     table.loc[planted, ["label", "defect", "mask"]] = ["good", "good", ""]
-    result = product.run_on("wrong_labels", moved_to_training(table, planted))
+    result = product.run_on("wrong_labels", moved_to_training(table, planted), DEFAULT)
     listed = result.suspects["sample"][: 2 * len(planted)]
     found = int(listed.isin(table["file"][planted]).sum())
     return [product.before_and_after(result) | {"planted": len(planted), "listed": found}]
@@ -206,7 +212,7 @@ def wrong_labels(product: Product) -> Lines:
 def bad_parts(product: Product) -> Lines:
     table = product.images()
     known = table.query("label == 'bad'").drop_duplicates("part").index[:BAD_PARTS]
-    return [product.before_and_after(product.run_on("bad_parts", moved_to_training(table, known), outliers=True))]
+    return [product.gain_from_bad_parts("bad_parts", moved_to_training(table, known))]
 
 
 def other_kinds(product: Product) -> Lines:
@@ -217,7 +223,7 @@ def other_kinds(product: Product) -> Lines:
     is_known_kind = table["defect"].isin(kinds[::2])
     known = table[is_known_kind].drop_duplicates("part").index[:BAD_PARTS]
     table = moved_to_training(table[~is_known_kind | table.index.isin(known)], known)
-    return [product.before_and_after(product.run_on("other_kinds", table, outliers=True))]
+    return [product.gain_from_bad_parts("other_kinds", table)]
 
 
 def untouched(product: Product) -> Lines:

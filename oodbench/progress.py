@@ -10,6 +10,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from oodbench.wording import printable
+
 LOG_EVERY_SECONDS = 30
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -43,11 +45,12 @@ def is_shown() -> bool:
 
 def say(message: str) -> None:
     if _bars.get():
-        console.print(message)
+        console.print(*map(printable, message.split("\n")), sep="\n")
 
 
 def warn(message: str) -> None:
     """Prints a warning beside the progress; where that is not shown, as from Python, it is a `UserWarning`."""
+    message = printable(message)
     if is_shown():
         say(f"Warning: {message}")
     else:

@@ -1,5 +1,6 @@
 """Pieces of sentences that messages and reports share."""
 
+import unicodedata
 from collections.abc import Sequence
 
 
@@ -8,3 +9,11 @@ def join(words: Sequence[str]) -> str:
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, with which a file's name or a client's text could steer the terminal."""
+    return "".join(
+        letter if letter.isprintable() or unicodedata.category(letter) == "Zs" else ascii(letter)[1:-1]
+        for letter in text
+    )

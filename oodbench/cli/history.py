@@ -42,17 +42,15 @@ def history(
     if not latest:
         print("No verdict matches.")
         return
+    columns = ["time", "id", "verdict", "score", "model", "mark", ""]
+    if any(entry.verdict.variant for entry in latest):
+        columns.insert(2, "variant")
     rows = []
     for number, one in latest:
         score = "" if math.isnan(one.score) else f"{one.score:.4g}"
-        remark = _printable(one.error or one.feature)
-        rows.append([one.time, _printable(one.id), one.verdict, score, one.model, marks.get(number, ""), remark])
-    print_table(["time", "id", "verdict", "score", "model", "mark", ""], rows)
+        cells = vars(one) | {"score": score, "mark": marks.get(number, ""), "": one.error or one.feature}
+        rows.append([cells[name] for name in columns])
+    print_table(columns, rows)
     total = sum(counts.values())
     shown = f" These are the last {len(latest)}; --out writes all." if total > len(latest) else ""
     print(f"{total:,} in all: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.{shown}")
-
-
-def _printable(text: str) -> str:
-    """Spells out control characters, with which a client's text could steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

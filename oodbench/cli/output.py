@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from oodbench.wording import printable
+
 if TYPE_CHECKING:
     from oodbench.report.api import Result
 
@@ -23,7 +25,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     if title:
         console.print(f"\n{title}", style="bold")
     console.print(table)

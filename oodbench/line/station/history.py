@@ -11,9 +11,11 @@ from oodbench.line.judging.verdict import VERDICTS, as_row
 from oodbench.line.station.log import ALL_COLUMNS, MARKS, Entry, VerdictLog
 from oodbench.line.station.verdict_table import csv_line
 
-_AS_PATH = r"'/' || replace(file, '\', '/') || '/'"
+_AS_PATH = r"'/' || replace(file, '\', '/')"
+_TO_LAST_DOT = f"rtrim({_AS_PATH}, replace({_AS_PATH}, '.', ''))"
 # A part without a serial number has its file as its id, and is also found by the name of that file or of a folder.
-_HAS_ID = f"id = ? OR (id = file AND (instr({_AS_PATH}, '/' || ? || '/') OR instr({_AS_PATH}, '/' || ? || '.')))"
+_HAS_NAME = f"instr({_AS_PATH} || '/', '/' || ? || '/') OR instr({_TO_LAST_DOT} || '/', '/' || ? || './')"
+_HAS_ID = f"id = ? OR (id = file AND instr({_AS_PATH}, '/' || ?) AND ({_HAS_NAME}))"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Search:
         """Returns a condition on the log's verdicts, and the values for its question marks."""
         conditions: dict[str, list[str]] = {"TRUE": []}
         if self.id is not None:
-            conditions[_HAS_ID] = [self.id] * 3
+            conditions[_HAS_ID] = [self.id] * 4
         if self.verdict is not None:
             if self.verdict not in VERDICTS:
                 raise InputError(f"There is no verdict '{self.verdict}'. {suggest(self.verdict, VERDICTS)}")

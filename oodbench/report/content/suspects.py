@@ -7,7 +7,7 @@ import pandas as pd
 from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory import suspects
 from oodbench.set_names import TRAIN
-from oodbench.wording import join
+from oodbench.wording import join, printable
 
 NAMED = 3  # in the terminal
 
@@ -61,11 +61,7 @@ def for_the_terminal(run: RunResults, ranking: pd.DataFrame, has_pictures: bool)
     lines = [" ".join(["Suspicious samples:", finding(run, ranking), *sentences])]
     first = suspects.listed(ranking).head(NAMED)
     if len(first):
-        named = [f"{_printable(one.sample)} ({one.distance:+.1f})" for one in first.itertuples()]
+        named = [f"{printable(one.sample)} ({one.distance:+.1f})" for one in first.itertuples()]
         lines.append(f"  Highest, in interquartile ranges above the usual score: {', '.join(named)}")
         lines.append(f"  report.html shows more{', with pictures,' if has_pictures else ''} under Suspicious samples.")
     return lines
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else ascii(name)

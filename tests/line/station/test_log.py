@@ -100,3 +100,12 @@ def test_a_new_log_waits_for_a_command_that_is_beginning_it_too():
         with VerdictLog(Path("line.db")) as opened:
             assert opened.execute("PRAGMA journal_mode") == [("wal",)]
         finishing.join()
+
+
+def test_history_takes_only_the_last_suffix_off_and_lists_any_variant(log, cli):
+    assert "variant" not in cli("history", "line.db")[1]
+    names = ["/in/12.png", "/in/12.5.png", "/in/12.old/a.png", "/in/112.png"]
+    log.add([Verdict(name, id=name, variant="bolt") for name in names], "watch")
+    for wanted, found in (("12", names[:1]), ("12.5", names[1:2])):
+        out = cli("history", "line.db", "--id", wanted)[1]
+        assert ([name for name in names if name in out], "bolt" in out) == (found, True)

@@ -10,7 +10,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from oodbench.line.station.unattended import stopping_between_parts, unattended
+from oodbench import progress
+from oodbench.line.station.unattended import LastingFault, stopping_between_parts, unattended
 
 
 def test_only_abandoned_folders_are_removed(monkeypatch):
@@ -41,3 +42,11 @@ def test_a_signal_lets_the_part_be_finished():
         os.kill(os.getpid(), signal.SIGTERM)
         was_asked.append(stop.is_set())
     assert was_asked == [True]
+
+
+def test_a_fault_spells_out_the_control_characters_of_a_name(capsys):
+    fault = LastingFault()
+    with progress.shown():
+        fault.begin("Größe\u3000\x1b[2J\n\udcff")
+        fault.end("\x9b")
+    assert capsys.readouterr().err == "Warning: Größe\u3000\\x1b[2J\\n\\udcff\n\\x9b\n"

@@ -27,6 +27,7 @@ from oodbench.cli.options import (
 )
 from oodbench.cli.output import print_table
 from oodbench.errors import InputError
+from oodbench.wording import printable
 
 if TYPE_CHECKING:
     from oodbench.line.bundle.record import AurocRecord, RateRecord
@@ -52,7 +53,7 @@ def serve(
     overlays: Annotated[Path | None, Option(metavar="DIR", help="With --watch: draw each heat map into this.")] = None,
     extra: Annotated[str, Option(metavar="warning,boxes", help="With --watch: add these columns to the table.")] = "",
     variant: Annotated[
-        str | None, Option(help="With --watch: the product that the images show. By default it is recognised.")
+        str | None, Option(help="The product, unless a request or subfolder names it. Default: it is recognised.")
     ] = None,
     shifts: Annotated[str, Option(help="The local times at which the page's counts begin anew.")] = "6:00,14:00,22:00",
     idle_seconds: Annotated[float, Option(min=0.1, help="So long without a part, and the page raises an alarm.")] = 30,
@@ -71,19 +72,19 @@ def serve(
     from oodbench.line.station.operator.shifts import parse_starts
     from oodbench.line.station.unattended import stopping_between_parts, unattended
 
-    if not watch and (out or overlays or extra or variant):
-        raise InputError("--out, --overlays, --extra and --variant are for --watch.")
+    if not watch and (out or overlays or extra):
+        raise InputError("--out, --overlays and --extra are for --watch.")
     settings = listening.Settings(host, port, token, max_bytes=int(max_mb * 1e6), queue=queue)
     page = serving.PageOptions(parse_starts(shifts), idle_seconds, int(keep_mb * 1e6), as_given)
     watched = None
     if watch:
-        watched = serving.Watched(watch, out or log.with_suffix(".csv"), overlays, listed(extra), variant)
+        watched = serving.Watched(watch, out or log.with_suffix(".csv"), overlays, listed(extra))
         check_output(watched.table, inputs=[bundle, *(plugins or ())])
     source = BundleSource(bundle, plugins or (), device)
     with (
         unattended(),
         progress.shown(),
-        serving.opened(source, source.load(), settings, page, log, watched) as server,
+        serving.opened(source, source.load(), settings, page, log, watched, variant) as server,
         stopping_between_parts() as stop,
     ):
         print(f"Serving {server.station.bundle.record.name} at {server.url}/score. Verdicts are kept in {log}.")
@@ -151,7 +152,7 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
     print_table(["", "Count", "Measured (95% interval)", "On the card"], rows)
     for mistakes, files in (("false alarms", evaluation.false_alarms), ("misses", evaluation.misses)):
         if files:
-            print(f"The worst {mistakes}:", *files[:SHOWN_FILES], sep="\n  ")
+            print(f"The worst {mistakes}:", *map(printable, files[:SHOWN_FILES]), sep="\n  ")
     for note in evaluation.notes:
         print(f"Note: {note}")
     print(_finding_in_words(evaluation))

@@ -1,8 +1,9 @@
 """The routes by which programs get verdicts over HTTP. This module needs the extra `serve`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -14,9 +15,9 @@ from oodbench.line.station.access import Access
 from oodbench.line.station.answers import Answer, Health
 from oodbench.line.station.listening import Settings
 from oodbench.line.station.log import VerdictLog
-from oodbench.line.station.request_judge import RequestJudge
+from oodbench.line.station.request_judge import RequestJudge, refused_part
 from oodbench.line.station.station import Station
-from oodbench.line.station.uploads import UPLOAD_SECONDS, Uploads
+from oodbench.line.station.uploads import UPLOAD_SECONDS, Refusal, Upload, Uploads
 
 _FILE = {"type": "string", "format": "binary"}
 _BODY = {
@@ -31,22 +32,28 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
     408: {"description": f"The body stalled, or took over {UPLOAD_SECONDS} s to arrive"},
     413: {"description": "The body is too large"},
     415: {"description": "The body is not an image file, or a form with one"},
-    422: {"description": "The image is damaged, or a parameter is wrong"},
+    422: {"description": "The image is damaged, or a parameter is wrong or unknown"},
     503: {"description": "Too many requests are waiting; try again"},
     507: {"description": "The verdict could not be put on record, as on a full disk; try again"},
 }
 
 
 def make_app(
-    station: Station, settings: Settings, access: Access, log: VerdictLog, on_refusal: Callable[[str], None]
+    station: Station,
+    settings: Settings,
+    access: Access,
+    log: VerdictLog,
+    on_refusal: Callable[[str], None],
+    variant: str | None,
 ) -> FastAPI:
     """Returns the routes for programs. The docstring of each is its description in openapi.json.
 
-    `on_refusal` is told why, whenever a client that was let in gets no verdict for its image.
+    `on_refusal` is told why, whenever a client that was let in gets no verdict for its image. `variant` is that of
+    the requests that name none.
     """
     scoring_thread = ThreadPoolExecutor(1)  # images are decoded in turn, so memory does not grow with the clients
     uploads = Uploads(settings.max_bytes, settings.queue * settings.max_bytes)
-    judge = RequestJudge(station, log)
+    judge = RequestJudge(station, log, variant)
     waiting = 0
 
     # FastAPI's own pages would make the browser run scripts from the internet.
@@ -56,11 +63,12 @@ def make_app(
 
     admitted = Depends(access.admitted)
 
-    async def reporting_refusals() -> AsyncIterator[None]:
+    @contextmanager
+    def reporting_refusals() -> Iterator[None]:
         try:
             yield
         except HTTPException as refusal:
-            on_refusal(f"An image was refused. {refusal.detail}")
+            on_refusal(f"An image was refused. {refusal.cause if isinstance(refusal, Refusal) else refusal.detail}")
             raise
         except Exception as error:
             on_refusal(f"An image could not be judged ({describe(error)}).")
@@ -69,6 +77,15 @@ def make_app(
     def check_room() -> None:
         if waiting >= settings.queue:
             raise HTTPException(503, f"{waiting} requests are waiting. Try again.", {"Retry-After": "1"})
+
+    async def in_turn(work: Callable[..., Any], *arguments: object) -> Any:
+        nonlocal waiting
+        check_room()
+        waiting += 1
+        try:
+            return await asyncio.wrap_future(scoring_thread.submit(work, *arguments))
+        finally:
+            waiting -= 1
 
     @app.get("/docs", response_class=HTMLResponse, include_in_schema=False)
     async def docs() -> str:
@@ -91,7 +108,7 @@ def make_app(
 
     @app.post(
         "/score",
-        dependencies=[admitted, Depends(reporting_refusals)],
+        dependencies=[admitted],
         responses=_FAILURES,
         openapi_extra={"requestBody": _BODY},
     )
@@ -102,20 +119,22 @@ def make_app(
         feature: Annotated[str | None, Query(description="The feature shown, if the bundle must be told")] = None,
         template: Annotated[str | None, Query(description="The part's template, if the bundle must be told")] = None,
         box: Annotated[str | None, Query(description="The region to judge: left,top,right,bottom from 0 to 1")] = None,
-        variant: Annotated[str | None, Query(description="The product shown. By default it is recognised")] = None,
+        variant: Annotated[str | None, Query(description="The product. Else the server's, or it is recognised")] = None,
     ) -> Answer:
         """Judges the image file that is the body, or is in its form. A frame that fails the frame check gets 200."""
-        nonlocal waiting
-        check_room()
-        upload = await uploads.receive(request)
         query = {"id": part_id, "feature": feature, "template": template, "box": box, "variant": variant}
-        part = judge.part_of(upload, query)
-        check_room()
-        waiting += 1
+        query.update(request.query_params)  # with any that are unknown
+        upload = Upload()
         try:
-            answer, status = await asyncio.wrap_future(scoring_thread.submit(judge.answer, part))
-        finally:
-            waiting -= 1
+            with reporting_refusals():
+                check_room()
+                upload = await uploads.receive(request)
+                answer, status = await in_turn(judge.answer, judge.part_of(upload, query))
+        except Refusal as refusal:
+            part = refused_part(upload, query)
+            if part:
+                await in_turn(judge.record_refusal, part, refusal.cause)
+            raise
         response.status_code = status
         return answer
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 
@@ -21,7 +21,7 @@ from oodbench.line.station.access import Access
 from oodbench.line.station.listening import Settings, listen
 from oodbench.line.station.log import VerdictLog
 from oodbench.line.station.operator.models import BundleSource, Models
-from oodbench.line.station.operator.rejects import Rejects, rejects_folder
+from oodbench.line.station.operator.rejects import Rejects, holding_to_limit, rejects_folder
 from oodbench.line.station.operator.routes import page_routes
 from oodbench.line.station.operator.screen import Screen
 from oodbench.line.station.operator.shifts import ShiftCounts
@@ -52,7 +52,6 @@ class Watched:
     table: Path
     overlays: Path | None = None
     extra: Sequence[str] = ()
-    variant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,7 @@ class Server:
     listener: socket.socket
     log: Path
     watched: Watched | None
+    variant: str | None
 
     def run(self, stop: Event) -> None:
         """Answers requests, and watches the folder, until `stop` is set. If either fails, both end."""
@@ -91,7 +91,7 @@ class Server:
                 watched.overlays,
                 watched.extra,
                 stop,
-                watched.variant,
+                self.variant,
             )
             deque(verdicts, maxlen=0)  # the page shows them
         while not stop.is_set():
@@ -100,15 +100,25 @@ class Server:
 
 @contextmanager
 def opened(
-    source: BundleSource, bundle: Bundle, settings: Settings, page: PageOptions, log: Path, watched: Watched | None
+    source: BundleSource,
+    bundle: Bundle,
+    settings: Settings,
+    page: PageOptions,
+    log: Path,
+    watched: Watched | None,
+    variant: str | None = None,
 ) -> Iterator[Server]:
-    """Puts a station together around the `bundle` that was loaded from `source`."""
+    """Puts a station together around the `bundle` that was loaded from `source`.
+
+    `variant` is that of the requests and watched files that name none. By default they are recognised.
+    """
     bundle.decoder.require_images("serve")
+    variant = variant and known_variant(variant, bundle.variants)
     if watched:
-        watched = _checked(watched, bundle, log)
+        _check_can_watch(watched, bundle, log)
     listener, url = listen(settings)
     # The page has its own connection to the log, so that what it reads holds up no verdict.
-    with listener, VerdictLog(log) as requests_log, VerdictLog(log) as page_log:
+    with listener, VerdictLog(log) as requests_log, VerdictLog(log) as page_log, holding_to_limit(log, page.kept_bytes):
         models = Models(source, bundle, page_log, page.as_given)
         del bundle  # so that its memory is freed once another has taken over
         station = models.station
@@ -118,14 +128,14 @@ def opened(
             counts = ShiftCounts(page_log, page.shift_starts)
             screen = Screen(models, rejects, updater, counts, page_log, page.idle_seconds)
             station.listeners += [screen.show, rejects.keep]
-            app = make_app(station, settings, access, requests_log, screen.show_refusal)
+            app = make_app(station, settings, access, requests_log, screen.show_refusal, variant)
             app.include_router(page_routes(screen, rejects, updater, page_log, access))
             page_url = f"{url}/#token={access.token}" if access.is_open_on_loopback else f"{url}/"
-            yield Server(station, url, page_url, app, listener, log, watched)
+            yield Server(station, url, page_url, app, listener, log, watched, variant)
 
 
-def _checked(watched: Watched, bundle: Bundle, log: Path) -> Watched:
-    """Returns the options with the variant as the bundle spells it, unless they do not go with it or with the log."""
+def _check_can_watch(watched: Watched, bundle: Bundle, log: Path) -> None:
+    """Raises an error if the options do not go with the bundle or with the log."""
     watching.check_can_watch(bundle, watched.folder, watched.table, log)
     kept = rejects_folder(log).resolve()
     if kept.is_relative_to(watched.folder.resolve()):
@@ -133,4 +143,3 @@ def _checked(watched: Watched, bundle: Bundle, log: Path) -> Watched:
             f"Rejects are kept in {kept}, where --watch {watched.folder} would judge them again. "
             "Name a --log outside that folder."
         )
-    return replace(watched, variant=watched.variant and known_variant(watched.variant, bundle.variants))

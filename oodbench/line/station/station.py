@@ -1,8 +1,10 @@
 """What the server's requests and a watched folder share: the bundle in use, and who is told of their verdicts."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Lock
 
 from oodbench.line.judging.bundle import Bundle
@@ -17,6 +19,17 @@ class JudgedPart:
 
     part: Part  # its image is the bytes that were judged, or None if they are gone
     entries: list[Entry]
+    arrived: float = field(default_factory=time.monotonic)
+    was_held_back: bool = False  # its file was incomplete, so later parts may have overtaken it
+
+
+@dataclass
+class FolderState:
+    """What keeps a watched folder's parts from their verdicts."""
+
+    missing: LastingFault = field(default_factory=LastingFault)
+    unreadable: LastingFault = field(default_factory=LastingFault)
+    overdue: Callable[[], dict[Path, float]] = dict  # gives the incomplete files, each with the time of its arrival
 
 
 def record_model(log: VerdictLog, bundle: Bundle) -> None:
@@ -30,6 +43,7 @@ class Station:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.log_fault = LastingFault()
+        self.folder = FolderState()
         self.listeners: list[Callable[[JudgedPart], None]] = []
         self._turn = Lock()
 
@@ -39,7 +53,7 @@ class Station:
         with self._turn:
             yield self.bundle
 
-    def announce(self, part: Part, entries: list[Entry]) -> None:
+    def announce(self, judged: JudgedPart) -> None:
         """Tells the listeners of a part's verdicts."""
         for listener in self.listeners:
-            listener(JudgedPart(part, entries))
+            listener(judged)

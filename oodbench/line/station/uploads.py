@@ -15,13 +15,25 @@ from oodbench.protocol import archives_and_videos
 
 UPLOAD_SECONDS = 30
 _MOST_FIELDS = 50  # of a form
+_HOW_TO_SEND = (
+    "The body must be one image file, as with `curl --data-binary @part.png`, or a form that has one with a file name, "
+    "as with `curl -F image=@part.png`: no JSON, path or address."
+)
+
+
+class Refusal(HTTPException):
+    """A request is wrong in itself, so sending it again would not help. Only its sender is given the advice."""
+
+    def __init__(self, status: int, cause: str, advice: str = "") -> None:
+        super().__init__(status, f"{cause} {advice}".rstrip())
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Upload:
-    """An image file that a client has sent."""
+    """What a client has sent as an image file."""
 
-    content: bytes
+    content: bytes = b""
     name: str = ""  # as a form gives it
     fields: dict[str, str] = field(default_factory=dict)  # the form's others
 
@@ -47,13 +59,11 @@ class Uploads:
         self._transfers: set[_Transfer] = set()
 
     async def receive(self, request: Request) -> Upload:
-        """Returns the request's image file, or raises an `HTTPException` that says why there is none."""
+        """Returns the request's file, or raises an `HTTPException` that says why it cannot be read."""
         self._check_size(int(request.headers.get("content-length", 0)))
         body = await self._read_body(request)
         is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
-        upload = await _parse_form(request, body) if is_form else Upload(body)
-        _check_is_image(upload.content)
-        return upload
+        return await _parse_form(request, body) if is_form else Upload(body)
 
     async def _read_body(self, request: Request) -> bytes:
         transfer = _Transfer(asyncio.timeout(UPLOAD_SECONDS))
@@ -80,7 +90,7 @@ class Uploads:
 
     def _check_size(self, size: int) -> None:
         if size > self._most_bytes_each:
-            raise HTTPException(413, f"The body is above the limit of {self._most_bytes_each:,} bytes; see --max-mb.")
+            raise Refusal(413, f"The image is above the limit of {self._most_bytes_each:,} bytes.", "See --max-mb.")
 
 
 async def _parse_form(request: Request, body: bytes) -> Upload:
@@ -92,7 +102,7 @@ async def _parse_form(request: Request, body: bytes) -> Upload:
     try:
         form = await parser.parse()
     except (MultiPartException, ValueError) as error:
-        raise HTTPException(415, f"A form must hold one image file, and this one cannot be read: {error}") from error
+        raise Refusal(415, f"The form cannot be read ({error}).", _HOW_TO_SEND) from error
     try:
         fields = {name: value for name, value in form.items() if isinstance(value, str)}
         for _, value in form.multi_items():
@@ -100,17 +110,13 @@ async def _parse_form(request: Request, body: bytes) -> Upload:
                 return Upload(await value.read(), value.filename or "", fields)
     finally:
         await form.close()
-    raise HTTPException(415, "The form has no file. Send one with a file name, as `curl -F image=@part.png` does.")
+    return Upload(fields=fields)
 
 
-def _check_is_image(content: bytes) -> None:
+def check_is_image(content: bytes) -> None:
     """Only the formats that oodbench lists reach Pillow: its other readers are not offered to the network."""
     other_kind = archives_and_videos.of_bytes(content[: archives_and_videos.HEAD])
     if other_kind:
-        raise HTTPException(415, f"The body is {other_kind}.")
+        raise Refusal(415, "What was sent is no image file.", f"It is {other_kind}.")
     if not begins_like_an_image(content):
-        raise HTTPException(
-            415,
-            "The body must be one image file, as with `curl --data-binary @part.png` or `curl -F image=@part.png`: "
-            "no JSON, path or address.",
-        )
+        raise Refusal(415, "What was sent is no image file." if content else "No image was sent.", _HOW_TO_SEND)

@@ -19,13 +19,16 @@ SHIFTS = [(datetime.now() - timedelta(hours=2)).time()]  # so that none begins d
 
 
 @contextmanager
-def running(bundle, token=None, max_bytes=64_000_000, queue=16, port=0, watched=None, **page):
+def running(bundle, token=None, max_bytes=64_000_000, queue=16, port=0, watched=None, variant=None, **page):
     """Yields a server for the bundle that was loaded from b.ood. The log is line.db."""
     settings = Settings("127.0.0.1", port, token, max_bytes, queue)
     options = PageOptions(**{"shift_starts": SHIFTS, "idle_seconds": 600, "kept_bytes": 10**7} | page)
     source = BundleSource(Path("b.ood"), PLUGINS, "cpu")
     stop = threading.Event()
-    with opened(source, bundle, settings, options, Path("line.db"), watched) as server, ThreadPoolExecutor(1) as thread:
+    with (
+        opened(source, bundle, settings, options, Path("line.db"), watched, variant) as server,
+        ThreadPoolExecutor(1) as thread,
+    ):
         done = thread.submit(server.run, stop)
         try:
             yield server

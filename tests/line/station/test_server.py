@@ -63,7 +63,7 @@ def test_forms_serial_numbers_and_a_full_disk(bundle, monkeypatch):
         first = client.post("/score", files={"file": ("b.png", image)}, data={"id": "SN1"}).json()
         assert client.post("/score?id=SN1", content=image).json() == first  # as after an answer that was lost
         client.post("/score?id=SN1", content=encoded(plate(1, SPOT)))
-        for files in ({"a": image, "b": image}, {"a": (None, "a.png")}, {"a": b"text"}):
+        for files in ({"a": image, "b": image}, {"a": (None, "a.png")}):
             assert client.post("/score", files=files).status_code == 415
         for kind in ("multipart/form-data", "multipart/form-data; boundary=x"):
             assert client.post("/score", content=image, headers={"Content-Type": kind}).status_code == 415
@@ -113,3 +113,27 @@ def test_a_token(bundle, cli):
         assert "Cannot listen" in cli("serve", "b.ood", "--port", port, *PLUGIN_OPTION)[2]
     assert "needs a token" in cli("serve", "no bundle, so that it can never listen", "--host", "0.0.0.0")[2]
     assert "16 or more" in cli("serve", "b.ood", "--token", "short")[2]
+
+
+def test_a_refused_part_has_its_error_on_record(bundle):
+    image = encoded(plate(0))
+    with (
+        serving(bundle, max_bytes=30_000) as port,
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
+    ):
+        answers = [
+            client.post("/score?id=empty"),
+            client.post("/score?id=empty"),  # which adds no second verdict
+            client.post("/score", content=b"names no part"),
+            client.post("/score", files={"image": ("a.png", b"text")}, data={"id": "form"}),
+            client.post("/score?id=large", content=bytes(30_001)),
+            client.post("/score?id=query&product=capsule", content=image),
+            client.post("/score", files={"image": ("b.png", image)}, data={"product": "capsule"}),
+        ]
+        state = client.get("/operator/state").json()
+    assert [answer.status_code for answer in answers] == [415, 415, 415, 415, 413, 422, 422]
+    assert "curl" in answers[0].json()["detail"]
+    assert [one.id for one in logged()] == ["empty", "form", "large", "query", "b.png"]
+    assert {(one.verdict, one.model, "curl" in one.error) for one in logged()} == {("error", bundle.model, False)}
+    assert (state["alarm"], state["present"]["error"]) == (None, "There is no parameter 'product'.")
+    assert state["shift"]["counts"]["error"] == 5

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +53,7 @@ class Models:
         self._given_model = bundle.model
         self._log = log
         self._folder = log.path.with_name(f"{log.path.stem}-models")
+        self._copy_of_given = self._folder / "given" / f"{bundle.model}.ood"
         if as_given:
             self._undo_all()
         self.updates = self._in_force()
@@ -82,16 +83,25 @@ class Models:
         """The numbers of the false alarms that the model in use was taught."""
         return self._learnt_earlier.union(*(update.learnt for update in self.updates))
 
+    def steps_to_forget(self, numbers: Sequence[int]) -> int | None:
+        """Returns how many updates must be undone to forget these false alarms, or None if that cannot do it."""
+        if self._learnt_earlier.intersection(numbers):
+            return None
+        have_taught = [bool(set(update.learnt).intersection(numbers)) for update in self.updates]
+        return len(have_taught) - have_taught.index(True) if any(have_taught) else None
+
     def source_of(self, model: str) -> BundleSource:
         """Returns where one of the station's models is stored."""
-        if model == self._given_model:
-            return self._given
-        return BundleSource(self._folder / f"{model}.ood", self._given.plugins, self._given.device)
+        if model != self._given_model:
+            return replace(self._given, file=self._folder / f"{model}.ood")
+        return replace(self._given, file=self._copy_of_given) if self._copy_of_given.exists() else self._given
 
     def take_over(self, file: Path, model: str, learnt: list[int]) -> None:
         """Stores an update of the model in use, which judges from the next part on. On failure, nothing changes."""
         stored = self.source_of(model).file
         self._folder.mkdir(mode=0o700, exist_ok=True)
+        if not self.updates and not self._copy_of_given.exists():
+            self._keep_given()
         _copy_to_disk(file, stored)
         try:
             self._put_in_force(Update(model, self.model, clock.now(), learnt))
@@ -112,6 +122,12 @@ class Models:
             self.updates.pop()
             self._replace_with(bundle)
         progress.say(f"The update {update.model} is undone, and {bundle.model} judges again.")
+
+    def _keep_given(self) -> None:
+        """Copies the given bundle, so that its first update can be undone even after an export over its file."""
+        self._copy_of_given.parent.mkdir(exist_ok=True)
+        self._load(self._given_model).close()  # which refuses a file that has been replaced already
+        _copy_to_disk(self._given.file, self._copy_of_given)
 
     def _put_in_force(self, update: Update) -> None:
         bundle = self._load(update.model)

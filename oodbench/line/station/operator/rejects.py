@@ -1,10 +1,16 @@
 """The original files of recent rejects, within a limit on their size, each with the operator's mark."""
 
+import glob
 import hashlib
 import json
 import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from oodbench.data.images.formats import FORMATS
 from oodbench.errors import InputError, describe
@@ -54,6 +60,36 @@ def rejects_folder(log: Path) -> Path:
     return log.with_name(f"{log.stem}-rejects")
 
 
+@contextmanager
+def holding_to_limit(log: Path, most_bytes: int) -> Iterator[None]:
+    """Refuses a limit while a server with another one runs on the same log, since one would remove the other's files.
+
+    Each server holds a lock whose name has its limit. One that keeps nothing removes nothing, and needs none.
+    """
+    if not most_bytes:
+        yield
+        return
+    start = f".{rejects_folder(log).name}.limit-"
+    for file in log.parent.glob(f"{glob.escape(start)}*"):
+        limit = int(file.name.removeprefix(start).partition("-")[0])
+        try:
+            with FileLock(file, timeout=0):
+                pass
+            file.unlink(missing_ok=True)  # its server was killed
+        except Timeout as error:
+            if limit != most_bytes:
+                raise InputError(
+                    f"Another server keeps the rejects of {log} with --keep-mb {limit / 1e6:g}. "
+                    "Give this one the same, or 0, or its own --log."
+                ) from error
+    own = log.with_name(f"{start}{most_bytes}-{uuid.uuid4().hex}")
+    try:
+        with FileLock(own):
+            yield
+    finally:
+        own.unlink(missing_ok=True)
+
+
 class Rejects:
     """Keeps the files, and finds them. A file is listed in the log before it is written, so a kill leaves no stray."""
 
@@ -62,8 +98,9 @@ class Rejects:
         self.fault = LastingFault()
         self._log = log
         self._folder = rejects_folder(log.path)
-        self._remove_unlisted()
-        self._make_room(0)
+        if most_bytes:  # otherwise any files are another server's, or from an earlier start
+            self._remove_unlisted()
+            self._make_room(0)
 
     def keep(self, judged: JudgedPart) -> None:
         """Keeps a part's file for each verdict that rejects it. A failure to do so does not stop the line."""

@@ -3,8 +3,10 @@
 import base64
 import io
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -21,9 +23,12 @@ from oodbench.line.station.operator.shifts import ShiftCounts
 from oodbench.line.station.operator.updating import Attempt, Updater
 from oodbench.line.station.pictures import most_similar_good, with_boxes
 from oodbench.line.station.station import JudgedPart
+from oodbench.wording import printable
 
 TREND = 200  # scores
 _TREND_AMONG = 2000  # of the log's last verdicts, so that a new bundle's trend does not search the whole log
+LATE_SECONDS = 300  # for which a late verdict that is not good is named
+MOST_NAMED = 3  # parts in one warning
 PRESENT_SIDE = 800  # pixels, at most, of the present part's pictures
 
 
@@ -35,6 +40,10 @@ class _Present:
     refusal: str = ""
     since: float = field(default_factory=time.monotonic)
     pictures: dict[str, str] | None = None  # drawn when a page first asks
+
+    @property
+    def arrived(self) -> float:
+        return self.judged.arrived if self.judged else self.since
 
 
 class Screen:
@@ -52,13 +61,16 @@ class Screen:
         self._log = log
         self._idle = idle
         self._present = _Present()
+        self._late: deque[tuple[float, str]] = deque(maxlen=MOST_NAMED)  # each is a time and a warning
         self._drawing = Lock()  # one picture at a time, so that memory does not grow with the pages
         self._counting = Lock()
 
     def show(self, judged: JudgedPart) -> None:
-        """A client that keeps sending the present part does not make it any newer."""
+        """Makes a part the present one, unless a later one has overtaken it. Sending it again makes it no newer."""
         shown = self._present.judged
-        if not shown or shown.entries[-1].number != judged.entries[-1].number:
+        if judged.was_held_back and judged.arrived < self._present.arrived:
+            self._note_late(worst(entry.verdict for entry in judged.entries))
+        elif not shown or shown.entries[-1].number != judged.entries[-1].number:
             self._present = _Present(judged)
 
     def show_refusal(self, reason: str) -> None:
@@ -69,16 +81,19 @@ class Screen:
         """Returns the whole state. The present part's pictures are left out if its number is `seen`."""
         bundle = self._station.bundle
         family = self._models.family
+        overdue = self._station.folder.overdue()
         present = self._present
         with self._counting:
             shift = self._counts.of(family)
         rejects = self._rejects.latest(family, reject_count + 1)
+        alarm = self._alarm(present, overdue)
+        overtaken = [file for file, arrived in overdue.items() if arrived < present.arrived]
         return {
             "detector": bundle.record.name,
             "model": bundle.model,
-            "alarm": self._alarm(present),
+            "alarm": alarm,
             "present": self._describe_present(present, seen),
-            "warnings": list(filter(None, [bundle.warning, self._rejects.fault.message])),
+            "warnings": self._warnings(overtaken),
             "shift": shift,
             "trend": self._trend(family),
             "rejects": [self._describe(reject) for reject in rejects[:reject_count]],
@@ -99,11 +114,45 @@ class Screen:
                 verdict = bundle.decoder.decode(part)[0].verdict
             return _pictures(bundle, part.image, reject.verdict.boxes, verdict, side)
 
-    def _alarm(self, present: _Present) -> dict[str, str] | None:
+    def _note_late(self, verdict: Verdict) -> None:
+        if verdict.verdict != "good":
+            warning = f"An earlier part, {_short(verdict.id)}, has got the verdict {verdict.verdict.upper()} late."
+            self._late.append((time.monotonic(), f"{warning} {verdict.error}".rstrip()))
+
+    def _warnings(self, overtaken: list[Path]) -> list[str]:
+        """`overtaken` are the incomplete files that came before the present part."""
+        folder = self._station.folder
+        warnings = [
+            self._wrongly_learnt(),
+            folder.missing.message or folder.unreadable.message,
+            f"An earlier frame is waiting, damaged or half written: {_named(overtaken)}." if overtaken else "",
+            *(warning for noted, warning in list(self._late) if time.monotonic() - noted < LATE_SECONDS),
+            self._station.bundle.warning,
+            self._rejects.fault.message,
+        ]
+        return [printable(warning) for warning in warnings if warning]
+
+    def _wrongly_learnt(self) -> str:
+        """Returns a warning if the model in use was taught parts as good that are now marked as really bad."""
+        marks = self._log.marks(sorted(self._models.learnt))
+        numbers = [number for number, mark in marks.items() if mark == "right"]
+        if not numbers:
+            return ""
+        ids = [entry.verdict.id for entry in self._log.entries(f"number {IN_LIST}", numbers)]
+        steps = self._models.steps_to_forget(numbers)
+        remedy = "Serve a bundle from before that update"
+        if steps:
+            remedy = "Undo the last update" if steps == 1 else f"Undo the last {steps} updates"
+        return f"Learnt as good, but marked really bad: {_named(ids)}. Such parts may pass. {remedy}, or mend the mark."
+
+    def _alarm(self, present: _Present, overdue: dict[Path, float]) -> dict[str, str] | None:
         seconds = time.monotonic() - present.since
         cause = self._station.log_fault.message or present.refusal
         if cause:
-            return {"title": "No verdict", "cause": cause}
+            return {"title": "No verdict", "cause": printable(cause)}
+        waiting = [file for file, arrived in overdue.items() if arrived >= present.arrived]
+        if waiting:
+            return {"title": "Frame waiting", "cause": f"No verdict yet, damaged or half written: {_named(waiting)}."}
         if seconds > self._idle:
             return {"title": "No frames", "cause": f"No part has come for {_duration(seconds)}."}
         return None
@@ -154,6 +203,7 @@ class Screen:
         if state in ("ready", "suspect") and self._updater.is_outdated(attempt):
             state = "outdated"
         described: dict[str, Any] = {"id": attempt.id, "state": state, "refusal": attempt.refusal}
+        described["age"] = _duration(time.monotonic() - attempt.begun)
         proposal = attempt.proposal
         if proposal:
             described["figures"] = proposal.figures
@@ -170,6 +220,17 @@ def _describe_verdict(number: int, verdict: Verdict) -> dict[str, Any]:
     fields = Judgement.of(verdict).model_dump()
     # A watched file's name may hold bytes that are not UTF-8.
     return fields | {"number": number, "id": storable_text(verdict.id), "error": storable_text(verdict.error)}
+
+
+def _short(part: Path | str) -> str:
+    """Returns a serial number as it is, and a watched file's name with only its folder."""
+    path = Path(part)
+    return printable(f"{path.parent.name}/{path.name}" if path.is_absolute() else str(part))
+
+
+def _named(parts: Sequence[Path | str]) -> str:
+    names = ", ".join(map(_short, parts[:MOST_NAMED]))
+    return f"{names} and {len(parts) - MOST_NAMED:,} more" if len(parts) > MOST_NAMED else names
 
 
 def _pictures(

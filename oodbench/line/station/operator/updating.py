@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+import time
 import uuid
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -27,6 +28,7 @@ class Attempt:
 
     lesson: Lesson
     id: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
+    begun: float = dataclasses.field(default_factory=time.monotonic)
     proposal: Proposal | None = None
     refusal: str = ""
 

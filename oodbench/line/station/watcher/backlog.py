@@ -15,6 +15,7 @@ from oodbench.line.station.watcher.judged_files import Stamp
 
 SETTLE = 0.5  # seconds for which a file must be unchanged before it is judged
 PATIENCE = 30  # and before one that cannot be decoded gets the verdict error, since it may be half written
+LONG_WRITE = 2  # seconds after its arrival from which a frame that is still incomplete is overdue
 MOST_BYTES = 256_000_000  # of the frames in memory. Any further ones are read when their turn comes
 # Linux merges the events of files that are moved onto one name from elsewhere before the first event has been read. So
 # frames that follow each other within this many nanoseconds may have had others between them.
@@ -35,12 +36,19 @@ class Frame:
     is_open: bool = False  # it was seen while being written, so the event of its end is still to come
     rush_length: int = 0  # how many frames in a row, up to this one, were moved onto its name too fast to count
     is_final: bool = False  # its name now has another frame or no file, so waiting cannot complete it
-    since: float = field(default_factory=time.monotonic)
+    was_postponed: bool = False  # it could not be decoded at first
+    arrived: float = field(default_factory=time.monotonic)  # when its first piece was seen
+    since: float = field(default_factory=time.monotonic)  # and its last
     delay: float = field(default_factory=lambda: SETTLE)
 
     @property
     def is_due(self) -> bool:
         return time.monotonic() - self.since >= self.delay
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether it has been incomplete for longer than a write takes. Waiting for its turn does not count."""
+        return min(time.monotonic(), self.since + self.delay) - self.arrived > LONG_WRITE
 
     def continues(self, earlier: "Frame") -> bool:
         """Returns whether this is the earlier frame, written further or just as it was."""
@@ -118,6 +126,11 @@ class Backlog:
         with self._lock:
             return next((frame for frame in self._frames if frame.is_due), None)
 
+    def overdue(self) -> dict[Path, float]:
+        """Returns the files of the overdue frames, each with the time of its arrival."""
+        with self._lock:
+            return {frame.file: frame.arrived for frame in self._frames if frame.is_overdue}
+
     def is_current(self, frame: Frame) -> bool:
         """Looks at the frame's file once more, and returns whether the frame is still what is to be judged."""
         with self._lock:
@@ -132,6 +145,7 @@ class Backlog:
                 return False
             waited = time.monotonic() - frame.since
             frame.delay = min(2 * waited + _LEAST_DELAY, PATIENCE)
+            frame.was_postponed = True
             return True
 
     def final_frames(self) -> list[Frame]:
@@ -168,6 +182,8 @@ class Backlog:
             frame.writes = earlier.writes + frame.writes if was_emptied else max(earlier.writes, min(frame.writes, 1))
             frame.is_replacement |= earlier.is_replacement
             frame.rush_length = earlier.rush_length
+            frame.arrived = earlier.arrived
+            frame.was_postponed = earlier.was_postponed
             self.remove(earlier)
         else:
             if earlier.is_open and not earlier.writes and frame.writes:  # the first of them ended the earlier frame

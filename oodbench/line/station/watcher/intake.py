@@ -18,7 +18,7 @@ from threading import Event
 
 from oodbench.data.sources.listing import is_litter, is_run_directory
 from oodbench.line.station.log import VerdictLog
-from oodbench.line.station.unattended import LastingFault
+from oodbench.line.station.station import FolderState
 from oodbench.line.station.watcher.backlog import Backlog
 from oodbench.line.station.watcher.events import Changes, FolderEvents, is_below, is_frame
 from oodbench.line.station.watcher.judged_files import JudgedFiles, Stamp
@@ -36,11 +36,11 @@ Listing = Iterator[bool]  # does a moment's work for each True that it yields
 
 
 @contextmanager
-def taking_in(root: Path, backlog: Backlog, log_file: Path) -> Iterator[Callable[[], None]]:
+def taking_in(root: Path, backlog: Backlog, log_file: Path, state: FolderState) -> Iterator[Callable[[], None]]:
     """Adds the folder's new frames to the backlog while the block runs. Yields a function that raises any failure."""
     stop = Event()
     with VerdictLog(log_file) as log, closing(open_events(root)) as events, ThreadPoolExecutor(1) as thread:
-        intake = _Intake(root, backlog, log, events)
+        intake = _Intake(root, backlog, log, events, state)
         running = thread.submit(contextvars.copy_context().run, intake.run, stop)
 
         def raise_failure() -> None:
@@ -65,14 +65,15 @@ def open_events(root: Path) -> FolderEvents:
 
 
 class _Intake:
-    def __init__(self, root: Path, backlog: Backlog, log: VerdictLog, events: FolderEvents) -> None:
+    def __init__(self, root: Path, backlog: Backlog, log: VerdictLog, events: FolderEvents, state: FolderState) -> None:
         self._root = root
         self._backlog = backlog
         self._log = log
         self._judged = JudgedFiles(log)
         self._events = events
-        self._missing_folder = LastingFault()
-        self._unreadable_folder = LastingFault()
+        self._missing_folder = state.missing
+        self._unreadable_folder = state.unreadable
+        self._has_met_unreadable = False  # in the present listing of the whole tree
         self._of_new_folders: deque[Listing] = deque()
         self._of_whole_tree = self._list(self._walk(root))
         self._share = FIRST_LISTING_SHARE
@@ -82,8 +83,8 @@ class _Intake:
         while not stop.is_set():
             self._take(self._events.read(self._seconds_to_spare()))
             self._list_new_folders()
-            if not self._root.is_dir():
-                self._missing_folder.begin(f"{self._root} is gone. Parts are judged again once it is back.")
+            if not _is_folder(self._root):
+                self._missing_folder.begin(f"The folder {self._root} is gone. Parts are judged once it is back.")
                 self._next_slice = time.monotonic() + _IDLE
                 continue
             self._missing_folder.end(f"{self._root} is back.")
@@ -121,6 +122,9 @@ class _Intake:
         if len(self._backlog) >= MOST_FOUND:
             self._next_slice = start + _IDLE
         elif _finishes(self._of_whole_tree, start + _SLICE):
+            if not self._has_met_unreadable:
+                self._unreadable_folder.end(f"All of {self._root} can be read again.")
+            self._has_met_unreadable = False
             self._of_whole_tree = self._list(self._walk(self._root))
             self._share = LISTING_SHARE
             self._next_slice = time.monotonic() + RESCAN
@@ -193,10 +197,13 @@ class _Intake:
         except (FileNotFoundError, NotADirectoryError):  # it was removed meanwhile
             pass
         except OSError as error:
-            self._unreadable_folder.begin(f"{folder} cannot be read ({error.strerror}), so its parts get no verdict.")
+            self._has_met_unreadable = True
+            self._unreadable_folder.begin(
+                f"The folder {folder} cannot be read ({error.strerror}), so its parts get no verdict."
+            )
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_folder(entry: os.DirEntry[str] | Path) -> bool:
     """A link that cannot be followed is none, and must not end the walk."""
     try:
         return entry.is_dir()

@@ -17,7 +17,7 @@ from oodbench.line.judging.inputs import Part, variant_of_subfolder
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.log import Entry, VerdictLog
 from oodbench.line.station.overlays import check_overlay_folder, write_overlay
-from oodbench.line.station.station import Station, record_model
+from oodbench.line.station.station import JudgedPart, Station, record_model
 from oodbench.line.station.unattended import LastingFault
 from oodbench.line.station.verdict_table import watcher_mark_of
 from oodbench.line.station.watcher.backlog import Backlog, Frame
@@ -68,6 +68,7 @@ def watch(
     folder = folder.resolve()
     stop = stop or Event()
     backlog = Backlog()
+    station.folder.overdue = backlog.overdue
 
     def variant_of(file: Path) -> str | None:
         record = station.bundle.record
@@ -82,7 +83,7 @@ def watch(
         progress.say(f"Watching {folder}; {log} has {opened.last_number():,} verdicts. Stop with Ctrl-C.")
         watcher = _Watcher(station, backlog, opened, table, overlays, stop, variant_of)
         try:
-            with taking_in(folder, backlog, log) as raise_failure_of_intake:
+            with taking_in(folder, backlog, log, station.folder) as raise_failure_of_intake:
                 while not stop.is_set():
                     raise_failure_of_intake()
                     yield from watcher.step()
@@ -239,12 +240,10 @@ class _Watcher:
 
         The entries begin with errors for any frames that this one has overwritten, and its picture is not theirs.
         """
-        if not outcome.verdicts:
-            self._station.announce(Part(None), entries[-1:])
-            return
-        own_entries = entries[-len(outcome.verdicts) :]
-        content = judged_bytes(frame, outcome)
-        self._station.announce(Part(content), own_entries)
+        own_entries = entries[-max(len(outcome.verdicts), 1) :]
+        content = judged_bytes(frame, outcome) if outcome.verdicts else None
+        was_held_back = frame.was_postponed or frame.is_overdue
+        self._station.announce(JudgedPart(Part(content), own_entries, frame.arrived, was_held_back))
         if self._overlays and content:
             self._draw(self._overlays, content, own_entries)
 

@@ -131,6 +131,10 @@ def test_a_good_verdict_never_stays_when_it_is_not_current(bundle, screen, monke
 
         operator.client.post("/score", content=b"no image")
         shows("No verdict")
+        expect(page.locator("#cause")).to_have_text("An image was refused. What was sent is no image file.")
+        operator.client.post("/score?id=cut", content=good[:400])
+        shows("error")
+        expect(page.locator("#cause")).not_to_contain_text("Error:")
         operator.send("SN2", good)
         shows("good")
         for seed in range(8):
@@ -149,7 +153,7 @@ def test_a_good_verdict_never_stays_when_it_is_not_current(bundle, screen, monke
 
     with operating(load("b.ood"), token=TOKEN, port=port, idle_seconds=0.5) as operator:
         operator.send("SN4", good)
-        expect(page.locator("#counts dd")).to_have_text(["4", "8", "0", "0"])
+        expect(page.locator("#counts dd")).to_have_text(["4", "8", "0", "1"])
         shows("No frames")
         page.set_viewport_size({"width": 390, "height": 500})
         page.locator("#rejects li").last.scroll_into_view_if_needed()

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oodbench.errors import InputError
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.log import VerdictLog
-from oodbench.line.station.operator.rejects import Rejects
+from oodbench.line.station.operator.rejects import Rejects, holding_to_limit
 from oodbench.line.station.station import JudgedPart
 
 FOLDER = Path("line-rejects")
@@ -48,7 +49,8 @@ def test_the_limit_holds_and_marked_ones_go_last(log):
     assert {reject.file for reject in rejects.latest(["m"])} == set(FOLDER.iterdir())
 
     marks = log.marks()
-    assert not Rejects(log, 0).latest(["m"])
+    assert Rejects(log, 0).get(false_alarm).part()  # as for a second server, which keeps none
+    assert not Rejects(log, 1).latest(["m"])
     assert (on_disk(), log.marks()) == (0, marks)
 
 
@@ -72,3 +74,14 @@ def test_what_is_kept_and_what_is_not(log, monkeypatch):
     with VerdictLog(Path("line.sqlite")) as new_log:
         Rejects(new_log, 10_000)
     assert [file.name for file in FOLDER.iterdir()] == ["1.png"]
+
+
+def test_servers_that_share_a_log_have_one_limit():
+    log = Path("line.db")
+    Path(".line-rejects.limit-7-killed").touch()
+    with holding_to_limit(log, 5_000_000), holding_to_limit(log, 5_000_000), holding_to_limit(log, 0):
+        smaller = holding_to_limit(log, 1000)
+        with pytest.raises(InputError, match="--keep-mb 5[.]"), smaller:
+            pass
+    with holding_to_limit(log, 1000):
+        assert len(list(Path().glob(".line-rejects.*"))) == 1

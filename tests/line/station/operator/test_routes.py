@@ -1,11 +1,16 @@
 """Who may see the page's pictures, mark its rejects and change the model."""
 
+import shutil
 import time
+from pathlib import Path
 
 import httpx2
+import pytest
 
+from oodbench.line.station.serving import Watched
+from oodbench.line.station.watcher import backlog
 from tests.line.station.operator.support import TOKEN, operating
-from tests.line.station.support import ask, port_of
+from tests.line.station.support import ask, port_of, wait_until
 from tests.support.line import SPOT, encoded, plate
 
 WATCHING = ["GET state", "GET rejects/1?side=50", "PUT rejects/1/right", "DELETE rejects/1/mark"]
@@ -74,3 +79,39 @@ def test_a_request_that_fails_leaves_no_good_verdict_on_the_page(bundle, monkeyp
         monkeypatch.setattr(bundle, "stream", lambda _: 1 / 0)  # as when its locator cannot start
         assert ask(port_of(operator.server), body=encoded(plate(0, SPOT)))[0] == 500
         assert "division by zero" in operator.state()["alarm"]["cause"]
+
+
+@pytest.mark.filterwarnings("ignore:.*is gone")
+def test_an_incomplete_frame_ends_the_last_good_and_its_late_error_replaces_no_later_part(bundle, monkeypatch):
+    monkeypatch.setattr(backlog, "SETTLE", 0.05)
+    monkeypatch.setattr(backlog, "LONG_WRITE", 0.2)
+    Path("in").mkdir()
+
+    def warnings():
+        return " ".join(operator.state()["warnings"])
+
+    def wait_for_part(name):
+        wait_until(lambda: (operator.state()["present"] or {"id": ""})["id"].endswith(name))
+
+    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"))) as operator:
+        plate(100).save("in/good.png")
+        wait_for_part("good.png")
+        assert operator.state()["alarm"] is None
+        Path("in/cut.png").write_bytes(encoded(plate(1))[:400])
+        wait_until(lambda: operator.state()["alarm"])
+        assert "in/cut.png" in operator.state()["alarm"]["cause"]
+
+        plate(0, SPOT).save("in/bad.png")
+        wait_for_part("bad.png")
+        assert (operator.state()["alarm"], "in/cut.png" in warnings()) == (None, True)
+        monkeypatch.setattr(backlog, "PATIENCE", 0)
+        wait_until(lambda: "in/cut.png, has got the verdict ERROR" in warnings())
+        state = operator.state()
+        assert (state["present"]["verdict"], state["shift"]["counts"]["error"]) == ("bad", 1)
+
+        Path("in/last.png").touch()
+        wait_for_part("last.png")  # no later part has come, so its error is the present verdict
+        shutil.rmtree("in")
+        wait_until(lambda: "in is gone" in warnings())
+        Path("in").mkdir()
+        wait_until(lambda: "is gone" not in warnings())

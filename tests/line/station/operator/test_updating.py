@@ -170,10 +170,11 @@ def test_the_safeguards_hold_and_a_step_takes_only_what_its_client_saw(learner, 
         with monkeypatch.context() as full_disk:
             full_disk.setattr(VerdictLog, "add_model", no_room)
             assert operator.client.post(f"/operator/{accept}").status_code == 507
-        assert not list(Path("line-models").iterdir())
+        assert not list(Path("line-models").glob("*.ood"))
         assert operator.step(f"update/{ready['id']}/discard") is None
         assert operator.state()["model"] == learner.model
 
+        shutil.rmtree("line-models")
         export("nearest", "b.ood")
         assert "has been replaced" in operator.step(f"update/{operator.step('update')['id']}/confirm")["refusal"]
 
@@ -191,7 +192,7 @@ def test_a_variant_keeps_its_own_threshold_and_pictures_through_an_update(monkey
     Path("camera").mkdir()
     Path("in/Smooth").symlink_to("../camera")
     products.product("smooth", 900, spot=25).save("camera/spot.png")
-    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"), variant="Rough")) as operator:
+    with operating(bundle, watched=Watched(Path("in"), Path("line.csv")), variant="Rough") as operator:
         wait_until(lambda: operator.state()["rejects"])
         operator.send("SN1", encoded(products.product("rough", 901)))
         state = operator.state()
@@ -202,11 +203,12 @@ def test_a_variant_keeps_its_own_threshold_and_pictures_through_an_update(monkey
         attempt = operator.step(f"update/{operator.step('update')['id']}/confirm")
         assert {"Threshold of smooth", "Threshold of rough"} < {title for title, _, _ in attempt["figures"]}
         operator.step(f"update/{attempt['id']}/accept")
-        answer = operator.send("SN2", Path("camera/spot.png").read_bytes())
+        answer = operator.client.post("/score?variant=smooth", content=Path("camera/spot.png").read_bytes()).json()
         assert (answer["variant"], answer["verdict"]) == ("smooth", "good")
         products.product("smooth", 902).save("in/in-no-subfolder.png")
         wait_until(lambda: len(logged()) == 4)
         assert logged()[-1].variant == "rough"
+        assert operator.send("SN3", encoded(products.product("smooth", 903)))["variant"] == "rough"
 
 
 def test_an_update_that_is_being_prepared_ends_when_it_is_discarded_or_the_server_stops(learner):
@@ -225,3 +227,24 @@ def test_an_update_that_is_being_prepared_ends_when_it_is_discarded_or_the_serve
         operator.client.post("/operator/update")
         wait_until(lambda: workers() - others)
     assert workers() <= others
+
+
+def test_a_learnt_part_that_is_really_bad_is_warned_of_until_the_update_is_undone(learner, in_this_process):
+    images = {f"SN{seed}": false_alarm(learner, seed) for seed in (300, 301)}
+    with operating(load("b.ood")) as operator:
+        for part_id, image in images.items():
+            operator.send(part_id, image)
+        for part_id in images:
+            operator.mark(part_id, "false_alarm")
+            operator.step(f"update/{operator.step('update')['id']}/accept")
+        operator.mark("SN301", "right")
+        assert "SN301. Such parts may pass. Undo the last update," in operator.state()["warnings"][0]
+        operator.mark("SN301", "false_alarm")
+        assert not operator.state()["warnings"]
+
+        operator.mark("SN300", "right")
+        export("nearest", "b.ood")  # which must not keep the first update from being undone
+        for remedy in ("Undo the last 2 updates", "Undo the last update"):
+            assert remedy in operator.state()["warnings"][0]
+            operator.step(f"undo/{operator.state()['model']}")
+        assert (operator.state()["warnings"], operator.state()["model"]) == ([], learner.model)

@@ -16,6 +16,11 @@ export function wrap(tag, ...content) {
   return node;
 }
 
+/** Returns a message without the names of Python's exceptions and error numbers, which the log keeps. */
+export function plain(text) {
+  return text.replace(/\b[A-Z]\w*(Error|Exception): (\[Errno \d+\] )?/g, "");
+}
+
 export function figure(value) {
   return String(Number(value.toPrecision(4)));
 }

@@ -1,6 +1,6 @@
 // The model's panel, and the dialog that shows what an update would change before it is accepted.
 
-import { counted, find, timeOf, wrap } from "./dom.js";
+import { counted, find, plain, timeOf, wrap } from "./dom.js";
 import { askOperator } from "./question.js";
 import { markableCard, plainCard } from "./rejects.js";
 import { act } from "./server.js";
@@ -55,13 +55,18 @@ export function showUpdate(state) {
   }
   if (drawn !== attempt.id + attempt.state) drawAttempt(attempt);
   drawn = attempt.id + attempt.state;
+  find("#preview h2").textContent = titleOf(attempt);
   if (opensWhenBegun) find("#preview").showModal();
   opensWhenBegun = false;
 }
 
+function titleOf({ state, age }) {
+  return state === "working" ? `${TITLES.working}: ${age} so far` : TITLES[state];
+}
+
 function noteOn({ obstacle, attempt, last, false_alarms }) {
   if (obstacle) return "This detector cannot be updated here. Marks are still recorded.";
-  if (attempt) return attempt.state === "ready" ? "An update waits to be accepted." : `${TITLES[attempt.state]}.`;
+  if (attempt) return attempt.state === "ready" ? "An update waits to be accepted." : `${titleOf(attempt)}.`;
   if (last) return `Updated ${timeOf(last.time, "short")} with ${counted(last.learnt, "false alarm")}.`;
   return false_alarms ? "You see the effect first." : "Mark false alarms below, to teach it.";
 }
@@ -69,7 +74,6 @@ function noteOn({ obstacle, attempt, last, false_alarms }) {
 function drawAttempt(attempt) {
   const { id, state } = attempt;
   find("#preview").dataset.step = state;
-  find("#preview h2").textContent = TITLES[state];
   find("#preview .body").replaceChildren(...bodyOf(attempt));
   const next = { ready: `update/${id}/accept`, suspect: `update/${id}/confirm`, outdated: "update" }[state];
   offer(find("#go-on"), NEXT_STEPS[state], next);
@@ -87,7 +91,7 @@ function offer(button, title, path) {
 
 function bodyOf({ state, refusal, suspects, changes, figures, lost }) {
   if (state === "working") return [wrap("p", "The line goes on meanwhile. Nothing changes until you accept it.")];
-  if (state === "refused") return [wrap("p", refusal)];
+  if (state === "refused") return [wrap("p", plain(refusal))];
   if (state === "outdated") return [wrap("p", "What was prepared no longer agrees with them.")];
   if (state === "suspect") {
     const advice =

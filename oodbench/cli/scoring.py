@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from oodbench.cli.options import BundleFile, Device, Encoding, Plugins, listed
 from oodbench.errors import InputError
+from oodbench.wording import printable
 
 
 def score(
@@ -58,7 +59,8 @@ def score(
         with unattended(), progress.shown(), load_bundle() as loaded, stopping_between_parts() as stop:
             variant = variant and known_variant(variant, loaded.variants)
             for verdict in watching.watch(Station(loaded), watch, out, log, overlays, listed(extra), stop, variant):
-                print(f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}".rstrip(), flush=True)
+                line = f"{verdict.verdict:6} {verdict.file} {verdict.feature} {verdict.error}"
+                print(printable(line.rstrip()), flush=True)
         return
     with progress.shown(), load_bundle() as loaded:
         variant = variant and known_variant(variant, loaded.variants)

@@ -272,7 +272,7 @@ class Bundle:
         self._latest_variant = verdict.variant
         monitor = self._drift[verdict.variant]
         if self.warns_of_drift and monitor.add(verdict.score):
-            progress.warn(f"At {verdict.file}: {monitor.warning}.")
+            progress.warn(f"At {verdict.id}: {monitor.warning}.")
         return monitor.warning
 
     def _add_boxes(self, verdict: Verdict, frame: Frame) -> None:

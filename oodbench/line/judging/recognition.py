@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 
 from oodbench.data.samples import Samples
 from oodbench.files.arrays import write_arrays
-from oodbench.line.judging.looks import describe_look
+from oodbench.line.bundle.upgrade import upgrade_recogniser
+from oodbench.line.judging.looks import COLOURS, describe_look
 from oodbench.set_names import VARIANT
 
 LOOKS_FILE = "variants.safetensors"
@@ -20,6 +21,7 @@ FRAMES = 200  # of each variant, at most
 LEAST_DEVIATION = 0.03  # of a logarithm. Steadier measures would let a slight change of light decide
 FURTHER = 2  # than the good frames of a variant lie from each other, by this factor, a frame is not of that variant
 LEAST_LIMIT = 1
+LEAST_COLOUR_LIMIT = 0.08  # of white. JPEG, or a slight change of light, moves a colour by less
 USUAL = 0.98  # the quantile of those distances, so that a frame with the wrong name does not widen the limit
 ABOUT_AS_NEAR = 1.2  # as the nearest variant, as a factor
 OFTEN = 0.1  # the share of a variant's frames that must be nearest to another one, for the two to count as alike
@@ -27,19 +29,23 @@ OFTEN = 0.1  # the share of a variant's frames that must be nearest to another o
 
 @dataclass(frozen=True)
 class Recogniser:
-    """The looks of good frames. A distance is the mean difference between two looks, in usual deviations."""
+    """The looks of good frames. A distance is the mean difference between two looks, in usual deviations.
+
+    The strongest colours have a limit of their own, since a mean over many measures would hide a change in them alone.
+    """
 
     names: Sequence[str]  # of the variants, sorted
     looks: np.ndarray
     variants: np.ndarray  # of each look, into `names`
-    deviations: np.ndarray  # of each measure, within a variant
+    deviations: np.ndarray  # of each measure but the strongest colours, within a variant
     limits: np.ndarray  # of each variant: the distance beyond which a frame is not of it
+    colour_limits: np.ndarray  # of each variant: the same for the largest difference in those colours
     is_alike: np.ndarray  # for each two variants, whether frames that are nearest to the first are often of the second
 
     @classmethod
     def read(cls, folder: Path, names: Sequence[str]) -> Self:
         """Returns the one in a bundle's folder."""
-        return cls(sorted(names), **load_file(folder / LOOKS_FILE))
+        return cls(sorted(names), **upgrade_recogniser(load_file(folder / LOOKS_FILE), COLOURS))
 
     def write(self, folder: Path) -> None:
         arrays = {name: array for name, array in vars(self).items() if name != "names"}
@@ -55,11 +61,23 @@ class Recogniser:
         )
 
     def distances(self, look: np.ndarray, is_compared: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Returns for each variant the distance to its nearest frame, among those that are compared."""
-        to_frames = np.abs((self.looks[is_compared] - look) / self.deviations).mean(axis=1)
-        nearest = np.full(len(self.names), np.inf)
-        np.minimum.at(nearest, self.variants[is_compared], to_frames)
-        return nearest
+        """Returns for each variant the distance to its nearest frame, among those that are compared.
+
+        A frame whose colours lie beyond a variant's limit is at least as far beyond that variant's limit of distance.
+        """
+        distances, in_colour = self.nearest(look, is_compared)
+        is_other_colour = in_colour > self.colour_limits
+        by_colour = np.divide(in_colour, self.colour_limits, out=np.zeros(len(self.names)), where=is_other_colour)
+        return np.maximum(distances, by_colour * self.limits)
+
+    def nearest(self, look: np.ndarray, is_compared: np.ndarray | slice) -> np.ndarray:
+        """Returns two rows: each variant's least distance without the strongest colours, and its least in them."""
+        differences = np.abs(self.looks[is_compared] - look)
+        to_frames = (differences[:, :-COLOURS] / self.deviations).mean(axis=1)
+        in_colour = differences[:, -COLOURS:].max(axis=1)
+        nearest = np.full((len(self.names), 2), np.inf)
+        np.minimum.at(nearest, self.variants[is_compared], np.column_stack([to_frames, in_colour]))
+        return nearest.T
 
     def fits(self, distances: np.ndarray, name: str) -> bool:
         """Returns whether a frame at these distances may be of this variant."""
@@ -96,17 +114,23 @@ def fit_recogniser(good: Sequence[Samples], names: Sequence[str]) -> tuple[Recog
 
     medians = {variant: np.median(looks[variants == variant], axis=0) for variant in np.unique(variants)}
     differences = looks - np.array([medians[variant] for variant in variants])
-    deviations = np.maximum(np.abs(differences).mean(axis=0), LEAST_DEVIATION)
+    deviations = np.maximum(np.abs(differences[:, :-COLOURS]).mean(axis=0), LEAST_DEVIATION)
     limits = np.full(len(names), LEAST_LIMIT, float)
+    colour_limits = np.full(len(names), LEAST_COLOUR_LIMIT)
     is_alike = np.eye(len(names), dtype=bool)
-    recogniser = Recogniser(names, looks, variants, deviations, limits, is_alike)
+    recogniser = Recogniser(names, looks, variants, deviations, limits, colour_limits, is_alike)
 
-    distances = np.array([recogniser.distances(looks[row], groups != groups[row]) for row in range(len(looks))])
-    for variant in medians:
+    with_other_parts = [(look, groups != group) for look, group in zip(looks, groups, strict=True)]
+    nearest = np.array([recogniser.nearest(*compared) for compared in with_other_parts])
+    of_several_parts = [variant for variant in medians if len(set(groups[variants == variant])) > 1]
+    for variant in of_several_parts:
+        usual, usual_in_colour = np.quantile(nearest[variants == variant, :, variant], USUAL, axis=0, method="lower")
+        limits[variant] = max(FURTHER * usual, LEAST_LIMIT)
+        colour_limits[variant] = max(FURTHER * usual_in_colour, LEAST_COLOUR_LIMIT)
+
+    distances = np.array([recogniser.distances(*compared) for compared in with_other_parts])
+    for variant in of_several_parts:
         own = distances[variants == variant]
-        if np.isinf(own[:, variant]).any():  # it has only one part
-            continue
-        limits[variant] = max(FURTHER * np.quantile(own[:, variant], USUAL, method="lower"), LEAST_LIMIT)
         is_alike[:, variant] |= np.bincount(own.argmin(axis=1), minlength=len(names)) >= OFTEN * len(own)
     return recogniser, distances
 

@@ -155,7 +155,7 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
             print(f"The worst {mistakes}:", *map(printable, files[:SHOWN_FILES]), sep="\n  ")
     for note in evaluation.notes:
         print(f"Note: {note}")
-    print(_finding_in_words(evaluation))
+    print(_finding_in_words(evaluation) + _most_pass_in_words(evaluation))
 
 
 def _finding_in_words(evaluation: "Evaluation") -> str:
@@ -170,6 +170,11 @@ def _finding_in_words(evaluation: "Evaluation") -> str:
     if finding == "too few to tell":
         return f"Too few to tell: {figures}. These may be much worse than on the card. Label more parts, as they come."
     return f"As promised: {figures}."
+
+
+def _most_pass_in_words(evaluation: "Evaluation") -> str:
+    counts = [f"{_count(rate.measured)} {rate.bad_parts}" for rate in evaluation.mostly_missed]
+    return f" Most bad parts pass: {'; '.join(counts)}." if counts else ""
 
 
 def _auroc(auroc: "AurocRecord | None") -> str:

@@ -75,9 +75,11 @@ def _columns(labels: Labels, keys: Mapping[str, Any]) -> Iterator[str]:
         if key in labels.columns:
             yield f"  {key} names: {len(labels.names(key)):,}"
     if "variant" in keys:
+        names = labels.names("variant")
+        source = "their folders" if labels.table.path.is_dir() else f"the column '{keys['variant']}'"
         yield (
-            f"  {len(labels.names('variant'))} variants by '{keys['variant']}', such as {labels.names('variant')[0]}, "
-            "each with a threshold of its own. If they are one product, say --variant-column none."
+            f"  {len(names)} products, such as {names[0]}, named by {source}. Each is a variant with a threshold of "
+            "its own. If they are one product, say --variant-column none."
         )
     elif "folder" in keys.get("by", ()):
         yield "  the folders are taken for lots of one product. For several products, say --variant-column folder."

@@ -1,11 +1,11 @@
 """Works out `data.table.variant` and `by`: which column names the product, and which others to report on."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from oodbench.data.labels import columns, order
+from oodbench.data.labels import columns
+from oodbench.data.labels.batch_names import names_a_batch
 from oodbench.data.labels.rows import Labels
 from oodbench.data.sources.tables import normalise
 from oodbench.draft.options import NO_COLUMN, LabelOptions
@@ -13,13 +13,6 @@ from oodbench.stats.thresholds.variants import FEWEST_PARTS
 
 USUAL_COLUMNS = ("variant", "product", "product_type", "article", "sku", "recipe")
 FOLDER = "folder"  # a folder's column with each image's day, lot or product
-# Folders with such names hold one product at different times or places.
-_BATCH = re.compile(
-    r"[\d_.]+|(.*_)?(batch|lot|session|shift|day|week|kw|cw|month|camera|station|val|old|new|today|yesterday"
-    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|january|february|march|april|may|june|july|august"
-    r"|september|october|november|december)([\d_].*)?"
-    r"|(.*_)?(charge|run|set|w|line|cam|train|test)(_?\d.*|_[a-z]|_set)?"  # but a set_screw or a cam_shaft is a product
-)
 
 
 def variant_keys(labels: Labels, keys: Mapping[str, Any], options: LabelOptions) -> dict[str, Any]:
@@ -40,7 +33,7 @@ def _likely_column(labels: Labels, keys: Mapping[str, Any]) -> str | None:
     table = labels.table
     if table.path.is_dir():
         batches = _batches(labels)
-        are_products = not any(_BATCH.fullmatch(name) or order.find_date(name) for name in batches)
+        are_products = not any(map(names_a_batch, batches))
         candidates = [FOLDER] if are_products else []
     else:
         used = {normalise(column) for column in keys.values() if isinstance(column, str)}

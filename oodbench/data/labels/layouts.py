@@ -140,8 +140,8 @@ LAYOUTS = (
         own_labels=True,
     ),
     # A folder for each day, lot or product. Those may have no bad images, or name each kind of defect.
-    Layout("batches", (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"), _IN_BATCHES, own_labels=True),
-    Layout("batches", (f"{_BATCH}/{_GOOD}/",), _IN_BATCHES, own_labels=True, least_folders=2),
+    Layout("", (f"{_BATCH}/{_GOOD}/", f"{_BATCH}/{_BAD}/"), _IN_BATCHES, own_labels=True),
+    Layout("", (f"{_BATCH}/{_GOOD}/",), _IN_BATCHES, own_labels=True, least_folders=2),
 )
 
 # Any other folder: each subfolder is a label.

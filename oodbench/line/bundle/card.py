@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from oodbench.line.bundle.record import (
+    MOST_MISSES,
     BundleRecord,
     FrameLimits,
     MistakesRecord,
@@ -18,6 +21,7 @@ from oodbench.report.content.text import with_interval
 from oodbench.report.writers import markdown
 from oodbench.stats.thresholds.variants import FEWEST_PARTS
 
+SHOWN_DIGITS = 5  # of a threshold
 _THRESHOLD_AFTER_UPDATE = {
     "kept": "set the threshold on the bundle's held-out images",
     "given": "set the threshold on new good images that were given for that",
@@ -42,7 +46,7 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     if record.variants:
         yield f"Each variant has a threshold of its own, set for {aim}. The first rates are of all together."
     else:
-        yield f"A score above {record.threshold.value} is bad. The threshold was set for {aim}."
+        yield f"A score above {_rounded(record.threshold.value)} is bad. The threshold was set for {aim}."
     yield from _expected_mistakes(record.threshold, record.tested, bool(record.updates))
     if record.threshold.standing_out:
         yield _standing_out(record.threshold)
@@ -65,7 +69,12 @@ def _statements(record: BundleRecord) -> Iterator[str]:
         )
     for warning in record.warnings:
         yield f"At export: {warning}" if record.updates else warning
+    yield "Thresholds are rounded here. The exact one is each verdict's `threshold`, and is in the file's metadata."
     yield "Intervals are 95%. The rates hold for parts, light and optics like those of the run."
+
+
+def _rounded(threshold: float) -> str:
+    return np.format_float_positional(threshold, SHOWN_DIGITS, fractional=False, trim="-")
 
 
 def _aim(threshold: ThresholdRecord) -> str:
@@ -93,9 +102,16 @@ def _standing_out(threshold: ThresholdRecord) -> str:
 def _variants(record: BundleRecord) -> Iterator[str]:
     for name, variant in record.variants.items():
         yield " ".join([f"Variant {name}:", *_about_a_variant(variant, record)])
+        misses = source_of_misses(variant.threshold, variant.tested).miss if variant.threshold else None
+        if misses and misses.value > MOST_MISSES:
+            yield f"Most bad parts of {name} are expected to pass as good: {misses.value:.0%} of them."
     yield (
         "These rates are for frames that come with their variant's name. Others are recognised, and get the lowest "
         "threshold of the variants that they resemble. An unknown name, or a frame that looks like none, is never good."
+    )
+    yield (
+        "A folder names a variant only by its very name. Any other, even a new product's, is taken for a date or a "
+        "lot, and its frames are recognised: they can pass as a variant that they look like."
     )
 
 
@@ -107,7 +123,7 @@ def _about_a_variant(variant: VariantRecord, record: BundleRecord) -> Iterator[s
             "frames get the verdict error."
         )
         return
-    yield f"a score above {threshold.value} is bad."
+    yield f"a score above {_rounded(threshold.value)} is bad."
     if threshold.target != record.threshold.target:
         yield (
             f"Its {variant.parts} held-out good parts are too few for {_aim(record.threshold)}, so that was set for "
@@ -161,7 +177,7 @@ def _review_band(threshold: ThresholdRecord) -> Iterator[str]:
     if not band:
         return
     unit = "parts" if threshold.per == "part" else "samples"
-    yield f"A score above {band.value}, up to the threshold, is for review."
+    yield f"A score above {_rounded(band.value)}, up to the threshold, is for review."
     yield f"Good {unit} sent to review: {_rate(band.good, f'good {unit}')}"
     if band.bad and band.passed:
         yield f"Bad {unit} sent to review, which the misses include: {_rate(band.bad, f'bad {unit}')}"

@@ -109,6 +109,7 @@ class Bundle:
             for name, threshold in self._thresholds.items()
         }
         self._latest_variant = next(iter(self._drift))
+        self._most_lenient_variant = max(self._thresholds, key=self.record.threshold_values.__getitem__)
 
     def _build_locator(self, registry: Registry, accelerator: Accelerator) -> LazyLocator | None:
         if not self.record.locator:
@@ -220,7 +221,8 @@ class Bundle:
                 verdict.model = self.model
                 verdict.error = "; ".join(filter(None, [sample.frame_fault, verdict.error]))
                 if not verdict.error:
-                    verdict.verdict = self._decide(verdict)
+                    verdict.verdict = self._decide(sample)
+                if not verdict.error and verdict.variant in self._drift:
                     verdict.warning = self._follow_drift(verdict)
                     counts[verdict.variant][verdict.verdict] += 1
                 if sample.doubt and verdict.verdict in ("good", "review"):
@@ -252,18 +254,26 @@ class Bundle:
             verdict = sample.verdict
             verdict.score = float(score)
             verdict.heat = heat
-            if verdict.variant in self._thresholds:
-                verdict.threshold = self._thresholds[verdict.variant].value
-                verdict.p_value = float(p_values(self._good_scores[verdict.variant], score))
+            held_to = self._held_to(sample)
+            if held_to in self._thresholds:
+                verdict.threshold = self._thresholds[held_to].value
+                verdict.p_value = float(p_values(self._good_scores[held_to], score))
         for sample, kind in zip(samples, scored.resembles, strict=False):
-            if not sample.frame_fault and self._decide(sample.verdict) != "good":
+            if not sample.frame_fault and self._decide(sample) != "good":
                 sample.verdict.resembles = kind
 
-    def _decide(self, verdict: Verdict) -> str:
-        threshold = self._thresholds[verdict.variant]
-        if verdict.score > threshold.value:
+    def _held_to(self, sample: DecodedSample) -> str:
+        """Returns the variant whose threshold applies. A frame that looks like none is bad above all of theirs."""
+        if sample.doubt and not sample.verdict.variant:
+            return self._most_lenient_variant
+        return sample.verdict.variant
+
+    def _decide(self, sample: DecodedSample) -> str:
+        threshold = self._thresholds[self._held_to(sample)]
+        score = sample.verdict.score
+        if score > threshold.value:
             return "bad"
-        if threshold.review and verdict.score > threshold.review.value:
+        if threshold.review and score > threshold.review.value:
             return "review"
         return "good"
 

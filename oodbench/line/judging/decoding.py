@@ -26,7 +26,7 @@ from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.frame_check import FrameCheck
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.locating import LazyLocator, NotLocated, closest_templates
-from oodbench.line.judging.variants import UNRECOGNISED, Variants, known_variant
+from oodbench.line.judging.variants import Variants, known_variant
 from oodbench.line.judging.verdict import Verdict
 from oodbench.protocol.schema import Input
 from oodbench.set_names import VARIANT
@@ -153,7 +153,6 @@ class PartDecoder:
         if not self.variants or frame is None or sample.frame_fault:
             return sample
         verdict.variant, sample.frame_fault, sample.doubt = self.variants.settle(frame, named)
-        verdict.missed = sample.frame_fault == UNRECOGNISED
         return sample
 
     def _new_sample(self, part: Part) -> DecodedSample:

@@ -12,7 +12,8 @@ from PIL import Image
 
 from oodbench import progress
 from oodbench.contract.kinds import SampleKind
-from oodbench.data.labels import boxes
+from oodbench.data.labels import boxes, words
+from oodbench.data.labels.batch_names import names_a_batch
 from oodbench.data.sources.listing import find_file, find_images, no_images
 from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
 from oodbench.line.bundle.record import BundleRecord, TableSettings
@@ -21,6 +22,7 @@ from oodbench.protocol.schema import LabelTable
 from oodbench.set_names import VARIANT
 
 ID_COLUMN = "id"  # of a table that lists images to score
+HOME_FOLDERS = ("home", "Users")  # whose subfolders are named for people
 
 
 @dataclass(frozen=True)
@@ -68,17 +70,54 @@ def gather_parts(
         if isinstance(item, Part):
             parts = [_named(item, position, kind)]
         elif is_path(item, kind):
-            parts = _parts_at(Path(item).expanduser(), record, needed, encoding)
+            parts = _parts_at(Path(item).expanduser(), record, needed, encoding, variant)
         else:
             parts = [Part(item, name=getattr(item, "filename", "") or str(position))]
         for part in parts:
-            yield dataclasses.replace(part, variant=variant) if part.variant in (None, "") else part
+            yield _with_variant(part, record, variant)
 
 
-def variant_of_subfolder(file: Path, folder: Path, record: BundleRecord) -> str | None:
-    """Returns the name of the folder's subfolder in which the file lies, if that is one of the bundle's variants."""
-    *subfolders, _ = file.relative_to(folder).parts
-    return subfolders[0] if subfolders and normalise(subfolders[0]) in record.variants else None
+def _with_variant(part: Part, record: BundleRecord, stated: str | None) -> Part:
+    if part.variant not in (None, ""):
+        return part
+    if isinstance(part.image, Path):
+        stated = variant_in_path(part.image, part.image.parent, record, stated)
+    return dataclasses.replace(part, variant=stated)
+
+
+def variant_in_path(file: Path, given: Path, record: BundleRecord, stated: str | None = None) -> str | None:
+    """Returns the variant that a folder names, the nearest to the file first. None if it is to be recognised.
+
+    Args:
+        file: The image.
+        given: The folder that the caller gave, or else the file's own. Every folder below it counts.
+        record: The bundle's record.
+        stated: The caller's variant, which yields only to the folders below `given`.
+    """
+    if not record.variants:
+        return stated
+    below = reversed(file.parent.relative_to(given).parts)
+    named_below = _first_variant(below, record)
+    return named_below or stated or _first_variant(_own_names(given), record)
+
+
+def _first_variant(folders: Iterable[str], record: BundleRecord) -> str | None:
+    return next((name for name in folders if normalise(name) in record.variants), None)
+
+
+def _own_names(folder: Path) -> Iterator[str]:
+    """Yields the folder's name, and those above it for as long as the last was only a label, a date or a lot.
+
+    So `bolt/2026-03-01/bad` reaches `bolt`, and `bolt/incoming` does not. A user's home folder never counts.
+    """
+    folder = Path(os.path.normpath(folder.absolute()))  # a link keeps its own name
+    for level in (folder, *folder.parents):
+        if level.parent.name in HOME_FOLDERS:
+            return
+        yield level.name
+        name = normalise(level.name)
+        if not words.meaning(name) and not names_a_batch(name):
+            return
 
 
 def variants_in_table(table: Table, record: BundleRecord) -> list[str | None]:
@@ -112,21 +151,23 @@ def _named(part: Part, position: int, kind: SampleKind) -> Part:
     return dataclasses.replace(part, name=part.name or str(position))
 
 
-def _parts_at(path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterable[Part]:
+def _parts_at(
+    path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None, variant: str | None
+) -> Iterable[Part]:
     if path.is_dir():
-        return _parts_in_folder(path, record)
+        return _parts_in_folder(path, record, variant)
     if path.suffix.lower() in TABLE_SUFFIXES:
         return _parts_in_table(path, record, needed, encoding)
     return [Part(path, name=str(path))]
 
 
-def _parts_in_folder(folder: Path, record: BundleRecord) -> list[Part]:
+def _parts_in_folder(folder: Path, record: BundleRecord, variant: str | None) -> list[Part]:
     images, skipped = find_images(folder)
     if not images:
         raise no_images(folder, skipped)
     if skipped:
         progress.say(f"Skipped {len(skipped):,} in {folder} that are not images, such as {skipped[0].name}.")
-    return [Part(image, name=str(image), variant=variant_of_subfolder(image, folder, record)) for image in images]
+    return [Part(image, name=str(image), variant=variant_in_path(image, folder, record, variant)) for image in images]
 
 
 def _parts_in_table(path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None) -> Iterator[Part]:

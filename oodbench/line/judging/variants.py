@@ -43,7 +43,7 @@ class Variants:
         distances = self.recogniser.distances(describe_look(frame))
         name = named or self.recogniser.choose(distances, self.thresholds)
         if name is None:
-            return Settled("", fault=UNRECOGNISED)
+            return Settled("", doubt=UNRECOGNISED)
         if name not in self.thresholds:
             return Settled(name, fault=f"the variant '{name}' has no threshold, for want of good parts")
         if self.checks_names and not self.recogniser.fits(distances, name):

@@ -33,7 +33,7 @@ class Verdict:
         warning: Set while the latest scores are unlike those of the calibration.
         boxes: For `bad` and `review`, the hot areas, the hottest first. Each is left, top, right and bottom in the
             upright original's pixels.
-        missed: Whether the error is that the locator did not find what it should, or that no variant was recognised.
+        missed: Whether the error is that the locator missed what it should find, or the frame is unlike its variant.
         id: The part's serial number, if `Part.id` or a table's column `id` gave one, and otherwise `file`.
         time: When it was judged, in UTC, such as `2026-03-01T14:05:09.120Z`.
         model: The hash of the bundle that judged it. Every export and every update has its own.

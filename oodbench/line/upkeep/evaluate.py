@@ -23,7 +23,7 @@ from oodbench.files.earlier import keeping_earlier
 from oodbench.files.outputs import check_output
 from oodbench.line.bundle.record import BundleRecord
 from oodbench.line.judging.bundle import Bundle, load
-from oodbench.line.judging.inputs import Part, variant_of_subfolder, variants_in_table
+from oodbench.line.judging.inputs import Part, variant_in_path, variants_in_table
 from oodbench.line.judging.verdict import LAST_COLUMNS, as_row, worst
 from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
 from oodbench.line.upkeep.findings import Finding, overall
@@ -55,6 +55,11 @@ class Evaluation:
         """`as promised`, `worse`, or `too few to tell`."""
         deciding = [self.auroc_check.finding, *(rate.finding for rate in self.rates if rate.decides)]
         return overall(deciding, further=[rate.finding for rate in self.rates if not rate.decides])
+
+    @property
+    def mostly_missed(self) -> list[RateCheck]:
+        """The misses of the whole and of each variant by which most bad parts pass, whatever the card says."""
+        return [rate for rate in self.rates if rate.lets_most_pass]
 
     @property
     def auroc(self) -> float | None:
@@ -239,7 +244,7 @@ def _named_variants(labels: Labels, record: BundleRecord) -> list[str | None]:
     """Returns the variant that each row's column or subfolder names. The others are recognised."""
     folder = labels.table.path
     if folder.is_dir():
-        return [variant_of_subfolder(file, folder, record) for file in labels.files]
+        return [variant_in_path(file, folder, record) for file in labels.files]
     return variants_in_table(labels.table, record)
 
 

@@ -66,7 +66,7 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     items = {role: list(as_items(argument, bundle.record)) for role, argument in arguments.items()}
     parts = {role: _parts_of(bundle, items[role], role) for role in arguments}
     _refuse_unnamed_variants(bundle, parts[CALIBRATION])
-    samples = {role: decode_all(bundle, parts[role], role.label) for role in arguments}
+    samples = {role: decode_all(bundle, parts[role], role) for role in arguments}
     _refuse_two_roles(samples)
     samples[BAD] = _with_kinds(samples[BAD], items[BAD], bundle.variants)
     _refuse_bad_that_was_learnt(bundle, samples[BAD])
@@ -80,13 +80,19 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     return NewImages(new[GOOD], new[BAD], calibration, samples[KNOWN_BAD], given)
 
 
-def decode_all(bundle: Bundle, parts: Sequence[Part], label: str = "good") -> Samples:
-    """Returns the parts' samples. An image that cannot be judged raises an error, since a fault must not be learnt."""
+def decode_all(bundle: Bundle, parts: Sequence[Part], role: Role = GOOD) -> Samples:
+    """Returns the parts' samples. An image that cannot be judged raises an error, since a fault must not be learnt.
+
+    So does one that looks like no variant, unless it is only known to be bad, and nothing is learnt from it.
+    """
     decoded = list(itertools.chain.from_iterable(map(bundle.decoder.decode, parts)))
     for sample in decoded:
         cause = sample.frame_fault or sample.verdict.error
+        if not cause and not sample.verdict.variant and role != KNOWN_BAD:
+            cause = sample.doubt
         if cause:
-            raise InputError(f"{sample.verdict.file} cannot serve as a {label} image: {cause}. Nothing was written.")
+            file = sample.verdict.file
+            raise InputError(f"{file} cannot serve as a {role.label} image: {cause}. Nothing was written.")
     return bundle.decoder.as_samples(decoded) if decoded else no_samples(bundle)
 
 

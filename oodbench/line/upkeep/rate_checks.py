@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.line.bundle.record import (
+    MOST_MISSES,
     AurocRecord,
     BundleRecord,
     MistakesRecord,
@@ -23,8 +24,6 @@ from oodbench.stats.estimates import estimate
 from oodbench.stats.thresholds.rules import PartScores, by_part, mistakes, rate_of
 from oodbench.stats.thresholds.variants import in_another_mix, thresholds_together
 
-# What the misses are held to where the card gives no rate. No detector that misses most bad parts is as promised.
-MOST_MISSES = 0.5
 _REVIEW = VERDICTS.index("review")  # later verdicts reject a part
 
 
@@ -37,6 +36,7 @@ class RateCheck:
     promised: RateRecord | None
     decides: bool = False  # whether it must be confirmed before the whole is as promised
     limit: float = 1  # to which it is held if nothing was promised
+    bad_parts: str = ""  # in words, if these are the misses of the whole or of a variant
 
     @property
     def finding(self) -> Finding:
@@ -51,6 +51,11 @@ class RateCheck:
     def broken(self) -> bool:
         """Whether the measured rate is clearly the higher one."""
         return self.finding == "worse"
+
+    @property
+    def lets_most_pass(self) -> bool:
+        """Whether these are the misses of the whole or of a variant, and most of those bad parts passed."""
+        return bool(self.bad_parts and self.measured and self.measured.value > MOST_MISSES)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the check as plain values."""
@@ -111,7 +116,7 @@ def check_mistakes(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateC
     bad = _verdicts_on(judged, "bad")
     measured = _mistakes_in(judged)
     yield RateCheck("False alarms", measured.false_alarm, threshold.false_alarm, decides=True)
-    yield RateCheck("Misses", measured.miss, promised_misses.miss, decides=True, limit=MOST_MISSES)
+    yield RateCheck("Misses", measured.miss, promised_misses.miss, decides=True, limit=MOST_MISSES, bad_parts="in all")
     if judged["part"].duplicated().any():
         yield RateCheck("False alarms, per part", measured.per_part.false_alarm, threshold.per_part.false_alarm)
         yield RateCheck("Misses, per part", measured.per_part.miss, promised_misses.per_part.miss)
@@ -126,7 +131,9 @@ def check_variants(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateC
         if variant.threshold:
             misses = source_of_misses(variant.threshold, variant.tested).miss
             own = judged[judged["variant"] == name]
-            yield from _check_subset(record, f"variant {name}", own, variant.threshold.false_alarm, misses)
+            yield from _check_subset(
+                record, f"variant {name}", own, variant.threshold.false_alarm, misses, f"of {name}"
+            )
 
 
 def check_by(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
@@ -139,7 +146,12 @@ def check_by(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:
 
 
 def _check_subset(
-    record: BundleRecord, title: str, rows: pd.DataFrame, false_alarm: RateRecord | None, miss: RateRecord | None
+    record: BundleRecord,
+    title: str,
+    rows: pd.DataFrame,
+    false_alarm: RateRecord | None,
+    miss: RateRecord | None,
+    bad_parts: str = "",
 ) -> Iterator[RateCheck]:
     """Where the card has no rate for these rows, as for a new lot, they are held to what it promises of all."""
     measured = _mistakes_in(rows)
@@ -148,7 +160,7 @@ def _check_subset(
         yield RateCheck(f"False alarms, {title}", measured.false_alarm, false_alarm or threshold.false_alarm)
     if measured.miss:
         limit = max(MOST_MISSES, of_all.miss.high) if of_all.miss else MOST_MISSES
-        yield RateCheck(f"Misses, {title}", measured.miss, miss, limit=limit)
+        yield RateCheck(f"Misses, {title}", measured.miss, miss, limit=limit, bad_parts=bad_parts)
 
 
 def _promises(record: BundleRecord, rows: pd.DataFrame) -> tuple[ThresholdRecord, MistakesRecord]:

@@ -96,8 +96,9 @@ def _suspects_of_a_variant(
 
 
 def are_flagged(fitted: Fitted, record: BundleRecord, samples: Samples, title: str) -> np.ndarray:
-    """Returns whether the fit scores each sample above the record's threshold for its variant."""
-    return fitted.score(samples, title).scores > of_each_sample(record.threshold_values, variants_of(samples))
+    """Returns whether the fit scores each sample above the record's threshold for its variant, or else above all."""
+    thresholds = {"": max(record.threshold_values.values())} | record.threshold_values
+    return fitted.score(samples, title).scores > of_each_sample(thresholds, variants_of(samples))
 
 
 def refuse_suspects(suspects: list[Suspect]) -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import oodbench
 from oodbench.errors import InputError
+from oodbench.line.bundle import card
 from oodbench.line.bundle.record import RateRecord
 from oodbench.line.upkeep.rate_checks import check_by, check_mistakes, check_variants
 from tests.line.station.support import ask, logged, serving
@@ -29,6 +31,11 @@ def products():
 
 def fresh(name, count, spot=0):
     return [product(name, 1000 + seed, spot) for seed in range(count)]
+
+
+def recoloured(plate):
+    """A plate like no variant, with the score that it had."""
+    return Image.fromarray((np.asarray(plate) + np.array([-20, 40, -20])).clip(0, 255).astype(np.uint8))
 
 
 def test_each_product_has_its_own_threshold_from_its_latest_parts(products):
@@ -74,7 +81,7 @@ def test_no_unknown_product_passes(products, cli):
     smooth = product("smooth", 1000)
     parts = {
         "knows no variant 'smoth'": oodbench.Part(smooth, variant="smoth"),
-        "looks like none": product("foreign", 0),
+        "looks like none": recoloured(smooth),
         "'trial' has no threshold": product("trial", 1000),
         "does not look like the variant 'rough'": oodbench.Part(smooth, variant="Rough"),
     }
@@ -89,6 +96,55 @@ def test_no_unknown_product_passes(products, cli):
         export("brightest", "b.onnx")
     with pytest.raises(InputError, match="No variant has more than 2. held-out|too small"):
         export("brightest", "c.ood", false_alarm=0.01, calibration=0.5)
+
+
+def test_a_frame_like_no_variant_is_bad_above_every_threshold(products):
+    gross = product("foreign", 0, spot=200)
+    (verdict,) = products.stream([gross])
+    assert (verdict.verdict, verdict.error, verdict.variant) == ("bad", "", "")
+    assert verdict.threshold == max(products.record.threshold_values.values()) < verdict.score
+    with serving(products) as port:
+        assert ask(port, "/score", encoded(gross))[1]["verdict"] == "bad"
+
+
+def test_the_nearest_folder_names_the_variant_and_no_far_one(products):
+    """A smooth plate would be recognised as smooth, so any other variant has come from its path."""
+    for file, given, expected in [
+        ("a/2026-12-31/rough/x.png", "a", "rough"),
+        ("b/rare/any/Rough/any/x.png", "b", "rough"),
+        ("c/rough/any/x.png", "c/rough", "rough"),
+        ("d/rough/lot_7/bad/x.png", "d/rough/lot_7/bad", "rough"),
+        ("e/rough/x.png", "e/rough/x.png", "rough"),
+        ("rough/incoming/x.png", "rough/incoming", "smooth"),
+        ("home/rough/new/x.png", "home/rough/new", "smooth"),
+        ("f/rough_330ml/x.png", "f", "smooth"),
+    ]:
+        Path(file).parent.mkdir(parents=True)
+        product("smooth", 1000).save(file)
+        assert products.score([given, Path(given).absolute()])["variant"].tolist() == [expected] * 2, file
+    assert products.score(["a", "c/rough"], variant="rare")["variant"].tolist() == ["rough", "rare"]
+
+    save_products("later", {"smooth": 3}, first_seed=500, bad=2)
+    Path("later/smooth").rename("later/rough")
+    assert set(oodbench.evaluate("b.ood", "later/rough", plugins=PLUGINS, quiet=True).verdicts["variant"]) == {"rough"}
+
+
+def test_a_variant_whose_bad_parts_mostly_pass_is_named(products, cli):
+    record = products.record
+    assert "Most bad parts of smooth" not in products.card
+    record.variants["smooth"].threshold.miss = RateRecord(value=0.8, low=0.5, high=1, events=8, samples=10, parts=10)
+    record.variants["smooth"].threshold.value = 17.397253036499023
+    lines = card.lines(record.to_dict())
+    assert "Most bad parts of smooth are expected to pass as good: 80% of them." in lines
+    assert any(line.startswith("Variant smooth: a score above 17.397 is bad.") for line in lines)
+
+    save_products("later", {"smooth": 2, "rough": 2}, first_seed=500)
+    assert "Most bad" not in cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)[1]
+    for number in range(2, 6):
+        product("smooth", 600 + number, spot=-5).save(f"later/smooth/bad/{number}.png")
+    last_line = cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)[1].splitlines()[-1]
+    passed = (load("b.ood").score("later/smooth/bad")["verdict"] == "good").sum()
+    assert last_line.endswith(f" Most bad parts pass: {passed} of 4 of smooth.")
 
 
 def test_the_caller_names_the_variant_in_every_way(products, cli):
@@ -197,6 +253,12 @@ def test_an_update_keeps_a_threshold_for_each_variant():
         old, new = (manifest["variants"][name]["threshold"] for manifest in (before, after))
         assert 0.5 * old["value"] < new["value"] <= old["value"] * 1.001
         assert new["false_alarm"]["parts"] == old["false_alarm"]["parts"]
+
+    like_none = [product("foreign", 0, spot=200)]
+    measured = oodbench.update("b.ood", "e.ood", good=["new"], known_bad=like_none, **options)
+    assert measured["updates"][0]["known_bad"]["images"] == after["updates"][0]["known_bad"]["images"] + 1
+    with pytest.raises(InputError, match="cannot serve as a good image: the frame looks like none"):
+        oodbench.update("b.ood", "f.ood", good=like_none, **options)
 
     misfiled = oodbench.Part(product("smooth", 900), variant="rough")
     with pytest.raises(InputError, match="does not look like the variant rough"):

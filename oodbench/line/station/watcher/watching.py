@@ -13,7 +13,7 @@ from oodbench import progress
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import write_text
 from oodbench.line.judging.bundle import Bundle
-from oodbench.line.judging.inputs import Part, variant_of_subfolder
+from oodbench.line.judging.inputs import Part, variant_in_path
 from oodbench.line.judging.verdict import Verdict
 from oodbench.line.station.log import Entry, VerdictLog
 from oodbench.line.station.overlays import check_overlay_folder, write_overlay
@@ -74,7 +74,7 @@ def watch(
         record = station.bundle.record
         if not record.variants:
             return variant
-        return variant_of_subfolder(_as_reached_from(folder, file), folder, record) or variant
+        return variant_in_path(_as_reached_from(folder, file), folder, record, variant)
 
     with _only_watcher_of(out, log), _log_of(out, log) as opened:
         table = WatchedTable(out, columns, opened)

@@ -137,3 +137,10 @@ def test_a_refused_part_has_its_error_on_record(bundle):
     assert {(one.verdict, one.model, "curl" in one.error) for one in logged()} == {("error", bundle.model, False)}
     assert (state["alarm"], state["present"]["error"]) == (None, "There is no parameter 'product'.")
     assert state["shift"]["counts"]["error"] == 5
+
+
+def test_a_warning_of_drift_names_the_part(bundle, capsys):
+    with serving(bundle) as port:
+        for seed in range(10):
+            ask(port, f"/score?id=SN{seed}%1B", encoded(plate(seed, SPOT)))
+    assert "Warning: At SN9\\x1b: " in capsys.readouterr().err

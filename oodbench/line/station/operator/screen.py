@@ -116,8 +116,8 @@ class Screen:
 
     def _note_late(self, verdict: Verdict) -> None:
         if verdict.verdict != "good":
-            warning = f"An earlier part, {_short(verdict.id)}, has got the verdict {verdict.verdict.upper()} late."
-            self._late.append((time.monotonic(), f"{warning} {verdict.error}".rstrip()))
+            warning = f"An earlier part, {_short(verdict.id)}, has got the verdict {verdict.verdict.upper()} late"
+            self._late.append((time.monotonic(), f"{warning}: {verdict.error}" if verdict.error else f"{warning}."))
 
     def _warnings(self, overtaken: list[Path]) -> list[str]:
         """`overtaken` are the incomplete files that came before the present part."""

@@ -1,14 +1,16 @@
 """Who may see the page's pictures, mark its rejects and change the model."""
 
+import errno
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import httpx2
 import pytest
 
 from oodbench.line.station.serving import Watched
-from oodbench.line.station.watcher import backlog
+from oodbench.line.station.watcher import backlog, intake
 from tests.line.station.operator.support import TOKEN, operating
 from tests.line.station.support import ask, port_of, wait_until
 from tests.support.line import SPOT, encoded, plate
@@ -115,3 +117,14 @@ def test_an_incomplete_frame_ends_the_last_good_and_its_late_error_replaces_no_l
         wait_until(lambda: "in is gone" in warnings())
         Path("in").mkdir()
         wait_until(lambda: "is gone" not in warnings())
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be read")
+def test_an_unreadable_folder_is_named_while_it_is_so(bundle, monkeypatch):
+    monkeypatch.setattr(intake, "RESCAN", 0.05)
+    Path("in/locked").mkdir(parents=True)
+    with operating(bundle, watched=Watched(Path("in"), Path("line.csv"))) as operator:
+        with monkeypatch.context() as locked:
+            locked.setattr(intake, "is_run_directory", Mock(side_effect=OSError(errno.EACCES, "Permission denied")))
+            wait_until(lambda: "locked cannot be read (Permission denied)" in str(operator.state()["warnings"]))
+        wait_until(lambda: not operator.state()["warnings"])

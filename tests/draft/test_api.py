@@ -28,8 +28,8 @@ def test_four_commands(cli, stages):
 def test_only_good_images(cli):
     folders(good=70)
     assert drafted(cli, "parts/good")[0].data.table.made_up_defects
-    entry = {"use": "autoencoder", "params": {"training": {"steps": 20}}}
-    result = oodbench.run("sub/p.yaml", overrides={"detectors": [entry]}, quiet=True)
+    entry = {"use": "autoencoder", "params": {"training": {"steps": 2}}}
+    result = oodbench.run("sub/p.yaml", overrides={"detectors": [entry], "data.leave_out_fits": 2}, quiet=True)
     assert result.scores["is_ood"].mean() == 0.5
     assert "The defects are synthetic" in (result.out / "leaderboard.md").read_text("utf-8")
     assert "Expected misses: unknown" in cli("export", result.out, "autoencoder", "--out", "b")[1]
@@ -42,7 +42,8 @@ def test_near_duplicates_are_kept_together(cli):
     protocol, printed = drafted(cli, "parts", "--force")
     assert "good/z.jpg and good/p1_2.png" in printed
     entry = {"use": "autoencoder", "params": {"training": {"steps": 1}}}
-    scores = oodbench.run("sub/p.yaml", overrides={"detectors": [entry]}, quiet=True).scores.set_index("sample")
+    overrides = {"detectors": [entry], "data.leave_out_fits": 2}
+    scores = oodbench.run("sub/p.yaml", overrides=overrides, quiet=True).scores.set_index("sample")
     assert scores["group"]["good/z.jpg"] == scores["group"]["good/p1_2.png"]
     assert scores["group"].nunique() == 80
 

@@ -16,7 +16,7 @@ from tests.line.export.support import export_spot, run_spot, score_spot
 
 def gathered(given, kind):
     record = SimpleNamespace(input=Input(kind=kind, size=4), table=None, grey=False)
-    return [(part.name, part.image) for part in gather_parts(given, record, (), None)]
+    return [(part.name, part.image) for part in gather_parts(given, record, (), None, None)]
 
 
 def test_a_string_is_the_path_of_an_image():

@@ -15,7 +15,7 @@ from tests.line.export.support import export_spot, run_spot, score_spot
 
 
 def gathered(given, kind):
-    record = SimpleNamespace(input=Input(kind=kind, size=4), table=None, grey=False)
+    record = SimpleNamespace(input=Input(kind=kind, size=4), table=None, grey=False, variants={})
     return [(part.name, part.image) for part in gather_parts(given, record, (), None, None)]
 
 

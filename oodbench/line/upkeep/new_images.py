@@ -13,14 +13,14 @@ from oodbench import progress
 from oodbench.data.decoding import in_memory
 from oodbench.data.labels import words
 from oodbench.data.labels.annotations.labelling import contrary_annotation
-from oodbench.data.samples import KnownDefects, Samples, variants_of
+from oodbench.data.samples import KnownDefects, Samples
 from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part, as_items, is_path
 from oodbench.line.upkeep.calibration_parts import grouped_by_part
+from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.given_labels import contrary_labels
-from oodbench.stats.thresholds.variants import of_each_sample
 
 SHOWN_LABELS = 6  # in a refusal
 
@@ -169,8 +169,7 @@ def _refuse_bad_that_was_learnt(bundle: Bundle, bad: Samples) -> None:
     known = bad[np.isin(bad.hashes, bundle.seen)]
     if not len(known):
         return
-    thresholds = of_each_sample(bundle.record.threshold_values, variants_of(known))
-    passes = bundle.fitted.score(known, "known bad").scores <= thresholds
+    passes = ~are_flagged(bundle.fitted, bundle.record, known, "known bad")
     if passes.any():
         raise InputError(
             f"--bad: the bundle was fitted or calibrated on {known.ids[passes][0]}, and passes it. An update cannot "

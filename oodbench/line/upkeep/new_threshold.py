@@ -19,8 +19,8 @@ from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, ThresholdRecord, VariantRecord
 from oodbench.line.judging.bundle import Bundle
+from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.new_images import NewImages, no_samples
-from oodbench.line.upkeep.safeguards import are_flagged
 from oodbench.set_names import VARIANT
 from oodbench.stats.thresholds.rules import ThresholdRule
 from oodbench.stats.thresholds.variants import FEWEST_PARTS, apply_to_each, thresholds_together

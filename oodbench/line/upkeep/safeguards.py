@@ -14,9 +14,9 @@ from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, KnownBadRecord
 from oodbench.line.judging.bundle import Bundle
+from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.new_images import NewImages
 from oodbench.stats.standing_out import highest_ordinary
-from oodbench.stats.thresholds.variants import of_each_sample
 
 FAR_BEYOND = 2  # the highest good score, by so many times its distance from the median one
 SHOWN_IMAGES = 10  # in a refusal
@@ -93,12 +93,6 @@ def _suspects_of_a_variant(
             yield Suspect(str(name), score, f"like the known defects, whose median is {np.median(caught):.4g}")
         elif score > far:
             yield Suspect(str(name), score, f"far beyond the good parts' highest, {highest_held_out:.4g}")
-
-
-def are_flagged(fitted: Fitted, record: BundleRecord, samples: Samples, title: str) -> np.ndarray:
-    """Returns whether the fit scores each sample above the record's threshold for its variant, or else above all."""
-    thresholds = {"": max(record.threshold_values.values())} | record.threshold_values
-    return fitted.score(samples, title).scores > of_each_sample(thresholds, variants_of(samples))
 
 
 def refuse_suspects(suspects: list[Suspect]) -> None:

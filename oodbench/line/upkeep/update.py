@@ -21,10 +21,11 @@ from oodbench.line.bundle.saving import DETECTOR_FILE
 from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.judging.inputs import Part
 from oodbench.line.onnx.file import ONNX_FILE, OnnxFile
+from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.new_images import NewImages, decode_all, read_new_images
 from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source, kept_samples, renew_threshold
 from oodbench.line.upkeep.preconditions import check_can_learn
-from oodbench.line.upkeep.safeguards import KnownBad, are_flagged, find_suspects, refuse_suspects
+from oodbench.line.upkeep.safeguards import KnownBad, find_suspects, refuse_suspects
 from oodbench.registry import Registry
 
 COMPARED = 30  # images on which an ONNX file is compared with the new bundle

@@ -31,7 +31,9 @@ def as_arrays(inputs: Any) -> np.ndarray:
     """Returns a user's batch as a float32 array of its own. Images of uint8 become pixels in [0, 1]."""
     if not isinstance(inputs, Tensor | np.ndarray):
         raise InputError(f"a batch of inputs must be a tensor, not a {type(inputs).__name__}.")
-    tensor = inputs.detach().cpu() if isinstance(inputs, Tensor) else torch.tensor(inputs)
+    if isinstance(inputs, np.ndarray):
+        inputs = np.require(inputs, requirements="W")  # torch warns of an array that is read-only
+    tensor = torch.as_tensor(inputs).detach().cpu()
     if tensor.dtype == torch.uint8 and tensor.ndim == 4:
         tensor = tensor / 255
     if not tensor.is_floating_point() or tensor.ndim < 2:

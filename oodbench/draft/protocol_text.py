@@ -39,7 +39,6 @@ def render(table_keys: Mapping[str, Any], data: Data, inputs: Input, starters: S
         *_input(inputs),
         *_data(table_keys, data, out),
         _line("false_alarm:", FALSE_ALARM, "the share of good parts that may be flagged"),
-        _line("robust_threshold:", True, "a good part that stands out may be bad, so it does not raise the threshold"),
         *_backbones_and_detectors(starters),
     ]
     return "\n".join(lines) + "\n"

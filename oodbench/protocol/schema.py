@@ -432,6 +432,11 @@ class Published(Strict):
     detector: str | None = None  # our row to show beside it
 
 
+def _has_table(keys: Any) -> bool:
+    """Whether a protocol's keys, not yet checked, take their data from a table of parts."""
+    return isinstance(keys, dict) and isinstance(keys.get("data"), dict) and bool(keys["data"].get("table"))
+
+
 class Protocol(Strict):
     version: Literal[1]
     name: Name
@@ -446,7 +451,7 @@ class Protocol(Strict):
     headline: str = MEAN_OF_ALL  # the set, or "mean:TIER", that rows are ranked by
     metrics: list[str] = []  # from plugins, in addition to the built-in ones
     false_alarm: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    robust_threshold: bool = False  # good samples that stand out from the others do not raise it
+    robust_threshold: bool = False  # good samples that stand out do not raise it; true for a table
     precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
     compile: bool = False
     tensorboard: bool = False
@@ -457,12 +462,18 @@ class Protocol(Strict):
     @classmethod
     def _parts_are_seen_whole(cls, keys: Any) -> Any:
         """A table's images are stretched unless the protocol asks for a crop, since a defect may lie anywhere."""
-        if not (isinstance(keys, dict) and isinstance(keys.get("data"), dict) and keys["data"].get("table")):
+        if not _has_table(keys):
             return keys
         inputs = keys.get("input", {})
         if not isinstance(inputs, dict) or inputs.get("resize_to"):
             return keys
         return keys | {"input": {"resize": "stretch", **inputs}}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _good_parts_may_be_bad(cls, keys: Any) -> Any:
+        """A table's threshold is robust unless the protocol says otherwise: one wrong label could pass most defects."""
+        return {"robust_threshold": True} | keys if _has_table(keys) else keys
 
     @model_validator(mode="after")
     def _crops_fit(self) -> Self:

@@ -24,6 +24,7 @@ def upgrade_record(record: RunRecord) -> RunRecord:
     plain = record.to_dict()
     protocol = plain["protocol"]
     protocol["data"].setdefault("reserve", False)  # fits could read the whole holdout
+    protocol.setdefault("robust_threshold", False)  # so that an export has the rates of its leaderboard
     if record.profile == "smoke":
         protocol.setdefault("trial", True)
     for row in plain["rows"]:

@@ -14,7 +14,8 @@ def test_broken_parts_among_the_good(robust):
     data = factory.table(good=90)
     for number in range(0, 90, 6):
         Image.fromarray(factory.random.choice(np.uint8([0, 255]), (8, 8))).save(f"{number}.png")
-    result = run(data | {"holdout": 0.45}, ["nearest"], robust_threshold=robust)
+    keys = {} if robust else {"robust_threshold": False}
+    result = run(data | {"holdout": 0.45}, ["nearest"], **keys)
     export("nearest", images=True)
     defects = factory.parts(20, is_bad=True)
     oodbench.update("a.ood", "b.ood", good=list(factory.parts(1)), confirm=True, plugins=PLUGINS, quiet=True)

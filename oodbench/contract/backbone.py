@@ -107,6 +107,10 @@ class Backbone(Component):
         """The height and width of `size`."""
         return (self.size, self.size) if isinstance(self.size, int) else self.size
 
+    def sides_for(self, height: int, width: int) -> tuple[int, int] | None:
+        """Returns the height and width that inputs of this size are resized to, or None if they stay as they are."""
+        return self.sides
+
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         """Returns a module from normalised inputs of this shape to logits. Its head is found by running it.
 

@@ -13,6 +13,7 @@ warnings.filterwarnings("ignore", category=FutureWarning, module=r"anomalib\.|ti
 def oodbench_detectors() -> dict[str, str]:
     return {
         "patch_ensemble": "oodbench_anomaly.ensemble:PatchEnsemble",
+        "patch_fast": "oodbench_anomaly.fast:PatchFast",
         "patch_relative": "oodbench_anomaly.relative:PatchRelative",
         "patch_layout": "oodbench_anomaly.layout:PatchLayout",
         "patch_neighbours": "oodbench_anomaly.neighbours:PatchNeighbours",

@@ -19,6 +19,7 @@ def oodbench_backbones() -> dict[str, str]:
         "transformers": "oodbench_backbones.transformers_models:Transformers",
         "timm": "oodbench_backbones.pretrained:Timm",
         "imagenet_resnet18": "oodbench_backbones.pretrained:ImagenetResNet18",
+        "fast_resnet18": "oodbench_backbones.pretrained:FastResNet18",
         "dinov2": "oodbench_backbones.dinov2:DinoV2",
     }
 

@@ -1,5 +1,6 @@
 """Any of timm's models as a backbone."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from torch import nn
 
 import oodbench
+
+LAYER3_STRIDE = 16  # pixels a side, of a ResNet
 
 
 @dataclass
@@ -82,3 +85,31 @@ class ImagenetResNet18(Timm):
     model: str = "resnet18.tv_in1k"
 
     citation = "He et al., Deep Residual Learning for Image Recognition, CVPR 2016"
+
+
+@dataclass
+class FastResNet18(ImagenetResNet18):
+    """The same network in a bounded time, which `patch_fast` reads by default.
+
+    Attributes:
+        pixels: Larger inputs are shrunk to about so many pixels, in their own proportions. `size` overrides that.
+    """
+
+    pixels: int = 256 * 256
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("pixels")
+
+    def sides_for(self, height: int, width: int) -> tuple[int, int] | None:
+        if self.sides or height * width <= self.pixels:
+            return self.sides
+        scale = math.sqrt(self.pixels / (height * width))
+        shorter = _in_strides(scale * min(height, width), at_most=min(height, width))
+        longer = _in_strides(self.pixels / shorter, at_most=max(height, width))
+        return (shorter, longer) if height <= width else (longer, shorter)
+
+
+def _in_strides(side: float, at_most: int) -> int:
+    """Rounds a side to a whole number of `layer3`'s positions, so that the layers' grids lie on each other."""
+    return min(LAYER3_STRIDE * max(1, round(side / LAYER3_STRIDE)), at_most)

@@ -1,0 +1,26 @@
+"""The ensemble for a short cycle time, on one small network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oodbench_anomaly.ensemble import PatchEnsemble
+
+
+@dataclass
+class PatchFast(PatchEnsemble):
+    """`patch_ensemble` with members that share one pass through ResNet-18, as far as `layer3`.
+
+    Its time for an image is bounded. The backbone shrinks large inputs, and each member keeps a limited number of
+    patches or images, however many it is fitted on.
+    """
+
+    members: Sequence[Any] = (
+        {
+            "use": "patch_relative",
+            "params": {"layers": ["layer2", "layer3"], "smooth": True, "bank": 2000, "dimensions": 128},
+        },
+        {"use": "patch_layout", "params": {"images": 200}},
+    )
+
+    default_backbone = {"use": "fast_resnet18"}

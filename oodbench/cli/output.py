@@ -47,6 +47,7 @@ def summarise(result: "Result") -> None:
     for caveat in [*doubts(run), *notes.caveats(run), *notes.missing_thresholds(run)]:
         print(f"Note: {caveat}")
     has_pictures = shows_pictures(result.out) and (result.out / "pictures.parquet").is_file()
+    has_pictures &= run.protocol.input.kind == "image"
     for line in suspects.for_the_terminal(run, result.suspects, has_pictures):
         print(line)
     for row in run.record.rows:

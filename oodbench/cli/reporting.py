@@ -40,7 +40,7 @@ def report(
         bool | None,
         Option(
             "--pictures/--no-pictures",
-            help="Show the samples' pictures, or not. A run remembers this. A site has them only with --pictures.",
+            help="Show the samples' pictures or texts. A run remembers this. A site has them only with --pictures.",
         ),
     ] = None,
 ) -> None:

@@ -52,6 +52,13 @@ class SampleKind(Component):
         """Turns N stored samples, which are on the device, into the floats of `batch.inputs`."""
         return stored.float()
 
+    def preview(self, item: Any, spec: Any) -> str:
+        """Returns a short plain text that report.html shows for one of `Records.items`, in place of a picture.
+
+        Line breaks are kept, and a long text is cut. By default there is none, and the page has only the sample's name.
+        """
+        return ""
+
     def test_patterns(self, input_shape: tuple[int, ...]) -> list[np.ndarray]:
         """Returns made-up stored samples, which must never change.
 

@@ -42,6 +42,9 @@ class Sequences(oodbench.SampleKind):
         symbols = input_shape[0]
         return one_hot(stored.long(), symbols).transpose(1, 2).float()
 
+    def preview(self, item: Any, spec: Any) -> str:
+        return item[: spec.size]
+
     def test_patterns(self, input_shape: tuple[int, ...]) -> list[np.ndarray]:
         symbols, length = input_shape
         in_turn = np.arange(length) % symbols

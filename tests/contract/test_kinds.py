@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import oodbench
@@ -22,6 +23,9 @@ class Spectrum(oodbench.SampleKind):
 
     def decode(self, item, spec):
         return self.gain * np.asarray(item)
+
+    def preview(self, item, spec):
+        return f"</script><b>{item[0]:.6f}\\n" + "long " * 100
 
 class Distance(oodbench.Detector):
     needs = {"inputs"}
@@ -77,6 +81,23 @@ def test_a_run_scores_them_unrounded_and_notices_the_kind_s_parameters(run, toy,
     toy["input"]["params"] = {"gain": 3}
     result = run("distance", plugins=["spectra.py"], executor="process")
     assert scores_of(result, "distance", "odd") == pytest.approx(3 * distances(spectra), rel=1e-5)
+
+
+def test_the_page_has_their_previews_where_it_would_have_pictures(run, cli, spectra):
+    result = run("distance", plugins=["spectra.py"])
+    shown = pd.read_parquet("out/pictures.parquet").set_index("sample")["text"]
+    for name in ("test", "odd", "fresh"):
+        for row, values in enumerate(spectra[name]):
+            assert shown[f"{name}.spectra/{row}"].startswith(f"</script><b>{values[0]:.6f}\n")
+    assert set(shown.str.len()) == {400}
+
+    secret = f"{spectra['odd'][3, 0]:.6f}"
+    page = (result.out / "report.html").read_text()
+    assert secret in page and "</script><b>" not in page
+    assert cli("report", "out", "--site", "site", "--plugin", "spectra.py")[0] == 0
+    assert secret not in Path("site/out/report.html").read_text()
+    assert cli("report", "out", "--no-pictures", "--plugin", "spectra.py")[0] == 0
+    assert secret not in (result.out / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

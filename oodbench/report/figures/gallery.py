@@ -29,7 +29,7 @@ def gallery(run: RunResults, scores: pd.DataFrame, store: RunStore) -> Iterator[
         candidates = [name for name in run.ranked if run.rows[name].use != EXTERNAL]
     else:
         candidates = list(heat_maps["detector"].unique())
-    if pictures is None or not candidates:
+    if pictures is None or "image" not in pictures or not candidates:
         return
     best = max(candidates, key=lambda name: (run.value(name), name))
     cases = worst_parts(scores, best).merge(pictures, on=SAMPLE_KEY).assign(heat=b"")

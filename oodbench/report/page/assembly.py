@@ -48,7 +48,10 @@ def render_page(run: RunResults, store: RunStore, registry: Registry, measured: 
 def _pictures_that_fit(
     store: RunStore, detectors: list[str], positions: pd.DataFrame, room: int
 ) -> dict[int, dict[str, Any]]:
-    """Returns the image, mask and heat maps of each sample by its position, the worst first, within `room` bytes."""
+    """Returns what shows each sample by its position, the worst first, within `room` bytes.
+
+    That is its image, mask and heat maps, or else its text.
+    """
     pictures = store.read_table("pictures")
     if pictures is None:
         return {}
@@ -59,14 +62,20 @@ def _pictures_that_fit(
             heat[one.position][detectors.index(one.detector)] = one.heat
     chosen = {}
     for one in pictures.merge(positions).itertuples():
-        image = html.data_url(one.image, "webp")
-        mask = html.data_url(one.mask, "png") if one.mask else ""
-        maps = {detector: html.data_url(content, "webp") for detector, content in heat[one.position].items()}
-        room -= sum(len(url) + _JSON_BYTES for url in [image, mask, *maps.values()])
+        shown = {"text": one.text} if "text" in pictures else _layers(one.image, one.mask, heat[one.position])
+        room -= len(html.script_text(_json(shown))) + _JSON_BYTES
         if room < 0:
             break
-        chosen[one.position] = {"image": image, "mask": mask, "heat": maps}
+        chosen[one.position] = shown
     return chosen
+
+
+def _layers(image: bytes, mask: bytes, heat_maps: dict[int, bytes]) -> dict[str, Any]:
+    return {
+        "image": html.data_url(image, "webp"),
+        "mask": html.data_url(mask, "png") if mask else "",
+        "heat": {detector: html.data_url(content, "webp") for detector, content in heat_maps.items()},
+    }
 
 
 def _json(value: object) -> str:

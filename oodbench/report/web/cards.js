@@ -1,4 +1,4 @@
-// Lists of samples, each with its picture, heat map, mask and name.
+// Lists of samples, each with its name and its picture, heat map and mask, or a text in their place.
 
 import { columnValue } from "report/data";
 import { byId, element } from "report/dom";
@@ -22,7 +22,8 @@ function layers(stored, detector, name) {
 
 function picture(run, position, name, detector) {
   const stored = run.pictures[position];
-  if (!stored) return Object.keys(run.pictures).length ? element("span", { className: "absent" }, "no picture") : "";
+  if (!stored) return run.hasImages ? element("span", { className: "absent" }, "no picture") : "";
+  if (!stored.image) return element("span", { className: "preview", dir: "auto" }, stored.text);
   const button = element("button", { type: "button", className: "enlarge", title: "Enlarge" });
   button.append(layers(stored, detector, name));
   button.addEventListener("click", () => {

@@ -34,6 +34,7 @@ export async function readRun() {
     detector.levels = all.subarray(index * run.names.length, (index + 1) * run.names.length);
   });
   run.pictures = embedded("pictures") ?? {};
+  run.hasImages = Object.values(run.pictures).some((picture) => picture.image);
   return run;
 }
 

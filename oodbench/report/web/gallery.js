@@ -6,9 +6,10 @@ import { count } from "report/text";
 
 function aboutPictures(run) {
   const stored = Object.keys(run.pictures).filter((position) => position < run.names.length).length;
-  if (!stored) return "This page holds no pictures of the samples.";
+  if (!stored) return "This page holds no pictures or texts of the samples.";
   if (stored === run.names.length) return "";
-  return `This page holds pictures of ${count(stored)} of the ${count(run.names.length)} samples: the worst mistakes.`;
+  const held = run.hasImages ? "pictures" : "the content";
+  return `This page holds ${held} of ${count(stored)} of the ${count(run.names.length)} samples: the worst mistakes.`;
 }
 
 /** A layer's switch is offered only if some picture has that layer. */
@@ -22,7 +23,7 @@ function addSwitch(id, className, isPresent) {
 export function startGallery(state) {
   const { run } = state;
   const pictures = Object.values(run.pictures);
-  const hasHeat = pictures.some((picture) => Object.keys(picture.heat).length);
+  const hasHeat = pictures.some((picture) => Object.keys(picture.heat ?? {}).length);
   const hasMasks = pictures.some((picture) => picture.mask);
   addSwitch("show-heat", "without-heat", hasHeat);
   addSwitch("show-masks", "without-masks", hasMasks);

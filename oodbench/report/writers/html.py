@@ -28,12 +28,17 @@ def write(
     Without data, the panels that need it are left out.
     """
     urls = {path: data_url(content, path.rpartition(".")[2]) for path, content in (files or {}).items()}
-    safe_data = {name: text.replace("<", "\\u003c") for name, text in (data or {}).items()}  # it cannot end its tag
+    safe_data = {name: script_text(text) for name, text in (data or {}).items()}
     return PAGE_START + _template().render(document=document, urls=urls, data=safe_data)
 
 
+def script_text(json_text: str) -> str:
+    """Returns JSON that cannot end the tag that holds it."""
+    return json_text.replace("<", "\\u003c")
+
+
 def without_pictures(page: str) -> str:
-    """Returns a written page without its samples' images, heat maps and masks, and without the figure of them."""
+    """Returns a written page without its samples' images, heat maps, masks and texts, and the figure of them."""
     return _PICTURES.sub("", page)
 
 

@@ -20,7 +20,7 @@ from oodbench.runs.final.final_fold import cross_validates
 from oodbench.runs.planning.plan import Cell
 from oodbench.runs.publishing import tables
 from oodbench.runs.publishing.finished import FinishedCell, of_first_seed, read_cells
-from oodbench.runs.publishing.pictures import picture_tables
+from oodbench.runs.publishing.pictures import can_be_shown, picture_tables
 from oodbench.runs.publishing.record import describe_row, describe_run
 from oodbench.runs.publishing.suspects import Ranking, rank
 from oodbench.set_names import ID_SET
@@ -110,6 +110,6 @@ class _Collected:
             found["marks"] = self.marks
         if self.pieces["final_fit"]:
             found["final_fit"] = pd.concat(self.pieces["final_fit"], ignore_index=True)
-        if len(scores) and plan.protocol.input.sample_kind.is_image:
+        if len(scores) and can_be_shown(plan.protocol.input.sample_kind):
             found |= picture_tables(self.runner.store, plan, scores, self.ranking, self.with_heat_maps)
         return found

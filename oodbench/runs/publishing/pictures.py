@@ -1,13 +1,19 @@
-"""Builds pictures.parquet and heat_maps.parquet: the small pictures that the page and the gallery figure show."""
+"""Builds pictures.parquet and heat_maps.parquet: the small pictures that the page and the gallery figure show.
 
+A sample that is not an image has a short text in place of its picture.
+"""
+
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from oodbench.contract.kinds import SampleKind
 from oodbench.data.folds.fold import TestSet
 from oodbench.data.images.framing import IGNORED
+from oodbench.data.sample_store import SampleStore
 from oodbench.report.worst_parts import worst_parts
 from oodbench.run_directory import suspects, thumbnails
 from oodbench.run_directory.store import RunStore
@@ -21,9 +27,15 @@ MAX_BYTES = 4_000_000
 SIDE = 224
 LARGER_SIDE = 384
 FEW_SAMPLES = 400  # up to which the pictures have the larger side
+MAX_LETTERS = 400  # of a sample's text
 _BATCH = 128  # decoded samples that are held at once,
 _BATCH_BYTES = 32_000_000  # unless they take more memory than this
 _HOTTEST_SHARE = 0.03  # of a fold's heat maps reach the top of the colour scale
+
+
+def can_be_shown(kind: SampleKind) -> bool:
+    """Returns whether samples of this kind have pictures, or texts in their place."""
+    return kind.is_image or type(kind).preview is not SampleKind.preview
 
 
 def picture_tables(
@@ -37,10 +49,11 @@ def picture_tables(
     samples = _most_telling_first(scores, are_parts=plan.protocol.data.table is not None)
     side = LARGER_SIDE if len(samples) <= FEW_SAMPLES else SIDE
     tests = {(number, name): test for number, fold in enumerate(plan.folds) for name, test in fold.tests.items()}
-    pictures = _pictures(samples.head(MAX_PICTURES), tests, side)
+    show = functools.partial(_pictures, side=side) if plan.protocol.input.sample_kind.is_image else _texts
+    pictures = show(samples.head(MAX_PICTURES), tests)
     listed = suspects.listed(ranking.table)
     if len(listed):
-        of_suspects = _pictures(listed[[*SAMPLE_KEY, "position"]], ranking.sets, side)
+        of_suspects = show(listed[[*SAMPLE_KEY, "position"]], ranking.sets)
         pictures = pd.concat([of_suspects, pictures]).drop_duplicates(SAMPLE_KEY, ignore_index=True)
     heat_maps = []
     for cell in with_heat_maps:
@@ -67,6 +80,23 @@ def _most_telling_first(scores: pd.DataFrame, are_parts: bool) -> pd.DataFrame:
         in_galleries = pd.concat(worst_parts(scores, name)[SAMPLE_KEY] for name in detectors)
         ordered = pd.concat([ordered.merge(in_galleries), ordered]).drop_duplicates(SAMPLE_KEY)
     return ordered.reset_index(drop=True)
+
+
+def _texts(samples: pd.DataFrame, sets: SetsByFoldAndRole) -> pd.DataFrame:
+    """Returns these samples with their `text`. Each source's items are read in ascending order."""
+    texts = {}
+    for (fold, name), of_set in samples.groupby(["fold", "set"]):
+        shown = sets[fold, name].samples[of_set["position"].to_numpy()]
+        assert isinstance(shown.store, SampleStore)
+        for position, index in sorted(zip(shown.positions, of_set.index, strict=True)):
+            texts[index] = _storable(shown.kind.preview(shown.store.item(position), shown.store.spec))
+    return samples.assign(text=pd.Series(texts))
+
+
+def _storable(text: str) -> str:
+    """Cuts a long text, and spells out what UTF-8 cannot hold."""
+    short = text if len(text) <= MAX_LETTERS else text[: MAX_LETTERS - 1] + "…"
+    return short.encode(errors="backslashreplace").decode()
 
 
 def _pictures(samples: pd.DataFrame, sets: SetsByFoldAndRole, side: int) -> pd.DataFrame:

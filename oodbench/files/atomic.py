@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from oodbench import progress
+from oodbench import cores, progress
 
 PARTIAL = ".partial-"  # starts the name of a file that is still being written
 _SILENT_WAIT = 3  # seconds for which a lock is waited for without a message
@@ -41,11 +41,13 @@ def locked(target: Path) -> Iterator[None]:
     """Holds a lock, so that one process at a time makes `target`. The system releases it if its holder dies."""
     target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        lock.acquire(timeout=_SILENT_WAIT)
-    except Timeout:
-        progress.say(f"  waiting for another process that is working on {target}")
-        lock.acquire()
+    with cores.waiting():
+        try:
+            lock.acquire(timeout=_SILENT_WAIT)
+        except Timeout:
+            if not cores.team_folder():  # workers wait for each other as a matter of course
+                progress.say(f"  waiting for another process that is working on {target}")
+            lock.acquire()
     try:
         yield
     finally:

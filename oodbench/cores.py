@@ -1,0 +1,100 @@
+"""How many of the machine's cores a process may use, alone or in a team of workers.
+
+The last bits of a sum depend on how many threads shared it. So a cell computes each operation on one thread, and
+gains from more cores only by running pieces of a fixed size side by side.
+"""
+
+import functools
+import math
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+@dataclass(frozen=True)
+class Team:
+    """The workers of one run on this machine. They share its cores, and a folder that ends with the run."""
+
+    folder: Path
+    cores: int
+
+    @functools.cached_property
+    def _busy(self) -> mmap.mmap:
+        """A byte for each worker, which is 1 while it computes."""
+        with (self.folder / "busy").open("a+b") as file:
+            if not file.tell():
+                file.truncate(self.cores)
+            return mmap.mmap(file.fileno(), self.cores)
+
+    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
+        return Team, (self.folder, self.cores)
+
+    def mark(self, worker: int, busy: bool) -> None:
+        """Tells the others whether the worker of this number needs its core."""
+        self._busy[worker] = busy
+
+    def share(self) -> int:
+        """Returns how many cores there are for each busy worker."""
+        return math.ceil(self.cores / max(1, sum(self._busy[:])))
+
+
+@dataclass
+class _ThisProcess:
+    team: Team | None = None
+    number: int = 0  # in the team
+    cores: int | None = None  # stands for OMP_NUM_THREADS, while that is 1 for the libraries' sake
+
+
+_this = _ThisProcess()
+
+
+def usable_cores() -> int:
+    """Returns the cores that the CPU affinity and a container's quota allow, and at most OMP_NUM_THREADS."""
+    if _this.cores:
+        return _this.cores
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if asked.isdecimal() and int(asked) > 0:
+        return min(int(asked), _machine_cores())
+    return _machine_cores()
+
+
+def available_cores() -> int:
+    """Returns how many cores this process may use just now: a worker gets those that the others leave idle."""
+    return _this.team.share() if _this.team else usable_cores()
+
+
+def team_folder() -> Path | None:
+    """Returns the folder that this process shares with the other workers of its run, if it is one of several."""
+    return _this.team.folder if _this.team else None
+
+
+def join(team: Team, number: int) -> None:
+    """Makes this process the team's worker of that number."""
+    _this.team = team
+    _this.number = number
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Lends this worker's core to the others, while it waits for one of them."""
+    if _this.team:
+        _this.team.mark(_this.number, busy=False)
+    try:
+        yield
+    finally:
+        if _this.team:
+            _this.team.mark(_this.number, busy=True)
+
+
+@functools.cache
+def _machine_cores() -> int:
+    import loky
+
+    return loky.cpu_count()

@@ -8,6 +8,7 @@ from oodbench.cache.digests import digest
 from oodbench.cache.entries import say_disk_needed
 from oodbench.contract.dataset import Archive
 from oodbench.data.folds import crossvalidation, overlap
+from oodbench.data.folds.class_splits import class_splits, fold_name
 from oodbench.data.folds.crossvalidation import FoldIndices
 from oodbench.data.folds.fixed_roles import fold_of_sources
 from oodbench.data.folds.fold import ROLES, Fold
@@ -79,7 +80,7 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> Lo
     own_files = {key for key, records in roles.records.items() if are_own_files(roles.wanted[key], records.items)}
     _refuse_outlined_defects(roles, own_files)
     selections: list[dict[str, Samples]] = []
-    for each in protocol.data.for_each or [""]:
+    for each in class_splits(protocol.data, roles.records):
         by_key = roles.decode(each)
         loaded.notes += overlap.check_identical(by_key)
         if "train" in own_files:
@@ -87,7 +88,7 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> Lo
             for key in ("validation", "test"):
                 if key in own_files:
                     loaded.notes += overlap.check_same_parts(by_key["train"], roles.wanted["train"], by_key[key], key)
-        loaded.folds.append(fold_of_sources(each, protocol.data, by_key))
+        loaded.folds.append(fold_of_sources(fold_name(each), protocol.data, by_key))
         selections.append(by_key)
 
     for key in roles.records:

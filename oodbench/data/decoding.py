@@ -20,9 +20,9 @@ NO_CLASS = "all"  # the one class of a source without labels
 
 
 def load(
-    records: Records, source: Source, spec: Input, seed: int, each: str | None = None, keep_folds: bool = False
+    records: Records, source: Source, spec: Input, seed: int, each: Sequence[str] = (), keep_folds: bool = False
 ) -> Samples:
-    """Returns the samples that a source selects. `each` is the class that `for_each` has reached.
+    """Returns the samples that a source selects. `each` has the classes that `$each` stands for.
 
     With `keep_folds`, groups follow from the files' bytes, so that another `input` gives the same folds.
     """
@@ -39,7 +39,7 @@ def load(
     return Samples(store, np.arange(len(chosen)), ids, store.hashes, labels[chosen], classes, groups, kind=store.kind)
 
 
-def select(records: Records, source: Source, seed: int, each: str | None) -> np.ndarray:
+def select(records: Records, source: Source, seed: int, each: Sequence[str]) -> np.ndarray:
     """Returns the positions of the samples that are in the source's classes and its slice, before any `limit`."""
     chosen = _in_classes(records, source, each)
     labels, _ = _labels(records)
@@ -48,6 +48,12 @@ def select(records: Records, source: Source, seed: int, each: str | None) -> np.
     if not len(sliced):
         raise InputError(f"{source.title} holds none of the {len(chosen):,} samples. Widen its `slice`.")
     return sliced
+
+
+def classes_in(records: Records) -> list[str]:
+    """Returns the names of the classes that have samples, in the order of their labels."""
+    labels, classes = _labels(records)
+    return list(dict.fromkeys(classes[label] for label in np.unique(labels)))
 
 
 def in_memory(
@@ -69,14 +75,16 @@ def _labels(records: Records) -> tuple[np.ndarray, tuple[str, ...]]:
     return labels, tuple(records.classes or map(str, range(labels.max(initial=0) + 1)))
 
 
-def _in_classes(records: Records, source: Source, each: str | None) -> np.ndarray:
+def _in_classes(records: Records, source: Source, each: Sequence[str]) -> np.ndarray:
     """Returns the positions of the samples that `classes` and `exclude` leave."""
     if (source.classes or source.exclude) and records.labels is None:
         raise InputError(f"{source.label} has no labels to select classes by.")
     labels, classes = _labels(records)
 
     def labels_of(names: Sequence[str] | None) -> list[int]:
-        filled_in = [each if each and name == EACH else name for name in names or ()]
+        filled_in = [name for name in names or () if name != EACH]
+        if names and EACH in names:
+            filled_in += each
         return [_label_of(name, classes, records.aliases, source) for name in filled_in]
 
     wanted = labels_of(source.classes)

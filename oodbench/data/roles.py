@@ -60,8 +60,8 @@ class RoleSources:
             total += kept_bytes(records.items, count, self.protocol.input)
         return total
 
-    def decode(self, each: str) -> dict[str, Samples]:
-        """Returns the samples that each source selects, with this class in the place of `$each`."""
+    def decode(self, each: Sequence[str]) -> dict[str, Samples]:
+        """Returns the samples that each source selects, with these classes in the place of `$each`."""
         data = self.protocol.data
         by_key = {}
         for key, records in self.records.items():

@@ -14,6 +14,7 @@ from pydantic import (
     FiniteFloat,
     PlainValidator,
     PrivateAttr,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -80,7 +81,7 @@ Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    @field_validator("seeds", "for_each", "shots", check_fields=False)
+    @field_validator("seeds", "among", "shots", check_fields=False)
     @classmethod
     def _distinct(cls, values: list[Any] | None) -> list[Any] | None:
         if values and len(set(values)) < len(values):
@@ -227,6 +228,11 @@ class Source(Strict):
         return f"{self.dataset}/{self.split}" if self.dataset else str(self.path)
 
     @property
+    def uses_each(self) -> bool:
+        """Whether its classes follow `for_each`."""
+        return EACH in (*(self.classes or ()), *(self.exclude or ()))
+
+    @property
     def title(self) -> str:
         """The label, with the slice if only one is used."""
         if self.slice in (None, (0, 1)):
@@ -336,6 +342,17 @@ class LabelTable(Strict):
         return str(value) if isinstance(value, bool) else value
 
 
+class ClassDraw(Strict):
+    """Splits of the classes, drawn at random by `data.seed`."""
+
+    classes: Count  # how many `$each` stands for
+    splits: Count
+    among: Names | None = None  # by default, all the classes of `train`
+
+
+ClassLists = Annotated[list[Names], Field(min_length=1), BeforeValidator(_listed)]
+
+
 class Data(Strict):
     """Either fixed roles, or a `table` to cross-validate on."""
 
@@ -351,7 +368,7 @@ class Data(Strict):
     reserve: bool = True  # keep half of the holdout from fits, so that those which read it still get a threshold
     tuning: Source | None = None  # takes the place of the holdout cut from `outliers`
     seed: Seed = 0  # of holdouts and limits
-    for_each: Names | None = None  # one fold for each class, which `$each` stands for
+    for_each: ClassLists | ClassDraw | None = None  # a fold for each class or list of them, which `$each` stands for
     shots: Counts | None = None  # fit on this many training samples, drawn by each seed; several give a row each
     keep_folds: bool = False  # folds and holdouts follow the files, and so stay the same when `input` changes
     leave_one_out: bool = False  # training samples set the threshold too, each scored by a fit without it
@@ -364,6 +381,19 @@ class Data(Strict):
             if name in RESERVED_SETS or name.startswith((MEAN, DEFECT)):
                 raise ValueError(f"the name '{name}' is reserved; call the set something else")
         return sets
+
+    @field_validator("for_each", mode="plain", json_schema_input_type=Name | list[Name | Names] | ClassDraw | None)
+    @classmethod
+    def _listed_or_drawn(cls, value: Any) -> list[list[str]] | ClassDraw | None:
+        """Says what is wrong with the form that was given, and nothing about the other."""
+        if value is None:
+            return None
+        if isinstance(value, dict | ClassDraw):
+            return ClassDraw.model_validate(value)
+        splits = TypeAdapter(ClassLists, config=ConfigDict(coerce_numbers_to_str=True)).validate_python(value)
+        if len(set(map(frozenset, splits))) < len(splits):
+            raise ValueError("a value is listed twice")
+        return splits
 
     @model_validator(mode="after")
     def _one_design(self) -> Self:
@@ -380,7 +410,7 @@ class Data(Strict):
 
     @model_validator(mode="after")
     def _each_is_used(self) -> Self:
-        used = any(EACH in (*(s.classes or ()), *(s.exclude or ())) for s in self.sources().values())
+        used = any(source.uses_each for source in self.sources().values())
         if used != bool(self.for_each):
             raise ValueError(f"`for_each` and {EACH} in `classes` or `exclude` go together")
         return self
@@ -388,7 +418,11 @@ class Data(Strict):
     @property
     def fold_count(self) -> int:
         """A table's categories are not known before it is read, and count as one."""
-        return (1 if self.table.split else self.folds) if self.table else len(self.for_each or [""])
+        if self.table:
+            return 1 if self.table.split else self.folds
+        if isinstance(self.for_each, ClassDraw):
+            return self.for_each.splits
+        return len(self.for_each) if self.for_each else 1
 
     def paths(self) -> list[str]:
         """Returns the files and folders that samples are read from."""

@@ -15,11 +15,12 @@ from oodbench.set_names import ID_SET, SHIFTED
 def fold_of_sources(name: str, data: Data, by_key: Mapping[str, Samples]) -> Fold:
     """Makes the fold. `by_key` has the keys of `Data.sources`, less the optional sets that are missing."""
     classes = _classes(data, by_key)
+    _refuse_known_classes_as_unknown(data, by_key, classes)
     train = by_key.get("train", by_key["test"][:0])
     fold = Fold.of(
         name,
         _relabel(train, classes),
-        holdout=_relabel(by_key["validation"], classes) if data.validation else None,
+        holdout=_in_distribution("validation", by_key["validation"], classes).samples if data.validation else None,
         outliers=by_key.get("outliers"),
         holdout_outliers=by_key.get("tuning"),
         share=data.holdout,
@@ -38,6 +39,24 @@ def _classes(data: Data, by_key: Mapping[str, Samples]) -> tuple[str, ...]:
     return tuple(samples.classes[label] for label in np.unique(samples.labels))
 
 
+def _refuse_known_classes_as_unknown(data: Data, by_key: Mapping[str, Samples], classes: tuple[str, ...]) -> None:
+    """An OOD set that `$each` selects from the source of `train` or `test` may have no class that is trained on."""
+    in_distribution = {source.label for source in (data.train, data.test) if source}
+    for key, source in data.sources().items():
+        if key.startswith("ood.") and key in by_key and source.uses_each and source.label in in_distribution:
+            known = _present(by_key[key]) & set(classes)
+            if known:
+                raise InputError(
+                    f"data.{key}: class '{min(known)}' is in-distribution too, so it is not unknown. "
+                    "Where this set has `classes: [$each]`, give data.train and data.test `exclude: [$each]`, "
+                    "or the other way round."
+                )
+
+
+def _present(samples: Samples) -> set[str]:
+    return {samples.classes[label] for label in np.unique(samples.labels)}
+
+
 def _tests(by_key: Mapping[str, Samples], classes: tuple[str, ...]) -> dict[str, TestSet]:
     tests = {}
     for key, samples in by_key.items():
@@ -53,8 +72,7 @@ def _tests(by_key: Mapping[str, Samples], classes: tuple[str, ...]) -> dict[str,
 
 def _in_distribution(key: str, samples: Samples, classes: tuple[str, ...]) -> TestSet:
     """Refuses a class that was not trained on, unless the source names its classes in another way altogether."""
-    present = {samples.classes[label] for label in np.unique(samples.labels)}
-    unseen = present - set(classes)
+    unseen = _present(samples) - set(classes)
     if unseen and set(classes) & set(samples.classes):
         raise InputError(
             f"data.{key}: class '{min(unseen)}' has no training samples, so it is not in-distribution. "

@@ -11,6 +11,7 @@ import numpy as np
 
 from oodbench.contract.dataset import Records
 from oodbench.data import decoding
+from oodbench.data.folds.class_splits import class_splits
 from oodbench.data.images import similar
 from oodbench.data.parts.source_parts import copies_among, files_of, parts_of_source
 from oodbench.data.samples import Samples
@@ -30,7 +31,7 @@ def refuse_overlapping_slices(data: Data, records: Mapping[str, Records], data_f
         common = _common_slice(one, other, data_folder)
         if not common:
             continue
-        for each in data.for_each or [""]:
+        for each in class_splits(data, records):
             here = decoding.select(records[first], one, data.seed, each)
             there = decoding.select(records[second], other, data.seed, each)
             if len(np.intersect1d(here, there)):

@@ -63,7 +63,9 @@ class Network(nn.Module):
             raise InputError(f"mean and std have {len(mean)} and {len(std)} values, for {shape[0]} channels.")
         self.register_buffer("mean", _per_channel(mean, self.channels, shape), persistent=False)
         self.register_buffer("std", _per_channel(std, self.channels, shape), persistent=False)
-        self.size = backbone.sides_for(*shape[1:]) if has_height_and_width(shape) else None  # that inputs are resized to
+        self.size = (
+            backbone.sides_for(*shape[1:]) if has_height_and_width(shape) else None
+        )  # that inputs are resized to
         self.interpolation = backbone.interpolation
         self.shape = (self.channels, *(self.size or shape[1:]))  # of what the module is given
         self._classes = backbone.classes or classes

@@ -19,6 +19,7 @@ def reason_to_skip(row: Row, protocol: Protocol, folds: Sequence[Fold], backbone
     return (
         _unmet_need(row, protocol, backbones)
         or _untrainable_backbone(row, folds, backbones)
+        or _classifier_of_other_classes(row, protocol, folds, backbones)
         or _unusable_outliers(row, protocol, folds)
     )
 
@@ -41,6 +42,21 @@ def _untrainable_backbone(row: Row, folds: Sequence[Fold], backbones: Backbones)
             return f"the backbone {name} has no weights, and the protocol has no data.train"
         if backbone.trains_on_outliers() and not all(len(fold.outliers) for fold in folds):
             return f"the backbone {name} is trained with outliers, and the protocol has no data.outliers"
+    return ""
+
+
+def _classifier_of_other_classes(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backbones) -> str:
+    """One set of weights that has learnt the in-distribution labels cannot serve splits with other known classes."""
+    known_classes = {fold.classes for fold in folds if len(fold.classes) > 1}
+    if not protocol.data.for_each or len(known_classes) < 2:
+        return ""
+    for name in row.backbones:
+        backbone = backbones.declared[name]
+        if backbone.has_head() and not backbone.trains() and "labels" in backbone.access():
+            return (
+                f"the backbone {name} is a loaded classifier, which has learnt classes that are unknown in some "
+                "splits of data.for_each. Without `weights`, it is trained for each split"
+            )
     return ""
 
 

@@ -144,6 +144,12 @@ class Fitted:
         """Scores the samples in batches. The heat maps of tiled images are shrunk, unless `whole_maps` is set."""
         return score_variants([self], samples, title, whole_maps=whole_maps)[0]
 
+    def predicting(self) -> "Fitted":
+        """Returns this fit with a `score` that also gives the first backbone's logits, from the detector's own pass."""
+        builder = self.batch_builder
+        with_logits = dataclasses.replace(builder, needs={*builder.needs, "logits"}, predicts=True)
+        return dataclasses.replace(self, batch_builder=with_logits)
+
     def __call__(self, inputs: Tensor) -> Tensor:
         """Returns a float64 score for each sample of a batch, on its device. Higher means more anomalous."""
         arrays = as_arrays(inputs)

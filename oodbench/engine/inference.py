@@ -31,11 +31,13 @@ class Scored:
     backbone_seconds: float = 0  # what the cached outputs took when they were computed
     error: Exception | None = None
     resembles: list[str] = field(default_factory=list)  # a known kind of defect or "" for each sample, if any is known
+    logits: list[np.ndarray] = field(default_factory=list)  # of each batch, if the fit is `predicting`
 
     def add(self, other: "Scored") -> None:
         self.batches += other.batches
         self.maps += other.maps
         self.resembles += other.resembles
+        self.logits += other.logits
         self.own_seconds += other.own_seconds
         self.backbone_seconds += other.backbone_seconds
         self.error = self.error or other.error
@@ -100,6 +102,7 @@ def _score_batch(detectors: Mapping[int, Detector], builder: BatchBuilder, sampl
     spared_before = _spared_seconds(builder)
     batch, loading = accelerator.timed(lambda: builder.batch(samples, memo=shared))
     spared = _spared_seconds(builder) - spared_before
+    logits = [batch.logits.cpu().numpy().copy()] if builder.predicts else []
     results = {}
     for index, detector in detectors.items():
         shared.start_variant()
@@ -108,7 +111,7 @@ def _score_batch(detectors: Mapping[int, Detector], builder: BatchBuilder, sampl
             maps = [_checked_maps(returned.maps, samples, builder.shape)] if isinstance(returned, Scores) else []
             scores = _checked(returned.values if isinstance(returned, Scores) else returned, samples)
             seconds_alone = spared + sum(seconds() for seconds in (loading, scoring, *shared.saved))
-            results[index] = Scored([scores], maps, seconds_alone, resembles=_resembled_kinds(returned))
+            results[index] = Scored([scores], maps, seconds_alone, resembles=_resembled_kinds(returned), logits=logits)
         except Exception as error:
             if out_of_memory(error) and len(samples) > 1:  # the batch is halved, and tried again
                 raise

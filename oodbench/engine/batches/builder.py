@@ -28,6 +28,7 @@ class BatchBuilder:
     extractors: Sequence[FeatureExtractor] = ()  # those of its members too
     layers: Sequence[str] = ()  # of the first backbone, whose maps it reads
     members: Sequence["BatchBuilder"] = ()
+    predicts: bool = False  # scoring also keeps the first backbone's logits
 
     def batch(self, samples: Samples, labelled: bool = False, memo: Memo | None = None, fitting: bool = False) -> Batch:
         """Returns the samples as one batch. `memo` serves `Batch.shared`."""

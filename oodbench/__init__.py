@@ -23,6 +23,7 @@ from oodbench.hooks import hookimpl
 from oodbench.processes import subprocess
 
 if TYPE_CHECKING:
+    from oodbench.cache.computed import cached_array
     from oodbench.data.sources.downloading import download
     from oodbench.data.sources.unpacking import unpack
     from oodbench.engine.backbones.modules import ModuleBackbone
@@ -42,6 +43,7 @@ _LAZY = {
     "Bundle": "oodbench.line.judging.bundle",
     "Part": "oodbench.line.judging.inputs",
     "Verdict": "oodbench.line.judging.verdict",
+    "cached_array": "oodbench.cache.computed",
     "download": "oodbench.data.sources.downloading",
     "unpack": "oodbench.data.sources.unpacking",
     "evaluate": "oodbench.line.upkeep.evaluate",
@@ -94,6 +96,7 @@ __all__ = [
     "TrainingBatch",
     "Verdict",
     "augment",
+    "cached_array",
     "collect_patches",
     "compare",
     "compute_metrics",

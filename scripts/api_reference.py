@@ -22,8 +22,8 @@ TOPICS = {
     "Training Skip Diverged augment precise CompositeDetector Member testing.check testing.assert_conforms "
     "testing.Finding",
     "Patch methods": "PatchDetector join_layers collect_patches heat_maps image_scores linear",
-    "Other plugins": "Backbone HubFile Trainer TrainingBatch Metric SampleKind Dataset Records HubParquet Archive "
-    "download unpack Locator LocatorData Scene subprocess",
+    "Other plugins": "Backbone HubFile cached_array Trainer TrainingBatch Metric SampleKind Dataset Records "
+    "HubParquet Archive download unpack Locator LocatorData Scene subprocess",
 }
 TABLE_HEADINGS = {"Args": "Argument", "Attributes": "Attribute", "Raises": "Raises"}
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Example):\n", re.MULTILINE)

@@ -101,7 +101,7 @@ class Identities:
         for field in dataclasses.fields(component):
             if fit_only and field.metadata.get("scoring"):
                 params.pop(field.name, None)
-        files = [file.fetch() for file in component.hub_files()]
+        files = [copy for file in component.hub_files() for copy in file.fetch_all().values()]
         return digest(self._value([type(component), params, files]))
 
     def of_tensors(self, tensors: Mapping[str, torch.Tensor]) -> str:

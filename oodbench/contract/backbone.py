@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from oodbench.contract.component import Component
 from oodbench.contract.detector import ACCESS
@@ -128,6 +128,21 @@ class Backbone(Component):
         if len(names) == 1:  # a wrapper, such as DataParallel
             return [f"{names[0]}.{name}" for name in Backbone.layers(self, module.get_submodule(names[0]))]
         return names[:-1]
+
+    def lacks(self) -> Mapping[str, str]:
+        """Returns the detectors' `needs` that it cannot meet, each with the reason. Those detectors are skipped."""
+        return {}
+
+    def for_classes(self, classes: Sequence[str]) -> Self:
+        """Returns the backbone that is built for these in-distribution classes. Override it if their names count."""
+        return self
+
+    def for_bundle(self, weights: Path) -> Self:
+        """Returns the backbone as a bundle holds it, whose module's state would go to the file `weights`.
+
+        Override it to return a copy with those `weights`, and without the files that they make needless.
+        """
+        return self
 
     def rename(self, key: str) -> str:
         """Returns this module's name for a key in a checkpoint."""

@@ -29,6 +29,7 @@ class HubFile:
     Attributes:
         repo: The model's name on the hub.
         name: The file's path within it.
+        companions: Patterns of other paths, such as "vocab.*". Those that the model has are downloaded with the file.
 
     Example:
         >>> weights = oodbench.HubFile("facebook/dinov2-small", "model.safetensors")
@@ -37,6 +38,7 @@ class HubFile:
 
     repo: str
     name: str
+    companions: tuple[str, ...] = ()
 
     def cached(self) -> Path | None:
         """Returns the local copy, or None if there is none."""
@@ -50,7 +52,7 @@ class HubFile:
 
     def fetch(self) -> Path:
         """Returns the local copy, which is downloaded if there is none."""
-        from huggingface_hub import constants, hf_hub_download
+        from huggingface_hub import constants, hf_hub_download, snapshot_download
 
         url = f"{constants.ENDPOINT}/{self.repo}/resolve/main/{self.name}"
         try:
@@ -59,6 +61,8 @@ class HubFile:
                 return copy
             progress.say(f"Downloading {url}")
             with quiet_hub():
+                if self.companions:  # first, so that they are there if the file is
+                    snapshot_download(self.repo, allow_patterns=list(self.companions))
                 return Path(hf_hub_download(self.repo, self.name))
         except Exception as error:
             raise InputError(
@@ -66,6 +70,13 @@ class HubFile:
                 f"the name, or run `hf download {self.repo}` on a connected machine and point HF_HOME at a copy of "
                 "its cache."
             ) from error
+
+    def fetch_all(self) -> dict[str, Path]:
+        """Returns the local copies of the file and of its companions, by their paths within the model."""
+        copy = self.fetch()
+        root = copy.parents[self.name.count("/")]
+        companions = sorted(file for pattern in self.companions for file in root.glob(pattern))
+        return {file.relative_to(root).as_posix(): file for file in (copy, *companions)}
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A backbone's module with its resizing and normalisation, and with taps for features and maps."""
 
 import copy
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -74,6 +75,7 @@ class Network(nn.Module):
         self.notes: list[str] = []  # about its weights, for the leaderboard
         self._has_head = backbone.has_head()
         self._chosen_head = backbone.head_layer()
+        self._lacks = backbone.lacks()
         self._logit_order = list(backbone.logit_order or ())
 
         # These are found out by running the module, when they are first needed.
@@ -112,8 +114,8 @@ class Network(nn.Module):
             layer = self.module.get_submodule(found.layer)
             if _without_autocast not in layer._forward_hooks.values():
                 layer.register_forward_hook(_without_autocast)
-        self._found = found
-        return found
+        self._found = dataclasses.replace(found, lacks={**found.lacks, **self._lacks})
+        return self._found
 
     def _examine(self, pair: Tensor) -> None:
         def forward(inputs: Tensor) -> Tensor:

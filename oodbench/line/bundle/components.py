@@ -73,9 +73,10 @@ def _registered_name(kind: str, component: Component, registry: Registry) -> str
 
 def _copy_hub_files(component: Component, folder: Path) -> None:
     for file in component.hub_files():
-        target = folder / HUB_FOLDER / file.repo / file.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file.fetch(), target)
+        for name, copy in file.fetch_all().items():
+            target = folder / HUB_FOLDER / file.repo / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(copy, target)
 
 
 def _copy_file(value: Any, owner: str, folder: Path) -> str:

@@ -67,10 +67,12 @@ def _save_backbone(
     backbone: Backbone, extractor: FeatureExtractor, number: int, registry: Registry, folder: Path
 ) -> BackboneRecord:
     """Writes the weights that the network has now, unless they are a hub file's, which is copied as it is."""
+    state_file = folder / f"backbone-{number}.safetensors"
+    backbone = backbone.for_bundle(state_file)
     weights_file = None
     if backbone.trains() or backbone.weights or not backbone.hub_files():
-        weights_file = f"backbone-{number}.safetensors"
-        state.write_tensors(folder / weights_file, extractor.network.module.state_dict(), {})
+        weights_file = state_file.name
+        state.write_tensors(state_file, extractor.network.module.state_dict(), {})
     weights = f"{DATA}/{weights_file}" if backbone.weights else None
     instead = {"weights": weights, "checkpoint_key": None, "trained_by": None}
     component = save_component("backbones", backbone, registry, folder, instead)

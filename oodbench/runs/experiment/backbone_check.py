@@ -22,7 +22,7 @@ _MOST_VALUES = 20_000_000  # in all the samples that a network is tried on, whic
 
 def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold) -> int:
     """Raises an error if the backbone cannot work. Returns how many features and logits it gives for a sample."""
-    backbone = backbones.declared[replica.name]
+    backbone = backbones.of(replica, fold)
     if not backbone.trains():
         extractor = backbones.extractor(replica, fold)
         _try_on_samples(extractor, backbone, fold)

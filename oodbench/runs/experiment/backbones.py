@@ -77,9 +77,9 @@ class Backbones:
             replicas += [BackboneReplica(name, seed + number * REPLICA_STRIDE) for number in range(count)]
         return replicas
 
-    def of(self, replica: BackboneReplica) -> Backbone:
-        """Returns the replica's backbone, with its own seed's weights if each seed has a file."""
-        return weights.for_seed(self.declared[replica.name], replica.seed)
+    def of(self, replica: BackboneReplica, fold: Fold) -> Backbone:
+        """Returns the replica's backbone for the fold's classes, with its seed's weights if each seed has a file."""
+        return weights.for_seed(self.declared[replica.name], replica.seed).for_classes(fold.classes)
 
     def identity(self, name: str) -> str:
         """Returns a digest of the backbone that is the same whichever seeds are run."""
@@ -90,7 +90,7 @@ class Backbones:
 
     def key(self, replica: BackboneReplica, fold: Fold) -> str:
         """Returns the key of all that decides the replica's weights."""
-        backbone = self.of(replica)
+        backbone = self.of(replica, fold)
         return keys.backbone(self.identities.of(backbone), backbone, replica.seed, fold, self.setting(backbone))
 
     def setting(self, component: Component) -> list[object]:
@@ -100,7 +100,7 @@ class Backbones:
 
     def is_trained(self, replica: BackboneReplica, fold: Fold) -> bool:
         """Returns whether `extractor` would give the replica without training it."""
-        backbone = self.of(replica)
+        backbone = self.of(replica, fold)
         key = self.key(replica, fold)
         if (replica.name, key) in self._extractors or not backbone.trains():
             return True
@@ -120,7 +120,7 @@ class Backbones:
         return outcome
 
     def _load(self, replica: BackboneReplica, fold: Fold, key: str) -> FeatureExtractor:
-        backbone = self.of(replica)
+        backbone = self.of(replica, fold)
         network = build_network(backbone, self.shape, len(fold.classes), replica.seed)
         trained_weights = None
         if backbone.trains():

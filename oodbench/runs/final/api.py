@@ -138,7 +138,7 @@ class FinishedRow:
             tested = final.score_tests({} if final.refitted else scores_of_run(self._reopened, data, final.fold))
         return FitToExport(
             fitted=fitted,
-            backbones=[experiment.backbones.of(replica) for replica in replicas],
+            backbones=[experiment.backbones.of(replica, final.fold) for replica in replicas],
             fold=final.fold,
             refitted=final.refitted,
             leaves_one_out=final.leaves_one_out,

@@ -17,6 +17,7 @@ from oodbench.contract.members import CompositeDetector, Member
 from oodbench.contract.metrics import Metric
 from oodbench.contract.patches import PatchDetector, collect_patches, heat_maps, image_scores, join_layers
 from oodbench.contract.precision import precise
+from oodbench.contract.spreading import side_by_side
 from oodbench.contract.trainer import Trainer, TrainingBatch
 from oodbench.errors import Diverged, InputError, Skip
 from oodbench.hooks import hookimpl
@@ -114,6 +115,7 @@ __all__ = [
     "precise",
     "run",
     "scoring",
+    "side_by_side",
     "subprocess",
     "unpack",
     "update",

@@ -2,7 +2,7 @@
 version: 1
 name: openood_cifar10
 description: OpenOOD v1.5's CIFAR-10 benchmark, from its own image lists, images and checkpoint.
-input: {size: 32, resize: crop, interpolation: bilinear}
+input: {size: 32, resize: crop, interpolation: bilinear, decoder: pillow}
 data:
   train: {path: $DATA/data/benchmark_imglist/cifar10/train_cifar10.txt, root: &root $DATA/data/images_classic}
   validation: {path: $DATA/data/benchmark_imglist/cifar10/val_cifar10.txt, root: *root}
@@ -35,6 +35,7 @@ detectors:
   - {use: odin, tune: {temperature: [1, 10, 100, 1000], epsilon: [0.0014, 0.0028]}}
   - {use: knn, tune: {k: [50, 100, 200, 500, 1000]}}
   - {use: react, tune: {percentile: [0.85, 0.9, 0.95, 0.99]}}
+  - {use: ash, params: {variant: b, percentile: 0.9}}
   - {use: logit_flow, diagram: true}
   - energy_flow
 published:

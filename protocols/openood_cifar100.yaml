@@ -3,7 +3,7 @@
 version: 1
 name: openood_cifar100
 description: OpenOOD v1.5's CIFAR-100 benchmark, from its own image lists, images and checkpoints.
-input: {size: 32, resize: crop, interpolation: bilinear}
+input: {size: 32, resize: crop, interpolation: bilinear, decoder: pillow}
 data:
   train: {path: $DATA/data/benchmark_imglist/cifar100/train_cifar100.txt, root: &root $DATA/data/images_classic}
   validation: {path: $DATA/data/benchmark_imglist/cifar100/val_cifar100.txt, root: *root}
@@ -39,6 +39,7 @@ detectors:
   - {use: odin, tune: {temperature: [1, 10, 100, 1000], epsilon: [0.0014, 0.0028]}}
   - {use: knn, tune: {k: [50, 100, 200, 500, 1000]}}
   - {use: react, tune: {percentile: [0.85, 0.9, 0.95, 0.99]}}
+  - {use: ash, params: {variant: b, percentile: 0.9}}
   - {use: scale, tune: {percentile: [0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95]}}
   - {use: fdbd, tune: {divisor: [distance, norm]}}
   - {use: nci, tune: {alpha: [0.0001, 0.001, 0.01, 0.1]}}

@@ -3,7 +3,7 @@
 version: 1
 name: openood_imagenet
 description: OpenOOD v1.5's ImageNet-1k benchmark, from its own image lists, images and checkpoints.
-input: {size: 224, resize_to: 256, interpolation: bilinear}
+input: {size: 224, resize_to: 256, interpolation: bilinear, decoder: pillow}
 data:
   train: {path: $DATA/data/benchmark_imglist/imagenet/train_imagenet.txt, root: &root $DATA/data/images_largescale}
   validation: {path: $DATA/data/benchmark_imglist/imagenet/val_imagenet.txt, root: *root}
@@ -35,6 +35,7 @@ detectors:
   - {use: odin, tune: {temperature: [1, 10, 100, 1000], epsilon: [0.0014, 0.0028]}}
   - {use: knn, tune: {k: [50, 100, 200, 500, 1000]}}
   - {use: react, tune: {percentile: [0.85, 0.9, 0.95, 0.99]}}
+  - {use: ash, params: {variant: b, percentile: 0.9}}
   - {use: scale, tune: {percentile: [0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95]}}
   - {use: fdbd, tune: {divisor: [distance, norm]}}
   - {use: nci, tune: {alpha: [0.0001, 0.001, 0.01, 0.1]}}

@@ -21,7 +21,7 @@ TOPICS = {
     "Writing a detector": "hookimpl Detector scoring Context Batch Outputs Meta Defects Scores Diagram FitData Split "
     "Training Skip Diverged augment precise CompositeDetector Member testing.check testing.assert_conforms "
     "testing.Finding",
-    "Patch methods": "PatchDetector join_layers collect_patches heat_maps image_scores linear",
+    "Patch methods": "PatchDetector join_layers collect_patches heat_maps image_scores linear side_by_side",
     "Other plugins": "Backbone HubFile cached_array Trainer TrainingBatch Metric SampleKind Dataset Records "
     "HubParquet Archive download unpack Locator LocatorData Scene subprocess",
 }

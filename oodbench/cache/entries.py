@@ -119,10 +119,15 @@ def _require_unused() -> None:
         file.unlink(missing_ok=True)
 
 
+def free_bytes() -> int:
+    """Returns the room that is left on the cache's disk."""
+    folder = cache_dir().absolute()
+    return shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists())).free
+
+
 def say_disk_needed(size: int, what: str) -> None:
     """Tells the user how much a run may add to the cache, and how much room there is."""
-    folder = cache_dir().absolute()
-    free = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists())).free
+    free = free_bytes()
     needed = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"
     advice = " If the cache does not have them yet, make room or set OODBENCH_CACHE." if size > free else ""
     progress.say(f"Disk: the run needs up to {needed} for {what}, and {free / 1e9:,.0f} GB are free.{advice}")

@@ -1,7 +1,8 @@
 """Every key under which something is cached. A key covers all that decides the thing's content."""
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ import numpy as np
 
 from oodbench.cache.digests import code_digest, digest, file_digest, folder_code_digest
 from oodbench.contract.dataset import Dataset, Records
+from oodbench.contract.spreading import in_threads
 
 LAYOUT = 2  # of the cache's files. It is in every key, so that files of another layout are never read.
+_ITEMS_AT_A_TIME = 32  # that one thread reads and hashes
 
 
 def _code(*folders: str) -> list[object]:
@@ -31,9 +34,11 @@ def items(records: Records, chosen: np.ndarray) -> np.ndarray:
     """Returns an int64 for each chosen item: from its own bytes, or from the files that hold it and its position."""
     if records.files:
         container = digest([file_digest(file) for file in records.files])
-        texts = (f"{container} {index}" for index in chosen)
+        texts: Iterable[str] = (f"{container} {index}" for index in chosen)
     else:
-        texts = (_item(records.items[index]) for index in chosen)
+        spans = (chosen[start : start + _ITEMS_AT_A_TIME] for start in range(0, len(chosen), _ITEMS_AT_A_TIME))
+        pieces = ([records.items[index] for index in span] for span in spans)
+        texts = itertools.chain.from_iterable(in_threads(lambda piece: list(map(_item, piece)), pieces))
     return np.frombuffer(b"".join(hashlib.sha256(text.encode()).digest()[:8] for text in texts), "<i8")
 
 

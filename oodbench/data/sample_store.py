@@ -2,23 +2,27 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from oodbench import progress
-from oodbench.cache import keys
+from oodbench.cache import entries, keys
 from oodbench.cache.shards import Shards
 from oodbench.contract.dataset import Records
+from oodbench.contract.spreading import in_threads
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import cache_dir
 from oodbench.protocol.schema import Input
 
-SHARD_BYTES = 16_000_000  # of samples in a shard, which is also the most that decoding holds in memory
-KEPT_BYTES = 1_000_000_000  # a list of items that decodes to more is not kept on disk, but decoded whenever it is read
-THREADS = 4  # each holds one image at its full size
-THREADED_FROM = 96 * 96  # pixels; smaller images take less time to decode than to hand to a thread
+SHARD_BYTES = 16_000_000  # of samples in a shard
+ALWAYS_KEPT_BYTES = 1_000_000_000  # of one source's decoded samples
+KEPT_SHARE = 0.5  # of the free disk space, which a larger source may take
+PIECE_BYTES = 100_000  # of the samples that a thread decodes at a time. Small ones are not worth handing over singly
+
+Decoded = tuple[np.ndarray, np.ndarray]  # samples, and the hash of each
 
 
 class SampleStore:
@@ -36,13 +40,16 @@ class SampleStore:
         self.spec = spec
         self.kind = spec.sample_kind
         self.shape = spec.stored_shape
-        self._keeps_arrays = not len(chosen) or kept_bytes(records.items, len(chosen), spec) > 0
-        self._ahead: dict[bytes, Future[np.ndarray]] = {}
+        self._ahead: dict[bytes, Future[Decoded]] = {}
         try:
             self._item_keys = keys.items(records, chosen)
         except OSError as error:
             raise InputError(f"{title} cannot be read: {describe(error)}") from error
-        self._shards = Shards(cache_dir() / "samples" / keys.samples(spec, title, self._keeps_arrays))
+        self._shards = Shards(cache_dir() / "samples" / keys.samples(spec, title, kept=True))
+        unseen = len(self._shards.missing(self._item_keys))
+        self._keeps_arrays = not unseen or kept_bytes(records.items, unseen, spec) > 0
+        if not self._keeps_arrays:
+            self._shards = Shards(cache_dir() / "samples" / keys.samples(spec, title, kept=False))
         if len(self._shards.missing(self._item_keys)):
             with self._shards.claim(self._item_keys) as missing:
                 self._add_to_cache(missing, title)
@@ -56,8 +63,8 @@ class SampleStore:
         if self._keeps_arrays:
             return self._shards.read(self._item_keys[positions], "array")
         started = self._ahead.pop(positions.tobytes(), None)
-        arrays = started.result() if started else self._decode(positions)
-        changed = positions[content_hashes(arrays) != self.hashes[positions]]
+        arrays, hashes = started.result() if started else self._decode(positions)
+        changed = positions[hashes != self.hashes[positions]]
         if len(changed):
             raise InputError(f"{self.ids[changed[0]]} has changed since the run began. Run it again.")
         return arrays
@@ -83,40 +90,46 @@ class SampleStore:
         return least_of_each_group(self._item_keys, self.hashes)
 
     def _add_to_cache(self, positions: np.ndarray, title: str) -> None:
-        per_shard = max(1, SHARD_BYTES // _bytes_per_sample(self.spec))
+        written = 0
+        shard: list[Decoded] = []
+        count = 0
         with progress.task(f"decoding {title}", len(positions)) as advance:
-            for start in range(0, len(positions), per_shard):
-                shard = positions[start : start + per_shard]
-                arrays = self._decode(shard)
-                columns = {"content": content_hashes(arrays)}
-                if self._keeps_arrays:
-                    columns["array"] = arrays
-                self._shards.write(self._item_keys[shard], columns)
-                advance(len(shard))
+            for piece in self._decoded_pieces(positions):
+                shard.append(piece)
+                count += len(piece[0])
+                advance(len(piece[0]))
+                if count * _bytes_per_sample(self.spec) >= SHARD_BYTES or written + count == len(positions):
+                    self._write_shard(positions[written : written + count], shard)
+                    written += count
+                    shard = []
+                    count = 0
 
-    def _decode(self, positions: np.ndarray) -> np.ndarray:
-        """Items are fetched in order and a few at a time, as `Records` promises; only their decoding is spread out."""
-        arrays = np.empty((len(positions), *self.shape), self.kind.dtype)
-        uses_threads = self.kind.is_image and math.prod(self.shape[1:]) >= THREADED_FROM
+    def _write_shard(self, positions: np.ndarray, pieces: list[Decoded]) -> None:
+        arrays, hashes = map(np.concatenate, zip(*pieces, strict=True))
+        columns = {"content": hashes, "array": arrays} if self._keeps_arrays else {"content": hashes}
+        self._shards.write(self._item_keys[positions], columns)
 
-        def decode(index: int, item: Any) -> None:
+    def _decode(self, positions: np.ndarray) -> Decoded:
+        pieces = list(self._decoded_pieces(positions)) or [self._decode_piece([])]
+        arrays, hashes = map(np.concatenate, zip(*pieces, strict=True))
+        return arrays, hashes
+
+    def _decoded_pieces(self, positions: np.ndarray) -> Iterator[Decoded]:
+        """Items are fetched in order and a few at a time, as `Records` promises. Images are decoded on all cores."""
+        size = max(1, PIECE_BYTES // _bytes_per_sample(self.spec))
+        spans = (positions[start : start + size].tolist() for start in range(0, len(positions), size))
+        pieces = ([(position, self.item(position)) for position in span] for span in spans)
+        return (in_threads if self.kind.is_image else map)(self._decode_piece, pieces)
+
+    def _decode_piece(self, items: list[tuple[int, Any]]) -> Decoded:
+        """Each item comes after its position."""
+        arrays = np.empty((len(items), *self.shape), self.kind.dtype)
+        for index, (position, item) in enumerate(items):
             try:
                 arrays[index] = decode_sample(item, self.spec)
             except Exception as error:
-                raise self._unreadable(positions[index], error) from error
-
-        with ThreadPoolExecutor(THREADS) as threads:
-            running: list[Future[None]] = []
-            for index, position in enumerate(positions):
-                if uses_threads:
-                    running.append(threads.submit(decode, index, self.item(position)))
-                else:
-                    decode(index, self.item(position))
-                if len(running) > 2 * THREADS:
-                    running.pop(0).result()
-            for task in running:
-                task.result()
-        return arrays
+                raise self._unreadable(position, error) from error
+        return arrays, content_hashes(arrays)
 
     def _unreadable(self, position: int, cause: Exception) -> InputError:
         return InputError(f"{self.ids[position]} cannot be read: {describe(cause)}")
@@ -126,17 +139,21 @@ def decode_sample(item: Any, spec: Input) -> np.ndarray:
     """Returns one item as its kind stores it. Raises ValueError if that has the wrong shape, or is not finite."""
     kind = spec.sample_kind
     stored = np.asarray(kind.decode(item, spec), kind.dtype)
-    if stored.shape != spec.stored_shape:
+    if stored.shape != kind.stored_shape(spec):
         raise ValueError(f"it has the shape {stored.shape}, and the protocol's input has {spec.stored_shape}")
-    if np.issubdtype(stored.dtype, np.floating) and not np.isfinite(stored).all():
+    if stored.dtype.kind == "f" and not np.isfinite(stored).all():
         raise ValueError("it holds NaN or infinity")
     return stored
 
 
 def kept_bytes(items: Any, count: int, spec: Input) -> int:
-    """Returns the bytes that the cache keeps of so many items: none for a long list, which can be read in any order."""
+    """Returns the bytes that the cache keeps of so many items: all, unless they are a long list and there is no room.
+
+    A list can be read in any order, so it can be decoded whenever it is read.
+    """
     size = count * _bytes_per_sample(spec)
-    return 0 if isinstance(items, list | tuple) and size > KEPT_BYTES else size
+    is_long_list = isinstance(items, list | tuple) and size > ALWAYS_KEPT_BYTES
+    return 0 if is_long_list and size > KEPT_SHARE * entries.free_bytes() else size
 
 
 def _bytes_per_sample(spec: Input) -> int:

@@ -107,6 +107,7 @@ class Input(Strict):
     range: tuple[FiniteFloat, FiniteFloat] | None = None  # or the values that are black and white
     bands: Counts | None = None  # one, or three as red, green and blue; counted from 1 through pages and samples
     page: Count | None = None  # of a file with several, counted from 1
+    decoder: Literal["pillow"] | None = None  # as OpenOOD: no EXIF turn, no white under transparency, cut JPEGs read
     resize_to: Side | None = None  # the short side before the centre crop
     params: dict[str, Any] | None = None  # of a plugin's kind
 
@@ -180,6 +181,10 @@ class Input(Strict):
             raise ValueError("give `bits` or `range`, not both")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError(f"`range` is a low and a high value, not {list(self.range)}")
+        if self.decoder and any(getattr(self, key) for key in READING_KEYS):
+            raise ValueError(
+                "`decoder: pillow` gives 8-bit colour, so `bits`, `range`, `bands` and `page` cannot apply"
+            )
         if self.bands and len(self.bands) not in (1, 3):
             raise ValueError(f"`bands` names one band or three, not {len(self.bands)}")
         return self
@@ -514,6 +519,12 @@ class Protocol(Strict):
         for name, source in self.data.shifted.items():
             if source.resize_to and not (self.input.resize_to and source.resize_to >= max(self.input.sides)):
                 raise ValueError(f"`data.shifted.{name}.resize_to` needs `input.resize_to`, and at least `input.size`")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_are_upright(self) -> Self:
+        if self.data.table and self.input.decoder:
+            raise ValueError("`input.decoder` is not for a table, whose masks and boxes lie on upright images")
         return self
 
     @model_validator(mode="after")

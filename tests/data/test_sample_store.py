@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import oodbench
+from oodbench.cache import entries
 from oodbench.data import decoding, sample_store
 from oodbench.data.images import preprocess
 from oodbench.data.sources.own_files import read_folder
@@ -35,6 +36,7 @@ def decoded(monkeypatch):
     """The names of the files that have been decoded. A shard holds five images."""
     names, prepare = [], preprocess.prepare
     monkeypatch.setattr(sample_store, "SHARD_BYTES", 5 * 3 * 96 * 128)
+    monkeypatch.setattr(sample_store, "PIECE_BYTES", 1)
     monkeypatch.setattr(preprocess, "prepare", lambda item, spec: names.append(item.name) or prepare(item, spec))
     return names
 
@@ -50,11 +52,22 @@ def test_a_new_image_is_the_only_one_decoded(decoded):
     assert decoded == ["0000.bmp"]
 
 
-def test_a_set_too_large_to_keep_is_decoded_when_read(decoded, monkeypatch):
+def test_a_long_list_is_decoded_once_if_there_is_room(decoded, monkeypatch):
+    expected = write_images(range(12))
+    monkeypatch.setattr(sample_store, "ALWAYS_KEPT_BYTES", 1000)
+    monkeypatch.setattr(entries, "free_bytes", lambda: 2 * expected.nbytes)
+    assert (load().read() == expected).all()
+    monkeypatch.setattr(entries, "free_bytes", lambda: expected.nbytes)  # the list itself has taken the rest
+    assert (load().read() == expected).all()
+    assert len(decoded) == 12
+
+
+def test_a_list_too_large_to_keep_is_decoded_when_read(decoded, monkeypatch):
     expected = write_images(range(12))
     kept = load()
     shutil.rmtree("cache")
-    monkeypatch.setattr(sample_store, "KEPT_BYTES", 1000)
+    monkeypatch.setattr(sample_store, "ALWAYS_KEPT_BYTES", 1000)
+    monkeypatch.setattr(entries, "free_bytes", lambda: 2 * expected.nbytes - 1)
     load()
     assert sum(file.stat().st_size for file in Path("cache/samples").rglob("*.npy")) < 2000
     decoded.clear()

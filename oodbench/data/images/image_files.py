@@ -12,13 +12,15 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from tifffile import TiffFileError
 
-from oodbench.data.images import tiff
+from oodbench.data.images import tiff, webp
+from oodbench.data.images.formats import JPEG
 from oodbench.data.images.levels import BandOrPageError, Values, to_uint8
 from oodbench.protocol import archives_and_videos
 from oodbench.protocol.schema import Input
 
 MAX_PIXELS = 80_000_000  # over all pages; up to four bands count as one
 _WHITE_16_BITS = 2**16 - 1
+_END_OF_JPEG = b"\xff\xd9"
 _PNG_DEPTH_OFFSET = 24  # the byte of a PNG's header that gives the bits of a value
 
 # Such an image is refused here, with a message of its own. A filter set around each call would not be safe for threads.
@@ -32,11 +34,18 @@ def read(item: Any, spec: Input, whole_depth: bool = False) -> Image.Image | Val
     """
     if isinstance(item, str):
         raise ValueError("it is a sequence; set `input: {kind: sequence}`")
+    if spec.decoder == "pillow" and isinstance(item, Path | bytes | Image.Image):
+        return _as_pillow_converts(item)
     if isinstance(item, Image.Image):
         return _from_pillow(item)
     if not isinstance(item, Path | bytes):
         return _from_array(np.asarray(item), spec)
     with _opened(item) as file:
+        webp_size = webp.plain_size(file.read(webp.HEADER_BYTES))
+        file.seek(0)
+        if webp_size and not spec.page:
+            _check_size(*webp_size)
+            return Values(webp.decode(file.read()), 255)
         tiff_file = tiff.Tiff(file) if tiff.is_tiff(file) else None
         if tiff_file and not tiff_file.has_colour_model:
             return tiff_file.read(spec.page, _check_size)
@@ -113,10 +122,27 @@ def _at_page(image: Image.Image, page: int | None) -> Image.Image:
 
 def _from_pillow(image: Image.Image) -> Image.Image | Values:
     _check_size(*image.size)
-    image = ImageOps.exif_transpose(image)
+    image.load()  # Pillow turns a TIFF itself
+    if _orientation(image) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         return Values(np.asarray(image)[..., None], 1 if image.mode == "F" else _WHITE_16_BITS)
     return image
+
+
+def _as_pillow_converts(item: Path | bytes | Image.Image) -> Image.Image:
+    """Returns `Image.open(item).convert("RGB")`, with a truncated JPEG read as under `LOAD_TRUNCATED_IMAGES`.
+
+    That switch would hold for all threads. What it does for a JPEG is to add the mark that ends one.
+    """
+    if isinstance(item, Image.Image):
+        _check_size(*item.size)
+        image = item.convert("RGB")
+        image.info.pop("transparency", None)
+        return image
+    content = item.read_bytes() if isinstance(item, Path) else item
+    with _opened(content + _END_OF_JPEG if content.startswith(JPEG.signatures) else content) as file:
+        return _as_pillow_converts(Image.open(file))
 
 
 def _png_bits(file: IO[bytes]) -> int:

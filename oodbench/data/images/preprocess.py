@@ -26,7 +26,10 @@ class Region:
 def prepare(item: Any, spec: Input) -> np.ndarray:
     """Returns an image, or a `Region` of one, as uint8 channels×height×width, framed and resized as `spec` says."""
     is_region = isinstance(item, Region)
-    image = _framed(item.item if is_region else item, spec)
+    stored = _read(item.item if is_region else item, spec)
+    if not is_region and isinstance(stored, levels.Values) and _needs_no_change(stored, spec):
+        return stored.bands.transpose(2, 0, 1)
+    image = _framed(_eight_bit_picture(stored, spec), spec)
     image = _cut(image, item, spec) if is_region else fit(image, spec)
     pixels = np.asarray(image)
     if spec.exposure == "even":
@@ -38,16 +41,11 @@ def prepare(item: Any, spec: Input) -> np.ndarray:
 def open_image(item: Any, spec: Input | None = None) -> Image.Image:
     """Returns the image as 8-bit grey or RGB, upright by its EXIF tag, with transparency laid over white.
 
-    `spec` says which page, bands and values count.
+    `spec` says which page, bands and values count, and may choose another `decoder`.
     """
     spec = spec or _AS_STORED
-    rescales = bool(spec.bits or spec.range)
-    image = image_files.read(item, spec, whole_depth=rescales)
-    if isinstance(image, levels.Values) or rescales or spec.bands:
-        image = _as_picture(image_files.as_values(image), spec)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+    image = _eight_bit_picture(_read(item, spec), spec)
+    return image.copy() if image is item else image
 
 
 def fit(image: Image.Image, spec: Input) -> Image.Image:
@@ -61,6 +59,31 @@ def fit(image: Image.Image, spec: Input) -> Image.Image:
     return resized.crop((left, top, left + width, top + height))
 
 
+def _read(item: Any, spec: Input) -> Image.Image | levels.Values:
+    return image_files.read(item, spec, whole_depth=bool(spec.bits or spec.range))
+
+
+def _needs_no_change(values: levels.Values, spec: Input) -> bool:
+    """Returns whether the stored values are the input already, as those of small benchmark sets are."""
+    if spec.bits or spec.range or spec.bands or spec.region or spec.ignore or spec.resize_to or spec.exposure != "keep":
+        return False
+    is_opaque_8_bits = values.alpha is None and values.bands.dtype == np.uint8 and values.white == 255
+    return is_opaque_8_bits and values.bands.shape == (*spec.sides, spec.channels)
+
+
+def _eight_bit_picture(image: Image.Image | levels.Values, spec: Input) -> Image.Image:
+    if isinstance(image, levels.Values) or spec.bits or spec.range or spec.bands:
+        image = _as_picture(image_files.as_values(image), spec)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return _in_mode(image, "L" if image.mode in ("1", "L") else "RGB")
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """Pillow's `convert` would copy an image that has the mode."""
+    return image if image.mode == mode else image.convert(mode)
+
+
 def _as_picture(values: levels.Values, spec: Input) -> Image.Image:
     pixels = levels.eight_bits(values, spec)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -70,9 +93,9 @@ def _as_picture(values: levels.Values, spec: Input) -> Image.Image:
     return image
 
 
-def _framed(item: Any, spec: Input) -> Image.Image:
+def _framed(image: Image.Image, spec: Input) -> Image.Image:
     """Returns the image in the input's channels, with `input.ignore` painted over and cut to `input.region`."""
-    image = open_image(item, spec).convert("L" if spec.channels == 1 else "RGB")
+    image = _in_mode(image, "L" if spec.channels == 1 else "RGB")
     image = framing.painted(image, spec)
     return image.crop(framing.region_in(image.size, spec)) if spec.region else image
 

@@ -39,12 +39,13 @@ class Offer:
 class Registry:
     """All that the installed plugins and these plugin files offer, by kind, such as "detectors", and by name."""
 
-    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+    def __init__(self, files: Iterable[str | Path] = (), with_installed: bool = True) -> None:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
         self.offers["kinds"]["image"] = Offer(_IMAGES, "oodbench")
         self._starter_hooks: list[Any] = []
-        installed = [(point.dist.name if point.dist else point.name, point) for point in entry_points(group="oodbench")]
+        points = entry_points(group="oodbench") if with_installed else ()
+        installed = [(point.dist.name if point.dist else point.name, point) for point in points]
         # Built-in names come first, so that installing a package never changes what a protocol means.
         for provider, point in sorted(installed, key=lambda pair: (pair[0] != "oodbench", pair[0], pair[1].name)):
             try:

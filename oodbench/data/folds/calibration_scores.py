@@ -24,3 +24,8 @@ class CalibrationScores(PartScores):
 def median_and_peak(maps: np.ndarray) -> np.ndarray:
     """Returns the median and the maximum of each of N×H×W heat maps, as N×2."""
     return np.quantile(maps, [0.5, 1], axis=(1, 2)).T
+
+
+def heat_levels(batches: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns `median_and_peak` for all the heat maps of some batches. It has no rows if there are none."""
+    return np.concatenate([np.empty((0, 2)), *map(median_and_peak, batches)])

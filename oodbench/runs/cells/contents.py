@@ -1,8 +1,8 @@
 """What a cell's file holds.
 
-Its arrays are `scores/SET`, and perhaps `maps/SET`, `diagram/SET`, the backbone's mistakes, the leave-one-out
-scores and the detector's own scores of its training samples. Its `info` has timings, notes and what its key was made
-from.
+Its arrays are `scores/SET`, and perhaps `maps/SET`, `heat_levels/SET`, `diagram/SET`, the backbone's mistakes, the
+leave-one-out scores and the detector's own scores of its training samples. Its `info` has timings, notes and what its
+key was made from.
 """
 
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from oodbench.data.folds.calibration_scores import heat_levels
 from oodbench.data.folds.fold import Fold
 from oodbench.engine.batches.split_view import SplitView
 from oodbench.engine.fitted import Fitted
@@ -24,6 +25,7 @@ from oodbench.set_names import HOLDOUT, ID_SET
 from oodbench.stats.metrics.mistakes import WRONG
 
 DIAGRAM_SAMPLES = 200  # of each set
+HEAT_LEVELS = "heat_levels"  # of the sets that may set a threshold, so that `export` need not score them again
 TRAIN_SCORES = "train_scores"  # the array of what the detector told `FitData.suspect`
 
 
@@ -58,6 +60,8 @@ class FittedCell:
         self.arrays[f"scores/{set_name}"] = scored.scores
         if scored.maps and set_name != HOLDOUT:
             self.arrays[f"maps/{set_name}"] = np.concatenate(scored.maps)
+        if set_name == (ID_SET if self.cell.final_fold else HOLDOUT):
+            self.arrays[f"{HEAT_LEVELS}/{set_name}"] = heat_levels(scored.maps)
         self.info["score_seconds"] += scored.seconds
 
     def complete(self, fold: Fold, backbones: Backbones) -> None:
@@ -89,6 +93,7 @@ class FittedCell:
         try:
             results = leave_one_out.left_out(self.candidate.detector, self.fitted, fold, self.cell.leave_out_fits)
             self.arrays[leave_one_out.LEFT_OUT] = leave_one_out.in_order(results)
+            self.arrays[f"{HEAT_LEVELS}/{leave_one_out.LEFT_OUT}"] = leave_one_out.heat_of(results)
         except Skip as reason:
             self.info["notes"].append(f"no part can be left out for its threshold: {reason}.")
         self.info["left_out"] = len(self.arrays.get(leave_one_out.LEFT_OUT, ()))

@@ -10,6 +10,7 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.contract.detector import Detector
+from oodbench.data.folds.calibration_scores import heat_levels
 from oodbench.data.folds.fold import Fold, has_variants_or_order, in_blocks
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.inference import Scored
@@ -56,3 +57,8 @@ def in_order(results: list[tuple[np.ndarray, Scored]]) -> np.ndarray:
         return np.empty(0)
     positions = np.concatenate([positions for positions, _ in results])
     return np.concatenate([scored.scores for _, scored in results])[np.argsort(positions)]
+
+
+def heat_of(results: list[tuple[np.ndarray, Scored]]) -> np.ndarray:
+    """Returns the `heat_levels` of all the samples that `left_out` has scored, in no particular order."""
+    return heat_levels([maps for _, scored in results for maps in scored.maps])

@@ -43,6 +43,7 @@ class Registry:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
         self.offers["kinds"]["image"] = Offer(_IMAGES, "oodbench")
+        self.folders: list[Path] = []  # in which the plugins' modules lie
         self._starter_hooks: list[Any] = []
         points = entry_points(group="oodbench") if with_installed else ()
         installed = [(point.dist.name if point.dist else point.name, point) for point in points]
@@ -68,6 +69,9 @@ class Registry:
         found = {kind: getattr(manager.hook, f"oodbench_{kind}")() for kind in KINDS}
         if not manager.get_hookcallers(plugin):
             raise TypeError("it implements no hook; mark one with @oodbench.hookimpl")
+        file = getattr(plugin, "__file__", None)
+        if file:
+            self.folders.append(Path(file).parent)
         self._starter_hooks.append(manager.hook.oodbench_starters)
         for kind, results in found.items():
             for offers in results:

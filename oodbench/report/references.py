@@ -1,4 +1,4 @@
-"""The BibTeX entries that plugins keep in their `references.bib`, found by a method's citation or a data set's credit."""
+"""The BibTeX entries in the plugins' `references.bib`, found by a method's citation or a data set's credit."""
 
 import re
 import unicodedata

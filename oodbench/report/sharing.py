@@ -13,6 +13,7 @@ from oodbench.report.api import Result, write_report
 from oodbench.report.content import tables
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.page.picture_choice import choose_pictures
+from oodbench.report.references import read_references
 from oodbench.report.writers import bibtex, latex, markdown, spreadsheet
 from oodbench.run_directory.store import PAGE, TEXT_FILES, RunStore
 
@@ -70,7 +71,9 @@ class SharedFiles:
         if self.latex:
             texts[self.latex] = latex.write([tables.paper_table(run)])
         if self.bibtex:
-            texts[self.bibtex] = bibtex.write(bibtex.citations(run.record, registry))
+            cited = bibtex.citations(run.record, registry)
+            credits = [source.credit for source in run.record.data.values()]
+            texts[self.bibtex] = bibtex.write(cited, credits, read_references(registry.folders))
         if self.csv:
             texts[self.csv] = spreadsheet.write(tables.wide_table(run))
         if self.index:

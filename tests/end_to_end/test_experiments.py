@@ -120,8 +120,8 @@ def test_the_table_for_a_paper(run, toy, cli):
         (line,) = [line for line in panel.splitlines() if line.startswith(best["detector"])]
         assert line.split(" & ")[4] == rf"\textbf{{{100 * best['value']:.2f} $\pm$ {100 * best['seed_sd']:.2f}}}"
     references = Path("t.bib").read_text("utf-8")
-    assert "@misc{mahalanobis,\n  author = {Lee and others},\n  title = {{A Simple Unified" in references
-    assert "howpublished = {ICLR},\n  year = {2017}," in references
+    assert "@inproceedings{mahalanobis,\n  author = {Kimin Lee and Kibok Lee and Honglak Lee and" in references
+    assert "Representations (ICLR)},\n  year = {2017}," in references
     run("msp", overrides={"data.ood.far2": None}, out="few")
     assert cli("report", "few", "--latex", "few.tex")[0] == 0
     assert (

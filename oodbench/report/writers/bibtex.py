@@ -1,16 +1,19 @@
-"""Writes the citations of a table's methods as BibTeX."""
+"""Writes the citations of a table's methods and data as BibTeX."""
 
+import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from oodbench.errors import InputError
 from oodbench.registry import Registry
+from oodbench.report.references import Reference
 from oodbench.report.writers.latex import escape
 from oodbench.run_directory.records import RunRecord
 
-HEADER = "% The methods of a table by oodbench. Authors are given as the plugins cite them; complete them for print."
+HEADER = "% The methods of a table by oodbench."
+_FOR_FINDING = ("shorttitle", "credit")  # the fields that only tie an entry to a citation
 # "Authors, Title, Venue Year". A word in small letters starts a sentence's next clause, and not a title.
 _PAPER = re.compile(r"(?P<author>[^,]+), (?![a-z]+ )(?P<title>.+?)(, (?P<venue>[^,]*?) ?(?P<year>\d{4}))?")
 
@@ -27,12 +30,15 @@ def citations(record: RunRecord, registry: Registry) -> dict[str, list[str]]:
 
 
 def _methods(record: RunRecord) -> Iterator[tuple[str, str]]:
-    """Yields the kind and name of each finished row's detector, and then of their backbones and trainers."""
+    """Yields the kind and name of each finished row's detector, and then of the locator, backbones and trainers."""
     backbones = []
     for row in record.finished:
         yield "detectors", row.use
         yield from (("detectors", use) for use in _members_in(row.params))
         backbones += row.backbones
+    locator = record.protocol.to_dict().get("locator")
+    if locator and record.locator:
+        yield "locators", locator["use"]
     for name in backbones:
         entry = record.protocol.backbones.get(name, {})
         if "use" in entry:
@@ -51,24 +57,43 @@ def _members_in(params: Mapping[str, Any]) -> Iterator[str]:
             yield from _members_in(member.get("params", {}))
 
 
-def write(cited: Mapping[str, list[str]]) -> str:
-    """Returns an entry for each citation, whose key is the name of its first method."""
-    entries = [HEADER]
-    for citation, (method, *_) in cited.items():
-        key = re.sub(r"[^A-Za-z0-9_]", "-", method)
-        lines = [f"  {name} = {{{value}}},\n" for name, value in _fields(citation, method).items() if value]
-        entries.append(f"@misc{{{key},\n{''.join(lines)}}}")
-    return "\n\n".join(entries) + "\n"
+def write(cited: Mapping[str, list[str]], credits: Iterable[str] = (), known: Sequence[Reference] = ()) -> str:
+    """Returns an entry for each citation, and for each of the data's credits that is among the `known` references.
+
+    A citation's key is the name of its first method. If it is not known, its entry has only what its own words give.
+    """
+    references = [_reference(citation, method, known) for citation, (method, *_) in cited.items()]
+    for credit in credits:
+        references += [reference for reference in known if reference.is_credited_by(credit)][:1]
+    by_key: dict[str, Reference] = {}
+    for reference in references:
+        if all(reference.fields != other.fields for other in by_key.values()):
+            key = re.sub(r"[^A-Za-z0-9_]", "-", reference.key)
+            by_key[f"{key}-{len(by_key)}" if key in by_key else key] = reference
+    return "\n\n".join([HEADER, *(_entry(key, reference) for key, reference in by_key.items())]) + "\n"
 
 
-def _fields(citation: str, method: str) -> dict[str, str]:
+def _reference(citation: str, method: str, known: Sequence[Reference]) -> Reference:
     """A citation that is not that of a paper becomes a note."""
     paper = _PAPER.fullmatch(citation)
     if not paper:
-        return {"key": escape(method), "title": escape(method), "note": escape(citation)}
-    return {
-        "author": escape(paper["author"].replace(" et al.", " and others")),
-        "title": f"{{{escape(paper['title'])}}}",  # the braces keep its capitals
-        "howpublished": escape(paper["venue"] or ""),
-        "year": paper["year"],
-    }
+        return _miscellaneous(method, key=escape(method), title=escape(method), note=escape(citation))
+    for reference in known:
+        if reference.is_paper(paper["author"].split()[0], paper["title"]):
+            return dataclasses.replace(reference, key=method)
+    return _miscellaneous(
+        method,
+        author=escape(paper["author"].replace(" et al.", " and others")),
+        title=f"{{{escape(paper['title'])}}}",  # the braces keep its capitals
+        howpublished=escape(paper["venue"] or ""),
+        year=paper["year"],
+    )
+
+
+def _miscellaneous(method: str, **fields: str) -> Reference:
+    return Reference("misc", method, {name: f"{{{value}}}" for name, value in fields.items() if value})
+
+
+def _entry(key: str, reference: Reference) -> str:
+    lines = [f"  {name} = {value},\n" for name, value in reference.fields.items() if name not in _FOR_FINDING]
+    return f"@{reference.kind}{{{key},\n{''.join(lines)}}}"

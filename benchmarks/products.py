@@ -5,6 +5,7 @@
 | Trial | Runs |
 |---|---|
 | `defaults` | `init`, and its rows `patch_ensemble` and `patch_neighbours`, beside PatchCore on Wide ResNet-50 |
+| `fast` | `patch_fast` on the same protocol. It needs no other trial |
 | `choice` | Chooses members on all products but one, and tests them on that one |
 | `wrong_labels` | The default, with up to half of the bad images moved among the good ones to make a tenth |
 | `bad_parts` | The default with ten bad parts to learn from |
@@ -38,6 +39,7 @@ from sklearn.metrics import roc_auc_score
 import oodbench
 
 DEFAULT = "patch_ensemble"
+FAST = "patch_fast"
 BASELINES = ["patch_neighbours", "patchcore_wrn50"]
 BAD_PARTS = 10
 FALSE_ALARM = 0.05
@@ -151,7 +153,14 @@ def with_baselines(product: Product) -> dict[str, Any]:
 
 
 def defaults(product: Product) -> Lines:
-    result = product.run("defaults", with_baselines(product))
+    return measured_rows(product.run("defaults", with_baselines(product)))
+
+
+def fast(product: Product) -> Lines:
+    return measured_rows(product.run("fast", product.drafted() | {"backbones": {}, "detectors": [FAST]}))
+
+
+def measured_rows(result: oodbench.Result) -> Lines:
     lines = []
     for name, scores in result.scores.groupby("detector", sort=False):
         metrics = result.results.query("detector == @name and set == 'test'").set_index("metric")["value"]
@@ -239,6 +248,7 @@ def untouched(product: Product) -> Lines:
 
 TRIALS: dict[str, Callable[[Product], Lines]] = {
     "defaults": defaults,
+    "fast": fast,
     "choice": member_scores,
     "wrong_labels": wrong_labels,
     "bad_parts": bad_parts,

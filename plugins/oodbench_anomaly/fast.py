@@ -6,21 +6,20 @@ from typing import Any
 
 from oodbench_anomaly.ensemble import PatchEnsemble
 
+_PATCHES = {"layers": ["layer3", "layer2", "layer1"], "pool": True}
+
 
 @dataclass
 class PatchFast(PatchEnsemble):
-    """`patch_ensemble` with members that share one pass through ResNet-18, as far as `layer3`.
+    """`patch_ensemble` with one search and one check of the layout, which share one pass through ResNet-18.
 
     Its time for an image is bounded. The backbone shrinks large inputs, and each member keeps a limited number of
     patches or images, however many it is fitted on.
     """
 
     members: Sequence[Any] = (
-        {
-            "use": "patch_relative",
-            "params": {"layers": ["layer2", "layer3"], "smooth": True, "bank": 2000, "dimensions": 128},
-        },
-        {"use": "patch_layout", "params": {"images": 200}},
+        {"use": "patch_relative", "params": _PATCHES | {"bank": 2000, "dimensions": 320, "top": 0.01}},
+        {"use": "patch_layout", "params": _PATCHES | {"images": 200}},
     )
 
     default_backbone = {"use": "fast_resnet18"}

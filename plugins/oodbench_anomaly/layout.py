@@ -53,7 +53,7 @@ class PatchLayout(LeftOutDetector):
 
     def fit(self, data: oodbench.FitData) -> None:
         kept = data.train.sample(self.images)
-        self._lay_grid(self._maps(kept.take(torch.zeros(1, dtype=torch.long))))
+        self._lay_grid(self.joined_maps(kept.take(torch.zeros(1, dtype=torch.long))))
         originals = kept.map(self._cells)
         self.groups = kept.groups
         require_two_parts(self.groups)
@@ -83,9 +83,6 @@ class PatchLayout(LeftOutDetector):
     def image_scores(self, heat: Tensor) -> Tensor:
         return oodbench.image_scores(heat)
 
-    def _maps(self, batch: oodbench.Batch) -> Tensor:
-        return oodbench.join_layers([batch.grids[name] for name in self.layers])
-
     def _lay_grid(self, maps: Tensor) -> None:
         height, width = maps.shape[2:]
         stretch = math.sqrt(height / width)
@@ -94,7 +91,7 @@ class PatchLayout(LeftOutDetector):
 
     def _cells(self, batch: oodbench.Batch) -> Tensor:
         """Returns N×rows×columns×C mean features."""
-        maps = self._maps(batch).permute(0, 2, 3, 1)
+        maps = self.joined_maps(batch).permute(0, 2, 3, 1)
         in_rows = (self.row_pooling @ maps.flatten(2)).unflatten(2, maps.shape[2:])
         return self.column_pooling @ in_rows
 

@@ -1,9 +1,12 @@
 """Detectors that can score their own training images as if each part had not been fitted on."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 import oodbench
 
@@ -17,7 +20,20 @@ class LeftOutDetector(oodbench.PatchDetector):
 
     After `fit`, `left_out` has three values for each training image: its score by the other parts alone, and the mean
     and the variance of that heat map.
+
+    Attributes:
+        pool: Whether layers with a finer grid than the first are averaged down to it. Otherwise they are sampled there,
+            which skips positions if they are more than twice as fine.
     """
+
+    pool: bool = field(default=False, kw_only=True)
+
+    def joined_maps(self, batch: oodbench.Batch) -> Tensor:
+        """Returns N×C×H×W maps on the grid of the first layer, with the channels of all layers side by side."""
+        maps = [batch.grids[name] for name in self.layers]
+        if self.pool:
+            maps = [_pooled(one, maps[0].shape[2:]) for one in maps]
+        return oodbench.join_layers(maps)
 
     def heat(self, batch: oodbench.Batch, leave_out: bool = False) -> Tensor:
         """Returns N×H×W distances. With `leave_out`, no image is compared with those of its own part."""
@@ -40,6 +56,12 @@ class LeftOutDetector(oodbench.PatchDetector):
 
         self.left_out = data.train.map(summarise)
         data.suspect(self.left_out[:, 0])
+
+
+def _pooled(maps: Tensor, grid: Sequence[int]) -> Tensor:
+    """Averages blocks of positions, so that no more are left than a grid of this height and width has."""
+    block = [math.ceil(side / wanted) for side, wanted in zip(maps.shape[2:], grid, strict=True)]
+    return maps if block == [1, 1] else functional.avg_pool2d(maps, block, ceil_mode=True, count_include_pad=False)
 
 
 def require_two_parts(groups: Tensor) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 import oodbench
 from oodbench_anomaly.coreset import coreset_rows
@@ -33,7 +32,6 @@ class PatchRelative(DinoDetector, LeftOutDetector):
         dimensions: The principal components in which patches are compared.
         ridge: Added to the covariance, as a share of its mean eigenvalue.
         top: The share of the patches that make the score.
-        smooth: Whether each layer's patches are averaged over their 3×3 neighbourhoods, which suits a ResNet.
     """
 
     layers: tuple[str, ...] = ("block9",)
@@ -41,7 +39,6 @@ class PatchRelative(DinoDetector, LeftOutDetector):
     dimensions: int = 192
     ridge: float = 0.1
     top: float = 0.003
-    smooth: bool = False
 
     citation = "oodbench, after PatchCore (Roth et al. 2022) and AnomalyDINO (Damm et al. 2025)"
 
@@ -78,11 +75,7 @@ class PatchRelative(DinoDetector, LeftOutDetector):
         return type(self).score is PatchRelative.score  # a subclass with a score of its own must answer for it
 
     def patches(self, batch: oodbench.Batch) -> Tensor:
-        if not self.smooth:
-            return super().patches(batch)
-        maps = [batch.grids[name] for name in self.layers]
-        smoothed = [functional.avg_pool2d(one, 3, stride=1, padding=1, count_include_pad=False) for one in maps]
-        return oodbench.join_layers(smoothed).permute(0, 2, 3, 1)
+        return self.joined_maps(batch).permute(0, 2, 3, 1)
 
     def whitened(self, batch: oodbench.Batch) -> Tensor:
         """Returns N×H×W×D patches, between which Euclidean distances are Mahalanobis ones."""

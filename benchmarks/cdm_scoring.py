@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from common import estimate_one, experiment_of, fitter_of
 from oodbench.engine.accelerator import Accelerator
-from oodbench.engine.backbones.extractor import to_inputs
+from oodbench.engine.backbones.passes import to_inputs
 from oodbench.protocol.loading import parse_override
 from oodbench_cdm.diffusion import ID, OUTLIER
 

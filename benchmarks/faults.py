@@ -17,12 +17,12 @@ import pandas as pd
 PLUGIN = """
 import oodbench
 from oodbench_flow.detectors import LogitFlow
-from oodbench.engine.backbones import extractor
+from oodbench.engine.backbones import passes
 from oodbench.engine.training import loop
 from oodbench.report.figures import charts
 from oodbench.runs.cells import chunks
 
-loop.CHECKPOINT_SECONDS, loop.LOG_EVERY, chunks.SAMPLES, extractor.SHARD_SAMPLES = 0, 5, 128, 64
+loop.CHECKPOINT_SECONDS, loop.LOG_EVERY, chunks.SAMPLES, passes.JOINED_SAMPLES = 0, 5, 128, 64
 charts.draw = lambda *_: {}
 
 class Flow(LogitFlow):  # a row from this file makes workers load it too

@@ -22,8 +22,9 @@ from oodbench.data.folds.fold import Fold
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
-from oodbench.engine.backbones.feature_cache import SHARD_SAMPLES, FeatureCache
+from oodbench.engine.backbones.feature_cache import FeatureCache
 from oodbench.engine.backbones.network import Network
+from oodbench.engine.backbones.passes import JOINED_SAMPLES
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.registry import Registry
 
@@ -38,7 +39,7 @@ def head() -> nn.Linear:
 
 def generate(folder: Path, count: int) -> None:
     layer, cache, centres = head(), FeatureCache(folder), torch.randn(CLASSES, WIDTH)
-    for rows in torch.arange(count).split(SHARD_SAMPLES):
+    for rows in torch.arange(count).split(JOINED_SAMPLES):
         features = (centres[rows % CLASSES] + torch.randn(len(rows), WIDTH)).relu()
         cache.add(rows.numpy(), features.numpy(), layer(features).numpy(), 0)
 

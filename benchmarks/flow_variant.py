@@ -17,7 +17,7 @@ from torch import Tensor
 
 import oodbench
 from common import experiment_of, fitter_of
-from oodbench.engine.backbones.extractor import to_inputs
+from oodbench.engine.backbones.passes import to_inputs
 from oodbench_flow.detectors import EnergyFlow
 
 VALIDATION = {

@@ -159,8 +159,10 @@ def _check_backbones(run: LoadedRun, cells: Sequence[Cell]) -> dict[str, int]:
     seeds = {name: cell.seed for cell in cells for name in cell.row.backbones}
     widths = {}
     for name, seed in seeds.items():
+        replica = BackboneReplica(name, seed)
+        rows = {cell.row.name: cell.row for cell in cells if name in cell.row.backbones}
         with blaming(f"backbones.{name}", Exception):
-            widths[name] = check_backbone(run.experiment.backbones, BackboneReplica(name, seed), run.data.folds[0])
+            widths[name] = check_backbone(run.experiment.backbones, replica, run.data.folds[0], rows.values())
     return widths
 
 

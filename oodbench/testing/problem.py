@@ -19,8 +19,8 @@ from oodbench.data.folds.fold import Fold, TestSet
 from oodbench.data.labels.boxes import WHOLE
 from oodbench.data.samples import Details, Samples
 from oodbench.engine.accelerator import Accelerator
-from oodbench.engine.backbones.extractor import to_inputs
 from oodbench.engine.backbones.network import Network
+from oodbench.engine.backbones.passes import to_inputs
 from oodbench.engine.seeding import seeded
 from oodbench.engine.training.loop import Loop
 from oodbench.protocol.schema import Input

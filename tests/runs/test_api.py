@@ -19,7 +19,8 @@ def test_each_image_passes_once(run, monkeypatch):
     passes, outputs = [], Network.outputs
     monkeypatch.setattr(Network, "outputs", lambda self, x, *rest: passes.append(x) or outputs(self, x, *rest))
     run("msp", "energy", "knn", "mahalanobis", "vim", "react", "ash")
-    assert sum(len(x) for x in passes if x.any()) == 240 + 60 + 40 + 4  # and the fixed inputs that it is tried on
+    distinct = [len(x.unique(dim=0)) for x in passes if x.any()]  # a short batch is filled up with its last image
+    assert sum(distinct) == 240 + 60 + 40 + 4  # and the fixed inputs that it is tried on
 
 
 def test_seed_zero_repeats_from_a_cold_cache(run, tmp_path):

@@ -9,8 +9,9 @@ import torch
 
 from oodbench.contract.batch import Outputs
 from oodbench.data.samples import Samples
-from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
+from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.feature_cache import FeatureCache
+from oodbench.engine.backbones.passes import to_inputs
 from oodbench.engine.tolerance import PROBES, agrees, probed_rows
 from oodbench.files.arrays import read_arrays, write_arrays
 from oodbench.files.atomic import locked

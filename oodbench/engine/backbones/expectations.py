@@ -43,7 +43,8 @@ def check_expectations(
     """`pixels` are some in-distribution samples in [0, 1], and `labels` their classes, of which there are so many."""
     is_labelled = extractor.logit_count == classes and len(np.unique(labels)) > 1 and labels.min() >= 0
     is_bare = isinstance(backbone, ModuleBackbone) and _says_nothing_of_normalisation(backbone)
-    logits = _logits(extractor, pixels) if is_labelled else None
+    checks_order = not backbone.logit_order and len(labels) >= LEAST_PER_CLASS * classes
+    logits = _logits(extractor, pixels) if is_labelled and (is_bare or checks_order) else None
     if is_bare and pixels.ndim == 4:
         evidence = _batch_norm_evidence(extractor, pixels)
         if not evidence and logits is not None:
@@ -54,7 +55,7 @@ def check_expectations(
                 "oodbench.ModuleBackbone(module=model, mean=(...), std=(...)) with the values of its training. "
                 "If it does take pixels as they are, say so with mean=(0,), std=(1,)."
             )
-    if logits is not None and not backbone.logit_order and len(labels) >= LEAST_PER_CLASS * classes:
+    if logits is not None and checks_order:
         _check_class_order(logits, labels)
 
 

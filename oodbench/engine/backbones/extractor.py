@@ -1,42 +1,42 @@
 """A backbone that is ready to run, and serves its features, logits and maps to every detector that reads them."""
 
+import copy
 import functools
-import itertools
 import math
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from oodbench import progress
 from oodbench.contract.batch import Outputs
+from oodbench.cores import team_folder
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator, laid_out
-from oodbench.engine.backbones.feature_cache import SHARD_SAMPLES, FeatureCache
-from oodbench.engine.backbones.map_store import KeptMaps, MapStore
-from oodbench.engine.backbones.network import Network
+from oodbench.engine.backbones.feature_cache import FeatureCache
+from oodbench.engine.backbones.map_store import MapFolder, MapStore
+from oodbench.engine.backbones.network import FEATURES, LOGITS, Network
+from oodbench.engine.backbones.passes import Pass, Passed, joined
 from oodbench.errors import InputError, describe
 
 MAP_BYTES = 16_000_000_000  # of feature maps that one backbone keeps on disk while it runs
-FEATURES = "the features"  # stored beside the maps, under names that no layer has
-LOGITS = "the logits"
+_OUTPUTS = (FEATURES, LOGITS)
 
-
-def to_inputs(samples: Samples, shape: tuple[int, ...], accelerator: Accelerator) -> Tensor:
-    """Reads the samples, and returns them on the device as their kind batches them. `shape` is that of one input."""
-    return samples.kind.batch(accelerator.tensor(samples.read()), shape)
+TimedMaps = dict[str, tuple[Tensor, float]]  # of one sample by layer, each with the seconds that a pass up to it takes
 
 
 class FeatureExtractor:
     """A frozen network with two stores, which spare it a second pass over a sample.
 
     Features and logits go to `cache`, which outlives the run. Maps are far larger, so only those that were registered
-    with `share_passes` are kept, and only while this process lives unless OODBENCH_KEEP_MAPS is 1.
+    with `share_passes` are kept, and only while the run lasts unless OODBENCH_KEEP_MAPS is 1.
 
     A row's time should not depend on which rows ran before it. So `pass_seconds` counts the time spent on filling the
-    stores, and `spared_seconds` the time that reading from them has saved.
+    stores, and `spared_seconds` the time that reading maps from them has saved.
     """
 
     def __init__(
@@ -48,10 +48,13 @@ class FeatureExtractor:
         self.accelerator = accelerator
         self.cache = cache
         self.pixels = math.prod(network.shape[1:])
+        self.expected_samples: int | None = None  # in the whole run, where that is known
         self.pass_seconds = 0.0
         self.spared_seconds = 0.0  # negative while one reader has paid for the others
-        self._map_store: MapStore | KeptMaps = MapStore(MAP_BYTES)
-        self._shared_layers: list[str] = []  # with FEATURES and LOGITS, if those are shared too
+        self._samples_passed = 0
+        self._passes: dict[tuple[str, ...], Pass] = {}  # by the names of their results
+        self._map_store: MapStore | MapFolder = MapStore(MAP_BYTES)
+        self._shared: tuple[str, ...] = ()  # layers, and perhaps FEATURES and LOGITS
         accelerator.place(network)
         network.find_head()
         blank = self._outputs_of_blank_inputs()
@@ -70,6 +73,14 @@ class FeatureExtractor:
             raise InputError(f"it should give one vector for each sample, not shape {shape}.")
         return outputs
 
+    def without_stores(self) -> "FeatureExtractor":
+        """Returns a copy that runs the network on every batch, and keeps nothing."""
+        alone = copy.copy(self)
+        alone.cache = None
+        alone._shared = ()
+        alone._passes = {}
+        return alone
+
     @functools.cached_property
     def _fused_network(self) -> Network:
         network = self.network.fused()
@@ -87,69 +98,6 @@ class FeatureExtractor:
         with self.accelerator.autocast(), torch.no_grad():
             return self.network.maps(laid_out(inputs), layers)
 
-    def share_passes(self, layers: Sequence[str], outputs: bool) -> None:
-        """Registers layers to store, and perhaps the outputs, so that one forward pass serves every detector."""
-        if self.cache and os.environ.get("OODBENCH_KEEP_MAPS") == "1":
-            self._map_store = KeptMaps(self.cache.folder / "maps")
-        blank = torch.zeros(1, *self.shape, device=self.accelerator.device)
-        for layer in layers:
-            if layer not in self._shared_layers:
-                with suppress(Exception), torch.no_grad():  # a wrong layer fails only the row that asks for it
-                    self.network.maps(blank, [layer])
-                    self._shared_layers.append(layer)
-        if outputs and FEATURES not in self._shared_layers:
-            self._shared_layers += [FEATURES, LOGITS]
-
-    @property
-    def shares_passes(self) -> bool:
-        return bool(self._shared_layers)
-
-    def shared_maps(self, inputs: Tensor, hashes: np.ndarray, layers: Sequence[str]) -> dict[str, Tensor]:
-        """Returns the maps of these layers, from the store if a pass has left them there. `hashes` name the inputs."""
-        start = self.accelerator.now()
-        maps = self._read_or_compute(inputs, hashes, layers)
-        self.pass_seconds += self.accelerator.now() - start
-        return maps
-
-    def _read_or_compute(self, inputs: Tensor, hashes: np.ndarray, layers: Sequence[str]) -> dict[str, Tensor]:
-        """Samples pass one at a time, so that a map is the same to the last bit whichever others were stored."""
-        start = self.accelerator.now()
-        seconds_unshared = 0.0
-        maps: dict[str, list[Tensor]] = {layer: [] for layer in layers}
-        for index, sample in enumerate(hashes.tolist()):
-            stored = {layer: self._map_store.read((sample, layer)) for layer in layers}
-            timed = {layer: found for layer, found in stored.items() if found}
-            if len(timed) < len(stored):
-                timed = self._timed_pass(
-                    inputs[index : index + 1], list(dict.fromkeys([*layers, *self._shared_layers]))
-                )
-                for layer, (tensor, seconds) in timed.items():
-                    self._map_store.add((sample, layer), tensor, seconds)
-            seconds_unshared += max(timed[layer][1] for layer in layers)
-            for layer, tensors in maps.items():
-                tensors.append(timed[layer][0].to(inputs.device))
-        joined = {layer: torch.cat(tensors) for layer, tensors in maps.items()}
-        self.spared_seconds += seconds_unshared - (self.accelerator.now() - start)
-        return joined
-
-    def _timed_pass(self, inputs: Tensor, names: Sequence[str]) -> dict[str, tuple[Tensor, float]]:
-        """Returns each layer's maps, with the seconds that the pass took to get that far."""
-        layers = [name for name in names if name not in (FEATURES, LOGITS)]
-        reached_at: dict[str, float] = {}
-
-        def note_time(layer: str) -> None:
-            reached_at[layer] = self.accelerator.now()
-
-        start = self.accelerator.now()
-        with self.accelerator.autocast(), torch.no_grad():
-            if FEATURES in names:
-                outputs = self.network.outputs(laid_out(inputs), layers, note_time)
-                tensors = {**outputs.maps, FEATURES: outputs.features, LOGITS: outputs.logits}
-            else:
-                tensors = self.network.maps(laid_out(inputs), layers, note_time)
-        end = self.accelerator.now()
-        return {name: (tensors[name], reached_at.get(name, end) - start) for name in names}
-
     def cached_column(self, samples: Samples, column: str) -> np.ndarray:
         """Returns the "features", "logits" or "seconds" of samples that `fill_cache` has seen."""
         assert self.cache is not None
@@ -160,32 +108,115 @@ class FeatureExtractor:
     def fill_cache(self, samples: Samples, title: str) -> None:
         """Computes and stores the features and logits of those samples that the cache lacks."""
         assert self.cache is not None
-        if len(self.cache.missing(samples.hashes)):
-            with self.cache.claim(samples.hashes) as missing:
-                self._write_shards(samples[missing], self.cache, title)
+        if not len(self.cache.missing(samples.hashes)):
+            return
+        with self._filling(), self.cache.claim(samples.hashes) as missing:
+            if FEATURES in self._shared:
+                batches = self._outputs_beside_maps(samples[missing], title)
+            else:
+                batches = self._passed(samples[missing], _OUTPUTS, title)
+            for shard in joined(batches):
+                features, logits = (shard.results[name].numpy() for name in _OUTPUTS)
+                self.cache.add(shard.hashes, features, logits, shard.seconds)
 
-    def _write_shards(self, samples: Samples, cache: FeatureCache, title: str) -> None:
-        def compute(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            batch = samples.next_batch(span)
-            outputs = self._outputs_for_cache(batch)
-            return batch.hashes, outputs.features.cpu().numpy(), outputs.logits.cpu().numpy()
+    def share_passes(self, layers: Sequence[str], outputs: bool = False) -> None:
+        """Registers layers to store, and perhaps the outputs, so that one forward pass serves every detector."""
+        assert self.cache is not None
+        self.network.require_layers(layers)
+        if not self._shared:
+            team = team_folder()
+            if os.environ.get("OODBENCH_KEEP_MAPS") == "1":
+                self._map_store = MapFolder(self.cache.folder / "maps")
+            elif team:
+                self._map_store = MapFolder(team / "maps" / self.cache.folder.name, MAP_BYTES)
+        self._shared = tuple(dict.fromkeys([*self._shared, *layers, *(_OUTPUTS if outputs else ())]))
 
-        batch_size = self.accelerator.size_for(self.pixels)
-        batches_in_a_shard = max(1, SHARD_SAMPLES // batch_size)
-        batches = self.accelerator.batches(len(samples), batch_size, compute, f"{self.name} on {title}")
-        start = self.accelerator.now()
-        spared_before = self.spared_seconds
-        while shard := list(itertools.islice(batches, batches_in_a_shard)):
-            hashes, features, logits = (np.concatenate(column) for column in zip(*shard, strict=True))
-            seconds = self.accelerator.now() - start
-            cache.add(hashes, features, logits, seconds + self.spared_seconds - spared_before)
-            self.spared_seconds = spared_before  # the cache now accounts for it
-            self.pass_seconds += seconds
-            start += seconds
+    @property
+    def shares_passes(self) -> bool:
+        return bool(self._shared)
 
-    def _outputs_for_cache(self, samples: Samples) -> Outputs:
-        inputs = to_inputs(samples, self.shape, self.accelerator)
-        if FEATURES not in self._shared_layers:
-            return self.compute_outputs(inputs)
-        tensors = self._read_or_compute(inputs, samples.hashes, [FEATURES, LOGITS])
-        return Outputs(tensors[FEATURES], tensors[LOGITS])
+    def fill_maps(self, samples: Samples, layers: Sequence[str], title: str) -> None:
+        """Stores the maps of a whole set ahead of its batches, as far as there is room, so that no core is idle."""
+        self.share_passes(layers)
+        with self._filling():
+            self._fill_maps(samples, layers, title)
+
+    def shared_maps(self, samples: Samples, layers: Sequence[str]) -> dict[str, Tensor]:
+        """Returns the maps of these layers, from the store if a pass has left them there."""
+        self.share_passes(layers)
+        start = time.perf_counter()
+        with self._filling():
+            passed = self._stored_or_passed(samples, layers)
+        self.spared_seconds += passed.seconds - (time.perf_counter() - start)
+        return {layer: maps.to(self.accelerator.device) for layer, maps in passed.results.items()}
+
+    @contextmanager
+    def _filling(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.pass_seconds += time.perf_counter() - start
+
+    def _passed(self, samples: Samples, names: tuple[str, ...], title: str) -> Iterable[Passed]:
+        if not len(samples):
+            return ()
+        if names not in self._passes:
+            self._passes[names] = Pass(self.network, self.shape, self.accelerator, names)
+        self._samples_passed += len(samples)
+        expected = self.expected_samples or self._samples_passed
+        return self._passes[names].over(samples, f"{self.name} on {title}", expected)
+
+    def _outputs_beside_maps(self, samples: Samples, title: str) -> Iterator[Passed]:
+        self._fill_maps(samples, _OUTPUTS, title)
+        return self.accelerator.batches(
+            len(samples),
+            self.accelerator.size_for(self.pixels),
+            lambda span: self._stored_or_passed(samples[span], _OUTPUTS),
+            f"{self.name} on {title}",
+        )
+
+    def _fill_maps(self, samples: Samples, names: Sequence[str], title: str) -> None:
+        store = self._map_store
+        if store.is_full or not len(self._unstored(samples, names)):
+            return
+        with store.claim():
+            for _ in self._pass_into_store(self._unstored(samples, names), title):
+                if store.is_full:
+                    break
+
+    def _unstored(self, samples: Samples, names: Sequence[str]) -> Samples:
+        """Returns the samples that lack any of these maps, each once."""
+        hashes, positions = np.unique(samples.hashes, return_index=True)
+        is_stored = [all((sample, name) in self._map_store for name in names) for sample in hashes.tolist()]
+        return samples[np.sort(positions[~np.array(is_stored, bool)])]
+
+    def _stored_or_passed(self, samples: Samples, names: Sequence[str]) -> Passed:
+        """Returns the results on the CPU, with the seconds that a pass for them alone would take."""
+        hashes = samples.hashes.tolist()
+        found = self._stored(hashes, names)
+        if len(found) < len(set(hashes)):
+            with self._map_store.claim(), progress.hidden():
+                found |= self._stored(set(hashes) - found.keys(), names)  # by a worker that this one has waited for
+                found |= self._pass_into_store(samples[~np.isin(samples.hashes, list(found))], "")
+        results = {name: torch.cat([found[sample][name][0] for sample in hashes]) for name in names}
+        seconds = sum(max(found[sample][name][1] for name in names) for sample in hashes)
+        return Passed(samples.hashes, results, seconds)
+
+    def _stored(self, hashes: Iterable[int], names: Sequence[str]) -> dict[int, TimedMaps]:
+        """Returns the maps of those samples for which the store has them all."""
+        found = {}
+        for sample in hashes:
+            maps = {name: stored for name in names if (stored := self._map_store.read((sample, name)))}
+            if maps.keys() == set(names):
+                found[sample] = maps
+        return found
+
+    def _pass_into_store(self, samples: Samples, title: str) -> Iterator[tuple[int, TimedMaps]]:
+        """Yields each sample's hash with all the shared maps. A pass's time is divided by the work up to each layer."""
+        shares = {name: self.network.survey.share_up_to(name) for name in self._shared}
+        for passed in self._passed(samples, self._shared, title):
+            whole_pass = passed.seconds / len(passed.hashes) / max(shares.values())
+            for row, sample in enumerate(passed.hashes.tolist()):
+                maps = {name: (passed.results[name][row : row + 1], whole_pass * shares[name]) for name in shares}
+                for name, (tensor, seconds) in maps.items():
+                    self._map_store.add((sample, name), tensor, seconds)
+                yield sample, maps

@@ -4,8 +4,6 @@ import numpy as np
 
 from oodbench.cache.shards import Shards
 
-SHARD_SAMPLES = 4096
-
 
 class FeatureCache(Shards):
     def add(self, hashes: np.ndarray, features: np.ndarray, logits: np.ndarray, seconds: float) -> None:

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
+import difflib
 import functools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
@@ -17,9 +18,13 @@ from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Outputs
 from oodbench.engine.backbones import channels, fusion, heads
 from oodbench.engine.backbones.habits import Habits, WithoutDropout, find_habits
-from oodbench.errors import InputError, describe, suggest
+from oodbench.engine.backbones.survey import Survey, first_tensor, take_survey
+from oodbench.errors import InputError, describe
 
-Reached = Callable[[str], None] | None  # called with a layer's name when a pass has computed it
+FEATURES = "the features"  # among a pass's results, under names that no layer has
+LOGITS = "the logits"
+_LIBRARIES = ("torch", "torchvision", "timm", "transformers")  # whose layers keep no state outside themselves
+_NAMES_SHOWN = 40
 
 
 class _StopPass(Exception):
@@ -37,6 +42,10 @@ def _without_autocast(head: Any, inputs: tuple[Tensor, ...], logits: Any) -> Any
 def _has_hooks(module: nn.Module) -> bool:
     hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
     return any(hook is not _without_autocast for hook in hooks)
+
+
+def _is_from_a_library(layer: nn.Module) -> bool:
+    return type(layer).__module__.partition(".")[0] in _LIBRARIES and "forward" not in vars(layer)
 
 
 def has_height_and_width(shape: tuple[int, ...]) -> bool:
@@ -64,14 +73,13 @@ class Network(nn.Module):
             raise InputError(f"mean and std have {len(mean)} and {len(std)} values, for {shape[0]} channels.")
         self.register_buffer("mean", _per_channel(mean, self.channels, shape), persistent=False)
         self.register_buffer("std", _per_channel(std, self.channels, shape), persistent=False)
-        self.size = (
-            backbone.sides_for(*shape[1:]) if has_height_and_width(shape) else None
-        )  # that inputs are resized to
+        self.size = backbone.sides_for(*shape[1:]) if has_height_and_width(shape) else None  # inputs are resized to it
         self.interpolation = backbone.interpolation
         self.shape = (self.channels, *(self.size or shape[1:]))  # of what the module is given
         self._classes = backbone.classes or classes
         self.module = backbone.build(self.shape, self._classes)
         self.layers = tuple(backbone.layers(self.module))
+        self.is_of_known_layers = is_built_in(backbone) or all(map(_is_from_a_library, self.module.modules()))
         self.notes: list[str] = []  # about its weights, for the leaderboard
         self._has_head = backbone.has_head()
         self._chosen_head = backbone.head_layer()
@@ -80,7 +88,7 @@ class Network(nn.Module):
 
         # These are found out by running the module, when they are first needed.
         self._found: heads.Head | None = None
-        self._calls: Counter[str] = Counter()  # of each layer in one pass
+        self._survey: Survey | None = None
         self._channels_last: dict[str, bool] = {}  # by layer
         self._habits = Habits()
         self._is_examined = is_built_in(backbone)  # for habits, which built-in networks do not have
@@ -176,11 +184,15 @@ class Network(nn.Module):
                 parameter.data = parameter.data[self._logit_order]
         return head
 
-    def _normalised(self, inputs: Tensor) -> Tensor:
+    def resized(self, inputs: Tensor) -> Tensor:
+        """Returns the inputs at the size that the module is given."""
         if self.size and inputs.shape[-2:] != self.shape[1:]:
             shrink = inputs.shape[-2] > self.shape[1] or inputs.shape[-1] > self.shape[2]
             inputs = functional.interpolate(inputs, self.shape[1:], mode=self.interpolation, antialias=shrink)
-        return (inputs - self.mean) / self.std
+        return inputs
+
+    def _normalised(self, inputs: Tensor) -> Tensor:
+        return (self.resized(inputs) - self.mean) / self.std
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self._has_head:
@@ -205,11 +217,11 @@ class Network(nn.Module):
         """Leaves out the row of the copy that `_run` may have added."""
         return output[: len(inputs)] if self._habits.needs_two_samples else output
 
-    def outputs(self, inputs: Tensor, layers: Sequence[str] = (), reached: Reached = None) -> Outputs:
+    def outputs(self, inputs: Tensor, layers: Sequence[str] = ()) -> Outputs:
         """Returns the features, the logits, and the maps of these layers, from one pass."""
         features: list[Tensor] = []
         head = self.head_name
-        with self._tapped(inputs, layers, reached) as maps, ExitStack() as hooks:
+        with self._tapped(inputs, layers) as maps, ExitStack() as hooks:
             if head is not None:
                 layer = self.module.get_submodule(head)
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _layer, given: features.append(given[0])))
@@ -223,33 +235,39 @@ class Network(nn.Module):
         """Returns the input of the head."""
         return self.outputs(inputs).features
 
-    def maps(self, inputs: Tensor, layers: Sequence[str], reached: Reached = None) -> dict[str, Tensor]:
+    def maps(self, inputs: Tensor, layers: Sequence[str]) -> dict[str, Tensor]:
         """Returns the maps that `outputs` gives, without running the layers after the last of them."""
-        with self._tapped(inputs, layers, reached, stop=self._calls_once(layers)) as maps:
+        is_called_once = all(self.survey.calls[name] == 1 for name in layers)  # one that is used again gives its last
+        with self._tapped(inputs, layers, stop=is_called_once) as maps:
             self._run(inputs)
         return maps
 
+    def results(self, inputs: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
+        """Returns the maps of these layers from one pass, in this order. The names may include FEATURES and LOGITS."""
+        layers = [name for name in names if name not in (FEATURES, LOGITS)]
+        if len(layers) == len(names):
+            found = self.maps(inputs, layers)
+        else:
+            outputs = self.outputs(inputs, layers)
+            found = {**outputs.maps, FEATURES: outputs.features, LOGITS: outputs.logits}
+        return {name: found[name] for name in names}
+
     @contextmanager
-    def _tapped(
-        self, inputs: Tensor, layers: Sequence[str], reached: Reached, stop: bool = False
-    ) -> Iterator[dict[str, Tensor]]:
+    def _tapped(self, inputs: Tensor, layers: Sequence[str], stop: bool = False) -> Iterator[dict[str, Tensor]]:
         """Yields the maps that a pass inside will fill, channels first. `stop` ends it once it has them all."""
-        modules = self._modules_with(layers)
+        self.require_layers(layers)
         maps: dict[str, Tensor] = {}
         turned = {name for name in layers if self._has_channels_last(name)}
 
         def tap(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-            first = output if isinstance(output, Tensor) else output[0]  # a transformer's block may add its attention
-            first = self._rows_of(inputs, first)
+            first = self._rows_of(inputs, first_tensor(output))
             maps[name] = (first.permute(0, 3, 1, 2) if name in turned else first).to(torch.float32, copy=True)
-            if reached:
-                reached(name)
             if stop and len(maps) == len(set(layers)):
                 raise _StopPass
 
         with ExitStack() as hooks, suppress(_StopPass):
             for name in layers:
-                hooks.enter_context(modules[name].register_forward_hook(functools.partial(tap, name)))
+                hooks.enter_context(self.module.get_submodule(name).register_forward_hook(functools.partial(tap, name)))
             yield maps
 
     def _has_channels_last(self, name: str) -> bool:
@@ -266,33 +284,57 @@ class Network(nn.Module):
         outputs: list[Any] = []
 
         def keep(_module: nn.Module, _inputs: Any, output: Any) -> None:
-            outputs.append((output if isinstance(output, Tensor) else output[0]).clone())
+            outputs.append(first_tensor(output).clone())
             raise _StopPass
 
         with self.module.get_submodule(name).register_forward_hook(keep), suppress(_StopPass):
             self._run(inputs)
         return self._rows_of(inputs, outputs[0]) if outputs else torch.empty(0)
 
-    def _calls_once(self, layers: Sequence[str]) -> bool:
-        """Returns whether a pass calls each of these layers once. One that is used again gives its last output."""
-        if not self._calls:
-            with ExitStack() as hooks, self._probing() as inputs:
-                for name, module in self.module.named_modules():
-                    hooks.enter_context(module.register_forward_hook(lambda *_, n=name: self._calls.update([n])))
-                self._run(inputs[:1])
-        return all(self._calls[name] == 1 for name in layers)
+    @property
+    def survey(self) -> Survey:
+        """What a pass shows of the module's layers."""
+        if self._survey is None:
+            count = 2 if self._habits.needs_two_samples else 1
+            with self._probing() as inputs:
+                self._survey = take_survey(self.module, lambda: self._run(inputs[:count]), count)
+        return self._survey
 
-    def _modules_with(self, layers: Sequence[str]) -> dict[str, nn.Module]:
-        modules = dict(self.module.named_modules())
-        unknown = [name for name in layers if name not in modules]
-        if unknown:
-            raise InputError(f"the backbone has no layer '{unknown[0]}'. {suggest(unknown[0], filter(None, modules))}")
-        return modules
+    def require_layers(self, layers: Sequence[str]) -> None:
+        """Raises an error, with the names that there are, unless each of these layers gives maps when it runs."""
+        for name in layers:
+            if name not in self.survey.work_up_to:
+                raise InputError(f"the backbone has no layer '{name}' that gives maps. {self._offer_layers(name)}")
+
+    def _offer_layers(self, wrong: str) -> str:
+        """Lists the layers from the outermost on, as deep as a message has room for."""
+        names = [name for name, _ in self.module.named_modules() if name and name in self.survey.work_up_to]
+        outermost = set(sorted(names, key=lambda name: (name not in self.layers, name.count(".")))[:_NAMES_SHOWN])
+        shown = ", ".join(name for name in names if name in outermost) or "none"
+        more = f", and {len(names) - len(outermost)} more" if len(names) > len(outermost) else ""
+        guesses = "".join(f"Did you mean '{name}'? " for name in difflib.get_close_matches(wrong, names, n=1))
+        return f"{guesses}Its layers are: {shown}{more}."
+
+    def examine(self, layers: Sequence[str]) -> None:
+        """Finds out now all that a pass would about these layers, so that no twin or trace has to."""
+        self.require_layers(layers)
+        for name in layers:
+            self._has_channels_last(name)
+
+    @property
+    def has_hooks(self) -> bool:
+        """Whether the module came with hooks, which may do anything."""
+        return any(map(_has_hooks, self.module.modules()))
+
+    def twin(self) -> "Network":
+        """Returns a copy with layers of its own, which share the weights."""
+        tensors = itertools.chain(self.parameters(), self.buffers())
+        return copy.deepcopy(self, {id(tensor): tensor for tensor in tensors})
 
     def fused(self) -> "Network":
         """Returns a faster copy, in which each BatchNorm that follows a convolution is part of it."""
         network = copy.deepcopy(self)
-        if any(map(_has_hooks, network.module.modules())):  # they would be dropped, or see other values
+        if self.has_hooks:  # they would be dropped, or see other values
             return network
         try:
             fusion.fuse_batch_norms(network.module)

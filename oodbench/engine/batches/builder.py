@@ -1,6 +1,5 @@
 """Turns samples into the batches that one detector needs."""
 
-import copy
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -62,7 +61,12 @@ class BatchBuilder:
         if not map_readers or not self._reads_outputs_of(extractor):
             return False
         one_reads_both = any(needs_outputs(reader.needs) for reader in map_readers)
-        return one_reads_both or not (extractor.shares_passes and extractor.cache)
+        return one_reads_both or not extractor.shares_passes
+
+    def shared_layers_of(self, extractor: FeatureExtractor) -> list[str]:
+        """Returns the layers of this backbone whose maps are read from its store."""
+        is_stored = extractor.shares_passes and not self.takes_maps_with_outputs(extractor)
+        return self.layers_of(extractor) if is_stored else []
 
     @property
     def cached(self) -> Sequence[FeatureExtractor]:
@@ -98,10 +102,7 @@ class BatchBuilder:
 
     def without_cache(self) -> "BatchBuilder":
         """Returns a builder that runs the backbones on every batch, and stores nothing."""
-        copies = {extractor: copy.copy(extractor) for extractor in self.extractors}
-        for extractor in copies.values():
-            extractor.cache = None
-        return self._with_extractors(copies)
+        return self._with_extractors({extractor: extractor.without_stores() for extractor in self.extractors})
 
     def _with_extractors(self, replacements: Mapping[FeatureExtractor, FeatureExtractor]) -> "BatchBuilder":
         extractors = [replacements[extractor] for extractor in self.extractors]

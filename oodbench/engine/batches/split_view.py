@@ -41,6 +41,10 @@ class SplitView:
         """Yields the result of `step` for one batch of samples after another."""
         self._fill_caches()
         builder = self._batch_builder
+        for extractor in dict.fromkeys(builder.extractors):
+            layers = builder.shared_layers_of(extractor)
+            if layers:
+                extractor.fill_maps(self._samples, layers, self._title)
         take = self._samples.next_batch if builder.reads_pixels else self._samples.__getitem__
         return builder.accelerator.batches(len(self), builder.batch_size, lambda span: step(take(span)), self._title)
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from oodbench.contract.batch import Defects, Meta, Outputs
 from oodbench.data.images.framing import IGNORED
 from oodbench.data.samples import Details, KnownDefects, Samples
-from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.backbones.passes import to_inputs
 
 if TYPE_CHECKING:
     from oodbench.engine.batches.builder import BatchBuilder
@@ -91,5 +92,5 @@ class BatchValues:
         if self._builder.takes_maps_with_outputs(extractor):
             return self.outputs([extractor])[0].maps
         if extractor.shares_passes:
-            return extractor.shared_maps(self.inputs, self._samples.hashes, layers)
+            return extractor.shared_maps(self._samples, layers)
         return extractor.compute_maps(self.inputs, layers)

@@ -1,10 +1,11 @@
-"""Tells a backbone which layers all of a plan's rows read, so that each image passes through it only once."""
+"""Tells a backbone what all of a plan's rows will ask of it, so that each image passes through it only once."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from oodbench.contract.detector import Detector
 from oodbench.contract.members import with_backbones
-from oodbench.data.folds.fold import Problem
+from oodbench.data.folds.fold import ROLES, Fold, Problem
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.batches.needs import needs_outputs
 from oodbench.engine.context import foreseen_layers
@@ -14,22 +15,37 @@ LEAST_PIXELS = 128 * 128  # from which an image counts as large
 
 
 def share_passes(plan: Plan, name: str, extractor: FeatureExtractor, problem: Problem) -> None:
-    """Registers the layers to keep with the extractor of the backbone `name`, where keeping them pays.
-
-    It does for large images, and on a CPU for the folds of a table, which come back to the same images.
-    """
-    images_recur = plan.protocol.data.table and extractor.accelerator.device.type == "cpu"
-    if not images_recur and extractor.pixels < LEAST_PIXELS:
+    """Tells the extractor of the backbone `name` how many samples to expect, and which layers to keep."""
+    extractor.expected_samples = _count_inputs(plan.folds[0], extractor.shape)
+    if not _keeping_pays(plan, extractor):
         return
     layers: list[str] = []
     reads_outputs = False
     for detector, backbones in _detectors_and_members(plan):
-        if "maps" in detector.needs and backbones[0] == name:
+        reads_maps = "maps" in detector.needs and backbones[0] == name
+        its_outputs = name in backbones and needs_outputs(detector.needs)
+        if reads_maps and not its_outputs:  # one that reads both makes a pass of its own
             layers += foreseen_layers(detector, extractor, problem)
-        if name in backbones and needs_outputs(detector.needs):
+        if its_outputs and not reads_maps:
             reads_outputs = True
-    if layers:
-        extractor.share_passes(layers, reads_outputs)
+    readable = [layer for layer in layers if layer in extractor.network.survey.work_up_to] if layers else []
+    if readable:
+        extractor.share_passes(readable, reads_outputs)
+
+
+def _keeping_pays(plan: Plan, extractor: FeatureExtractor) -> bool:
+    """A GPU computes maps about as fast as a disk gives them back. So it keeps only those that many folds read."""
+    is_large = extractor.pixels >= LEAST_PIXELS
+    data = plan.protocol.data
+    if extractor.accelerator.device.type == "cpu":
+        return is_large or data.table is not None
+    return is_large and data.table is not None and data.fold_count > 1
+
+
+def _count_inputs(fold: Fold, shape: tuple[int, ...]) -> int:
+    """Returns about how many inputs of this shape the fold's samples give, whole or in tiles."""
+    sets = [*(getattr(fold, role) for role in ROLES), *(test.samples for test in fold.tests.values())]
+    return sum(len(samples) * math.ceil(math.prod(samples.shape) / math.prod(shape)) for samples in sets)
 
 
 def _detectors_and_members(plan: Plan) -> Iterator[tuple[Detector, Sequence[str]]]:

@@ -1,27 +1,33 @@
 """Builds a backbone's network and tries it on a few samples, so that a mistake shows before any training."""
 
+from collections.abc import Iterable
 from math import prod
 
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
+from oodbench.contract.members import with_backbones
 from oodbench.data.folds.fold import Fold
 from oodbench.data.images.tiles import Tiling, is_tiled
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones import expectations
 from oodbench.engine.backbones.building import build_network
-from oodbench.engine.backbones.extractor import FeatureExtractor, to_inputs
+from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.modules import ModuleBackbone
+from oodbench.engine.backbones.passes import to_inputs
+from oodbench.engine.context import foreseen_layers
 from oodbench.errors import InputError
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
+from oodbench.runs.experiment.blame import blaming
+from oodbench.runs.experiment.rows import Row
 from oodbench.set_names import ID_SET
 
 _MOST_VALUES = 20_000_000  # in all the samples that a network is tried on, which keeps that quick
 
 
-def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold) -> int:
-    """Raises an error if the backbone cannot work. Returns how many features and logits it gives for a sample."""
+def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold, rows: Iterable[Row]) -> int:
+    """Raises an error if the backbone cannot serve these rows. Returns how many features and logits a sample has."""
     backbone = backbones.of(replica, fold)
     if not backbone.trains():
         extractor = backbones.extractor(replica, fold)
@@ -31,7 +37,19 @@ def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold) -
     else:
         untrained = build_network(backbone, backbones.shape, len(fold.classes), 0)
         extractor = FeatureExtractor(replica.name, untrained, backbones.shape, backbones.accelerator, None)
+    for row in rows:
+        with blaming(f"read by {row.name}"):
+            _check_layers(row, extractor, fold)
     return extractor.feature_count + extractor.logit_count
+
+
+def _check_layers(row: Row, extractor: FeatureExtractor, fold: Fold) -> None:
+    """The backbone's own main stages are not the protocol's choice, and so are left to the row."""
+    for candidate in row.detectors:
+        for detector, backbones in with_backbones(candidate, row.backbones):
+            if "maps" in detector.needs and backbones[0] == extractor.name:
+                layers = foreseen_layers(detector, extractor, fold.problem(extractor.shape))
+                extractor.network.require_layers([name for name in layers if name not in extractor.network.layers])
 
 
 def _try_on_samples(extractor: FeatureExtractor, backbone: Backbone, fold: Fold) -> None:

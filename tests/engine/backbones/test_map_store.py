@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.backbones.passes import Pass
 from tests.conftest import scores_of
 
 
@@ -16,9 +16,9 @@ def test_kept_maps_spare_a_later_run_its_passes(run, toy, rows, stages, monkeypa
     for damaged in kept[:1]:
         damaged.write_bytes(damaged.read_bytes()[:-9])
 
-    calls = []
-    timed_pass = FeatureExtractor._timed_pass
-    monkeypatch.setattr(FeatureExtractor, "_timed_pass", lambda *given: calls.append(1) or timed_pass(*given))
+    passed = []
+    over = Pass.over
+    monkeypatch.setattr(Pass, "over", lambda self, some, *rest: passed.extend(some.ids) or over(self, some, *rest))
     second = run({"use": "patch_gaussian", "params": {"layers": ["layer2"]}}, plugins=[stages], out="second")
-    assert len(calls) == passes
+    assert len(passed) == passes
     assert (scores_of(first, "patch_gaussian") == scores_of(second, "patch_gaussian")).all()

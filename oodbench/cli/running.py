@@ -34,6 +34,9 @@ def run(
     cell_gpus: Annotated[float | None, Option(help="The GPUs that each cell asks for. Default: 1 on cuda.")] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run only the I-th of N shares of the cells.")] = None,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="A cell that takes longer fails.")] = None,
+    mlflow: Annotated[
+        bool, Option("--mlflow", help="Also log parameters and metrics to MLFLOW_TRACKING_URI, or to mlflow.db.")
+    ] = False,
 ) -> None:
     """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
     from oodbench.protocol.loading import parse_override
@@ -44,8 +47,11 @@ def run(
     changes = dict(map(parse_override, overrides or ()))
     if not plugins:  # a mistake then shows before torch is imported
         Request(protocol, profile, seeds=numbers, overrides=changes).load(Registry())
+    from oodbench.report.tracking import require_mlflow
     from oodbench.runs.api import run as run_protocol
 
+    if mlflow:
+        require_mlflow()
     result = run_protocol(
         protocol,
         profile=profile,
@@ -69,7 +75,7 @@ def run(
     if dry_run:
         _print_preview(result)
     else:
-        _print_outcome(result)
+        _print_outcome(result, mlflow)
 
 
 def _print_preview(result: "Result") -> None:
@@ -79,13 +85,15 @@ def _print_preview(result: "Result") -> None:
         print("Optional sets that would not be run:", ", ".join(result.record["not_run"]))
 
 
-def _print_outcome(result: "Result") -> None:
+def _print_outcome(result: "Result", mlflow: bool) -> None:
     """Exits with status 1 if a row has failed, or if the leaderboard is empty."""
     left = result.record.get("cells_left")
     if left:
         print(f"This shard has ended, and {left} cells are left. The shard that ends last writes the leaderboard.")
     else:
         summarise(result)
+        if mlflow:
+            print(f"Logged to MLflow as the run {result.log_to_mlflow()}")
     if result.failed or (not left and result.results.empty):
         raise typer.Exit(1)
 

@@ -1,30 +1,39 @@
 """Opens a run directory for Python, and writes its results.csv, figures, leaderboard and page."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from oodbench.errors import InputError
 from oodbench.files.atomic import write_text
 from oodbench.files.outputs import check_output
 from oodbench.registry import Registry
 from oodbench.report.content.leaderboard import leaderboard
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.measuring import measure_run
+from oodbench.report.overview import Overview, overview
 from oodbench.report.page.assembly import render_page
 from oodbench.report.page.measured import Measured
 from oodbench.report.publishing import next_state
+from oodbench.report.tracking import log_run
 from oodbench.report.writers import markdown
 from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
 from oodbench.run_directory.suspects import no_suspects, read_suspects
 from oodbench.stats.metrics.registry import RANKING
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """A run as pandas tables, from `run` or `load_run`. A dry run fills only `out`, `cells` and `downloads`.
+
+    It shows its ranking at the prompt and in a notebook, and may be given wherever a run directory is.
 
     Attributes:
         out: The run directory.
@@ -43,12 +52,12 @@ class Result:
     """
 
     out: Path
-    record: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    results: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    scores: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    cells: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    downloads: list[str] = field(default_factory=list, repr=False)
-    suspects: pd.DataFrame = field(default_factory=no_suspects, repr=False)
+    record: Mapping[str, Any] = field(default_factory=dict)
+    results: pd.DataFrame = field(default_factory=pd.DataFrame)
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    downloads: list[str] = field(default_factory=list)
+    suspects: pd.DataFrame = field(default_factory=no_suspects)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -67,8 +76,59 @@ class Result:
         rows = self.results[self.results["metric"] == metric]
         return rows.pivot_table("value", "detector", "set", sort=False)
 
+    def figures(self) -> "dict[str, Figure]":
+        """Draw the leaderboard's figures.
 
-def load_run(folder: str | Path) -> Result:
+        Returns:
+            A matplotlib figure for each name, such as `roc` and `histograms`. A notebook shows any one of them.
+        """
+        from oodbench.report.figures.charts import for_a_notebook  # matplotlib is slow to import
+
+        run = self._ranked()
+        if self.scores.empty:
+            raise InputError(f"{self.out} has no scores.parquet to draw from. Its figures are in its folder `figures`.")
+        return for_a_notebook(run, self.scores, RunStore(self.out))
+
+    def log_to_mlflow(self, uri: str | None = None, experiment: str | None = None) -> str:
+        """Log each row's parameters and metrics to MLflow, as children of one run. It needs the extra `mlflow`.
+
+        Args:
+            uri: The tracking store or server. By default `MLFLOW_TRACKING_URI`, or else the file `mlflow.db`.
+            experiment: Its name. By default, the protocol's.
+
+        Returns:
+            The id of the parent run.
+        """
+        return log_run(self._ranked(), self.results, uri, experiment)
+
+    def __fspath__(self) -> str:
+        return str(self.out)
+
+    def __repr__(self) -> str:
+        return self._overview().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._overview().as_html()
+
+    @property
+    def _is_published(self) -> bool:
+        return "protocol" in self.record
+
+    def _ranked(self) -> RunResults:
+        if not self._is_published:
+            raise InputError("This was a dry run, or a shard that ended before the others, so it has no results.")
+        return RunResults(self.record, self.results)
+
+    def _overview(self) -> Overview:
+        if self._is_published:
+            return overview(self._ranked())
+        rows = [list(map(str, row)) for row in (self.cells.columns, *self.cells.itertuples(index=False))]
+        remarks = [f"To download: {name}" for name in self.downloads]
+        remarks += [f"{name} failed: {reason}" for name, reason in self.failed.items()]
+        return Overview(f"{self.out} has no results yet", {"Cells": rows} if len(self.cells) else {}, remarks)
+
+
+def load_run(folder: str | os.PathLike[str]) -> Result:
     """Open a stored run, without computing anything.
 
     Args:

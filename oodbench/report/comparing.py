@@ -1,5 +1,6 @@
 """The paired comparison of two rows of a run."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -10,11 +11,11 @@ from oodbench.stats.estimates import estimate
 from oodbench.stats.results import with_means
 
 
-def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
+def compare(run: str | os.PathLike[str], first: str, second: str) -> pd.DataFrame:
     """Compare the AUROC of two rows of a run, on the same test samples.
 
     Args:
-        run: A run directory that has its scores.parquet.
+        run: A run directory that has its scores.parquet, or its `Result`.
         first: The name of a row on its leaderboard.
         second: The name of the row to compare it with.
 
@@ -33,11 +34,11 @@ def compare(run: str | Path, first: str, second: str) -> pd.DataFrame:
     record = store.read_record()
     scores = store.read_table("scores")
     if scores is None:
-        raise InputError(f"{run} has no scores.parquet, which a paired comparison needs.")
+        raise InputError(f"{store.folder} has no scores.parquet, which a paired comparison needs.")
     finished = [row.name for row in record.finished]
     for name in (first, second):
         if name not in finished:
-            raise InputError(f"{run} has no finished row '{name}'. {suggest(name, finished)}")
+            raise InputError(f"{store.folder} has no finished row '{name}'. {suggest(name, finished)}")
     estimates = estimate(scores[scores["detector"].isin([first, second])])
     rows = []
     for name, both in with_means(estimates, record.tiers).items():

@@ -1,9 +1,11 @@
 """Turns a protocol's `data` into folds: from a source for each role, or from one table of parts."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from oodbench import progress
 from oodbench.cache.digests import digest
 from oodbench.cache.entries import say_disk_needed
 from oodbench.contract.dataset import Archive
@@ -57,20 +59,27 @@ class LoadedData:
 
 
 def prepare(
-    protocol: Protocol, sources: Sources, dry_run: bool = False, locating: Locating | None = None
+    protocol: Protocol,
+    sources: Sources,
+    dry_run: bool = False,
+    locating: Locating | None = None,
+    unread: Set[str] = frozenset(),
 ) -> LoadedData:
-    """Finds, downloads, decodes and divides the protocol's data. A dry run downloads nothing and fits no locator."""
+    """Finds, downloads, decodes and divides the protocol's data. A dry run downloads nothing and fits no locator.
+
+    `unread` has the keys below `data` of sets that no row will read.
+    """
     protocol = protocol.model_copy(update={"input": located_input(protocol.input, sources.data)})
     if not protocol.data.table:
-        return _from_fixed_roles(protocol, sources, dry_run)
+        return _from_fixed_roles(protocol, sources, dry_run, unread)
     try:
         return _from_table(protocol, protocol.data.table, sources, locating, dry_run)
     except InputError as error:
         raise InputError(f"data.table: {error}") from error
 
 
-def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> LoadedData:
-    roles = RoleSources(protocol, sources, dry_run)
+def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool, unread: Set[str]) -> LoadedData:
+    roles = RoleSources(protocol, sources, dry_run, unread)
     loaded = LoadedData(not_run=roles.not_run, downloads=roles.downloads)
     if loaded.downloads:
         return loaded
@@ -88,12 +97,14 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool) -> Lo
             for key in ("validation", "test"):
                 if key in own_files:
                     loaded.notes += overlap.check_same_parts(by_key["train"], roles.wanted["train"], by_key[key], key)
-        loaded.folds.append(fold_of_sources(fold_name(each), protocol.data, by_key))
+        loaded.folds.append(fold_of_sources(fold_name(each), protocol.data, by_key, roles.trained_classes))
         selections.append(by_key)
 
     for key in roles.records:
         loaded.sources[key] = roles.describe(key, [by_key[key] for by_key in selections])
     loaded.notes += roles.skipped_notes()
+    for key in roles.unread:
+        progress.say(f"data.{key} is not loaded, since none of these rows reads it.")
     loaded.warnings += roles.warnings()
     return loaded
 

@@ -27,16 +27,27 @@ def load(
     With `keep_folds`, groups follow from the files' bytes, so that another `input` gives the same folds.
     """
     labels, classes = _labels(records)
-    chosen = select(records, source, seed, each)
-    if source.limit:
-        order = spread(labels[chosen], seed)
-        chosen = np.sort(chosen[order[: source.limit]])
+    chosen = _within_limit(records, source, seed, each)
     names = records.ids or range(len(labels))
     ids = np.array([storable_name(f"{source.label}/{names[position]}") for position in chosen], dtype=object)
     store = SampleStore(records, chosen, ids, spec, source.label)
     contents = store.file_hashes() if keep_folds else store.hashes
     groups = with_views_joined(contents, records, chosen, source)
     return Samples(store, np.arange(len(chosen)), ids, store.hashes, labels[chosen], classes, groups, kind=store.kind)
+
+
+def selected_classes(records: Records, source: Source, seed: int) -> tuple[str, ...]:
+    """Returns the classes of the samples that `load` would give, and decodes none."""
+    labels, classes = _labels(records)
+    return tuple(classes[label] for label in np.unique(labels[_within_limit(records, source, seed, ())]))
+
+
+def _within_limit(records: Records, source: Source, seed: int, each: Sequence[str]) -> np.ndarray:
+    chosen = select(records, source, seed, each)
+    if not source.limit:
+        return chosen
+    labels, _ = _labels(records)
+    return np.sort(chosen[spread(labels[chosen], seed)[: source.limit]])
 
 
 def select(records: Records, source: Source, seed: int, each: Sequence[str]) -> np.ndarray:

@@ -1,34 +1,42 @@
 """Finds, downloads and decodes the sources of a protocol with fixed roles. Each is known by its key below `data`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from oodbench.cache.digests import digest
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import decoding
 from oodbench.data.images import depth
-from oodbench.data.sample_store import kept_bytes
+from oodbench.data.sample_store import bytes_per_sample, kept_bytes
 from oodbench.data.samples import Samples
 from oodbench.data.sources.finding import MissingSource, Sources
 from oodbench.errors import InputError
-from oodbench.protocol.schema import Protocol, ShiftedSource
+from oodbench.protocol.schema import Protocol, ShiftedSource, Source
 
 SKIPPED_SHOWN = 5  # names of files in a note
+CHECKED_BYTES = 200_000_000  # decoded, up to which a training set that no row reads is still checked for leaks
 
 
 class RoleSources:
     """A protocol's sources, as far as they can be had. Outside a dry run, making one downloads what is missing."""
 
-    def __init__(self, protocol: Protocol, sources: Sources, dry_run: bool) -> None:
+    def __init__(self, protocol: Protocol, sources: Sources, dry_run: bool, unread: Set[str] = frozenset()) -> None:
+        """`unread` has the keys of the sets that no row will read."""
         self.protocol = protocol
         self.sources = sources
-        self.wanted = protocol.data.sources()
+        given = protocol.data.sources()
+        self.wanted = {key: source for key, source in given.items() if key not in unread}
+        self.trained_classes: tuple[str, ...] = ()  # of a training set that is here, and is not read
         self.records: dict[str, Records] = {}
         self.not_run: dict[str, str] = {}  # optional sets by their names, with the reason
         self.downloads: dict[str, Archive] = {}  # left undone by a dry run
         self._find(dry_run)
+        if protocol.data.train and "train" in unread and not self.downloads:
+            self._look_at_unread_train(protocol.data.train)
+        self.unread = [key for key in given if key not in self.wanted]
 
     def _find(self, dry_run: bool) -> None:
         """Looks for every source before it downloads any, so that a mistake shows at once."""
@@ -51,13 +59,40 @@ class RoleSources:
             name, reason = next(iter(self.not_run.items()))
             raise InputError(f"data.ood: none of the sets is here, so there is nothing to detect. {name}: {reason}")
 
+    def _look_at_unread_train(self, train: Source) -> None:
+        """A training set that is here names the classes. It is decoded only if it may share samples with other sets."""
+        found = None
+        with suppress(InputError):
+            found = self.sources.find(train)
+        if not isinstance(found, Records):
+            return
+        if self._may_leak(train, found):
+            self.wanted = {"train": train} | self.wanted
+            self.records = {"train": found} | self.records
+        else:
+            with self._about("train"):
+                self.trained_classes = decoding.selected_classes(found, train, self.protocol.data.seed)
+
+    def _may_leak(self, train: Source, records: Records) -> bool:
+        """A loaded backbone may have learnt the training set. A named set's splits are taken to be apart."""
+        if any(source.label == train.label for source in self.wanted.values()):
+            return True
+        if not train.path:
+            return False
+        if self._count(train, records) * bytes_per_sample(self.protocol.input) <= CHECKED_BYTES:
+            return True
+        files = set(_files_of(records))
+        return any(not files.isdisjoint(_files_of(other)) for other in self.records.values())
+
+    @staticmethod
+    def _count(source: Source, records: Records) -> int:
+        return min(len(records.items), source.limit or len(records.items))
+
     def decoded_bytes(self) -> int:
         """Returns the room that the decoded samples take in the cache."""
         total = 0
         for key, records in self.records.items():
-            available = len(records.items)
-            count = min(available, self.wanted[key].limit or available)
-            total += kept_bytes(records.items, count, self.protocol.input)
+            total += kept_bytes(records.items, self._count(self.wanted[key], records), self.protocol.input)
         return total
 
     def decode(self, each: Sequence[str]) -> dict[str, Samples]:
@@ -109,7 +144,13 @@ class RoleSources:
         try:
             yield
         except InputError as error:
-            is_optional = getattr(self.wanted[key], "optional", False)
+            is_optional = getattr(self.wanted.get(key), "optional", False)
             if not (is_optional and isinstance(error, MissingSource)):
                 raise InputError(f"data.{key}: {error}") from error
             self.not_run[key.removeprefix("ood.")] = str(error)
+
+
+def _files_of(records: Records) -> list[Path]:
+    """Returns the file of each sample, if each has its own."""
+    items = records.items if isinstance(records.items, list) else []
+    return [item for item in items if isinstance(item, Path)]

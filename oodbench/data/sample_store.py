@@ -98,7 +98,7 @@ class SampleStore:
                 shard.append(piece)
                 count += len(piece[0])
                 advance(len(piece[0]))
-                if count * _bytes_per_sample(self.spec) >= SHARD_BYTES or written + count == len(positions):
+                if count * bytes_per_sample(self.spec) >= SHARD_BYTES or written + count == len(positions):
                     self._write_shard(positions[written : written + count], shard)
                     written += count
                     shard = []
@@ -116,7 +116,7 @@ class SampleStore:
 
     def _decoded_pieces(self, positions: np.ndarray) -> Iterator[Decoded]:
         """Items are fetched in order and a few at a time, as `Records` promises. Images are decoded on all cores."""
-        size = max(1, PIECE_BYTES // _bytes_per_sample(self.spec))
+        size = max(1, PIECE_BYTES // bytes_per_sample(self.spec))
         spans = (positions[start : start + size].tolist() for start in range(0, len(positions), size))
         pieces = ([(position, self.item(position)) for position in span] for span in spans)
         return (in_threads if self.kind.is_image else map)(self._decode_piece, pieces)
@@ -151,12 +151,13 @@ def kept_bytes(items: Any, count: int, spec: Input) -> int:
 
     A list can be read in any order, so it can be decoded whenever it is read.
     """
-    size = count * _bytes_per_sample(spec)
+    size = count * bytes_per_sample(spec)
     is_long_list = isinstance(items, list | tuple) and size > ALWAYS_KEPT_BYTES
     return 0 if is_long_list and size > KEPT_SHARE * entries.free_bytes() else size
 
 
-def _bytes_per_sample(spec: Input) -> int:
+def bytes_per_sample(spec: Input) -> int:
+    """Returns the size of one decoded sample."""
     return math.prod(spec.stored_shape) * np.dtype(spec.sample_kind.dtype).itemsize
 
 

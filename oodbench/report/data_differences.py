@@ -1,4 +1,4 @@
-"""Says why two runs have different fingerprints, and so cannot be merged."""
+"""Says whether two runs have the same data, and so can be merged, and why not."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,22 @@ from oodbench.protocol.schema import Protocol
 from oodbench.run_directory.records import RunRecord
 
 _NOT_IN_THE_FINGERPRINT = ("credit", "by_hand", "reserve")
+
+
+def have_same_data(one: RunRecord, other: RunRecord) -> bool:
+    """Returns whether the fingerprints are equal, or differ only because one run had no row that read some set."""
+    if one.fingerprint == other.fingerprint:
+        return True
+    loaded_by_one = {f"data.{role}" for role in one.data.keys() ^ other.data.keys()}
+    if not loaded_by_one or not loaded_by_one <= _sets_to_learn_from(one) & _sets_to_learn_from(other):
+        return False
+    settings = [key for key, _ in _different_settings(one, other) if not key.endswith((".path", ".root"))]
+    return not settings and {key for key, _ in _different_sources(one, other, same_input=True)} == loaded_by_one
+
+
+def _sets_to_learn_from(record: RunRecord) -> set[str]:
+    data = record.protocol.to_dict()["data"]
+    return {f"data.{role}" for role in ("train", "outliers", "tuning") if data.get(role)}
 
 
 def describe_differences(one: RunRecord, other: RunRecord) -> list[str]:

@@ -1,5 +1,6 @@
 """Joins runs on the same data, and other tools' scores, into one run directory."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from oodbench.files.local_paths import LocalPaths
 from oodbench.files.outputs import check_output
 from oodbench.registry import Registry
 from oodbench.report.api import write_results
-from oodbench.report.data_differences import describe_differences
+from oodbench.report.data_differences import describe_differences, have_same_data
 from oodbench.report.external_scores import external_row
 from oodbench.report.page.picture_choice import choose_pictures, shows_pictures
 from oodbench.report.publishing import next_state
@@ -43,8 +44,8 @@ def merge(
         pictures: Whether the page shows the samples. With None it does not if any of the runs, or `out`, does not.
     """
     runs = [_StoredRun.read(folder) for folder in folders]
-    for run in runs:
-        _check_mergeable(runs[0], run)
+    for first, run in itertools.combinations_with_replacement(runs, 2):
+        _check_mergeable(first, run)
     _check_target(out, folders)
     merged = _MergedRun(runs[0].record)
     for run in runs:
@@ -83,7 +84,7 @@ class _StoredRun:
 
 
 def _check_mergeable(first: _StoredRun, run: _StoredRun) -> None:
-    if run.record.fingerprint != first.record.fingerprint:
+    if not have_same_data(first.record, run.record):
         found = "".join(f"\n  {line}" for line in describe_differences(first.record, run.record))
         raise InputError(f"{first.folder} and {run.folder} cannot be merged, because their data differs:{found}")
     if "scores" not in run.tables:
@@ -120,6 +121,10 @@ class _MergedRun:
     def add_run(self, run: _StoredRun) -> None:
         self.record.merged += run.record.origins
         self.record.notes = list(dict.fromkeys([*self.record.notes, *run.record.notes]))
+        if run.record.data.keys() - self.record.data.keys():  # it has loaded a set that no earlier run's rows read
+            self.record.data = run.record.data | self.record.data
+            self.record.folds = run.record.folds
+            self.record.fingerprint = run.record.fingerprint
         if run.record.profile != self.record.profile:
             self.record.notes.append(f"The rows from {run.name} ran with the profile {run.record.profile}.")
         if run.record.label_review and not self.record.label_review:

@@ -30,6 +30,6 @@ def fetch(
         with blaming(loaded.origin):
             sources = sources_of(registry, data_folder(data), offline)
             experiment = Experiment(loaded.protocol, registry, sources, Accelerator("cpu"))
-            prepared = experiment.load_without_locating()
+            prepared = experiment.load_without_locating(experiment.unread_sets(experiment.rows))
             make_plan(loaded.protocol, prepared.folds, experiment.rows, experiment.backbones)
     return prepared

@@ -93,7 +93,9 @@ def load(request: Request, placement: Placement) -> LoadedRun:
         backbones = {name: _as_backbone(given) for name, given in request.backbones.items()}
         experiment = Experiment(loaded.protocol, registry, sources, accelerator, instances, backbones, store.folder)
         rows = select(experiment.rows, request.only)
-        data = experiment.load_data(request.dry_run)
+        published = {row.name for row in store.earlier_rows()}  # they stay on the leaderboard, if their keys still hold
+        kept_rows = [row for row in experiment.rows if row.name in published]
+        data = experiment.load_data(request.dry_run, experiment.unread_sets([*rows, *kept_rows]))
     return LoadedRun(request, placement, loaded, experiment, rows, data, store, logs, started)
 
 

@@ -1,5 +1,6 @@
 """OpenOOD's protocols, on generated files in its layout."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,8 @@ def test_openoods_layouts(benchmark, capsys):
             Image.fromarray(random.integers(0, 256, (5, 7, 3), dtype=np.uint8)).resize((300, 240)).save(file)
         lines = [f"{name}/{index}.JPEG {index if name in inside else -1}\n" for index in range(2)]
         (lists / f"{name}.txt").write_text("".join(lines))
+    if not small:  # OpenOOD's script downloads the list of ImageNet's training images, and not the images
+        shutil.rmtree(files[f"train_{benchmark}"][0].parent)
     if small:
         model = ResNet().build((3, 32, 32), 2)
     else:

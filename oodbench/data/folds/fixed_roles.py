@@ -12,9 +12,12 @@ from oodbench.protocol.schema import Data
 from oodbench.set_names import ID_SET, SHIFTED
 
 
-def fold_of_sources(name: str, data: Data, by_key: Mapping[str, Samples]) -> Fold:
-    """Makes the fold. `by_key` has the keys of `Data.sources`, less the optional sets that are missing."""
-    classes = _classes(data, by_key)
+def fold_of_sources(name: str, data: Data, by_key: Mapping[str, Samples], trained: tuple[str, ...] = ()) -> Fold:
+    """Makes the fold. `by_key` has the keys of `Data.sources`, less the sets that are missing or not read.
+
+    `trained` are the classes of a training set that is not read, where they are known.
+    """
+    classes = trained or _classes(data, by_key)
     _refuse_known_classes_as_unknown(data, by_key, classes)
     train = by_key.get("train", by_key["test"][:0])
     fold = Fold.of(
@@ -26,7 +29,7 @@ def fold_of_sources(name: str, data: Data, by_key: Mapping[str, Samples]) -> Fol
         share=data.holdout,
         seed=data.seed,
     )
-    if data.train and len(fold.train) < 2:
+    if "train" in by_key and len(fold.train) < 2:
         raise InputError(f"data.train: {len(fold.train)} training sample is too few; a detector needs at least 2.")
     return dataclasses.replace(fold, tests=_tests(by_key, classes))
 
@@ -34,7 +37,7 @@ def fold_of_sources(name: str, data: Data, by_key: Mapping[str, Samples]) -> Fol
 def _classes(data: Data, by_key: Mapping[str, Samples]) -> tuple[str, ...]:
     """Returns the classes that occur in training. Without `train`, all that the test set names or selects."""
     samples = by_key.get("train", by_key["test"])
-    if not data.train and data.test and not (data.test.classes or data.test.exclude):
+    if "train" not in by_key and data.test and not (data.test.classes or data.test.exclude):
         return samples.classes
     return tuple(samples.classes[label] for label in np.unique(samples.labels))
 

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from oodbench.runs.experiment.backbone_choice import choose_backbones
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.components import build_backbones, build_locator
 from oodbench.runs.experiment.defaults import with_defaults
-from oodbench.runs.experiment.rows import expand
+from oodbench.runs.experiment.read_sets import with_unread_sets
+from oodbench.runs.experiment.rows import Row, expand
 from oodbench.runs.experiment.trust import Trust
 from oodbench.runs.request import check_names
 
@@ -76,17 +77,22 @@ class Experiment:
         self.protocol, self.rows = choose_backbones(protocol, rows, given_backbones)
         trust = Trust(str(run_folder.resolve()) if run_folder else "", reopened)
         self.backbones = self._backbones(given_backbones, trust)
+        self.rows = [with_unread_sets(row, self.protocol.data, self.backbones.declared) for row in self.rows]
         self.locating = self._locating()
 
-    def load_data(self, dry_run: bool = False) -> LoadedData:
-        """Finds and decodes the data, and makes its folds. A dry run downloads and trains nothing."""
-        return prepare(self.protocol, self.sources, dry_run, self.locating)
+    def unread_sets(self, rows: Sequence[Row]) -> frozenset[str]:
+        """Returns the keys below `data` of the sets that none of these rows reads."""
+        return frozenset(self.protocol.data.sources()).intersection(*(row.unread_sets for row in rows))
 
-    def load_without_locating(self) -> LoadedData:
+    def load_data(self, dry_run: bool = False, unread: Set[str] = frozenset()) -> LoadedData:
+        """Decodes all data but the `unread` sets, and makes the folds. A dry run downloads and trains nothing."""
+        return prepare(self.protocol, self.sources, dry_run, self.locating, unread)
+
+    def load_without_locating(self, unread: Set[str] = frozenset()) -> LoadedData:
         """Downloads and decodes the data, but trains no locator: the folds have the table's own boxes."""
         if self.protocol.data.table:
             fetch_table(self.protocol.data.table, self.sources, self.locating)
-        return self.load_data(dry_run=self.locating is not None)
+        return self.load_data(self.locating is not None, unread)
 
     def _backbones(self, given: dict[str, Backbone], trust: Trust) -> Backbones:
         declared = build_backbones(self.protocol, self.registry, self.sources.data) | given

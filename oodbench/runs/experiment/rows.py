@@ -38,6 +38,7 @@ class Row:
     shots: int | None = None  # the number of training samples, if `data.shots` limits it
     candidates: Sequence[Candidate] = ()  # one, unless the entry is tuned. A broken plugin gives none
     backbones: Sequence[str] = ()  # all that its detectors and their members read
+    unread_sets: frozenset[str] = frozenset()  # the keys below `data` of sets that decide none of its scores
     failure: str = ""
     skipped: str = ""
 

@@ -70,9 +70,10 @@ def reopen(store: RunStore, run: RunRecord, name: str, seed: int | None, here: M
 
 
 def load_same_data(reopened: ReopenedRow) -> LoadedData:
-    """Reads the run's data again, and raises an error if it has changed."""
+    """Reads the run's data again, and raises an error if it has changed. Outliers may set a threshold for any row."""
+    unread = reopened.row.unread_sets - {"outliers", "tuning", *reopened.run.data}
     try:
-        data = reopened.experiment.load_without_locating()
+        data = reopened.experiment.load_without_locating(unread)
     except InputError as error:
         raise InputError(
             f"{error} Export reads the run's data again; --root and --data say where it is now."

@@ -1,7 +1,9 @@
 """The keys of a cell and the identity of a row, from the detectors, backbones and data that decide their scores."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from oodbench.cache import keys
 from oodbench.contract.detector import Detector
@@ -24,7 +26,7 @@ class CellKeys:
 
 def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leave_out_fits: int, backbones: Backbones) -> CellKeys:
     """Returns the keys of a row's cell for this seed and fold."""
-    fold = fold.with_shots(row.shots, seed)
+    fold = _as_read_by(row, fold.with_shots(row.shots, seed))
     identities = [backbones.identities.of(detector) for detector in row.detectors]
     with blaming(f"detectors.{row.entry.title}", Exception):
         fits = tuple(_fit_key(row, detector, seed, fold, backbones) for detector in row.detectors)
@@ -40,6 +42,13 @@ def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leave_out_fits: in
         "whether it leaves one out": f"in {leave_out_fits} fits" if leave_out_fits else "False",
     }
     return CellKeys(fits, variant, cell, made_from)
+
+
+def _as_read_by(row: Row, fold: Fold) -> Fold:
+    """Empties the roles that the row does not read, so that its keys are the same whether or not they were loaded."""
+    roles = {"train": "train", "outliers": "outliers", "tuning": "holdout_outliers"}  # by the key below `data`
+    nothing: dict[str, Any] = {roles[key]: fold.holdout[:0] for key in row.unread_sets}
+    return dataclasses.replace(fold, **nothing)
 
 
 def _fit_key(row: Row, detector: Detector, seed: int, fold: Fold, backbones: Backbones) -> str:

@@ -21,7 +21,10 @@ from oodbench.errors import InputError, describe, suggest
 
 KINDS = ("detectors", "backbones", "locators", "kinds", "datasets", "formats", "metrics", "protocols", "trainers")
 _BASES = {"detectors": Detector, "backbones": Backbone, "locators": Locator, "trainers": Trainer, "kinds": SampleKind}
-_IMAGES = "oodbench.data.images.kind:Images"  # the one kind of sample that the core brings itself
+_OF_THE_CORE = {
+    "kinds": {"image": "oodbench.data.images.kind:Images", "vectors": "oodbench.data.vectors.kind:Vectors"},
+    "backbones": {"stored": "oodbench.engine.backbones.stored:StoredOutputs"},
+}
 
 
 class BrokenPlugin(InputError):
@@ -42,7 +45,8 @@ class Registry:
     def __init__(self, files: Iterable[str | Path] = (), with_installed: bool = True) -> None:
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
-        self.offers["kinds"]["image"] = Offer(_IMAGES, "oodbench")
+        for kind, targets in _OF_THE_CORE.items():
+            self.offers[kind] = {name: Offer(target, "oodbench") for name, target in targets.items()}
         self.folders: list[Path] = []  # in which the plugins' modules lie
         self._starter_hooks: list[Any] = []
         points = entry_points(group="oodbench") if with_installed else ()

@@ -17,3 +17,8 @@ def printable(text: str) -> str:
         letter if letter.isprintable() or unicodedata.category(letter) == "Zs" else ascii(letter)[1:-1]
         for letter in text
     )
+
+
+def plural(kind: str) -> str:
+    """Returns the name of a kind of sample for several of them, such as `images` or `vectors`."""
+    return kind.removesuffix("s") + "s"

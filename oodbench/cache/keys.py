@@ -26,7 +26,7 @@ def _code(*folders: str) -> list[object]:
 def samples(spec: Any, title: str, kept: bool) -> str:
     """Returns the key of the folder that holds one source as the protocol's `input` decodes it."""
     settings = spec.model_dump(exclude={"tile"}) | {"ignore": spec.ignore and file_digest(Path(spec.ignore))}
-    code = [*_code("data/images"), code_digest(type(spec.sample_kind))]
+    code = [*_code("data/images", "data/vectors"), code_digest(type(spec.sample_kind))]
     return digest(settings, title, kept, code, [version(name) for name in ("pillow", "tifffile", "imagecodecs")])
 
 
@@ -68,13 +68,15 @@ def detections(fitted_locator: Path, images: Sequence[Path], reading: str) -> st
 
 
 def backbone(identity: str, component: Any, seed: int, fold: Any, setting: object) -> str:
-    """Returns the key of a backbone. The seed and the data count only for one that is trained here."""
+    """Returns the key of a backbone. The seed and the data count only for one that learns here."""
     inputs = [identity, setting, _code("engine/backbones")]
     if component.has_head():
         inputs.append(len(fold.classes))
     if component.trains():
         inputs += [seed, fold.train.digest(), fold.readable_holdout.digest()]
         inputs += _code("contract", "engine/training")
+    if component.standardises():
+        inputs.append(fold.train.digest())
     if component.trains_on_outliers():
         inputs.append(fold.outliers.digest())
     return digest(inputs)

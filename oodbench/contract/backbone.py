@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -13,7 +13,7 @@ from oodbench.contract.fitting import Training
 from oodbench.contract.trainer import Trainer
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 SEED = "{seed}"  # in `weights`, where each seed has its own file
@@ -132,6 +132,14 @@ class Backbone(Component):
     def lacks(self) -> Mapping[str, str]:
         """Returns the detectors' `needs` that it cannot meet, each with the reason. Those detectors are skipped."""
         return {}
+
+    def standardises(self) -> bool:
+        """Returns whether its features are a table's columns, whose scale `learn_scale` sets for each fold."""
+        return False
+
+    def learn_scale(self, module: nn.Module, batches: Iterable[Tensor]) -> None:
+        """Stores in the module's buffers what it needs to know of the training inputs, if it `standardises`."""
+        raise NotImplementedError(f"{type(self).__name__} has no learn_scale method")
 
     def for_classes(self, classes: Sequence[str]) -> Self:
         """Returns the backbone that is built for these in-distribution classes. Override it if their names count."""

@@ -61,6 +61,8 @@ class Context:
         features: The values of a table's `feature` column.
         templates: The values of its `template` column.
         boxed: Whether the images are crops.
+        standardised: Whether the features are a table's standardised columns, whose length tells as much as their
+            direction.
 
     Example:
         >>> def setup(self):
@@ -79,6 +81,7 @@ class Context:
     features: tuple[str, ...] = ()
     templates: tuple[str, ...] = ()
     boxed: bool = False
+    standardised: bool = False
 
     @property
     def model(self) -> Any:

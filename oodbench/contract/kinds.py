@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from oodbench.contract.component import Component
+from oodbench.contract.dataset import Records
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,6 +46,24 @@ class SampleKind(Component):
     def stored_shape(self, spec: Any) -> tuple[int, ...]:
         """Returns the shape of what `decode` gives. Override it together with `batch`."""
         return self.input_shape(spec)
+
+    def read(self, path: Path, encoding: str | None) -> Records | None:
+        """Returns the samples in a file or folder that a protocol or `score` names. None leaves it to the formats."""
+        return None
+
+    def defaults(
+        self, spec: Any, sources: Mapping[str, Callable[[], Records]], backbones: Collection[str]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns `input.params` with what the data settles, and a backbone's entry for a protocol that has none.
+
+        Either may be empty. `sources` finds the records of each source, by its key below `data`, and `backbones` has
+        the `use` of the protocol's own. A run stores the params, and is opened again with them.
+        """
+        return {}, {}
+
+    def notes(self) -> list[str]:
+        """Returns sentences for the run's notes, on how its samples are read."""
+        return []
 
     def decode(self, item: Any, spec: Any) -> np.ndarray:
         """Turns one of `Records.items` into the array that is stored. Raise ValueError to refuse it."""

@@ -1,7 +1,7 @@
 """Turns a protocol's `data` into folds: from a source for each role, or from one table of parts."""
 
 from collections.abc import Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +79,8 @@ def prepare(
 
 
 def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool, unread: Set[str]) -> LoadedData:
-    roles = RoleSources(protocol, sources, dry_run, unread)
+    kind = protocol.input.sample_kind
+    roles = RoleSources(protocol, replace(sources, kind=kind), dry_run, unread)
     loaded = LoadedData(not_run=roles.not_run, downloads=roles.downloads)
     if loaded.downloads:
         return loaded
@@ -102,7 +103,7 @@ def _from_fixed_roles(protocol: Protocol, sources: Sources, dry_run: bool, unrea
 
     for key in roles.records:
         loaded.sources[key] = roles.describe(key, [by_key[key] for by_key in selections])
-    loaded.notes += roles.skipped_notes()
+    loaded.notes += [*kind.notes(), *roles.skipped_notes()]
     for key in roles.unread:
         progress.say(f"data.{key} is not loaded, since none of these rows reads it.")
     loaded.warnings += roles.warnings()

@@ -55,9 +55,9 @@ class Accelerator:
         return f"{name}, {threads} {'threads' if threads > 1 else 'thread'}, {self.precision}"
 
     def size_for(self, pixels: int | None) -> int:
-        """Returns the batch size for inputs of this many pixels; None for cached features."""
+        """Returns the batch size for inputs of this many pixels; None for cached features, and 1 for vectors."""
         kind = self.device.type
-        if self.batch_size or pixels is None:
+        if self.batch_size or pixels is None or pixels == 1:
             return self.batch_size or _VECTORS_IN_A_BATCH[kind]
         least = min(_FEWEST_IN_A_BATCH[kind], _FEWEST_IN_A_BATCH[kind] * _LARGE // pixels)
         return max(1, least, _PIXELS_IN_A_BATCH[kind] // pixels)

@@ -35,6 +35,7 @@ def make_context(
         logit_count=extractors[0].logit_count if extractors else 0,
         layers=extractors[0].network.layers if extractors else (),
         modules=modules,
+        standardised=any(extractor.network.standardises for extractor in extractors),
     )
 
 

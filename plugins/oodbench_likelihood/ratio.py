@@ -31,6 +31,8 @@ class LikelihoodRatio(oodbench.Detector):
             raise ValueError(f"mutation is a fraction above 0 and at most 1, not {self.mutation}")
 
     def setup(self) -> None:
+        if len(self.context.shape) == 1:
+            raise oodbench.Skip("it models sequences and grey images, not vectors")
         channels = self.context.shape[0]
         self.is_image = len(self.context.shape) == 3
         if self.is_image and channels != 1:

@@ -19,7 +19,7 @@ class Knn(BankDetector):
     """The distance to the k-th nearest training feature."""
 
     k: int | None = scoring(None)  # by default 50, or fewer if the classes are small
-    normalize: bool = True
+    normalize: bool | None = None  # by default yes, unless the features are a table's columns
 
     needs = {"features"}
     citation = "Sun et al., Out-of-Distribution Detection with Deep Nearest Neighbors, ICML 2022"
@@ -57,7 +57,8 @@ class Knn(BankDetector):
         return (queries - self.rows_at(neighbours[:, -1])).norm(dim=1)
 
     def _embed(self, features: Tensor) -> Tensor:
-        return functional.normalize(features) if self.normalize else features
+        normalize = not self.context.standardised if self.normalize is None else self.normalize
+        return functional.normalize(features) if normalize else features
 
 
 @dataclass

@@ -9,6 +9,7 @@ from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.cache.digests import digest
 from oodbench.contract.dataset import Archive, Dataset, Records
+from oodbench.contract.kinds import SampleKind
 from oodbench.data.sources.downloading import WrongChecksum, address, download
 from oodbench.data.sources.named_sets import NamedSplit
 from oodbench.data.sources.own_files import Formats, read_path
@@ -30,6 +31,7 @@ class Sources:
     offline: bool
     datasets: Mapping[str, Callable[[], Dataset]]  # for a name, what loads a plugin's data set
     formats: Formats
+    kind: SampleKind | None = None  # of the samples. It may read a `path` itself
 
     def dataset(self, source: Source) -> Dataset:
         """Returns the source's named set; a blank one for a `path`, or for a folder that no plugin knows."""
@@ -127,4 +129,5 @@ class Sources:
         if not path.exists():
             raise MissingSource(f"{path} does not exist.")
         root = locate(source.root, self.data) if source.root else path.parent
-        return read_path(path, root, source.encoding, self.formats)
+        records = self.kind.read(path, source.encoding) if self.kind else None
+        return records or read_path(path, root, source.encoding, self.formats)

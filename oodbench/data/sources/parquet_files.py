@@ -19,7 +19,7 @@ _LABEL_COLUMNS = ("label", "fine_label", "labels")
 
 def read_parquet(files: Sequence[Path]) -> Records:
     """Reads the labels of one split's files. The images are read when they are asked for."""
-    _refuse_incomplete_split(files)
+    refuse_incomplete_split(files)
     schema = parquet.read_schema(files[0])
     image_column = next((name for name in _IMAGE_COLUMNS if name in schema.names), None)
     label_column = next((name for name in _LABEL_COLUMNS if name in schema.names), None)
@@ -29,14 +29,14 @@ def read_parquet(files: Sequence[Path]) -> Records:
     if label_column is None:
         return Records(images, files=files)
     values = np.concatenate([parquet.read_table(file, columns=[label_column])[0].to_numpy() for file in files])
-    names = _class_names(schema, label_column)
+    names = class_names(schema, label_column)
     if names and values.min() >= 0:
         return Records(images, labels=values, classes=names, files=files)
     labels, classes = number_classes([str(value) for value in values])
     return Records(images, labels=labels, classes=classes, files=files)
 
 
-def _refuse_incomplete_split(files: Sequence[Path]) -> None:
+def refuse_incomplete_split(files: Sequence[Path]) -> None:
     """Names such as `train-00000-of-00008` say how many files there are. One alone may be meant as a sample."""
     match = re.search(r"-of-(\d{1,5})", files[0].stem)
     expected = int(match[1]) if match else 0
@@ -44,7 +44,7 @@ def _refuse_incomplete_split(files: Sequence[Path]) -> None:
         raise InputError(f"{files[0].parent} has {len(files)} of the {expected} Parquet files of this split.")
 
 
-def _class_names(schema: Any, column: str) -> list[str] | None:
+def class_names(schema: Any, column: str) -> list[str] | None:
     """Returns the names that Hugging Face's metadata gives a column's numbers."""
     metadata = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     features = metadata.get("info", {}).get("features", {})

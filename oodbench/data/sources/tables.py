@@ -11,6 +11,7 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -70,14 +71,15 @@ class Table:
     def floats(self, column: str) -> list[float]:
         """Returns a column of finite numbers, which may be written with a decimal point or a decimal comma."""
         cells = self.text(column)
-        self._refuse_ambiguous_commas(column, cells)
+        self.refuse_ambiguous_commas(column, cells)
         values = [_number_or_nan(cell) for cell in cells]
         for index, value in enumerate(values):
             if not math.isfinite(value):
                 raise self.error(index, f"'{cells[index]}' in '{column}' is not a finite number")
         return values
 
-    def _refuse_ambiguous_commas(self, column: str, cells: list[str]) -> None:
+    def refuse_ambiguous_commas(self, column: str, cells: list[str]) -> None:
+        """Raises an error if the commas in this column of numbers may mark thousands."""
         with_comma = [cell for cell in cells if "," in cell]
         if not with_comma:
             return
@@ -114,6 +116,16 @@ def read_table(path: Path, columns: Sequence[str], encoding: str | None = None, 
         return _with_header(empty, grids, columns) if header else _without_header(empty, grids, columns)
     except (csv.Error, zipfile.BadZipFile, ValueError) as error:
         raise InputError(f"{path} cannot be read as a table ({describe(error)}).") from error
+
+
+def top_rows(path: Path, encoding: str | None = None) -> list[list[Sequence[str]]]:
+    """Returns the rows of each grid among which a header may lie, and as many again."""
+    grids, _ = _grids(path, encoding, _SEPARATORS)
+    tops = []
+    for grid in grids:
+        with suppress(csv.Error):  # the wrong separator may make a long row into one cell that is too long
+            tops.append(list(islice(grid, 2 * HEADER_WITHIN)))
+    return tops
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -36,7 +36,7 @@ def load_checkpoint(module: nn.Module, path: Path, rename: Callable[[str], str],
     state = module.state_dict()
     own_names = _by_plain_name(state)
     expected = {plain: state[name] for plain, name in own_names.items()}
-    stored = _read(path)
+    stored = read_weights(path)
     found = {rename(plain): stored[name] for plain, name in _by_plain_name(stored).items()}
     prefix, notes = _choose(_count_prefixes(found, expected), key, path)
     weights = {name.removeprefix(prefix): tensor for name, tensor in found.items() if name.startswith(prefix)}
@@ -84,7 +84,7 @@ def _by_plain_name(names: Collection[str]) -> dict[str, str]:
     return {_plain(name) if counts[_plain(name)] == 1 else name: name for name in names}
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_weights(path: Path) -> dict[str, Tensor]:
     """Returns the file's tensors by their dotted names."""
     advice = (
         f"{path} is damaged, or holds objects that cannot be loaded safely. Save the weights alone, with "

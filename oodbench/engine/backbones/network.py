@@ -84,6 +84,7 @@ class Network(nn.Module):
         self._has_head = backbone.has_head()
         self._chosen_head = backbone.head_layer()
         self._lacks = backbone.lacks()
+        self.standardises = backbone.standardises()
         self._logit_order = list(backbone.logit_order or ())
 
         # These are found out by running the module, when they are first needed.

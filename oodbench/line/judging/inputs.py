@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -133,9 +133,11 @@ def as_items(given: Any, record: BundleRecord) -> Iterable[Any]:
     """Returns one item as a list of one, a stack as a list of its samples, and anything else as it is."""
     if hasattr(given, "detach"):  # a tensor
         given = given.detach().cpu().numpy()
+    if hasattr(given, "iterrows") and not record.input.sample_kind.is_image:  # a data frame
+        return given.to_dict("records")
     if isinstance(given, np.ndarray) and given.dtype.kind not in "OU":  # objects and strings are a list of items
         return samples_in(given, record.input, record.grey)
-    if isinstance(given, str | bytes | os.PathLike | Image.Image | Part):
+    if isinstance(given, str | bytes | os.PathLike | Image.Image | Part | Mapping):
         return [given]
     return given
 
@@ -154,6 +156,10 @@ def _named(part: Part, position: int, kind: SampleKind) -> Part:
 def _parts_at(
     path: Path, record: BundleRecord, needed: Sequence[str], encoding: str | None, variant: str | None
 ) -> Iterable[Part]:
+    records = record.input.sample_kind.read(path, encoding) if path.exists() else None
+    if records:
+        names = records.ids or range(len(records.items))
+        return (Part(records.items[row], name=f"{path}/{name}", id=str(name)) for row, name in enumerate(names))
     if path.is_dir():
         return _parts_in_folder(path, record, variant)
     if path.suffix.lower() in TABLE_SUFFIXES:

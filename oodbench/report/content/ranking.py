@@ -71,7 +71,7 @@ def _details(run: RunResults, name: str) -> doc.Document:
     row = run.rows[name]
     facts: list[doc.Text] = []
     if run.is_timed(name):
-        each = f"{milliseconds(1 / run.speed(name))} per {run.protocol.input.kind}"
+        each = f"{milliseconds(1 / run.speed(name))} per {run.protocol.input.kind.removesuffix('s')}"
         fit = duration(run.fit_seconds(name))
         facts.append([doc.Strong("Time: "), f"{each}, and {fit} to fit ({run.hardware(name)})"])
     if row.backbones:

@@ -16,6 +16,7 @@ from oodbench.engine.backbones.building import build_network
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.modules import ModuleBackbone
 from oodbench.engine.backbones.passes import to_inputs
+from oodbench.engine.backbones.stored import StoredOutputs
 from oodbench.engine.context import foreseen_layers
 from oodbench.errors import InputError
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
@@ -31,6 +32,9 @@ def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold, r
     backbone = backbones.of(replica, fold)
     if not backbone.trains():
         extractor = backbones.extractor(replica, fold)
+        if isinstance(backbone, StoredOutputs):
+            few = _good_samples(fold)[: expectations.SAMPLES]
+            backbone.check_head(extractor.network.module, to_inputs(few, extractor.shape, extractor.accelerator))
         _try_on_samples(extractor, backbone, fold)
     elif len(fold.classes) < 2:
         raise InputError("it has no `weights`, and data.train has a single class: there is nothing to train it on.")

@@ -2,13 +2,15 @@
 
 1. An entry's own `backbone` comes first. A member without one gets that of its holder.
 2. A detector with a `default_backbone` gets the user's backbone of that `use`. If there is none, its own is added.
-   That is unless the user has set its `backbone_parameters` for a backbone of their own.
+   That is unless the user has set its `backbone_parameters` for a backbone of their own, or it takes another kind of
+   sample.
 3. Any other gets the protocol's `default_backbone`, or its only one. Without any of its own, the first that is added.
 """
 
 import dataclasses
 import itertools
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from oodbench.contract.detector import Detector
@@ -16,15 +18,18 @@ from oodbench.contract.members import all_needs, holding, members_of
 from oodbench.engine.batches.needs import needs_backbone
 from oodbench.errors import InputError, suggest
 from oodbench.protocol.schema import BACKBONE, BackboneEntry, Protocol
+from oodbench.registry import Registry, installed
 from oodbench.runs.experiment.rows import Candidate, Row
 
 
-def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[str]) -> tuple[Protocol, list[Row]]:
+def choose_backbones(
+    protocol: Protocol, rows: Sequence[Row], given: Collection[str], registry: Registry | None = None
+) -> tuple[Protocol, list[Row]]:
     """Returns the protocol with the backbones that were added and chosen, and the rows with their `backbones`.
 
-    `given` are the names of the backbones that come from Python.
+    `given` are the names of the backbones that come from Python. `registry` has the plugin files, if there are any.
     """
-    choice = _Choice(protocol, given)
+    choice = _Choice(protocol, given, registry or installed())
     with_defaults = [choice.with_made_for(row) for row in rows]  # all of them first, since this step adds backbones
     with_defaults = [choice.with_first_added(row) for row in with_defaults]
     chosen = {id(row.entry): new.entry for row, new in zip(rows, with_defaults, strict=True)}  # titles may repeat
@@ -38,7 +43,9 @@ def choose_backbones(protocol: Protocol, rows: Sequence[Row], given: Collection[
 
 
 class _Choice:
-    def __init__(self, protocol: Protocol, given: Collection[str]) -> None:
+    def __init__(self, protocol: Protocol, given: Collection[str], registry: Registry) -> None:
+        self.kind = protocol.input.kind
+        self.registry = registry
         self.entries = dict(protocol.backbones)
         self.given = given
         self.users_own = self.names
@@ -91,11 +98,18 @@ class _Choice:
         if not detector.default_backbone:
             return []
         wanted = BackboneEntry(**detector.default_backbone)
+        if self.default and not self._takes_these_samples(wanted):
+            return []
         of_that_use = [name for name, entry in self.entries.items() if entry.use == wanted.use]
         equal = [name for name in of_that_use if self.entries[name] == wanted]
         users = [name for name in of_that_use if name in self.users_own]
         names = equal[:1] or users or [self._add(wanted)]
         return names if len(names) == 1 else []
+
+    def _takes_these_samples(self, entry: BackboneEntry) -> bool:
+        with suppress(InputError):  # reported when the backbone is built
+            return self.registry.load("backbones", entry.use).takes in ("any", self.kind)
+        return True
 
     def _add(self, entry: BackboneEntry) -> str:
         """Adds a backbone under the first free name, which it returns."""

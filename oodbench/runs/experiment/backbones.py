@@ -18,6 +18,7 @@ from oodbench.engine.backbones.building import build_network
 from oodbench.engine.backbones.cache_choice import feature_cache
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.batches.builder import BatchBuilder
+from oodbench.engine.batches.split_view import SplitView
 from oodbench.files.atomic import cache_dir
 from oodbench.runs.experiment import weights
 from oodbench.runs.experiment.backbone_training import BackboneTraining, TrainingReport
@@ -128,6 +129,9 @@ class Backbones:
             training = BackboneTraining(backbone, key, self.trust)
             self.trainings[key] = training.load_or_train(network, replica.name, fold, builder)
             trained_weights = self.identities.of_tensors(network.module.state_dict())
+        if backbone.standardises() and len(fold.train):
+            builder = BatchBuilder(self.accelerator, self.shape, {"inputs"}, replica.seed)
+            backbone.learn_scale(network.module, (batch.inputs for batch in SplitView(builder, fold.train, "train")))
         extractor = FeatureExtractor(replica.name, network, self.shape, self.accelerator, None)
         witnesses = [] if is_built_in(backbone) else [fold.train, *(test.samples for test in fold.tests.values())]
         folder = cache_dir() / "features" / keys.features(key, trained_weights)

@@ -11,6 +11,7 @@ from oodbench.protocol.schema import BackboneEntry, Protocol
 from oodbench.protocol.validation import build, keys_of
 from oodbench.registry import Registry
 from oodbench.runs.experiment.blame import blaming
+from oodbench.wording import plural
 
 
 def build_backbones(protocol: Protocol, registry: Registry, data: Path) -> dict[str, Backbone]:
@@ -25,7 +26,9 @@ def build_backbones(protocol: Protocol, registry: Registry, data: Path) -> dict[
             params["trainer"] = _build_trainer(params["trainer"], registry, data, f"{where}.trainer")
         backbones[name] = build(cls, params, where, data)
         if cls.takes not in ("any", protocol.input.kind):
-            raise InputError(f"{where}: {entry.use} takes {cls.takes}s, and input.kind is {protocol.input.kind}.")
+            raise InputError(
+                f"{where}: {entry.use} takes {plural(cls.takes)}, and input.kind is {protocol.input.kind}."
+            )
     return backbones
 
 

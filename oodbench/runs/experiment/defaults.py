@@ -1,5 +1,8 @@
-"""Fills in what a protocol leaves open, where that depends on its images."""
+"""Fills in what a protocol leaves open, where that depends on its samples."""
 
+import dataclasses
+import functools
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +13,20 @@ from oodbench.data.images.image_files import upright_size
 from oodbench.data.labels.rows import find_labels
 from oodbench.data.sources.finding import Sources
 from oodbench.errors import InputError, describe
-from oodbench.protocol.schema import LONGEST_SIDE, BackboneEntry, Input, Protocol
+from oodbench.protocol.schema import LONGEST_SIDE, BackboneEntry, Input, Protocol, Source
 from oodbench.registry import Registry
+from oodbench.runs.experiment.blame import blaming
+
+FROM_PYTHON = "module"  # stands for the `use` of a backbone that is given as an object
 
 
-def with_defaults(protocol: Protocol, registry: Registry, sources: Sources) -> Protocol:
-    """Returns the protocol with its kind of sample, and with the scale and the sizes that its images call for."""
+def with_defaults(protocol: Protocol, registry: Registry, sources: Sources, given: Collection[str] = ()) -> Protocol:
+    """Returns the protocol with its kind of sample, and with the scale and the sizes that its images call for.
+
+    `given` are the names of the backbones that come from Python.
+    """
     protocol = protocol.model_copy(update={"input": protocol.input.with_plugins(registry)})
+    protocol = _with_defaults_of_kind(protocol, registry, sources, given)
     protocol = depth.with_scale(protocol, sources)
     if protocol.input.tile and "size" not in protocol.input.model_fields_set:
         inputs = protocol.input.model_copy(update={"size": _own_size(protocol, sources)})
@@ -26,6 +36,36 @@ def with_defaults(protocol: Protocol, registry: Registry, sources: Sources) -> P
         backbones = {name: _at_the_input_size(entry, registry) for name, entry in protocol.backbones.items()}
         protocol = protocol.model_copy(update={"backbones": backbones})
     return protocol
+
+
+def _with_defaults_of_kind(
+    protocol: Protocol, registry: Registry, sources: Sources, given: Collection[str]
+) -> Protocol:
+    """Adds the kind's params and its backbone. An entry of the protocol's own for that backbone is filled in."""
+    spec = protocol.input
+    sources = dataclasses.replace(sources, kind=spec.sample_kind)
+    finders = {
+        key: functools.partial(_records, sources, key, source) for key, source in protocol.data.sources().items()
+    }
+    uses = [entry.use for entry in protocol.backbones.values()] + [FROM_PYTHON] * len(given)
+    params, default = spec.sample_kind.defaults(spec, finders, uses)
+    if params:
+        spec = spec.model_copy(update={"params": params}).with_plugins(registry)
+    backbones = dict(protocol.backbones)
+    if default and not uses:
+        backbones[default["use"]] = BackboneEntry(**default)
+    for name, entry in protocol.backbones.items():
+        if entry.use == default.get("use"):
+            backbones[name] = BackboneEntry(**default | dict(entry))
+    return protocol.model_copy(update={"input": spec, "backbones": backbones})
+
+
+def _records(sources: Sources, key: str, source: Source) -> Records:
+    with blaming(f"data.{key}"):
+        found = sources.find(source)
+        if not isinstance(found, Records):
+            raise InputError(f"{source.label} must be downloaded before its samples can be looked at.")
+    return found
 
 
 def _at_the_input_size(entry: BackboneEntry, registry: Registry) -> BackboneEntry:

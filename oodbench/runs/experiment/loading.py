@@ -72,9 +72,9 @@ class Experiment:
         self.accelerator = accelerator
         given_backbones = dict(given_backbones or {})
         check_names(protocol, registry)
-        protocol = with_defaults(protocol, registry, sources)
+        protocol = with_defaults(protocol, registry, sources, given_backbones)
         rows = expand(protocol, registry, sources.data, instances or {})
-        self.protocol, self.rows = choose_backbones(protocol, rows, given_backbones)
+        self.protocol, self.rows = choose_backbones(protocol, rows, given_backbones, registry)
         trust = Trust(str(run_folder.resolve()) if run_folder else "", reopened)
         self.backbones = self._backbones(given_backbones, trust)
         self.rows = [with_unread_sets(row, self.protocol.data, self.backbones.declared) for row in self.rows]

@@ -21,6 +21,7 @@ import numpy as np
 from oodbench.contract.backbone import Backbone
 from oodbench.data.folds.fold import Fold, groups_in_turn, parts_by_variant, parts_for_a_threshold
 from oodbench.engine.backbones.modules import ModuleBackbone
+from oodbench.engine.backbones.stored import StoredOutputs
 from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.rows import Row
 from oodbench.stats.thresholds.conformal import least_samples
@@ -58,11 +59,12 @@ class Exposure:
         `used_holdout` says whether its detector or a member has read the holdout, which shows only once it has run.
         """
         trains_backbone = any(backbones[name].trains() for name in row.backbones)
+        standardises = any(backbones[name].standardises() for name in row.backbones)
         loaded = [name for name in row.backbones if _may_know_the_training_data(backbones[name], fold)]
         return cls(
             protocol,
             read_holdout=used_holdout or trains_backbone or bool(row.entry.tune),
-            trained_network=trains_backbone or _trains_a_locator(protocol),
+            trained_network=trains_backbone or standardises or _trains_a_locator(protocol),
             loaded_backbone=loaded[0] if loaded else "",
         )
 
@@ -143,6 +145,8 @@ def _may_know_the_training_data(backbone: Backbone, fold: Fold) -> bool:
         return True
     if isinstance(backbone, ModuleBackbone):
         return not backbone.pretrained and "pretrained" not in backbone.added_access
+    if isinstance(backbone, StoredOutputs):  # the user's model has made them, unless they are a table
+        return not backbone.standardise and "pretrained" not in access
     has_own_files = any(isinstance(value, Path) for value in vars(backbone).values())
     return has_own_files and "pretrained" not in access
 

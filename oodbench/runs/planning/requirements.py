@@ -12,6 +12,7 @@ from oodbench.protocol.schema import Protocol
 from oodbench.runs.experiment.backbones import Backbones
 from oodbench.runs.experiment.rows import Row
 from oodbench.runs.experiment.weights import url_to_download
+from oodbench.wording import plural
 
 
 def reason_to_skip(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backbones) -> str:
@@ -29,7 +30,7 @@ def _unmet_need(row: Row, protocol: Protocol, backbones: Backbones) -> str:
         headless = [name for name in must_meet_its_needs(detector, names) if not backbones.declared[name].has_head()]
         for need in (NEEDS[name] for name in sorted(detector.needs)):
             if need.kind not in (None, protocol.input.kind):
-                return f"it works on {need.kind}s, and this protocol has {protocol.input.kind}s"
+                return f"it works on {need.kind}s, and this protocol has {plural(protocol.input.kind)}"
             if need.classifier and headless:
                 return f"it needs a classifier, and the backbone {headless[0]} gives only features"
     return ""

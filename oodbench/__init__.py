@@ -19,6 +19,7 @@ from oodbench.contract.patches import PatchDetector, collect_patches, heat_maps,
 from oodbench.contract.precision import precise
 from oodbench.contract.spreading import side_by_side
 from oodbench.contract.trainer import Trainer, TrainingBatch
+from oodbench.cores import forbid_spinning as _forbid_spinning
 from oodbench.errors import Diverged, InputError, Skip
 from oodbench.hooks import hookimpl
 from oodbench.processes import subprocess
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     from oodbench.report.comparing import compare
     from oodbench.runs.api import run
     from oodbench.stats.metrics.separation import compute_metrics
+
+_forbid_spinning()
 
 _LAZY = {
     "Bundle": "oodbench.line.judging.bundle",

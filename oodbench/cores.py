@@ -13,52 +13,56 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+# Idle threads sleep at once. By default they spin, and take the core from the thread that they are waiting for.
+_NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 
-@dataclass(frozen=True)
 class Team:
-    """The workers of one run on this machine. They share its cores, and a folder that ends with the run."""
+    """The `size` workers of one run on this machine. They share its `cores`, and a folder that ends with the run."""
 
-    folder: Path
-    cores: int
-
-    @functools.cached_property
-    def _busy(self) -> mmap.mmap:
-        """A byte for each worker, which is 1 while it computes."""
-        with (self.folder / "busy").open("a+b") as file:
+    def __init__(self, folder: Path, size: int, cores: int) -> None:
+        self.folder = folder
+        self.size = size
+        self.cores = cores
+        with (folder / "busy").open("a+b") as file:
             if not file.tell():
-                file.truncate(self.cores)
-            return mmap.mmap(file.fileno(), self.cores)
+                file.truncate(size)
+            self._busy = mmap.mmap(file.fileno(), size)  # a byte for each worker, which is 1 while it computes
 
-    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
-        return Team, (self.folder, self.cores)
+    def __reduce__(self) -> tuple[type, tuple[Path, int, int]]:
+        return Team, (self.folder, self.size, self.cores)
 
-    def mark(self, worker: int, busy: bool) -> None:
+    def mark(self, number: int, busy: bool) -> None:
         """Tells the others whether the worker of this number needs its core."""
-        self._busy[worker] = busy
+        self._busy[number] = busy
 
     def share(self) -> int:
         """Returns how many cores there are for each busy worker."""
         return math.ceil(self.cores / max(1, sum(self._busy[:])))
+
+    def close(self) -> None:
+        self._busy.close()
 
 
 @dataclass
 class _ThisProcess:
     team: Team | None = None
     number: int = 0  # in the team
-    cores: int | None = None  # stands for OMP_NUM_THREADS, while that is 1 for the libraries' sake
 
 
 _this = _ThisProcess()
 
 
+def forbid_spinning() -> None:
+    """Sets how OpenMP and OpenBLAS wait, unless the user has. They read that once, when they are loaded."""
+    for name, value in _NO_SPINNING.items():
+        os.environ.setdefault(name, value)
+
+
 def usable_cores() -> int:
     """Returns the cores that the CPU affinity and a container's quota allow, and at most OMP_NUM_THREADS."""
-    if _this.cores:
-        return _this.cores
+    if _this.team:
+        return _this.team.cores
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), _machine_cores())
@@ -72,7 +76,7 @@ def available_cores() -> int:
 
 def team_folder() -> Path | None:
     """Returns the folder that this process shares with the other workers of its run, if it is one of several."""
-    return _this.team.folder if _this.team else None
+    return _this.team.folder if _this.team and _this.team.size > 1 else None
 
 
 def join(team: Team, number: int) -> None:

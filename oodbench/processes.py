@@ -1,14 +1,26 @@
 """Work in another process, which never outlives this one."""
 
+import gc
+import importlib
 import os
 import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 _POLL_SECONDS = 0.2  # between two looks at whether the parent is alive
+
+
+class _Spare(NamedTuple):
+    environment: Mapping[str, str] | None
+    process: Executor
+    ending: ExitStack
+
+
+_spares: list[_Spare] = []
 
 
 @contextmanager
@@ -29,6 +41,11 @@ def subprocess(environment: Mapping[str, str] | None = None) -> Iterator[Executo
         ...     process.submit(os.getenv, "GREETING").result()
         'hello'
     """
+    if _spares and _spares[-1].environment == environment:
+        spare = _spares.pop()
+        with spare.ending:
+            yield spare.process
+        return
     from loky import ProcessPoolExecutor
 
     # loky replaces a worker whose memory grows, but a loaded model is no leak.
@@ -38,6 +55,29 @@ def subprocess(environment: Mapping[str, str] | None = None) -> Iterator[Executo
         yield process
     finally:
         process.shutdown(kill_workers=True)
+
+
+@contextmanager
+def started_ahead(environment: Mapping[str, str], module: str) -> Iterator[None]:
+    """Starts a process that imports `module`. The first `subprocess` inside with this environment takes it over."""
+    with ExitStack() as ending:
+        process = ending.enter_context(subprocess(environment))
+        process.submit(_import, module)
+        _spares.append(_Spare(environment, process, ending))
+        try:
+            yield
+        finally:
+            _spares.clear()
+
+
+def collect_garbage_seldom() -> None:
+    """Makes Python's full collections rarer. While torch is imported, they take much time and find nothing."""
+    youngest, middle, _ = gc.get_threshold()
+    gc.set_threshold(youngest, middle, 200)
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _end_with_parent(parent: int) -> None:
@@ -50,5 +90,6 @@ def _end_with_parent(parent: int) -> None:
         finally:
             os._exit(1)
 
+    collect_garbage_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=watch, daemon=True).start()

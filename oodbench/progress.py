@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -14,38 +15,45 @@ from oodbench.wording import printable
 
 LOG_EVERY_SECONDS = 30
 
+
+class Display(Protocol):
+    """Where progress goes: to standard error, or from a worker to the process that started it."""
+
+    def say(self, message: str) -> None: ...
+
+    def task(self, description: str, total: int, done: int) -> AbstractContextManager[Callable[[int], None]]: ...
+
+
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
 def shown(enabled: bool = True) -> AbstractContextManager[None]:
     """Shows the progress of whatever runs inside the `with` block."""
-    if not enabled:
-        return nullcontext()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    return _drawing_on(Progress(*columns, console=console, transient=True, disable=not _live(), redirect_stdout=False))
+    return shown_on(_StandardError()) if enabled else nullcontext()
 
 
 def hidden() -> AbstractContextManager[None]:
-    return _drawing_on(None)
+    return shown_on(None)
 
 
 @contextmanager
-def _drawing_on(bars: Progress | None) -> Iterator[None]:
-    token = _bars.set(bars)
+def shown_on(display: Display | None) -> Iterator[None]:
+    token = _display.set(display)
     try:
         yield
     finally:
-        _bars.reset(token)
+        _display.reset(token)
 
 
 def is_shown() -> bool:
-    return _bars.get() is not None
+    return _display.get() is not None
 
 
 def say(message: str) -> None:
-    if _bars.get():
-        console.print(*map(printable, message.split("\n")), sep="\n")
+    display = _display.get()
+    if display:
+        display.say(message)
 
 
 def warn(message: str) -> None:
@@ -57,35 +65,46 @@ def warn(message: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-@contextmanager
-def task(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def task(description: str, total: int, done: int = 0) -> AbstractContextManager[Callable[[int], None]]:
     """Shows a bar for `total` units of work, and yields the function that advances it."""
-    bars = _bars.get()
-    if bars is None:
-        yield lambda _: None
-        return
-    if _live():  # only while there are bars, so that a worker process can draw its own in between
-        bars.start()
-    bar = bars.add_task(description, total=total, completed=done)
-    start = logged = time.monotonic()
-    new = 0
+    display = _display.get()
+    return display.task(description, total, done) if display else nullcontext(lambda _: None)
 
-    def advance(amount: int) -> None:
-        nonlocal logged, new
-        bars.advance(bar, amount)
-        new += amount
-        now = time.monotonic()
-        if not _live() and now - logged > LOG_EVERY_SECONDS and 0 < new < total - done:
-            left = timedelta(seconds=round((now - start) / new * (total - done - new)))
-            console.print(f"  {description}: {done + new:,} of {total:,}, about {left} left")
-            logged = now
 
-    try:
-        yield advance
-    finally:
-        bars.remove_task(bar)
-        if _live() and not bars.tasks:
-            bars.stop()
+class _StandardError:
+    def __init__(self) -> None:
+        description = TextColumn("{task.description}", markup=False)
+        columns = description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+        self.bars = Progress(*columns, console=console, transient=True, disable=not _live(), redirect_stdout=False)
+
+    def say(self, message: str) -> None:
+        console.print(*map(printable, message.split("\n")), sep="\n")
+
+    @contextmanager
+    def task(self, description: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
+        bars = self.bars
+        if _live():
+            bars.start()
+        bar = bars.add_task(description, total=total, completed=done)
+        start = logged = time.monotonic()
+        new = 0
+
+        def advance(amount: int) -> None:
+            nonlocal logged, new
+            bars.advance(bar, amount)
+            new += amount
+            now = time.monotonic()
+            if not _live() and now - logged > LOG_EVERY_SECONDS and 0 < new < total - done:
+                left = timedelta(seconds=round((now - start) / new * (total - done - new)))
+                console.print(f"  {description}: {done + new:,} of {total:,}, about {left} left")
+                logged = now
+
+        try:
+            yield advance
+        finally:
+            bars.remove_task(bar)
+            if _live() and not bars.tasks:
+                bars.stop()
 
 
 def _live() -> bool:

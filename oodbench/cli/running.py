@@ -1,6 +1,7 @@
 """The command `run`."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from oodbench.cli.options import Data, Device, Offline, Overrides, Plugins, Profile
 from oodbench.cli.output import print_table, summarise
 from oodbench.errors import InputError
+from oodbench.processes import collect_garbage_seldom
 
 if TYPE_CHECKING:
     from oodbench.report.api import Result
@@ -41,37 +43,41 @@ def run(
     """Run a protocol and write its leaderboard. Finished cells are kept, so the same command resumes."""
     from oodbench.protocol.loading import parse_override
     from oodbench.registry import Registry
+    from oodbench.runs.executors.launch import first_worker_started
     from oodbench.runs.request import Request
 
     numbers = None if seeds is None else _parse_seeds(seeds)
     changes = dict(map(parse_override, overrides or ()))
     if not plugins:  # a mistake then shows before torch is imported
         Request(protocol, profile, seeds=numbers, overrides=changes).load(Registry())
-    from oodbench.report.tracking import require_mlflow
-    from oodbench.runs.api import run as run_protocol
+    executor = executor or ("ray" if address else "process")
+    collect_garbage_seldom()
+    with first_worker_started() if executor == "process" else nullcontext():
+        from oodbench.report.tracking import require_mlflow
+        from oodbench.runs.api import run as run_protocol
 
-    if mlflow:
-        require_mlflow()
-    result = run_protocol(
-        protocol,
-        profile=profile,
-        only=_split(only) if only else None,
-        seeds=numbers,
-        overrides=changes,
-        plugins=plugins or (),
-        data=data,
-        out=out,
-        device=device,
-        batch_size=batch_size,
-        offline=offline,
-        dry_run=dry_run,
-        executor=executor or ("ray" if address else "process"),
-        address=address,
-        cell_cpus=cell_cpus,
-        cell_gpus=cell_gpus,
-        shard=shard,
-        time_limit=time_limit,
-    )
+        if mlflow:
+            require_mlflow()
+        result = run_protocol(
+            protocol,
+            profile=profile,
+            only=_split(only) if only else None,
+            seeds=numbers,
+            overrides=changes,
+            plugins=plugins or (),
+            data=data,
+            out=out,
+            device=device,
+            batch_size=batch_size,
+            offline=offline,
+            dry_run=dry_run,
+            executor=executor,
+            address=address,
+            cell_cpus=cell_cpus,
+            cell_gpus=cell_gpus,
+            shard=shard,
+            time_limit=time_limit,
+        )
     if dry_run:
         _print_preview(result)
     else:

@@ -33,4 +33,4 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return torch.nn.functional.linear(inputs, weight, bias)
     if torch.compiler.is_compiling():  # as for an ONNX file
         return torch.nn.functional.linear(inputs, weight, bias)
-    return torch.nn.functional.linear(inputs.contiguous().to_mkldnn(), weight.contiguous(), bias).to_dense()
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight.contiguous(), bias, "none", [], "")

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from oodbench import progress
+from oodbench.cores import usable_cores
+from oodbench.engine.pieces import Pieces
 from oodbench.errors import InputError, describe
 
 T = TypeVar("T")
@@ -51,8 +53,8 @@ class Accelerator:
         info = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
         name = model[1] if model else platform.processor() or "CPU"
-        threads = torch.get_num_threads()
-        return f"{name}, {threads} {'threads' if threads > 1 else 'thread'}, {self.precision}"
+        cores = usable_cores()
+        return f"{name}, {cores} {'cores' if cores > 1 else 'core'}, {self.precision}"
 
     def size_for(self, pixels: int | None) -> int:
         """Returns the batch size for inputs of this many pixels; None for cached features, and 1 for vectors."""
@@ -80,10 +82,17 @@ class Accelerator:
         network = self.place(module)
         layout = self._layout(module)
         forward = torch.compile(network) if self.compile else network
+        pieces = Pieces(enabled=not self.compile)
 
-        def call(*arguments: Any) -> Tensor:
+        def compute(*arguments: Any) -> Tensor:
             with self.autocast():
                 return forward(*(laid_out(argument, layout) for argument in arguments)).float()
+
+        def call(*arguments: Any) -> Tensor:
+            if torch.is_grad_enabled() or network.training:  # a training step is cut as a whole
+                return compute(*arguments)
+            shapes = tuple(getattr(argument, "shape", None) for argument in arguments)
+            return pieces.compute(shapes, lambda: compute(*arguments))
 
         return call
 

@@ -9,6 +9,7 @@ import torch
 from oodbench import progress
 from oodbench.cache import entries
 from oodbench.contract.backbone import Backbone
+from oodbench.engine.threads import cell_threads
 from oodbench.report.api import Result
 from oodbench.runs.dry_run import preview
 from oodbench.runs.executors.placement import Placement
@@ -58,8 +59,8 @@ def run(
         offline: Download no data sets or checkpoints.
         dry_run: Only list the cells and the downloads, in the result's `cells` and `downloads`.
         quiet: Show no progress.
-        executor: `inline` computes cells in this process, `process` in a worker, and `ray` on Ray. By default it is
-            `ray` with an `address`, `process` with a `time_limit`, and otherwise `inline`.
+        executor: `inline` computes cells in this process, `process` side by side in workers, and `ray` on Ray. By
+            default it is `ray` with an `address`, `process` with a `time_limit`, and otherwise `inline`.
         address: A Ray cluster's address. Without one, Ray starts on this machine.
         shard: `"I/N"` runs the I-th of N shares of the cells. The shard that ends last writes the leaderboard.
         time_limit: The seconds after which a cell fails. Training its backbone does not count.
@@ -94,8 +95,9 @@ def run(
     placement = Placement.of(executor, address, shard, time_limit, cell_cpus, cell_gpus, device, batch_size)
     with progress.shown(not quiet), entries.in_use():
         loaded = load(request, placement)
-        if dry_run:
-            return preview(loaded)
-        work = plan(loaded)
-        compute(loaded, work)
-        return publish(loaded, work)
+        with cell_threads(loaded.experiment.accelerator.device):
+            if dry_run:
+                return preview(loaded)
+            work = plan(loaded)
+            compute(loaded, work)
+            return publish(loaded, work)

@@ -26,7 +26,7 @@ from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.executors.cluster import run_on_ray
 from oodbench.runs.executors.inline import run_inline
 from oodbench.runs.executors.placement import Placement
-from oodbench.runs.executors.process import run_in_worker
+from oodbench.runs.executors.process import run_in_workers
 from oodbench.runs.experiment.backbone_check import check_backbone
 from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.experiment.blame import blaming
@@ -124,7 +124,7 @@ def compute(run: LoadedRun, work: Work) -> None:
     if placement.executor == "ray":
         run_on_ray(work.runner, cells, placement)
     else:
-        run_in_worker(work.runner, cells, placement.time_limit)
+        run_in_workers(work.runner, cells, placement.time_limit)
 
 
 def publish(run: LoadedRun, work: Work) -> Result:

@@ -1,10 +1,12 @@
 """diffusers' UNet as a conditional noise predictor."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -31,9 +33,10 @@ def new_unet(
 ) -> nn.Module:
     """`attention` lists the sides of the feature maps that get it. The middle has it if any of them does."""
     from diffusers import UNet2DModel
+    from diffusers.models.resnet import ResnetBlock2D
 
     attends = ["Attn" if side // 2**level in attention else "" for level in range(len(widths))]
-    return UNet2DModel(
+    unet = UNet2DModel(
         sample_size=side,
         in_channels=channels,
         out_channels=channels,
@@ -44,6 +47,37 @@ def new_unet(
         num_class_embeds=conditions,
         **options,
     )
+    for module in unet.modules():
+        if type(module) is ResnetBlock2D:
+            module.__class__ = _faster_block()
+    return unet
+
+
+@functools.cache
+def _faster_block() -> type[nn.Module]:
+    """Returns a class that computes what diffusers' residual block does in `new_unet`, in fewer passes over memory.
+
+    The original divides by 1, and in training copies its input out of the channels-last format.
+    """
+    from diffusers.models.resnet import ResnetBlock2D
+
+    class Block(ResnetBlock2D):
+        def forward(self, inputs: Tensor, time: Tensor) -> Tensor:
+            hidden = self.conv1(functional.silu(self.norm1(inputs), inplace=_is_inference()))
+            embedding = self.time_emb_proj(functional.silu(time))[:, :, None, None]
+            if self.time_embedding_norm == "scale_shift":
+                scale, shift = embedding.chunk(2, dim=1)
+                hidden = torch.addcmul(shift, self.norm2(hidden), 1 + scale)
+            else:
+                hidden = self.norm2(hidden + embedding)
+            hidden = self.conv2(self.dropout(functional.silu(hidden, inplace=_is_inference())))
+            return hidden + (self.conv_shortcut(inputs) if self.conv_shortcut else inputs)
+
+    return Block
+
+
+def _is_inference() -> bool:
+    return not torch.is_grad_enabled()
 
 
 def warm_unet(folder: Path, schedule: Schedule, channels: int, conditions: int) -> nn.Module:

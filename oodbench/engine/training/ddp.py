@@ -14,6 +14,8 @@ import torch
 from torch import distributed
 
 from oodbench import pickling
+from oodbench.cores import usable_cores
+from oodbench.engine.threads import cell_threads
 from oodbench.errors import InputError
 from oodbench.processes import subprocess
 
@@ -68,15 +70,13 @@ def process_group(size: int, device: torch.device, follow: Callable[[Rank], obje
             received.result()
         for index, helper in enumerate(helpers, 1):
             helper.submit(_follow, Rank(index, size), device.type, meeting)
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(int(environments[0]["OMP_NUM_THREADS"]))
         with _joined(Rank(0, size), device.type, meeting):
             yield Rank(0, size)
 
 
 def _environments(size: int, device: torch.device) -> list[dict[str, str]]:
     """A helper sees the GPUs in a rotated order, so that the leader's device number means another GPU to it."""
-    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // size))}
+    threads = {"OMP_NUM_THREADS": str(max(1, usable_cores() // size))}
     if device.type == "cpu":
         return [threads] * (size - 1)
     count = torch.cuda.device_count()
@@ -90,7 +90,8 @@ def _environments(size: int, device: torch.device) -> list[dict[str, str]]:
 def _joined(rank: Rank, kind: str, meeting: str) -> Iterator[None]:
     loopback = _loopback_interface()
     backend = "nccl" if kind == "cuda" and distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
-    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback):
+    interfaces = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    with mock.patch.dict(os.environ, interfaces), cell_threads(torch.device(kind)):
         store = distributed.FileStore(meeting, rank.size)
         distributed.init_process_group(backend, store=store, rank=rank.index, world_size=rank.size)
         try:

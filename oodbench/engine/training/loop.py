@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from oodbench import progress
 from oodbench.contract.fitting import Training
 from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.pieces import Pieces
 from oodbench.engine.seeding import seed_torch
 from oodbench.engine.state import below, prefixed, read_tensors, write_tensors
 from oodbench.engine.training import optimizers
@@ -107,6 +108,7 @@ class Loop:
         self.optimizer = optimizers.make_optimizer(model, training, may_fuse)
         self.objective, self.stepper = self.fabric.setup(_Objective(model, loss), self.optimizer)
         self.average = _copy(model) if training.ema else {}
+        self.pieces = Pieces(enabled=not accelerator.compile)
         self.best: dict[str, Tensor] = {}
         self.history = History(settings=repr([training, counts]))
 
@@ -168,7 +170,7 @@ class Loop:
         if not self.model.training:
             self.model.train()
         indices = [batch_indices(count, self.per_pool, step, self.seed, pool) for pool, count in enumerate(self.counts)]
-        with torch.enable_grad():
+        with torch.enable_grad(), self.pieces.of("a step"):
             values = self.objective(*(pool.chunk(self.rank.size)[process] for pool in indices))
             self.stepper.zero_grad()
             self.fabric.backward(values["loss"])
@@ -283,6 +285,7 @@ class Loop:
         tensors, about = stored
         if not self._starts_as(History(**about)):
             progress.say("  the loss has changed since the checkpoint, so training starts again")
+            self.pieces = Pieces(self.pieces.enabled)  # the first step is measured anew, as in an unbroken run
             return
         self.history = History(**about)
         self.best = below("best", tensors)

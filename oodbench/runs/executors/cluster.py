@@ -131,7 +131,7 @@ class _Tasks:
         self.ray = ray
         self.runner = runner
         self.time_limit = placement.time_limit
-        self.worker = Worker(runner, cells, "cuda" if placement.gpus else "cpu", shows_progress=False)
+        self.worker = Worker(runner, cells, "cuda" if placement.gpus else "cpu")
         self.packed = ray.put(pickling.pack(self.worker))
         gpus_of_nodes = [node["Resources"].get("GPU", 0) for node in ray.nodes()]
         self.function = ray.remote(

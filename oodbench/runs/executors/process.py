@@ -1,99 +1,131 @@
-"""The executor `process`, which computes cells in a worker, so that a detector that crashes or hangs fails alone."""
+"""The executor `process`, which computes cells in workers: side by side on a CPU, and each able to fail alone."""
 
-import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Executor
-from contextlib import ExitStack, closing
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from oodbench import pickling, progress
-from oodbench.processes import subprocess
+from oodbench.cores import usable_cores
 from oodbench.runs.cells.runner import CellRunner
-from oodbench.runs.executors.inline import groups_in_turn
-from oodbench.runs.executors.worker import Worker, call, install, too_slow
-from oodbench.runs.planning.plan import Cell, Group
+from oodbench.runs.executors import memory
+from oodbench.runs.executors.backlog import Backlog
+from oodbench.runs.executors.team import new_team
+from oodbench.runs.executors.worker import Worker, too_slow
+from oodbench.runs.executors.worker_process import Call, Crash, WorkerProcess, wait_briefly
+from oodbench.runs.planning.plan import Cell, Group, sharing_fits
 
 _LOADING_SECONDS = 60  # that a replay gets beyond the time limit, since it also loads its backbones
+_WORKER_BYTES = 1_200_000_000  # that a worker with a small cell takes
+_SPARE_SHARE = 0.1  # of the memory that was free at the start. With less left, a worker has to go
 
 
-def run_in_worker(runner: CellRunner, cells: Sequence[Cell], time_limit: float | None) -> None:
-    """Computes the cells. A group that loses its worker is tried again cell by cell, to find which are to blame."""
-    with closing(_WorkerProcess(runner, cells, progress.is_shown())) as process:
-        for group in groups_in_turn(runner, cells):
-            if len(group) > 1 and not _attempt(process, group, time_limit):
-                continue
-            for cell in group:
-                reason = _attempt(process, [cell], time_limit)
-                if reason:
-                    runner.fail([cell], reason)
+def run_in_workers(runner: CellRunner, cells: Sequence[Cell], time_limit: float | None) -> None:
+    """Computes the cells: on a CPU with a worker for each core, as far as memory allows, and on a GPU with one."""
+    free_bytes = memory.free_bytes()
+    cores = usable_cores() if runner.backbones.accelerator.device.type == "cpu" else 1
+    count = max(1, min(cores, len(sharing_fits(cells)), free_bytes // _WORKER_BYTES))
+    worker = _worker_of(runner, cells)
+    with _processes(worker, count) as processes:
+        _Dispatcher(worker, processes, time_limit, _SPARE_SHARE * free_bytes).run()
 
 
 def replay_in_worker(runner: CellRunner, cells: Sequence[Cell], time_limit: float | None) -> list[bool]:
     """Returns for each cell whether it still holds. One that crashes or hangs does not."""
-    timeout = time_limit and time_limit + _LOADING_SECONDS
     results = []
-    with closing(_WorkerProcess(runner, cells, shows_progress=False)) as process:
+    with progress.hidden(), _processes(_worker_of(runner, cells), 1) as (process,):
         for position in range(len(cells)):
+            process.begin([Call(Worker.still_holds, (position,), time_limit and time_limit + _LOADING_SECONDS)])
             try:
-                results.append(process.call(Worker.still_holds, position, timeout=timeout))
-            except (TimeoutError, _Crash):
+                while not process.has_ended():
+                    wait_briefly([process])
+                results.append(process.running.result())
+            except (TimeoutError, Crash):
                 results.append(False)
     return results
 
 
-class _Crash(Exception):
-    """The worker's process died. The message is the reason that a row shows."""
+def _worker_of(runner: CellRunner, cells: Sequence[Cell]) -> Worker:
+    return Worker(runner, cells, str(runner.backbones.accelerator.device))
 
 
-class _WorkerProcess:
-    """A process with a `Worker` in it. It is started by the first call, and again after each crash or timeout."""
+@contextmanager
+def _processes(worker: Worker, count: int) -> Iterator[list[WorkerProcess]]:
+    packed = pickling.pack(worker)
+    with new_team(count) as team, ExitStack() as stack:
+        yield [stack.enter_context(closing(WorkerProcess(worker, packed, team, number))) for number in range(count)]
 
-    def __init__(self, runner: CellRunner, cells: Sequence[Cell], shows_progress: bool) -> None:
-        self.worker = Worker(runner, cells, str(runner.backbones.accelerator.device), shows_progress)
-        self._packed = pickling.pack(self.worker)
-        self._stack = ExitStack()
-        self._process: Executor | None = None
 
-    def call(self, method: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
-        """Calls a method of `Worker` in the process. Raises `TimeoutError` or `_Crash` if the process is lost."""
-        if self._process is None:
-            self._process = self._stack.enter_context(subprocess())
-            self._process.submit(install, self.worker.token, self._packed).result()
+class _Dispatcher:
+    """Gives each idle process the next group, until none is left."""
+
+    def __init__(
+        self, worker: Worker, processes: Sequence[WorkerProcess], time_limit: float | None, spare_bytes: float
+    ) -> None:
+        self.worker = worker
+        self.runner = worker.runner
+        self.time_limit = time_limit
+        self.spare_bytes = spare_bytes
+        self.backlog = Backlog(self.runner, worker.cells, longest_first=len(processes) > 1)
+        self.idle = list(processes)
+        self.busy: dict[WorkerProcess, Group] = {}  # in the order in which they began
+
+    def run(self) -> None:
+        self._hand_out()
+        while self.busy:
+            wait_briefly(list(self.busy))
+            for process in list(self.busy):
+                self._look_after(process)
+            if self._has_several and memory.free_bytes() < self.spare_bytes:
+                self._dismiss(self.idle[-1] if self.idle else list(self.busy)[-1])
+            self._hand_out()
+
+    @property
+    def _has_several(self) -> bool:
+        return len(self.idle) + len(self.busy) > 1
+
+    def _hand_out(self) -> None:
+        while self.idle:
+            preparing = [group for process, group in self.busy.items() if process.calls_left]
+            group = self.backlog.take(list(self.busy.values()), preparing)
+            if not group:
+                return
+            process = self.idle.pop(0)
+            self.busy[process] = group
+            process.begin(self._calls(group))
+
+    def _calls(self, group: Group) -> list[Call]:
+        """The backbones come first, since the time limit does not cover their training."""
+        positions = self.worker.positions(group)
+        replicas = self.runner.fit_cache.replicas(group[0])
+        calls = [Call(Worker.prepare_backbone, (positions[0], replica)) for replica in replicas]
+        return [*calls, Call(Worker.finish, (positions,), self.time_limit and self.time_limit * len(group))]
+
+    def _look_after(self, process: WorkerProcess) -> None:
         try:
-            return self._process.submit(call, method, *arguments).result(timeout)
+            if not process.has_ended():
+                return
+            self.runner.stopped.update(process.running.result())
         except TimeoutError:
-            self.close()
-            raise
-        except BrokenExecutor as error:
-            self.close()
-            raise _Crash(_describe_crash(error)) from error
+            self._blame(self.busy[process], too_slow(self.time_limit))
+        except Crash as crash:
+            if crash.was_killed and self._has_several:
+                self._dismiss(process)
+                return
+            self._blame(self.busy[process], str(crash))
+        del self.busy[process]
+        self.idle.insert(0, process)
 
-    def close(self) -> None:
-        self._stack.close()
-        self._process = None
+    def _blame(self, group: Group, reason: str) -> None:
+        """A group that has lost its worker is tried again cell by cell, to find which are to blame."""
+        if len(group) > 1:
+            self.backlog.put_back([[cell] for cell in group])
+        else:
+            self.runner.fail(group, reason)
 
-
-def _attempt(process: _WorkerProcess, group: Group, time_limit: float | None) -> str:
-    """Computes the group. Returns why the worker was lost, or "" if it was not."""
-    runner = process.worker.runner
-    positions = process.worker.positions(group)
-    timeout = time_limit and time_limit * len(group)
-    try:
-        for replica in runner.fit_cache.replicas(group[0]):  # first, since the limit does not cover their training
-            process.call(Worker.prepare_backbone, positions[0], replica)
-        runner.stopped.update(process.call(Worker.finish, positions, timeout=timeout))
-    except TimeoutError:
-        return too_slow(time_limit)
-    except _Crash as crash:
-        return str(crash)
-    return ""
-
-
-def _describe_crash(error: BrokenExecutor) -> str:
-    """loky gives the signal only in its message."""
-    signal = re.search(r"SIG[A-Z]+", str(error))
-    if not signal:
-        return "its process crashed"
-    if signal[0] == "SIGKILL":
-        return "its process crashed (SIGKILL), perhaps for lack of memory"
-    return f"its process crashed ({signal[0]})"
+    def _dismiss(self, process: WorkerProcess) -> None:
+        """Ends a worker for good, to free its memory. Another takes up its group."""
+        process.close()
+        if process in self.busy:
+            self.backlog.put_back([self.busy.pop(process)])
+            progress.say("  memory is short: going on with one worker fewer")
+        else:
+            self.idle.remove(process)

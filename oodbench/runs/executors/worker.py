@@ -11,13 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from oodbench import pickling, progress
+from oodbench import cores, pickling, progress
 from oodbench.engine.accelerator import Accelerator
+from oodbench.engine.threads import cell_threads
 from oodbench.errors import is_full_disk
 from oodbench.files.atomic import cache_dir
 from oodbench.runs.cells.chunks import Chunk, chunks_of, scored_sets
 from oodbench.runs.cells.contents import FittedCell
 from oodbench.runs.cells.runner import CellRunner, Stop
+from oodbench.runs.executors.relay import Sender
 from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.planning.plan import Cell, Group
 
@@ -30,11 +32,11 @@ _installed: dict[str, "Worker"] = {}  # this process's one worker, by its token
 class Worker:
     """A runner with the cells that it may be asked for. A cell is large, so the methods take its position."""
 
-    def __init__(self, runner: CellRunner, cells: Sequence[Cell], device: str, shows_progress: bool) -> None:
+    def __init__(self, runner: CellRunner, cells: Sequence[Cell], device: str) -> None:
         self.runner = runner
         self.cells = cells
         self.device = device
-        self.shows_progress = shows_progress
+        self.display: progress.Display | None = None
         self.token = uuid.uuid4().hex
         self._working_directory = Path.cwd()
         self._cache = cache_dir().resolve()
@@ -110,10 +112,17 @@ def install(token: str, packed: bytes) -> None:
         _installed[token] = worker
 
 
+def join_team(token: str, packed: bytes, team: cores.Team, number: int, progress_file: Path | None) -> None:
+    """Installs a `Worker` as one of this machine's team. It reports its progress to the file, if there is one."""
+    cores.join(team, number)
+    install(token, packed)
+    _installed[token].display = Sender(progress_file) if progress_file else None
+
+
 def call(method: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a method of `Worker` on the one that is installed in this process."""
     (worker,) = _installed.values()
-    with progress.shown(worker.shows_progress):
+    with progress.shown_on(worker.display), cell_threads(worker.runner.backbones.accelerator.device):
         return method(worker, *arguments)
 
 

@@ -16,6 +16,7 @@ from oodbench.data.folds.fold import Fold
 from oodbench.data.images.framing import located_input
 from oodbench.data.parts.table_samples import Parts
 from oodbench.engine.fitted import Fitted
+from oodbench.engine.threads import cell_threads
 from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.files.local_paths import LocalPaths
 from oodbench.protocol.schema import Input
@@ -122,9 +123,10 @@ class FinishedRow:
         demand = Demand(rule.least_good, rule.name != "false_alarm", calibration_share)
         progress.say(f"Preparing {self.name}")
         try:
-            final = final_fit(self._reopened, data, demand, fold_name)
-            check_against_run(self._reopened, data, final)
-            return self._with_scores(final, data)
+            with cell_threads(self._reopened.experiment.accelerator.device):
+                final = final_fit(self._reopened, data, demand, fold_name)
+                check_against_run(self._reopened, data, final)
+                return self._with_scores(final, data)
         except (ValueError, Skip, Diverged) as error:
             raise InputError(f"{self.name} cannot be fitted for export: {describe(error)}") from error
 

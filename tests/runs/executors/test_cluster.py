@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from oodbench.runs.executors import cluster as executor
 from oodbench.runs.executors.cluster import _calls_per_worker, private_nodes
@@ -61,12 +60,7 @@ def test_two_ray_nodes_and_a_killed_worker(run, monkeypatch, tmp_path):
     shards = Path("cache/features").rglob("*.npy")
     assert sum(len(np.load(shard)) for shard in shards) == 240 + 60 + 40
     monkeypatch.setenv("OODBENCH_CACHE", str(tmp_path / "other"))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        local = run(*names, **options)
-    finally:
-        torch.set_num_threads(threads)
+    local = run(*names, **options)
     assert spread.scores["score"].to_numpy() == pytest.approx(local.scores["score"].to_numpy(), abs=1e-5)
 
 

@@ -31,6 +31,7 @@ def isolated(tmp_path, monkeypatch, request):
     monkeypatch.setenv("OODBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("OODBENCH_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("OODBENCH_OFFLINE", "1")
+    monkeypatch.setenv("OODBENCH_LATENCY", "0")  # many tests count a detector's calls, or a backbone's passes
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("oodbench.report.figures.charts.draw", lambda *_: {})
 

@@ -33,7 +33,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 def summarise(result: "Result") -> None:
     """Prints a run's ranking, its notes, its suspicious samples and its warnings, and where its reports are."""
-    from oodbench.report.content import notes, suspects
+    from oodbench.report.content import latency, notes, suspects
     from oodbench.report.content.answer import doubts
     from oodbench.report.content.run_results import RunResults
     from oodbench.report.page.picture_choice import shows_pictures
@@ -41,9 +41,14 @@ def summarise(result: "Result") -> None:
     run = RunResults(result.record, result.results)
     measured_on = f"{run.headline_title} (synthetic defects)" if run.synthetic else run.headline_title
     ranked_by, *others = (run.metrics[metric].title for metric in run.shown_metrics)
+    times = latency.latencies(run)
     for title, names in run.leagues.items():
-        rows = [(name, *(run.shown(name, metric) for metric in run.shown_metrics)) for name in names]
-        print_table(["detector", f"{ranked_by} on {measured_on}", *others], rows, title)
+        header = ["detector", f"{ranked_by} on {measured_on}", *others]
+        rows = [[name, *(run.shown(name, metric) for metric in run.shown_metrics)] for name in names]
+        if times:
+            header.append(latency.HEADING)
+            rows = [[*row, latency.shown(times.get(row[0]))] for row in rows]
+        print_table(header, rows, title)
     for caveat in [*doubts(run), *notes.caveats(run), *notes.missing_thresholds(run)]:
         print(f"Note: {caveat}")
     has_pictures = shows_pictures(result.out) and (result.out / "pictures.parquet").is_file()

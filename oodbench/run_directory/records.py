@@ -161,6 +161,8 @@ class CellRecord(Record):
     scored: int
     fit_seconds: float = 0
     score_seconds: float = 0
+    latency_seconds: float | None = None  # for one sample alone. It is measured in a row's first fold
+    latency_threads: int = 0  # that it had; 0 on a GPU
     hardware: str = ""
     tuned: dict[str, Any] = {}
     pixel_metrics: dict[str, float] = {}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from oodbench.registry import Registry
 from oodbench.report.api import Result, load_run, write_results
 from oodbench.report.publishing import next_state
 from oodbench.run_directory.store import RunStore
+from oodbench.runs.cells import latency
 from oodbench.runs.cells.logs import Logs
 from oodbench.runs.cells.runner import CellRunner
 from oodbench.runs.executors.cluster import run_on_ray
@@ -107,6 +108,8 @@ def plan(run: LoadedRun) -> Work:
         cells = reuse.to_compute(runner, own_cells, run.placement)
         finals = reuse.finals_to_compute(runner, own_cells, cells, run.placement)
         widths = _check_backbones(run, list(cells))
+    if cells and not run.request.dry_run:
+        runner = replace(runner, resizing_seconds=latency.resizing_seconds(runner.plan.folds))
     return Work(runner, cells, finals, disk.bytes_needed(runner.plan, list(cells), runner.backbones, widths))
 
 

@@ -75,6 +75,11 @@ class FeatureExtractor:
 
     def without_stores(self) -> "FeatureExtractor":
         """Returns a copy that runs the network on every batch, and keeps nothing."""
+        return self._without_stores
+
+    @functools.cached_property
+    def _without_stores(self) -> "FeatureExtractor":
+        """One copy serves all who ask, so that the network is fused once."""
         alone = copy.copy(self)
         alone.cache = None
         alone._shared = ()

@@ -57,6 +57,8 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     yield from _breakdowns(record)
     yield from _how_parts_count(record)
     yield f"AUROC in the run: {with_interval(record.run.auroc.to_dict())}, on {record.run.measured_on}."
+    if record.run.latency:
+        yield f"Latency in the run, from one decoded sample to its score in torch: {record.run.latency}."
     yield from _history(record)
     yield _frame_check(record.frame_check)
     if record.kept_images:

@@ -26,6 +26,7 @@ from oodbench.line.bundle.record import (
     ComponentRecord,
     FittedRecord,
     FrameLimits,
+    SourceRunRecord,
     TableSettings,
     ThresholdRecord,
     VariantRecord,
@@ -89,7 +90,7 @@ def assemble(
         "heat": heat_range(fit.heat),
         "refitted": fit.refitted,
         "trained_on": len(fit.fold.train),
-        "run": {key: getattr(facts, key) for key in ("name", "profile", "fingerprint", "auroc", "measured_on")},
+        "run": {key: getattr(facts, key) for key in SourceRunRecord.model_fields},
         "warnings": facts.local_paths.hide(list(_warnings(facts, fit, rates["threshold"]))),
     }
     return read_record(manifest, registry)

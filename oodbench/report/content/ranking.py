@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from oodbench.report.content import document as doc
+from oodbench.report.content import latency
 from oodbench.report.content.published import published_on_the_headline
 from oodbench.report.content.run_results import ALPHA, RunResults
 from oodbench.report.content.text import duration, milliseconds, percent, value_of, with_interval
@@ -29,7 +30,7 @@ def ranking(run: RunResults) -> Iterator[doc.Block]:
         yield doc.Heading("Without a result", 3)
         yield doc.Table(["Detector", "Status", "Cause"], absent, text_columns=3)
     if run.ranked:
-        yield doc.Paragraph(_how_to_read(run))
+        yield doc.Paragraph(" ".join([_how_to_read(run), *latency.explanation(run)]))
 
 
 def _columns(run: RunResults) -> Iterator[Column]:
@@ -41,6 +42,9 @@ def _columns(run: RunResults) -> Iterator[Column]:
     yield run.heading(BESIDE_RANKING), {name: _drawn_interval(run, name, BESIDE_RANKING) for name in names}
     for metric in run.added_metrics:
         yield run.heading(metric), {name: doc.Notation(run.shown(name, metric)) for name in names}
+    times = latency.latencies(run)
+    if times:
+        yield latency.HEADING, {name: latency.shown(times.get(name)) for name in names}
     for tier in _other_tiers(run):
         yield tier.removeprefix(MEAN).title(), {name: value_of(run.get(name, tier)) for name in names}
 

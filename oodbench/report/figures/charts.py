@@ -15,6 +15,7 @@ from oodbench.report.figures.colours import leaders
 from oodbench.report.figures.diagrams import diagrams
 from oodbench.report.figures.distributions import histograms, roc_curves
 from oodbench.report.figures.gallery import gallery
+from oodbench.report.figures.latency import against_latency
 from oodbench.report.figures.layout import PAPER_STYLE, SCREEN_STYLE, Chart
 from oodbench.report.figures.summaries import by_access, confusion_matrices
 from oodbench.run_directory.store import RunStore
@@ -59,7 +60,7 @@ def _as_png(figure: Figure) -> bytes:
 
 def _for_the_screen(run: RunResults, scores: pd.DataFrame, store: RunStore) -> list[Chart]:
     leading = _leading_scores(run, scores)
-    charts = [*shots(run), roc_curves(run, leading), histograms(run, leading)]
+    charts = [*shots(run), *against_latency(run), roc_curves(run, leading), histograms(run, leading)]
     charts += [*confusion_matrices(run, list(leading)), *sweeps(run)]
     if run.parts:
         charts = [by_access(run), *charts, *gallery(run, scores, store)]

@@ -10,7 +10,7 @@ from oodbench import progress
 from oodbench.engine.state import Unstorable
 from oodbench.errors import Skip, describe, is_full_disk
 from oodbench.run_directory.store import RunStore
-from oodbench.runs.cells import replay
+from oodbench.runs.cells import latency, replay
 from oodbench.runs.cells.chunks import ChunkedSet, scored_sets
 from oodbench.runs.cells.contents import FittedCell, scores_in
 from oodbench.runs.cells.fit_cache import FitCache
@@ -40,6 +40,7 @@ class CellRunner:
     store: RunStore
     logs: Logs
     stopped: dict[str, Stop] = field(default_factory=dict)  # by the row's name
+    resizing_seconds: float | None = None  # the part of the latency that all rows share. None: measure no latency
 
     @property
     def fit_cache(self) -> FitCache:
@@ -163,7 +164,9 @@ class CellRunner:
         return succeeded
 
     def _write(self, one: FittedCell) -> None:
-        one.complete(self.plan.fold_of(one.cell), self.backbones)
+        fold = self.plan.fold_of(one.cell)
+        one.complete(fold, self.backbones)
+        one.info |= latency.measure(one, fold, self.resizing_seconds)
         try:
             replay.record(one.cell, one.fitted)
         except Unstorable as error:  # the cell is then reused by its key alone

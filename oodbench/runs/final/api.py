@@ -21,6 +21,7 @@ from oodbench.errors import Diverged, InputError, Skip, describe
 from oodbench.files.local_paths import LocalPaths
 from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
+from oodbench.report.content import latency
 from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.final import reopening
@@ -39,6 +40,7 @@ class RunFacts:
     fingerprint: str
     auroc: dict[str, float]  # the row's `value`, `ci_low` and `ci_high`, allowing for its choice among all the rows
     measured_on: str  # in words, such as "the test folds"
+    latency: str  # in words, such as "48 ms on 1 thread". Empty if it was not measured
     miss_rate: float | None  # at the thresholds of the run's own fits, if they had any
     is_synthetic: bool
     is_trial: bool
@@ -164,6 +166,7 @@ def _facts(results: RunResults, name: str) -> RunFacts:
         fingerprint=record.fingerprint,
         auroc={key: auroc[key] for key in ("value", "ci_low", "ci_high")},
         measured_on=results.headline_title,
+        latency=latency.in_words(results, name),
         miss_rate=misses["value"] if misses else None,
         is_synthetic=results.synthetic,
         is_trial=record.protocol.trial,

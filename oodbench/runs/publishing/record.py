@@ -25,7 +25,8 @@ from oodbench.runs.final import exportable
 from oodbench.runs.planning.plan import Plan
 from oodbench.runs.publishing.finished import FinishedCell, of_first_seed
 
-_FROM_THE_CELL = ("fit_seconds", "score_seconds", "hardware", "tuned", "used_holdout", "left_out")
+_TIMINGS = ("fit_seconds", "score_seconds", "latency_seconds", "latency_threads")
+_FROM_THE_CELL = (*_TIMINGS, "hardware", "tuned", "used_holdout", "left_out")
 _STATISTICS_LIBRARIES = ("oodbench", "torch", "numpy", "scipy", "scikit-learn", "pillow")
 
 

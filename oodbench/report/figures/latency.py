@@ -1,0 +1,51 @@
+"""The figure of what each row achieves against the time that it takes for one sample."""
+
+import itertools
+from collections.abc import Iterator
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from oodbench.report.content.latency import latencies, measured_on
+from oodbench.report.content.run_results import RunResults
+from oodbench.report.figures.colours import colours
+from oodbench.report.figures.layout import GREY, MARKERS, Chart, add_legend, ranking_bars, ranking_label
+
+MOST_NAMED = 12  # rows in the legend. The others are grey dots
+MARGIN = 1.5  # the factor by which the axis reaches beyond the fastest and the slowest row
+
+
+def against_latency(run: RunResults) -> Iterator[Chart]:
+    """Yields the figure if two or more rows have a latency. Rows that no faster one beats are named first."""
+    times = latencies(run)
+    if len(times) < 2:
+        return
+    named = list(dict.fromkeys([*_unbeaten(run, times), *run.leading(MOST_NAMED, times)]))[:MOST_NAMED]
+    named.sort(key=run.ranked.index)
+    figure = Figure(figsize=(6.5, 3.4 + 0.1 * len(named)), layout="constrained")
+    axes = figure.add_subplot(xscale="log")
+    others = [name for name in times if name not in named]
+    if others:
+        values, _ = ranking_bars(run, others)
+        axes.plot([times[name] for name in others], values, ".", color=GREY, label=f"{len(others)} more")
+    colour_of = colours(run)
+    for marker, name in zip(itertools.cycle(MARKERS), named):
+        value, reach = ranking_bars(run, [name])
+        axes.errorbar([times[name]], value, yerr=reach, fmt=marker, color=colour_of[name], elinewidth=0.8, label=name)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xlim(min(times.values()) / MARGIN, max(times.values()) * MARGIN)
+    axes.set(xlabel=f"latency on {measured_on(run, *times)}, ms", ylabel=ranking_label(run))
+    add_legend(figure, *axes.get_legend_handles_labels())
+    yield Chart("latency", f"{run.ranking_title} against the time for one sample", figure)
+
+
+def _unbeaten(run: RunResults, times: dict[str, float]) -> Iterator[str]:
+    """Yields the rows that are faster than all those above them in their league."""
+    for league in run.leagues.values():
+        fastest = float("inf")
+        for name in league:
+            if times.get(name, fastest) < fastest:
+                fastest = times[name]
+                yield name

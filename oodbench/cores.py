@@ -48,6 +48,7 @@ class Team:
 class _ThisProcess:
     team: Team | None = None
     number: int = 0  # in the team
+    on_one_core: bool = False
 
 
 _this = _ThisProcess()
@@ -71,7 +72,20 @@ def usable_cores() -> int:
 
 def available_cores() -> int:
     """Returns how many cores this process may use just now: a worker gets those that the others leave idle."""
+    if _this.on_one_core:
+        return 1
     return _this.team.share() if _this.team else usable_cores()
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Inside, no work is spread over idle cores, so that a timing does not depend on how many there are."""
+    earlier = _this.on_one_core
+    _this.on_one_core = True
+    try:
+        yield
+    finally:
+        _this.on_one_core = earlier
 
 
 def team_folder() -> Path | None:

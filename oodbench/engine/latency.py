@@ -5,8 +5,9 @@ import statistics
 import time
 from collections.abc import Callable
 
-from oodbench import progress
+from oodbench import cores, progress
 from oodbench.data.images import preprocess
+from oodbench.data.images.kind import Images
 from oodbench.data.sample_store import SampleStore
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
@@ -40,7 +41,7 @@ def scoring_seconds(fitted: Fitted, samples: Samples, budget: float) -> float:
     uncached = dataclasses.replace(fitted, batch_builder=fitted.batch_builder.without_cache())
     first = samples[:1]
     in_memory = dataclasses.replace(first, store=first.read(), positions=first.positions * 0)
-    with progress.hidden():
+    with progress.hidden(), cores.one_core():
         return median_seconds(lambda: uncached.score(in_memory).scores, budget)
 
 
@@ -50,7 +51,7 @@ def resizing_seconds(samples: Samples) -> float:
     That is 0 for other samples than images.
     """
     store = samples.store
-    if not (len(samples) and samples.kind.is_image and isinstance(store, SampleStore)):
+    if not (len(samples) and isinstance(samples.kind, Images) and isinstance(store, SampleStore)):
         return 0.0
     item = store.item(samples.positions[0])
     if isinstance(item, preprocess.Region):

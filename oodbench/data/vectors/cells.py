@@ -1,6 +1,7 @@
 """Turns the cells of a column into numbers. A cell is a number, a vector of them, or either of those as text."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ Shape = tuple[int, ...]  # of a column's cells: () for single numbers, and (widt
 _WORDS = {"true": "1", "false": "0"}
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "?", "-"}
 # What was meant as a number, even if it cannot be read as one: 1.5, 1 200,50, (3), $12, 40 % and 7kg.
-_LIKE_A_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([\d.,'\s]*\d\.?(e[-+]?\d+)?|inf(inity)?)\s?[^\d\s]{0,4}")
+_LIKE_A_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?[-+]?([\d.,'\s]*\d\.?(e[-+]?\d+)?|inf(inity)?)\s?[^\d\s]{0,4}")
+_DATE = re.compile(r"\d\d?\.\d\d?\.\d{2,4}|\d{4}\.\d\d?\.\d\d?")
 
 
 def are_numbers(cells: np.ndarray) -> bool:
@@ -78,8 +80,9 @@ def _shape_of_cell(cell: Any) -> Shape | None:
     if _is_list(cell):
         values = _values_in(cell)
         return values.shape if shape_of(values) == () else None
-    text = str(cell).lower()
-    return () if text in _WORDS or _LIKE_A_NUMBER.fullmatch(text) else None
+    text = _plain(cell)
+    is_number = _LIKE_A_NUMBER.fullmatch(text) and not _DATE.fullmatch(text)
+    return () if is_number else None
 
 
 def _values_in(cell: Any) -> np.ndarray:
@@ -88,9 +91,14 @@ def _values_in(cell: Any) -> np.ndarray:
     return np.ravel(cell)
 
 
+def _plain(value: Any) -> str:
+    """Returns a value as text, with the digits and signs that Python reads, and with true and false as 1 and 0."""
+    text = unicodedata.normalize("NFKC", str(value)).lower().replace("\N{MINUS SIGN}", "-")
+    return _WORDS.get(text, text)
+
+
 def _number_or_nan(value: Any) -> float:
-    text = str(value).replace("\N{MINUS SIGN}", "-")
     try:
-        return float(_WORDS.get(text.lower(), text))
+        return float(_plain(value))
     except ValueError:
         return np.nan

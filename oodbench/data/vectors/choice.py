@@ -19,7 +19,7 @@ _INDEX = re.compile(r"|unnamed:_0(\.\d+)?|_index_level_\d+_")  # as pandas saves
 _ONE_LOGIT = re.compile(r"logits?_?(\d+)")
 _LABEL_OR_ID = re.compile(
     r"(.*[_.])?(labels?|class(es)?|targets?|category|outliers?|anomaly|anomalous|ood|fraud|split|fold|prediction"
-    r"|ids?|index|idx|serial|timestamp)|(label|class|target|id|serial)[_.].*|y|y_(true|train|test|pred)|time|date|row"
+    r"|ids?|index|idx|serial|timestamp|date)|(label|class|target|id|serial)[_.].*|y|y_(true|train|test|pred)|time|day|row"
 )
 
 

@@ -14,6 +14,7 @@ from oodbench.data.vectors.column_file import ColumnFile
 from oodbench.errors import InputError
 
 MAX_BYTES = 200_000_000  # its cells take about ten times that in memory
+_SUMMARY = re.compile(r"((grand )?totals?|sum(me)?|gesamt|average|mean):?", re.IGNORECASE)
 _GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 
 
@@ -22,6 +23,8 @@ class Spreadsheet(ColumnFile):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table.path, [table.path], table.header)
+        if _SUMMARY.fullmatch(table.rows[-1][0]) and not _SUMMARY.fullmatch(table.rows[0][0]):
+            raise table.error(-1, f"'{table.rows[-1][0]}' sums up the other rows, and is no sample; delete that row")
         self._row_numbers = table.numbers
         self._columns = {}
         for position, name in enumerate(self.names):

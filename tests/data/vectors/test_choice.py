@@ -17,7 +17,7 @@ def write(odd=None, **columns):
 
 
 def test_labels_ids_and_text_are_no_features_and_the_note_says_so():
-    write(ID=[f"{row:04}" for row in range(ROWS)], Label=[1, 2] * 20, remark="fine, thanks", day="2026-01-02")
+    write(ID=[f"{row:04}" for row in range(ROWS)], Label=[1, 2] * 20, remark="fine, thanks", day="14.03.2026")
     params, data = loaded(protocol_of("train.csv"))
     assert params["features"] == COLUMNS
     assert data.notes == ["The features are 'pressure', 'gap', 'count', standardised. Left out: 'remark', 'day'."]

@@ -199,3 +199,9 @@ def test_a_mark_that_may_be_for_thousands_is_refused(cell, message):
     Path("train.csv").write_text(f"a;b\n0,5;{cell}\n0,25;900\n")
     with pytest.raises(oodbench.InputError, match=f"train.csv, row 2: .*{message}"):
         loaded(protocol_of("train.csv"))
+
+
+def test_a_row_of_totals_is_no_sample():
+    Path("train.csv").write_text("part,a,b\nx,0.5,2\ny,0.25,1\nTotal,0.75,3\n")
+    with pytest.raises(oodbench.InputError, match="train.csv, row 4: 'Total' sums up the other rows"):
+        loaded(protocol_of("train.csv"))

@@ -39,7 +39,7 @@ def summarise(result: "Result") -> None:
     from oodbench.report.page.picture_choice import shows_pictures
 
     run = RunResults(result.record, result.results)
-    measured_on = f"{run.headline_title} (synthetic defects)" if run.synthetic else run.headline_title
+    measured_on = f"{run.ranked_on} (synthetic defects)" if run.synthetic else run.ranked_on
     ranked_by, *others = (run.metrics[metric].title for metric in run.shown_metrics)
     times = latency.latencies(run)
     for title, names in run.leagues.items():

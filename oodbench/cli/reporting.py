@@ -124,20 +124,33 @@ def compare(
     first: Annotated[str, Argument(metavar="A", help="A row of its leaderboard.")],
     second: Annotated[str, Argument(metavar="B", help="The row to compare it with.")],
     as_json: AsJson = False,
+    plugins: Plugins = None,
 ) -> None:
-    """The paired difference in AUROC between two rows, with its interval."""
+    """The paired difference between two rows in the metric that ranks them, with its interval."""
     from oodbench.report.comparing import compare as paired
-    from oodbench.report.content.text import percent
+    from oodbench.report.content.run_results import described_metrics
+    from oodbench.report.content.text import NONE, number
+    from oodbench.run_directory.store import RunStore
 
-    table = paired(run, first, second)
+    table = paired(run, first, second, plugins or ())
     if as_json:
         print(table.to_json(orient="records", indent=1))
         return
+    metric = described_metrics(RunStore(run).read_record())[table["metric"][0]]
     lines = []
     for line in table.itertuples():
-        difference = percent(line.difference, "+")
-        interval = f"{percent(line.ci_low, '+')} to {percent(line.ci_high, '+')}"
-        lines.append([line.set, percent(line.first), percent(line.second), difference, interval, f"{line.p:.3g}"])
-    title = "AUROC in percent, on synthetic defects" if table["synthetic"].any() else "AUROC in percent"
+        values = [number(value, metric.percent) for value in (line.first, line.second)]
+        signed = (line.difference, line.ci_low, line.ci_high)
+        difference, low, high = (number(value, metric.percent, "+") for value in signed)
+        test = [NONE, NONE] if low == NONE else [f"{low} to {high}", f"{line.p:.3g}"]
+        lines.append([line.set, *values, difference, *test])
+    title = f"{metric.title} in percent" if metric.percent else metric.title
+    if not metric.higher_is_better:
+        title += " (lower is better)"
+    if table["synthetic"].any():
+        title += ", on synthetic defects"
     print_table(["set", first, second, "difference", "95% interval", "p"], lines, title)
-    print("Intervals cover the choice of test samples, not the spread over seeds. p is not corrected.")
+    if table["p"].isna().all():
+        print("The difference is not tested: this metric has no interval, or its plugin is not here (see --plugin).")
+    else:
+        print("Intervals cover the choice of test samples, not the spread over seeds. p is not corrected.")

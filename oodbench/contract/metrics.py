@@ -11,7 +11,7 @@ Reads = Literal["scores", "verdicts", "mistakes", "heat_maps"]
 class Metric:
     """A function that measures a detector, and how to report its number.
 
-    Offer it from the hook `oodbench_metrics`, and list its name in a protocol's `metrics`. It then has lines in
+    Offer it from the hook `oodbench_metrics`, and name it in a protocol's `metrics` or `rank_by`. It then has lines in
     results.csv and a column on the leaderboard. It is measured for each seed and fold, and then averaged.
 
     Attributes:
@@ -21,10 +21,11 @@ class Metric:
             set. `"verdicts"`: `(is_ood, is_flagged)` of the same samples, at the detector's threshold. `"mistakes"`:
             `(is_wrong, score)` of a classifier's in-distribution test samples. `"heat_maps"`:
             `(is_defect, heat, is_counted)`, each N×H×W, where `is_counted` is False for pixels that are ignored.
-        higher_is_better: The direction of the arrow in its heading. None shows no arrow.
+        higher_is_better: Which way is better. With None its heading has no arrow, and it cannot rank rows.
         percent: Whether it is a fraction from 0 to 1, which reports show in percent.
-        interval: How a metric of scores gets its 95% interval. `"bootstrap"` calls `function` on 200 resamples of
-            each test set, and None gives no interval. The other two are those of the built-in AUROC and FPR95.
+        interval: How a metric of scores or verdicts gets its 95% interval and its tests. `"bootstrap"` calls `function`
+            on 200 resamples of each test set, and None gives neither. The other two are the built-in AUROC's and
+            FPR95's.
 
     Example:
         >>> def gap(is_ood, score):

@@ -387,9 +387,9 @@ class Data(Strict):
                 raise ValueError(f"the name '{name}' is reserved; call the set something else")
         return sets
 
-    @field_validator("for_each", mode="plain", json_schema_input_type=Name | list[Name | Names] | ClassDraw | None)
+    @field_validator("for_each", mode="wrap", json_schema_input_type=Name | list[Name | Names] | ClassDraw | None)
     @classmethod
-    def _listed_or_drawn(cls, value: Any) -> list[list[str]] | ClassDraw | None:
+    def _listed_or_drawn(cls, value: Any, _either_form: Any) -> list[list[str]] | ClassDraw | None:
         """Says what is wrong with the form that was given, and nothing about the other."""
         if value is None:
             return None
@@ -487,7 +487,8 @@ class Protocol(Strict):
     locator: BackboneEntry | None = None
     detectors: list[DetectorEntry] = []
     seeds: Seeds = [0]
-    headline: str = MEAN_OF_ALL  # the set, or "mean:TIER", that rows are ranked by
+    headline: str = MEAN_OF_ALL  # the set, or "mean:TIER", that rows are ranked on
+    rank_by: Name = "auroc"  # the metric that rows are ranked, compared and tuned by
     metrics: list[str] = []  # from plugins, in addition to the built-in ones
     false_alarm: Annotated[float, Field(gt=0, lt=1)] = 0.05
     robust_threshold: bool = False  # good samples that stand out do not raise it; true for a table

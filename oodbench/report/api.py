@@ -23,7 +23,7 @@ from oodbench.report.tracking import log_run
 from oodbench.report.writers import markdown
 from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
 from oodbench.run_directory.suspects import no_suspects, read_suspects
-from oodbench.stats.metrics.registry import RANKING
+from oodbench.stats.metrics.registry import AUROC
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,15 +64,16 @@ class Result:
         """The cause of each failure, by the name of its row."""
         return {row["name"]: row["reason"] for row in self.record.get("rows", ()) if row["status"] == "failed"}
 
-    def table(self, metric: str = RANKING) -> pd.DataFrame:
+    def table(self, metric: str | None = None) -> pd.DataFrame:
         """Return the values of one metric.
 
         Args:
-            metric: Its name in results.csv.
+            metric: Its name in results.csv. The default is the protocol's `rank_by`.
 
         Returns:
             A line for each detector, and a column for each set and mean of sets.
         """
+        metric = metric or self.record.get("protocol", {}).get("rank_by", AUROC)
         rows = self.results[self.results["metric"] == metric]
         return rows.pivot_table("value", "detector", "set", sort=False)
 

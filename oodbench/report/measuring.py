@@ -5,6 +5,7 @@ import pandas as pd
 from oodbench.contract.metrics import Metric
 from oodbench.errors import InputError
 from oodbench.registry import Registry
+from oodbench.report.content.models import group_by_model
 from oodbench.report.content.run_results import group_by_access, group_by_sweep
 from oodbench.report.page.measured import Measured
 from oodbench.run_directory.records import MetricRecord, ProtocolRecord, RunRecord
@@ -12,8 +13,8 @@ from oodbench.run_directory.store import RunStore
 from oodbench.set_names import HOLDOUT, VARIANT
 from oodbench.stats.breakdown import breakdown_rows
 from oodbench.stats.estimates import CELL, Thresholds, estimate, variants_in
-from oodbench.stats.metrics.registry import BUILT_IN, load_metrics
-from oodbench.stats.results import ValuesByCell, means_over_cells, mistake_rows, tabulate
+from oodbench.stats.metrics.registry import AUROC, BUILT_IN, load_metrics
+from oodbench.stats.results import CHANGE, ValuesByCell, means_over_cells, mistake_rows, tabulate
 from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
 from oodbench.stats.thresholds.variants import by_variant, rules_by_variant
 
@@ -25,27 +26,36 @@ def measure_run(
 
     A metric whose plugin is not here keeps its description, and its results from `earlier`.
     """
-    added = [name for name in record.protocol.metrics if name not in BUILT_IN]
+    named = dict.fromkeys([*record.protocol.metrics, record.protocol.rank_by])
+    added = [name for name in named if name not in BUILT_IN]
     absent = [name for name in added if name not in registry.offers["metrics"]]
     kept = _kept_results(record, absent, earlier)
-    metrics = load_metrics([name for name in added if name not in absent], registry)
+    ranking = measurable_ranking(record, registry)
+    metrics = load_metrics([name for name in added if name not in absent], registry, ranking)
     if added:
         record.metrics = record.metrics | {name: _described(metrics[name]) for name in added if name not in absent}
 
     scores = store.read_table("scores")
     calibration = store.read_table("calibration")
-    thresholds = _thresholds(calibration, record.protocol)
+    thresholds = thresholds_of(calibration, record.protocol)
     estimates = estimate(scores, metrics, thresholds, pool_folds=record.protocol.cross_validates)
     leagues = list(group_by_access(record.finished).values())
     sweeps = list(group_by_sweep(record.finished).values())
+    by_model = [names for rows in group_by_model(record).values() for names in group_by_access(rows).values()]
     tables = [
-        tabulate(estimates, record.tiers, leagues, sweeps),
+        tabulate(estimates, record.tiers, leagues, sweeps, ranking, by_model),
         means_over_cells(_pixel_metrics(record)),
-        breakdown_rows(scores, thresholds),
+        breakdown_rows(scores, thresholds, {ranking: metrics[ranking]}),
         mistake_rows(scores, metrics),
         kept,
     ]
     return pd.concat(tables), Measured(scores, estimates, thresholds, calibration, store.read_table("final_fit"))
+
+
+def measurable_ranking(record: RunRecord, registry: Registry) -> str:
+    """Returns the protocol's `rank_by`, or AUROC if its plugin is not here."""
+    name = record.protocol.rank_by
+    return name if name in BUILT_IN or name in registry.offers["metrics"] else AUROC
 
 
 def _described(metric: Metric) -> MetricRecord:
@@ -63,7 +73,7 @@ def _kept_results(record: RunRecord, absent: list[str], earlier: RunStore | None
     if earlier is None:
         raise InputError(f"The metric '{names[0]}' must be measured again. Install its plugin, or give --plugin.")
     results = earlier.read_results()
-    return results[results["metric"].isin(names)]
+    return results[results["metric"].isin([*names, *(name + CHANGE for name in names)])]
 
 
 def _pixel_metrics(record: RunRecord) -> dict[str, ValuesByCell]:
@@ -73,7 +83,7 @@ def _pixel_metrics(record: RunRecord) -> dict[str, ValuesByCell]:
     return values
 
 
-def _thresholds(calibration: pd.DataFrame | None, protocol: ProtocolRecord) -> Thresholds:
+def thresholds_of(calibration: pd.DataFrame | None, protocol: ProtocolRecord) -> Thresholds:
     """Returns each cell's thresholds, as `export` would set them.
 
     A holdout must support the rate for some variant. Leave-one-out scores give the best they can.

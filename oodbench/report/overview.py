@@ -9,6 +9,7 @@ from tabulate import tabulate
 from oodbench.report.content import notes
 from oodbench.report.content.answer import doubts
 from oodbench.report.content.run_results import RunResults
+from oodbench.report.content.text import NONE
 from oodbench.wording import printable
 
 
@@ -43,13 +44,13 @@ def overview(run: RunResults) -> Overview:
     synthetic = ", with synthetic defects" if run.synthetic else ""
     header = ["#", "detector", *(run.metrics[metric].title for metric in run.shown_metrics)]
     tables = {title: [header, *_rows(run, names)] for title, names in run.leagues.items()}
-    return Overview(f"{name}, on {run.headline_title}{synthetic}", tables, list(_remarks(run)))
+    return Overview(f"{name}, on {run.ranked_on}{synthetic}", tables, list(_remarks(run)))
 
 
 def _rows(run: RunResults, names: list[str]) -> Iterator[list[str]]:
     for rank, name in enumerate(names, 1):
         place = f"{rank} ≈" if run.tied(name) else str(rank)
-        yield [place, name, *(run.shown(name, metric) for metric in run.shown_metrics)]
+        yield [place if run.has(name) else NONE, name, *(run.shown(name, metric) for metric in run.shown_metrics)]
 
 
 def _remarks(run: RunResults) -> Iterator[str]:

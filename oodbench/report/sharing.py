@@ -11,6 +11,7 @@ from oodbench.files.outputs import OutputType, check_output, starts_with
 from oodbench.registry import Registry
 from oodbench.report.api import Result, write_report
 from oodbench.report.content import tables
+from oodbench.report.content.paper_table import paper_tables
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.page.picture_choice import choose_pictures
 from oodbench.report.references import read_references
@@ -69,7 +70,7 @@ class SharedFiles:
         run = next(iter(runs.values()))
         texts = {}
         if self.latex:
-            texts[self.latex] = latex.write([tables.paper_table(run)])
+            texts[self.latex] = latex.write(paper_tables(run))
         if self.bibtex:
             cited = bibtex.citations(run.record, registry)
             credits = [source.credit for source in run.record.data.values()]

@@ -41,6 +41,7 @@ class DataRecord(Record):
     ood: dict[str, OodSetRecord]
     shifted: dict[str, Any] = {}
     shots: list[int] | None = None
+    for_each: Any = None
 
 
 class PublishedRecord(Published):
@@ -66,6 +67,7 @@ class ProtocolRecord(Record):
     metrics: list[str]
     false_alarm: float
     published: list[PublishedRecord]
+    rank_by: str = "auroc"
     trial: bool = False
     robust_threshold: bool = False
 

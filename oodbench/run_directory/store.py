@@ -28,7 +28,9 @@ PAGE_TYPE = OutputType("a page that oodbench wrote", starts_with(PAGE_START))
 TEXT_FILES = ("run.json", "results.csv", "leaderboard.md")
 
 _FILES = (*TEXT_FILES, *(f"{name}.parquet" for name in (*TABLES, upgrade.GALLERY)))
-_FIGURE = re.compile(r"figures/(access|confusion|gallery|histograms|latency|roc|shots|(diagram|sweep)-\d+)\.(png|pdf)")
+_FIGURE = re.compile(
+    r"figures/(access|confusion|gallery|histograms|latency|roc|shots|(diagram|ranks|sweep)-\d+)\.(png|pdf)"
+)
 _LOGS = ("logs/*-seed*.csv", "logs/*-seed*.error.txt")
 _TEXT_COLUMNS = ("detector", "set", "metric")
 

@@ -144,5 +144,20 @@ def check_names(protocol: Protocol, registry: Registry) -> None:
         raise InputError(f"headline: there is no set '{protocol.headline}'. {suggest(protocol.headline, sets)}")
     with blaming("metrics"):
         load_metrics(protocol.metrics, registry)
+    with blaming("rank_by"):
+        ranking = load_metrics([], registry, protocol.rank_by)[protocol.rank_by]
+    if ranking.reads == "heat_maps":
+        _check_ranking_by_pixels(protocol)
     with blaming("published"):
         load_metrics([figure.metric for figure in protocol.published], registry)
+
+
+def _check_ranking_by_pixels(protocol: Protocol) -> None:
+    if not protocol.data.table:
+        raise InputError(f"rank_by: {protocol.rank_by} compares heat maps with masks, which only a data.table has.")
+    for entry in protocol.detectors:
+        if entry.tune:
+            raise InputError(
+                f"detectors.{entry.title}.tune: it cannot follow `rank_by: {protocol.rank_by}`, since only test "
+                "samples are measured against their masks. Use `sweep`, or rank by a metric of scores."
+            )

@@ -1,18 +1,22 @@
-"""AUROC, false alarms and misses for each value of a table's column, such as each camera or category."""
+"""The ranking metric, false alarms and misses for each value of a table's column, such as each camera or category."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
+from oodbench.contract.metrics import Metric
 from oodbench.set_names import BY, ID_SET
 from oodbench.stats.estimates import CELL, Thresholds, estimate, is_flagged
-from oodbench.stats.metrics.registry import RANKING
+from oodbench.stats.metrics.registry import AUROC, BUILT_IN
 from oodbench.stats.thresholds.conformal import Rate
 
 
-def breakdown_rows(scores: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame:
-    """Returns rows for results.csv. A value has no threshold of its own, as on a line, unless it is a variant."""
+def breakdown_rows(scores: pd.DataFrame, thresholds: Thresholds, ranking: Mapping[str, Metric]) -> pd.DataFrame:
+    """Returns rows for results.csv. A value has no threshold of its own, as on a line, unless it is a variant.
+
+    `ranking` has the metric that ranks the rows, which is measured beside AUROC if it reads scores.
+    """
     rows = []
     for column in (name for name in scores if name.startswith(BY)):
         for (detector, value), samples in scores.groupby(["detector", column]):
@@ -24,17 +28,18 @@ def breakdown_rows(scores: pd.DataFrame, thresholds: Thresholds) -> pd.DataFrame
                 "n_id": int((~is_ood).sum()),
                 "n_ood": int(is_ood.sum()),
             }
-            rows += [about | result for result in (*_auroc(samples), *_rates(samples, thresholds))]
+            rows += [about | result for result in (*_separation(samples, ranking), *_rates(samples, thresholds))]
     return pd.DataFrame(rows)
 
 
-def _auroc(samples: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _separation(samples: pd.DataFrame, ranking: Mapping[str, Metric]) -> Iterator[dict[str, Any]]:
     """Yields the mean over the folds in which this value has both good and bad samples, if there are any."""
     comparable = samples[samples.groupby(CELL)["is_ood"].transform("nunique") == 2]
     columns = [*CELL, "is_ood", "score", "group"]
-    for found in estimate(comparable[columns].assign(set=ID_SET), pool_folds=False).values():
-        low, high = found.interval(RANKING)
-        yield {"metric": RANKING, "value": found.auroc, "ci_low": low, "ci_high": high}
+    for found in estimate(comparable[columns].assign(set=ID_SET), {**BUILT_IN, **ranking}, pool_folds=False).values():
+        for metric in filter(found.has, dict.fromkeys([AUROC, *ranking])):
+            low, high = found.interval(metric)
+            yield {"metric": metric, "value": found.value(metric), "ci_low": low, "ci_high": high}
 
 
 def _rates(samples: pd.DataFrame, thresholds: Thresholds) -> Iterator[dict[str, Any]]:

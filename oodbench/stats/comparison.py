@@ -24,6 +24,10 @@ class Side:
         order = np.argsort(scores, kind="stable")
         return cls(scores[order], groups[order], folds, None if is_flagged is None else is_flagged[order])
 
+    def of_verdicts(self) -> "Side":
+        """Returns the side with its verdicts, which it must have, as its scores."""
+        return Side.of(np.asarray(self.is_flagged), self.groups)
+
     @property
     def group_count(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))

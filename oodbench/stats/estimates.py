@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from oodbench.contract.metrics import Metric
 from oodbench.set_names import DEFECT, FEATURE, ID_SET, SHIFTED, VARIANT
 from oodbench.stats.comparison import Cells, Comparison, Side, labelled
 from oodbench.stats.intervals import bootstrap, delong, fpr, seeds
-from oodbench.stats.metrics.registry import BUILT_IN, RANKING, measure
+from oodbench.stats.metrics.registry import AUROC, BUILT_IN, COMPARING, measure, merit
 from oodbench.stats.metrics.separation import check_scores
 from oodbench.stats.thresholds.variants import of_each_sample
 
@@ -27,12 +28,27 @@ DetectorAndSet = tuple[str, str]
 
 
 class Difference(NamedTuple):
-    """A paired difference in AUROC, with its 95% interval and two-sided p-value over the test samples."""
+    """A paired difference, with its 95% interval and two-sided p-value over the test samples, or NaN for those."""
 
     value: float
     low: float
     high: float
     p: float
+
+    def error(self, groups: float) -> float:
+        """Returns the standard error with which Student's interval would reach as far towards zero."""
+        margin = self.value - self.low if self.value > 0 else self.high - self.value
+        return margin / delong.students_t(groups)
+
+    @classmethod
+    def from_interval(cls, value: float, low: float, high: float, groups: float) -> "Difference":
+        """Returns the difference with a p-value that is below 0.05 just if its interval leaves out zero."""
+        untested = cls(value, low, high, 1.0)
+        if math.isnan(low) or abs(value) < delong.ROUNDING:
+            return untested
+        error = untested.error(groups)
+        p = 2 * special.stdtr(groups - 1, -abs(value) / error) if error else 0
+        return untested._replace(p=float(p))
 
 
 @dataclass(frozen=True)
@@ -53,7 +69,26 @@ class Estimate:
 
     @cached_property
     def auroc(self) -> float:
-        return float(self.values[RANKING].mean())
+        return self.value(AUROC)
+
+    @cached_property
+    def _means(self) -> dict[str, float]:
+        return {name: float(values.mean(skipna=False)) for name, values in self.values.items()}
+
+    def value(self, metric: str) -> float:
+        """Returns the metric's mean, or NaN unless every seed and fold has it."""
+        return self._means.get(metric, math.nan)
+
+    def has(self, metric: str) -> bool:
+        return not math.isnan(self.value(metric))
+
+    def merit(self, metric: str) -> tuple[float, float]:
+        """Returns a key by which better estimates sort higher. AUROC decides between equal values."""
+        return merit(self.value(metric), self.metrics[metric].higher_is_better), merit(self.auroc, True)
+
+    def is_pooled(self, metric: str) -> bool:
+        """Tells whether the metric is that of all folds together, so that it has no spread over them."""
+        return self.pooled and metric in fpr.RATES
 
     @property
     def groups(self) -> float:
@@ -86,28 +121,39 @@ class Estimate:
             low, high = np.clip([low, high], 0, 1).tolist()
         return low, high
 
-    def by_fold(self) -> np.ndarray:
-        """Returns the AUROC of each fold."""
-        return self.values[RANKING].groupby(level="fold").mean().to_numpy()
+    def by_fold(self, metric: str = AUROC) -> np.ndarray:
+        """Returns the metric of each fold."""
+        return self.values[metric].groupby(level="fold").mean().to_numpy()
 
-    def by_seed(self) -> pd.Series:
-        """Returns the AUROC of each seed."""
-        return self.values[RANKING].groupby(level="seed").mean()
+    def by_seed(self, metric: str = AUROC) -> pd.Series:
+        """Returns the metric of each seed."""
+        return self.values[metric].groupby(level="seed").mean()
 
-    def minus(self, other: "Estimate") -> Difference:
-        """Returns this AUROC minus the other, which must come from the same test samples."""
-        difference = self.auroc - other.auroc
-        terms = self.influence - other.influence
-        return Difference(difference, *delong.paired(difference, terms, self.groups, _unseen_gap(self, other)))
+    def minus(self, other: "Estimate", metric: str = AUROC) -> Difference:
+        """Returns this estimate's metric minus that of the other, which must come from the same test samples."""
+        difference = self.value(metric) - other.value(metric)
+        kind = self.metrics[metric].interval
+        if kind == "delong":
+            terms = self.influence - other.influence
+            return Difference(difference, *delong.paired(difference, terms, self.groups, _unseen_gap(self, other)))
+        if metric not in self.replicates or metric not in other.replicates:
+            return Difference(difference, math.nan, math.nan, math.nan)
+        if not delong.has_spread(self.influence, self.groups):
+            return Difference(difference, math.nan, math.nan, 1.0)
+        if kind == "quantile":
+            low, high = fpr.paired_interval(difference, self.replicates[metric], other.replicates[metric])
+        else:
+            low, high = bootstrap.interval(difference, self.replicates[metric] - other.replicates[metric], self.groups)
+        return Difference.from_interval(difference, low, high, self.groups)
 
-    def p_with_seeds(self, other: "Estimate") -> float:
-        """Returns the p-value of the difference in AUROC over both the test samples and the seeds."""
-        difference = self.minus(other)
-        over_seeds = seeds.over_seeds(self.by_seed(), other.by_seed())
-        if not over_seeds or difference.p == 1:
+    def p_with_seeds(self, other: "Estimate", metric: str = AUROC) -> float:
+        """Returns the p-value of the difference over both the test samples and the seeds."""
+        difference = self.minus(other, metric)
+        over_seeds = seeds.over_seeds(self.by_seed(metric), other.by_seed(metric))
+        if not over_seeds or difference.p == 1 or math.isnan(difference.p):
             return difference.p
-        error = delong.paired_error(self.influence - other.influence, self.groups, _unseen_gap(self, other))
-        return seeds.p_value(difference.value, [seeds.Error(error, self.groups - 1), *over_seeds])
+        over_samples = seeds.Error(difference.error(self.groups), self.groups - 1)
+        return seeds.p_value(difference.value, [over_samples, *over_seeds])
 
 
 def _unseen_gap(*estimates: Estimate) -> float:
@@ -121,10 +167,13 @@ def _unseen_gap(*estimates: Estimate) -> float:
 def mean_over_sets(estimates: Sequence[Estimate]) -> Estimate:
     """Returns the unweighted mean of one detector's estimates on several sets."""
     first = estimates[0]
-    replicates = {name: np.mean([each.replicates[name] for each in estimates], axis=0) for name in first.replicates}
+    resampled = [name for name in first.replicates if all(name in each.replicates for each in estimates)]
+    replicates = {name: np.mean([each.replicates[name] for each in estimates], axis=0) for name in resampled}
+    cells = pd.concat([each.values for each in estimates]).groupby(level=["seed", "fold"])
+    on_every_set = cells.mean().where(cells.count() == len(estimates))
     return Estimate(
         metrics=first.metrics,
-        values=pd.concat([each.values for each in estimates]).groupby(level=["seed", "fold"]).mean(),
+        values=on_every_set.dropna(axis="columns", how="all"),
         influence=np.mean([each.influence for each in estimates], axis=0),
         replicates=replicates,
         id_groups=first.id_groups,
@@ -257,11 +306,23 @@ def _replicates(
         mean = np.mean([next(of_rates) for _ in comparisons], axis=0)
         replicates[key] = dict(zip(fpr.RATES, mean, strict=True))
     for name, metric in metrics.items():
-        if metric.reads == "scores" and metric.interval == "bootstrap" and found:
-            of_metric = bootstrap.replicates(metric.function, list(found.values()), group_count)
-            for key, own in zip(found, of_metric, strict=True):
+        if metric.reads not in COMPARING or metric.interval != "bootstrap":
+            continue
+        read = found if metric.reads == "scores" else _verdicts_as_scores(found)
+        if read:
+            of_metric = bootstrap.replicates(metric.function, list(read.values()), group_count)
+            for key, own in zip(read, of_metric, strict=True):
                 replicates[key][name] = own
     return replicates
+
+
+def _verdicts_as_scores(found: Mapping[DetectorAndSet, Cells]) -> dict[DetectorAndSet, Cells]:
+    """Returns those whose cells all have a threshold, with each sample's verdict in the place of its score."""
+    judged = {}
+    for key, cells in found.items():
+        if all(comparison.inside.is_flagged is not None for comparison in cells.values()):
+            judged[key] = {cell: Comparison(*map(Side.of_verdicts, sides)) for cell, sides in cells.items()}
+    return judged
 
 
 def _estimate(

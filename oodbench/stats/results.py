@@ -9,38 +9,45 @@ import pandas as pd
 
 from oodbench.contract.metrics import Metric
 from oodbench.set_names import ID_SET, MEAN, MEAN_OF_ALL
-from oodbench.stats import significance
 from oodbench.stats.estimates import DetectorAndSet, Estimate, by_cell, mean_over_sets
-from oodbench.stats.intervals.fpr import RATES
 from oodbench.stats.metrics.mistakes import WRONG
-from oodbench.stats.metrics.registry import RANKING, measure
+from oodbench.stats.metrics.registry import AUROC, measure
+from oodbench.stats.significance import PValues, against_the_best, against_the_first
 
 COLUMNS = [
     "detector", "set", "metric", "value", "ci_low", "ci_high", "seed_sd", "fold_sd", "seeds", "folds", "n_id", "n_ood",
     "p_holm", "p_t", "p_wilcoxon", "p_seeds",
 ]  # fmt: skip
-CHANGE = f"{RANKING}_change"  # in a sweep, the paired difference from its first row
+P_MODEL = "p_model"  # a column only for several models: `p_seeds` against the best of the league on the same model
+CHANGE = "_change"  # after a metric's name: in a sweep, the paired difference from its first row
+Groups = Sequence[Sequence[str]]  # of detectors
 ValuesByCell = Mapping[tuple[int, int], Mapping[str, float]]  # by seed and fold, and by metric
 
 
 def tabulate(
     estimates: Mapping[DetectorAndSet, Estimate],
     tiers: Mapping[str, str | None],
-    leagues: Sequence[Sequence[str]],
-    sweeps: Sequence[Sequence[str]],
+    leagues: Groups,
+    sweeps: Groups,
+    ranking: str = AUROC,
+    by_model: Groups = (),
 ) -> pd.DataFrame:
     """Returns the metrics for each set and tier.
 
-    A league is the detectors that may be ranked together: each one's AUROC is tested against the league's best. In a
-    sweep, each row's change in AUROC from the first row is added.
+    A league is the detectors that may be ranked together, and `by_model` divides the leagues further. In `ranking` and
+    in AUROC, each detector is tested against the best of its group, and a sweep's rows get their change from its first.
     """
+    tested = list(dict.fromkeys([ranking, AUROC]))
     rows = []
     for name, detectors in with_means(estimates, tiers).items():
-        in_set = [*_metric_rows(detectors, leagues), *_change_rows(detectors, sweeps)]
+        p_values = {metric: _p_values(detectors, metric, leagues, by_model) for metric in tested}
+        in_set = list(_metric_rows(detectors, p_values))
+        for metric in tested:
+            in_set += _change_rows(detectors, sweeps, metric)
         rows += [{"set": name, **row} for row in in_set]
     order = _detectors(estimates)
     rows.sort(key=lambda row: order.index(row["detector"]))
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=[*COLUMNS, P_MODEL] if by_model else COLUMNS)
 
 
 def with_means(
@@ -88,33 +95,47 @@ def _detectors(estimates: Mapping[DetectorAndSet, Estimate]) -> list[str]:
     return list(dict.fromkeys(detector for detector, _ in estimates))
 
 
-def _metric_rows(detectors: Mapping[str, Estimate], leagues: Sequence[Sequence[str]]) -> Iterator[dict[str, Any]]:
-    """Yields every metric of each detector on one set."""
-    p_values: significance.PValues = {}
-    for league in leagues:
-        p_values |= significance.against_the_best({name: detectors[name] for name in league if name in detectors})
+def _p_values(detectors: Mapping[str, Estimate], metric: str, leagues: Groups, by_model: Groups) -> PValues:
+    def within(groups: Groups) -> PValues:
+        found: PValues = {}
+        for group in groups:
+            found |= against_the_best({name: detectors[name] for name in group if name in detectors}, metric)
+        return found
+
+    p_values = within(leagues)
+    for name, tests in within(by_model).items():
+        p_values.setdefault(name, {})[P_MODEL] = tests["p_seeds"]
+    return p_values
+
+
+def _metric_rows(detectors: Mapping[str, Estimate], p_values: Mapping[str, PValues]) -> Iterator[dict[str, Any]]:
+    """Yields every metric of each detector on one set. `p_values` has those of the tested metrics."""
     for detector, estimate in detectors.items():
         for metric, values in estimate.values.items():
+            if metric in p_values and not estimate.has(metric):  # a mean over only some cells could flatter it
+                continue
             row = {"detector": detector, "metric": metric, **_figures(estimate, values, *estimate.interval(metric))}
-            if metric == RANKING:
-                row |= p_values.get(detector, {})
-            if estimate.pooled and metric in RATES:
+            row |= p_values.get(metric, {}).get(detector, {})
+            if estimate.is_pooled(metric):
                 row["fold_sd"] = np.nan
             yield row
 
 
-def _change_rows(detectors: Mapping[str, Estimate], sweeps: Sequence[Sequence[str]]) -> Iterator[dict[str, Any]]:
+def _change_rows(detectors: Mapping[str, Estimate], sweeps: Groups, metric: str) -> Iterator[dict[str, Any]]:
     """Yields the change from each sweep's first detector to each of its others, on one set."""
+    measured = {name: estimate for name, estimate in detectors.items() if estimate.has(metric)}
     for first_name, *other_names in sweeps:
-        if first_name not in detectors:
+        if first_name not in measured:
             continue
-        first = detectors[first_name]
-        others = {name: detectors[name] for name in other_names if name in detectors}
-        for detector, p_values in significance.against_the_first(first, others).items():
+        first = measured[first_name]
+        others = {name: measured[name] for name in other_names if name in measured}
+        for detector, p_values in against_the_first(first, others, metric).items():
             other = others[detector]
-            change = other.minus(first)
-            figures = _figures(other, other.values[RANKING] - first.values[RANKING], change.low, change.high)
-            yield {"detector": detector, "metric": CHANGE, **figures, **p_values}
+            change = other.minus(first, metric)
+            figures = _figures(other, other.values[metric] - first.values[metric], change.low, change.high)
+            if other.is_pooled(metric):
+                figures["fold_sd"] = np.nan
+            yield {"detector": detector, "metric": metric + CHANGE, **figures, **p_values}
 
 
 def _figures(estimate: Estimate, values: pd.Series, low: float, high: float) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tests of whether rows differ in AUROC, as the p-values of results.csv."""
+"""Tests of whether rows differ in a metric, as the p-values of results.csv."""
 
 from collections.abc import Mapping
 
@@ -8,30 +8,33 @@ from scipy import stats
 
 from oodbench.stats.estimates import Estimate
 from oodbench.stats.intervals.delong import ROUNDING, holm
+from oodbench.stats.metrics.registry import AUROC
 
 PValues = dict[str, dict[str, float]]  # by detector, and by the column of results.csv
 
 
-def against_the_best(league: Mapping[str, Estimate]) -> PValues:
+def against_the_best(league: Mapping[str, Estimate], metric: str = AUROC) -> PValues:
     """Returns the corrected p-values of each detector but the best. With several folds, also those over folds."""
-    if len(league) < 2:
+    measured = [name for name in league if league[name].has(metric)]
+    if len(measured) < 2:
         return {}
-    best, *others = sorted(league, key=lambda name: -league[name].auroc)
-    tests = {name: _over_samples_and_seeds(league[name], league[best]) for name in others}
-    best_folds = league[best].by_fold()
-    if len(best_folds) > 1:
+    first, *others = sorted(measured, key=lambda name: league[name].merit(metric), reverse=True)
+    best = league[first]
+    tests = {name: _over_samples_and_seeds(league[name], best, metric) for name in others}
+    best_folds = best.by_fold(metric)
+    if len(best_folds) > 1 and not best.is_pooled(metric):
         for name in others:
-            tests[name] |= _over_folds(league[name].by_fold() - best_folds)
+            tests[name] |= _over_folds(league[name].by_fold(metric) - best_folds)
     return _corrected(tests)
 
 
-def against_the_first(first: Estimate, others: Mapping[str, Estimate]) -> PValues:
+def against_the_first(first: Estimate, others: Mapping[str, Estimate], metric: str = AUROC) -> PValues:
     """Returns the corrected p-values of a sweep's other rows."""
-    return _corrected({name: _over_samples_and_seeds(other, first) for name, other in others.items()})
+    return _corrected({name: _over_samples_and_seeds(other, first, metric) for name, other in others.items()})
 
 
-def _over_samples_and_seeds(one: Estimate, other: Estimate) -> dict[str, float]:
-    return {"p_holm": one.minus(other).p, "p_seeds": one.p_with_seeds(other)}
+def _over_samples_and_seeds(one: Estimate, other: Estimate, metric: str) -> dict[str, float]:
+    return {"p_holm": one.minus(other, metric).p, "p_seeds": one.p_with_seeds(other, metric)}
 
 
 def _over_folds(differences: np.ndarray) -> dict[str, float]:

@@ -27,3 +27,15 @@ def plain_record(store):
 
 def numbers(text):
     return [float(number) for number in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", text.replace(",", ""))]
+
+
+def on_models(store, models):
+    """Makes a made-up run's rows, which are named like `knn[backbone=a]`, those of sweeps over these classifiers."""
+    record = store.read_record()
+    for row in record.rows:
+        row.entry, _, model = row.name.removesuffix("]").partition("[backbone=")
+        if model:
+            row.swept, row.backbones = {"backbone": model}, [model]
+    about = {"accuracy": 0.9, "classes": 10, "train_seconds": None, "notes": []}
+    store.write_record(record.to_dict() | {"backbones": [{"name": name, "key": name, **about} for name in models]})
+    return store

@@ -48,7 +48,7 @@ def test_a_plugins_metrics_have_results_intervals_and_columns(reported):
     assert "| FPR95 ↓ | Lost &lt;1 ↓ | gap | flagged ↑ |" in text
     assert f"| {100 * share:.2f} (" in text
     assert f"| {gap['value']:.4g} ({gap['ci_low']:.4g} to " in text
-    assert f"| {100 * results.loc['flagged', 'value']:.2f} |" in text
+    assert f"| {100 * results.loc['flagged', 'value']:.2f} (" in text
 
 
 def test_a_stored_run_reports_them_without_the_plugin(reported, cli):

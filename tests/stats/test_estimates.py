@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from oodbench.registry import Registry
 from oodbench.stats.estimates import estimate
+from oodbench.stats.metrics.registry import load_metrics
 from oodbench.stats.results import tabulate
 from tests.stats.support import IS_OOD, estimate_one, frame, noisy, odd_set
 
@@ -52,3 +54,23 @@ def test_folds_are_pooled_and_categories_are_not():
     assert pooled["value"] == 1
     assert np.isnan(pooled["fold_sd"])
     assert estimate(table, pool_folds=False)["a", "test"].values["fpr95"].mean() == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("metric", ["fpr95", "detection_error"])
+def test_a_paired_interval_holds_the_true_difference_and_is_narrower_than_an_unpaired_one(metric):
+    truths = {
+        "fpr95": stats.norm.sf(np.array([2, 1.5]) - stats.norm.ppf(0.95)),
+        "detection_error": stats.norm.sf([1, 0.75]),
+    }
+    metrics = load_metrics([], Registry(), metric)
+    is_ood = np.arange(400) >= 200
+    covered = []
+    for seed in range(20):
+        shared, *own = np.random.default_rng(seed).normal(size=(3, 400))
+        scores = [shift * is_ood + 0.96 * shared + 0.28 * noise for shift, noise in zip((2, 1.5), own, strict=True)]
+        one, other = (estimate_one(is_ood, score, metrics) for score in scores)
+        found = one.minus(other, metric)
+        covered.append(found.low < np.subtract(*truths[metric]) < found.high)
+        assert (found.p < 0.05) == (found.high < 0)
+        assert found.high - found.low < np.ptp(one.interval(metric)) + np.ptp(other.interval(metric))
+    assert sum(covered) >= 18

@@ -6,6 +6,7 @@ from oodbench.report.content import document as doc
 from oodbench.report.content.notes import name_of_trial
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import in_a_sentence, milliseconds, with_interval
+from oodbench.stats.metrics.registry import AUROC
 from oodbench.wording import join
 
 NAMED_RIVALS = 4  # more rows than this are only counted
@@ -16,7 +17,7 @@ def answer(run: RunResults) -> doc.Answer:
     if not run.ranked:
         return doc.Answer(["No detector has a result."], {"Why": "The causes are listed under Ranking."})
     access = next(title for title, names in run.leagues.items() if run.best in names)
-    others = run.leagues[access][1:]
+    others = [name for name in run.leagues[access][1:] if run.has(name)]
     rivals = [name for name in others if run.tied(name)]
     reasons = {
         "Why": " ".join(_why(run, access)),
@@ -54,10 +55,13 @@ def _verdict(run: RunResults) -> doc.Text:
 
 def _why(run: RunResults, access: str) -> Iterator[str]:
     good, bad = run.sides
-    yield (
-        f"It has the highest {run.ranking_title} on {run.headline_title}: of 100 pairs of one {good} and one {bad} "
-        f"sample, it puts about {100 * run.value(run.best):.1f} in the right order."
+    extreme = "highest" if run.metrics[run.ranking].higher_is_better else "lowest"
+    ordered = (
+        f"100 pairs of one {good} and one {bad} sample, it puts about "
+        f"{100 * run.main(run.best, AUROC)['value']:.1f} in the right order."
     )
+    joint = ": of" if run.ranking == AUROC else ". Of"
+    yield f"It has the {extreme} {run.ranking_title} on {run.ranked_on}{joint} {ordered}"
     if len(run.leagues) > 1:
         yield f"It worked {in_a_sentence(access)}. If you have other means, take the best of that group below."
 
@@ -65,9 +69,13 @@ def _why(run: RunResults, access: str) -> Iterator[str]:
 def _how_sure(run: RunResults, others: list[str], rivals: list[str]) -> Iterator[str]:
     """`others` share the best row's league, and `rivals` are those of them that cannot be told from it."""
     result = run.as_chosen(run.best)
+    figure = f"Its {run.ranking_title} is {with_interval(result)}{' percent' if run.in_percent else ''}"
+    if not run.is_tested:
+        yield f"{figure}. That metric has no interval and no test, so the lead may be luck."
+        return
     good, bad = run.sides
     yield (
-        f"Its {run.ranking_title} is {with_interval(result)} percent with {interval_of_the_best(run)}, "
+        f"{figure} with {interval_of_the_best(run)}, "
         f"from {int(result['n_id']):,} {good} and {int(result['n_ood']):,} {bad} samples."
     )
     if not others:
@@ -96,7 +104,7 @@ def _to_be_surer(run: RunResults, rivals: list[str]) -> Iterator[str]:
     failed = [row.name for row in run.record.rows if row.status == "failed"]
     if failed:
         yield f"Repair what failed, since it might have won: {join(failed)}."
-    result = run.main(run.best)
+    result = run.main(run.best, AUROC)
     good, bad = run.sides
     scarce = good if result["n_id"] < result["n_ood"] else bad
     yield f"Test on more samples, {scarce} ones first: four times as many would about halve the interval."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import mean
 
 from oodbench.report.content import document as doc
-from oodbench.report.content import notes
+from oodbench.report.content import mean_ranks, notes
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import NONE, duration, percent, value_of
 from oodbench.run_directory.records import SourceRecord
@@ -25,7 +25,7 @@ def figures(run: RunResults) -> Iterator[doc.Block]:
     if several:
         yield doc.Paragraph(f"The ROC curves and histograms show the first {join(several)} only.")
     for path, caption in captions.items():
-        if not path.endswith(".pdf"):
+        if not path.endswith(".pdf") and not path.startswith(f"figures/{mean_ranks.FIGURE}-"):  # see that section
             for_print = path.removesuffix(".png") + ".pdf"
             yield doc.Figure(path, caption, for_print if for_print in captions else "")
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from oodbench.protocol.schema import BACKBONE
 from oodbench.report.content import document as doc
+from oodbench.report.content.models import model_of, without_model
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import NONE, value_of, with_spread
-from oodbench.run_directory.records import RowRecord
 from oodbench.set_names import ID_SET
+from oodbench.stats.metrics.registry import AUROC
 
 _OF_MISTAKES = ("mistake_auroc", "aurc", "excess_aurc")
 
@@ -18,8 +19,8 @@ def by_model(run: RunResults) -> Iterator[doc.Block]:
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for row in run.record.rows:
         if BACKBONE in row.swept:
-            model = " + ".join(row.backbones)
-            cells[_without_model(row)][model] = with_spread(run.main(row.name)) if row.status == "ok" else row.status
+            cell = with_spread(run.main(row.name)) if row.status == "ok" else row.status
+            cells[without_model(row)][model_of(row)] = cell
     if not cells:
         return
     models = list(dict.fromkeys(model for own in cells.values() for model in own))
@@ -27,15 +28,9 @@ def by_model(run: RunResults) -> Iterator[doc.Block]:
     yield doc.Heading("Detectors by models")
     yield doc.Table(["Detector", *models], rows)
     yield doc.Paragraph(
-        f"{run.ranking_title} on {run.headline_title}, with the standard deviation if there are several seeds. "
+        f"{run.ranking_title} on {run.ranked_on}, with the standard deviation if there are several seeds. "
         "The ranking says what each model had access to."
     )
-
-
-def _without_model(row: RowRecord) -> str:
-    """Returns a row's name without its backbone."""
-    others = ",".join(f"{key}={value}" for key, value in row.swept.items() if key != BACKBONE)
-    return f"{row.entry}[{others}]" if others else row.entry
 
 
 def mistakes(run: RunResults) -> Iterator[doc.Block]:
@@ -46,7 +41,7 @@ def mistakes(run: RunResults) -> Iterator[doc.Block]:
             rows.append([name, *map(value_of, results)])
     if rows:
         yield doc.Heading("The classifier's own mistakes")
-        yield doc.Table(["Detector", *map(run.heading, _OF_MISTAKES)], rows)
+        yield doc.Table(["Detector", *map(run.heading, (AUROC, *_OF_MISTAKES[1:]))], rows)
         yield doc.Paragraph(
             "In percent, on the in-distribution test samples alone, without intervals. AUROC is for telling the "
             "misclassified ones from the rest. AURC is the mean error rate as the highest scores are set aside."

@@ -10,7 +10,7 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import NONE, percent, value_of, with_interval, with_spread
 from oodbench.set_names import BY
 from oodbench.stats.metrics import pixels
-from oodbench.stats.metrics.registry import RANKING
+from oodbench.stats.metrics.registry import AUROC
 
 FEW = 30  # good or bad samples, below which a figure is marked
 SUBSETS_IN_A_TABLE = 8
@@ -35,7 +35,7 @@ def inspection(run: RunResults) -> Iterator[doc.Block]:
 
 def _over_folds(run: RunResults) -> Iterator[doc.Block]:
     folds = len(run.record.folds)
-    if folds < 2:
+    if all(math.isnan(run.main(name)["fold_sd"]) for name in run.ranked):  # one fold, or a metric that pools them
         return
     rows = []
     for name in run.ranked:
@@ -80,19 +80,20 @@ def _subsets(run: RunResults, kind: str, names: list[str], remark: str) -> Itera
     """Yields tables with a column for each kind of defect, or for each feature."""
     if not names:
         return
+    metric = run.metric_on(names)
     headings = {}
     footnote = ""
     for name in names:
-        result = run.get(run.ranked[0], name) or {}
+        result = run.get(run.ranked[0], name, AUROC) or {}
         mark = ""
         if min(result["n_ood"], result["n_id"]) < FEW:
             mark = " †"
             footnote = f" † Fewer than {FEW}: too few to rely on."
         headings[name] = f"{name.partition(':')[2]} ({int(result['n_ood'])}{mark})"
-    yield doc.Heading(f"{run.ranking_title} by {kind}")
+    yield doc.Heading(f"{run.metrics[metric].title} by {kind}")
     for start in range(0, len(names), SUBSETS_IN_A_TABLE):
         some = names[start : start + SUBSETS_IN_A_TABLE]
-        rows = [[detector, *(value_of(run.get(detector, name)) for name in some)] for detector in run.ranked]
+        rows = [[detector, *(value_of(run.get(detector, name, metric)) for name in some)] for detector in run.ranked]
         yield doc.Table(["Detector", *(headings[name] for name in some)], rows)
     yield doc.Paragraph(remark + footnote)
 
@@ -107,16 +108,21 @@ def _breakdowns(run: RunResults) -> Iterator[doc.Block]:
     for column, sets in sets_by_column.items():
         if len(sets) > 1:
             yield doc.Heading(f"By {column}")
-            yield _breakdown(run, column, sets)
+            metric = run.metric_on(sets.values())
+            if run.metrics[metric].reads != "scores":  # the rates have their own columns
+                metric = AUROC
+            about = run.metrics[metric]
+            unit = "In percent" if about.percent else "The rates are in percent"
+            yield _breakdown(run, column, sets, metric)
             yield doc.Paragraph(
-                f"In percent, with 95% intervals. {run.ranking_title} is from the folds in which a value has both "
+                f"{unit}, with 95% intervals. {about.title} is from the folds in which a value has both "
                 f"good and bad rows. The rates are at {thresholds}."
             )
 
 
-def _breakdown(run: RunResults, column: str, sets: dict[str, str]) -> doc.Table:
+def _breakdown(run: RunResults, column: str, sets: dict[str, str], of_scores: str) -> doc.Table:
     """`sets` has the name of a set for each value of the column."""
-    metrics = (RANKING, "false_alarm_rate", "miss_rate")
+    metrics = (of_scores, "false_alarm_rate", "miss_rate")
     rows = []
     for detector, value in itertools.product(run.ranked, sets):
         results = [run.get(detector, sets[value], metric) for metric in metrics]

@@ -1,6 +1,6 @@
 """The leaderboard as a document: the answer first, then what supports it."""
 
-from oodbench.report.content import background, classifiers, inspection, published, ranking, summary, sweeps
+from oodbench.report.content import background, classifiers, inspection, mean_ranks, published, ranking, summary, sweeps
 from oodbench.report.content.document import Block, Document
 from oodbench.report.content.run_results import RunResults
 
@@ -12,6 +12,7 @@ SECTIONS = (
     classifiers.by_model,
     sweeps.sweeps,
     ranking.by_set,
+    mean_ranks.mean_ranks,
     classifiers.mistakes,
     inspection.inspection,
     published.published,

@@ -6,11 +6,18 @@ from collections.abc import Iterator
 from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory.records import BackboneRecord, LabelReviewRecord, RowRecord, RunRecord
 from oodbench.stats.intervals.delong import CHANCE
+from oodbench.stats.metrics.registry import AUROC
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
 from oodbench.stats.thresholds.variants import FEWEST_PARTS
 from oodbench.wording import join
 
 NEAR_CHANCE = 0.15  # share of the way from guessing to perfect
+_NEEDED = {  # by what a metric reads
+    "scores": "which must be defined for every seed and fold",
+    "verdicts": "which needs a threshold",
+    "mistakes": "which needs one classifier of the test set's classes",
+    "heat_maps": "which needs heat maps and masks",
+}
 
 
 def warnings(run: RunResults) -> list[str]:
@@ -20,13 +27,24 @@ def warnings(run: RunResults) -> list[str]:
     found += record.warnings
     found += _worse_than_chance(run)
     found += _missed_by_the_locator(record)
-    found += _backbones_near_chance(record)
+    advice = "Check its weights, its mean and std, and the order of the classes."
+    found += [f"{fact} {advice}" for fact in _backbones_near_chance(record)]
     return list(dict.fromkeys(found))
+
+
+def for_a_caption(run: RunResults) -> Iterator[str]:
+    """Yields what the reader of a paper must know. Causes of failures and advice are for the author alone."""
+    yield from caveats(run)
+    failed = [row.name for row in run.record.rows if row.status == "failed"]
+    if failed:
+        yield f"Without a result: {join(failed)}."
+    yield from _missed_by_the_locator(run.record)
+    yield from _backbones_near_chance(run.record)
 
 
 def _worse_than_chance(run: RunResults) -> Iterator[str]:
     for name in run.ranked:
-        if run.as_chosen(name)["ci_high"] < CHANCE:
+        if run.as_chosen(name, AUROC)["ci_high"] < CHANCE:
             yield (
                 f"{name} is worse than chance on {run.headline_title}. It is reported as measured; "
                 "check that its sign is not reversed (higher must mean more anomalous)."
@@ -51,10 +69,7 @@ def _backbones_near_chance(record: RunRecord) -> Iterator[str]:
     for backbone in worst.values():
         chance = 1 / backbone.classes
         if backbone.accuracy is not None and backbone.accuracy < chance + NEAR_CHANCE * (1 - chance):
-            yield (
-                f"The backbone {backbone.name} is near chance, at {backbone.accuracy:.1%} accuracy. "
-                "Check its weights, its mean and std, and the order of the classes."
-            )
+            yield f"The backbone {backbone.name} is near chance, at {backbone.accuracy:.1%} accuracy."
 
 
 def caveats(run: RunResults) -> Iterator[str]:
@@ -72,8 +87,24 @@ def caveats(run: RunResults) -> Iterator[str]:
     if run.protocol.data.shifted:
         shifted = join(list(run.protocol.data.shifted))
         yield f"Full spectrum: the in-distribution side is the test set together with {shifted}."
+    if run.protocol.data.for_each and len(record.folds) > 1:
+        yield f"Intervals and tests hold for these {len(record.folds)} splits of the classes, and not for other splits."
     if record.not_run:
         yield f"Not run, for lack of data: {join(record.not_run)}."
+    yield from _without_the_ranking_metric(run)
+
+
+def _without_the_ranking_metric(run: RunResults) -> Iterator[str]:
+    wanted = run.protocol.rank_by
+    lacking = [name for name in run.ranked if not run.has(name, wanted)]
+    if not lacking:
+        return
+    about = run.metrics[wanted]
+    cause = _NEEDED[about.reads]
+    if run.ranking == wanted:
+        yield f"Not ranked, for lack of {about.title}, {cause}: {join(lacking)}."
+    else:
+        yield f"No row has {about.title}, {cause}. So rows are ranked by {run.ranking_title}."
 
 
 def _about_the_review(review: LabelReviewRecord) -> str:
@@ -106,6 +137,8 @@ def remarks(run: RunResults) -> list[str]:
         found += _about_a_row(row)
     for backbone in run.record.backbones:
         found += [f"The backbone {backbone.name}: {note}" for note in backbone.notes]
+    if run.protocol.data.for_each:
+        found.append(f"The folds of for_each are {join([fold.name for fold in run.record.folds])}.")
     found += _few_images(run)
     found += _variants_and_order(run)
     found += missing_thresholds(run)

@@ -1,15 +1,16 @@
 """The leaderboard's tables of all rows: the ranking of each league, and the figures on each set."""
 
 import json
+import math
 from collections.abc import Iterator
 
 from oodbench.report.content import document as doc
 from oodbench.report.content import latency
 from oodbench.report.content.published import published_on_the_headline
 from oodbench.report.content.run_results import ALPHA, RunResults
-from oodbench.report.content.text import duration, milliseconds, percent, value_of, with_interval
+from oodbench.report.content.text import NONE, duration, is_percent, milliseconds, number, value_of, with_interval
 from oodbench.set_names import MEAN
-from oodbench.stats.metrics.registry import BESIDE_RANKING, RANKING
+from oodbench.stats.metrics.registry import AUROC
 from oodbench.wording import join
 
 SETS_IN_A_TABLE = 3
@@ -35,13 +36,13 @@ def ranking(run: RunResults) -> Iterator[doc.Block]:
 
 def _columns(run: RunResults) -> Iterator[Column]:
     names = run.ranked
-    yield run.heading(RANKING), {name: _drawn_interval(run, name, RANKING) for name in names}
+    yield run.heading(run.ranking), {name: _drawn_interval(run, name, run.ranking) for name in names}
     for over in ("seed", "fold"):
-        if any(run.main(name)[f"{over}s"] > 1 for name in names):
-            yield f"{over.title()} sd", {name: percent(run.main(name)[f"{over}_sd"]) for name in names}
-    yield run.heading(BESIDE_RANKING), {name: _drawn_interval(run, name, BESIDE_RANKING) for name in names}
-    for metric in run.added_metrics:
-        yield run.heading(metric), {name: doc.Notation(run.shown(name, metric)) for name in names}
+        spreads = {name: run.main(name)[f"{over}_sd"] for name in names}
+        if not all(map(math.isnan, spreads.values())):
+            yield f"{over.title()} sd", {name: number(spread, run.in_percent) for name, spread in spreads.items()}
+    for metric in run.shown_metrics[1:]:
+        yield run.heading(metric), {name: _drawn_interval(run, name, metric) for name in names}
     times = latency.latencies(run)
     if times:
         yield latency.HEADING, {name: latency.shown(times.get(name)) for name in names}
@@ -50,12 +51,15 @@ def _columns(run: RunResults) -> Iterator[Column]:
 
 
 def _other_tiers(run: RunResults) -> list[str]:
-    """Returns the tiers whose mean is not the headline's own."""
-    return [tier for tier in run.tiers if run.members(tier) != run.members(run.headline)]
+    """Returns the tiers whose mean is not the headline's own, if the ranking metric is measured on them."""
+    others = [tier for tier in run.tiers if run.members(tier) != run.members(run.headline)]
+    return others if run.metric_on(others) == run.ranking else []
 
 
-def _drawn_interval(run: RunResults, name: str, metric: str) -> doc.Interval:
+def _drawn_interval(run: RunResults, name: str, metric: str) -> doc.Cell:
     result = run.main(name, metric)
+    if math.isnan(result["ci_low"]) or not is_percent(result):
+        return doc.Notation(with_interval(result))
     published = published_on_the_headline(run, name, metric)
     return doc.Interval(with_interval(result), result["value"], result["ci_low"], result["ci_high"], published)
 
@@ -66,6 +70,8 @@ def _league_table(run: RunResults, names: list[str], columns: list[Column]) -> d
     for rank, name in enumerate(names, 1):
         place: doc.Cell = f"{rank} ≈" if run.tied(name) else rank
         label: doc.Cell = doc.Strong(name) if rank == 1 else name
+        if not run.has(name):
+            place, label = NONE, name
         rows.append([place, label, *(cells[name] for _, cells in columns)])
     return doc.Table(header, rows, text_columns=2, sortable=True, details=[_details(run, name) for name in names])
 
@@ -89,16 +95,26 @@ def _details(run: RunResults, name: str) -> doc.Document:
 
 
 def _how_to_read(run: RunResults) -> str:
+    about_tiers = f" The last columns are mean {run.ranking_title} by tier." if _other_tiers(run) else ""
+    by_metric = "" if run.ranking == AUROC else f" by {run.ranking_title}"
+    about_rates = "FPR95 is the share of in-distribution samples flagged when 95% of the others are caught."
+    if run.ranking == "fpr95_id":
+        about_rates += " FPR95 (ID) is the share of the others accepted when 95% of the in-distribution samples are."
+    return (
+        f"Rows are ranked{by_metric} on {run.ranked_on}, and only among those with the same access. "
+        f"{_about_the_tests(run)} Each interval here is for its row alone, and does not allow for picking the best. "
+        f"{about_rates}{about_tiers}"
+    )
+
+
+def _about_the_tests(run: RunResults) -> str:
+    if not run.is_tested:
+        return f"{run.ranking_title} has no interval and no test, so any lead may be luck."
     covered = "Intervals cover the choice of test samples; with several seeds, ≈ also allows for their spread."
     if not run.ties_allow_for_seeds:
         covered = "Intervals and tests cover the choice of test samples, not the spread over seeds."
-    about_tiers = f" The last columns are mean {run.ranking_title} by tier." if _other_tiers(run) else ""
-    return (
-        f"Rows are ranked on {run.headline_title}, and only among those with the same access. "
-        f"≈ marks a row that cannot be told from the first (paired DeLong test, Holm-corrected, p ≥ {ALPHA}). "
-        f"{covered} Each interval here is for its row alone, and does not allow for picking the best. "
-        f"FPR95 is the share of in-distribution samples flagged when 95% of the others are caught.{about_tiers}"
-    )
+    test = f"paired {run.test_of(run.ranking)} test, Holm-corrected, p ≥ {ALPHA}"
+    return f"≈ marks a row that cannot be told from the first ({test}). {covered}"
 
 
 def samples(run: RunResults) -> Iterator[doc.Block]:
@@ -110,11 +126,12 @@ def samples(run: RunResults) -> Iterator[doc.Block]:
 def by_set(run: RunResults) -> Iterator[doc.Block]:
     if len(run.sets) < 2:
         return
-    yield doc.Heading(f"{run.ranking_title} by set")
+    metric = run.metric_on(run.sets)
+    yield doc.Heading(f"{run.metrics[metric].title} by set")
     for title, names in run.leagues.items():
         if len(run.leagues) > 1:
             yield doc.Heading(title, 3)
         for start in range(0, len(run.sets), SETS_IN_A_TABLE):
             sets = run.sets[start : start + SETS_IN_A_TABLE]
-            rows = [[name, *(with_interval(run.get(name, key)) for key in sets)] for name in names]
+            rows = [[name, *(with_interval(run.get(name, key, metric)) for key in sets)] for name in names]
             yield doc.Table(["Detector", *sets], rows, sortable=True)

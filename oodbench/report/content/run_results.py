@@ -1,8 +1,9 @@
 """A run's record and results, arranged for presentation."""
 
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from statistics import mean
 from typing import Any
 
@@ -11,16 +12,16 @@ import pandas as pd
 from oodbench.contract.metrics import Metric
 from oodbench.files.local_paths import LocalPaths
 from oodbench.report.content.document import Notation, Text
-from oodbench.report.content.text import number_with_interval, with_interval
+from oodbench.report.content.text import IN_PERCENT, with_interval
 from oodbench.run_directory.records import EXTERNAL, MetricRecord, RowRecord, RunRecord
 from oodbench.run_directory.store import RunStore
 from oodbench.set_names import BY, DEFECT, FEATURE, ID_SET, MEAN, MEAN_OF_ALL
 from oodbench.stats.intervals.selection import allowing_for_choice, beats_guessing
-from oodbench.stats.metrics.registry import BESIDE_RANKING, BUILT_IN, RANKING
+from oodbench.stats.metrics.registry import AUROC, BUILT_IN, COMPARING, FPR95, merit
+from oodbench.stats.results import CHANGE
 from oodbench.wording import join
 
 ALPHA = 0.05  # the p-value below which two rows count as different
-_ON_THE_ID_SET = ("mistakes", "heat_maps")  # metrics that read these compare it with no OOD set
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 _ACCESS = {
     "labels": "class labels",
@@ -52,6 +53,11 @@ def group_by_sweep(rows: list[RowRecord]) -> dict[str, list[str]]:
     return sweeps
 
 
+def described_metrics(record: RunRecord) -> dict[str, Metric | MetricRecord]:
+    """Returns the title, direction and unit of every metric of a run, for which no plugin is needed."""
+    return {**BUILT_IN, **record.metrics}
+
+
 class RunResults:
     """run.json and results.csv, with the rows ranked. Every report is written from one of these.
 
@@ -59,11 +65,14 @@ class RunResults:
         rows: Each row's record by its name, which methods take as `detector`.
         metrics: The title, direction and unit of every metric, by name.
         added_metrics: The names of those that came from plugins.
+        ranking: The name of the metric that rows are ranked by: `rank_by`, or AUROC if no row has that.
+        ranked_on: What a sentence calls the set that it is measured on.
         parts: Whether the samples are good and bad parts, rather than in and out of distribution.
         sides: The words for the two labels.
         sets: The tested sets. `tiers` are their means, and `defects`, `features` and `breakdowns` their subsets.
         headline: The set or mean that rows are ranked on.
-        leagues: The finished rows of each kind of access, the best first. `ranked` is one league after another.
+        leagues: The finished rows of each kind of access, the best first, and last those that lack the ranking
+            metric. `ranked` is one league after another.
         ties_allow_for_seeds: False for the results of early releases, whose tests knew only the test samples.
     """
 
@@ -78,25 +87,35 @@ class RunResults:
         self.leaving_one_out = [row for row in self.record.finished if any(cell.left_out for cell in row.cells)]
         self.sweeps = group_by_sweep(self.record.finished)
 
-        self.metrics: dict[str, Metric | MetricRecord] = {**BUILT_IN, **self.record.metrics}
+        self.metrics = described_metrics(self.record)
         self.added_metrics = list(self.record.metrics)
-        self.ranking_title = self.metrics[RANKING].title
         self.ties_allow_for_seeds = "p_seeds" in results
         if not self.ties_allow_for_seeds:
             results = results.assign(p_seeds=results["p_holm"])
+        plain = [name + end for name, metric in self.metrics.items() if not metric.percent for end in ("", CHANGE)]
+        results = results.assign(**{IN_PERCENT: ~results["metric"].isin(plain)})
         self._results = {(row["detector"], row["set"], row["metric"]): row for row in results.to_dict("records")}
+        self._no_result = dict.fromkeys(results.columns, math.nan)
 
         self._arrange_sets(results)
+        self._choose_ranking()
         leagues = group_by_access(self.record.finished)
-        self.leagues = {title: sorted(names, key=self.value, reverse=True) for title, names in leagues.items()}
+        self.leagues = {title: sorted(names, key=self.merit, reverse=True) for title, names in leagues.items()}
         self.ranked = list(itertools.chain(*self.leagues.values()))
 
     @classmethod
     def read(cls, store: RunStore) -> "RunResults":
         return cls(store.read_record(), store.read_results())
 
+    def _choose_ranking(self) -> None:
+        wanted = self.protocol.rank_by
+        is_measured = any(self.has(row.name, wanted) for row in self.record.finished)
+        self.ranking = wanted if is_measured else AUROC
+        self.ranking_title = self.metrics[self.ranking].title
+        self.ranked_on = self.title(self.main_set(self.ranking))
+
     def _arrange_sets(self, results: pd.DataFrame) -> None:
-        uncompared = [name for name, metric in self.metrics.items() if metric.reads in _ON_THE_ID_SET]
+        uncompared = [name for name, metric in self.metrics.items() if metric.reads not in COMPARING]
         names = list(results.loc[~results["metric"].isin(uncompared), "set"].unique())
         self.tiers = [name for name in _starting(names, MEAN) if name != MEAN_OF_ALL]
         self.defects = sorted(_starting(names, DEFECT))
@@ -122,22 +141,67 @@ class RunResults:
             return "the mean of all sets"
         return f"the mean of the {name.removeprefix(MEAN)} sets" if name.startswith(MEAN) else name
 
-    def get(self, detector: str, name: str, metric: str = RANKING) -> dict[str, Any] | None:
-        """Returns the row of results.csv for the set `name`, if there is one."""
-        return self._results.get((detector, name, metric))
+    def get(self, detector: str, name: str, metric: str | None = None) -> dict[str, Any] | None:
+        """Returns the row of results.csv for the set `name`, if there is one. By default, of the ranking metric."""
+        return self._results.get((detector, name, metric or self.ranking))
 
-    def main(self, detector: str, metric: str = RANKING) -> dict[str, Any]:
-        """Returns the row of results.csv for the headline."""
-        return self._results[detector, self.headline, metric]
+    def main_set(self, metric: str) -> str:
+        """Returns the headline, or the set `test` for a metric that compares it with no other."""
+        about = self.metrics.get(metric)
+        return ID_SET if about and about.reads not in COMPARING else self.headline
+
+    def main(self, detector: str, metric: str | None = None) -> dict[str, Any]:
+        """Returns the row of results.csv for `main_set`. If there is none, all its figures are NaN."""
+        metric = metric or self.ranking
+        return self.get(detector, self.main_set(metric), metric) or self._no_result
+
+    def has(self, detector: str, metric: str | None = None) -> bool:
+        """Tells whether a row has a value of a metric. Only AUROC and the other built-in ones of scores are certain."""
+        return not math.isnan(self.main(detector, metric)["value"])
 
     def value(self, detector: str) -> float:
-        """Returns the number that a row is ranked by."""
+        """Returns the number that a row is ranked by, or NaN."""
         return self.main(detector)["value"]
+
+    def merit(self, detector: str) -> tuple[float, float]:
+        """Returns a key by which better rows sort higher. AUROC decides between equal values."""
+        auroc = self.main(detector, AUROC)["value"]
+        return merit(self.value(detector), self.metrics[self.ranking].higher_is_better), merit(auroc, True)
+
+    def metric_on(self, sets: Collection[str]) -> str:
+        """Returns the ranking metric if it was measured on any of these sets, and otherwise AUROC."""
+        is_measured = any(self.get(detector, name) for detector in self.ranked for name in sets)
+        return self.ranking if is_measured else AUROC
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """The ranking metric, and the two that every table has."""
+        return list(dict.fromkeys([self.ranking, AUROC, FPR95]))
+
+    def measured(self, sets: Iterable[str]) -> list[tuple[str, str]]:
+        """Returns each of these sets with each of `main_metrics` that some row has on it."""
+        pairs = itertools.product(sets, self.main_metrics)
+        return [pair for pair in pairs if any(self.get(detector, *pair) for detector in self.ranked)]
 
     @property
     def shown_metrics(self) -> list[str]:
         """The metrics that the ranking has a column for."""
-        return [RANKING, BESIDE_RANKING, *self.added_metrics]
+        return list(dict.fromkeys([*self.main_metrics, *self.added_metrics]))
+
+    @property
+    def in_percent(self) -> bool:
+        """Whether the ranking metric is a fraction."""
+        return self.metrics[self.ranking].percent
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether the ranking metric has intervals or tests. Without them, nothing says whether a lead is luck."""
+        results = [self.main(name) for name in self.ranked]
+        return any(not math.isnan(result[column]) for result in results for column in ("ci_low", "p_seeds"))
+
+    def test_of(self, metric: str) -> str:
+        """Names the test of a difference in this metric."""
+        return "DeLong" if metric == AUROC else "bootstrap"
 
     def heading(self, metric: str) -> Text:
         """Returns a metric's title, with an arrow that points the better way."""
@@ -146,14 +210,12 @@ class RunResults:
 
     def shown(self, detector: str, metric: str) -> str:
         """Returns a row's cell in the ranking: a metric in its own unit, with its interval if it has one."""
-        about = self.metrics[metric]
-        result = self.get(detector, ID_SET if about.reads in _ON_THE_ID_SET else self.headline, metric)
-        return with_interval(result) if about.percent else number_with_interval(result)
+        return with_interval(self.main(detector, metric))
 
     @property
     def best(self) -> str:
         """The best row of any league. There must be a finished one."""
-        return max(self.ranked, key=self.value)
+        return max(self.ranked, key=self.merit)
 
     def leading(self, count: int, among: Collection[str] | None = None) -> list[str]:
         """Chooses the best of each league, then the second best, and so on. Returns them in the ranking's order."""
@@ -164,13 +226,14 @@ class RunResults:
         chosen = sorted(places, key=places.__getitem__)[:count]
         return [name for name in self.ranked if name in chosen]
 
-    def as_chosen(self, detector: str) -> dict[str, Any]:
+    def as_chosen(self, detector: str, metric: str | None = None) -> dict[str, Any]:
         """Returns `main`, with an interval that allows for picking this row from all the ranked."""
-        return allowing_for_choice(self.main(detector), len(self.ranked))
+        result = self.main(detector, metric)
+        return allowing_for_choice(result, len(self.ranked), result[IN_PERCENT])
 
     def beats_guessing(self, detector: str) -> bool:
-        """Tells whether a row is surely better than guessing, though it was picked from all the ranked."""
-        return beats_guessing(self.main(detector), len(self.ranked))
+        """Tells whether a row's AUROC is surely better than guessing, though it was picked from all the ranked."""
+        return beats_guessing(self.main(detector, AUROC), len(self.ranked))
 
     def tied(self, detector: str) -> bool:
         """Tells whether a row is not the best of its league, but cannot be told from the best."""

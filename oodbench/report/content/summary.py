@@ -19,9 +19,11 @@ def summary(run: RunResults) -> Iterator[doc.Block]:
     if run.protocol.description:
         yield doc.Paragraph(run.protocol.description)
     if run.ranked:
-        measured_on = f"{run.headline_title}, with synthetic defects" if run.synthetic else run.headline_title
-        yield doc.Paragraph(f"Best {run.ranking_title} on {measured_on}, in percent with {interval_of_the_best(run)}:")
-        yield doc.Bullets([_winner(run, title, names) for title, names in run.leagues.items()])
+        measured_on = f"{run.ranked_on}, with synthetic defects" if run.synthetic else run.ranked_on
+        unit = "in percent " if run.in_percent else ""
+        interval = f"with {interval_of_the_best(run)}" if run.is_tested else "without an interval"
+        yield doc.Paragraph(f"Best {run.ranking_title} on {measured_on}, {unit}{interval}:")
+        yield doc.Bullets([_winner(run, title, names) for title, names in run.leagues.items() if run.has(names[0])])
     warnings = notes.warnings(run)
     if warnings:
         yield doc.Callout("warning", warnings)

@@ -1,10 +1,11 @@
 """The leaderboard's section on sweeps: what each setting changes, against the first."""
 
+import math
 from collections.abc import Iterator
 
 from oodbench.report.content import document as doc
 from oodbench.report.content.run_results import ALPHA, RunResults
-from oodbench.report.content.text import NONE, Figures, percent
+from oodbench.report.content.text import NONE, number, value_of
 from oodbench.stats.intervals.seeds import Error
 from oodbench.stats.results import CHANGE
 
@@ -14,34 +15,41 @@ _ABOUT_THE_CHANGE = ["Change", "Over samples", "Over seeds", "Verdict"]
 def sweeps(run: RunResults) -> Iterator[doc.Block]:
     if run.sweeps:
         yield doc.Heading("Sweeps")
-        yield doc.Paragraph(
-            f"The change in {run.ranking_title} on {run.headline_title} from each sweep's first row, in points, "
+        unit = "in points, " if run.in_percent else ""
+        tests = (
             "with 95% intervals over test samples and over seeds (paired t). A verdict needs the Holm-corrected "
             "test and the interval over seeds to agree."
+        )
+        yield doc.Paragraph(
+            f"The change in {run.ranking_title} on {run.ranked_on} from each sweep's first row, {unit}"
+            + (tests if run.is_tested else "without a test.")
         )
     for entry, names in run.sweeps.items():
         rows: list[list[doc.Cell]] = []
         for name in names:
             setting = ", ".join(map(str, run.rows[name].swept.values()))
-            change = [NONE] * len(_ABOUT_THE_CHANGE) if name == names[0] else _change(run.main(name, CHANGE))
-            rows.append([setting, percent(run.value(name)), *map(doc.Notation, change)])
+            change = [NONE] * len(_ABOUT_THE_CHANGE) if name == names[0] else _change(run, name, names[0])
+            rows.append([setting, value_of(run.main(name)), *map(doc.Notation, change)])
         parameters = ", ".join(run.rows[names[0]].swept)
         yield doc.Heading(entry, 3)
         yield doc.Table([parameters, run.ranking_title, *_ABOUT_THE_CHANGE], rows)
 
 
-def _change(result: Figures) -> list[str]:
+def _change(run: RunResults, name: str, first: str) -> list[str]:
+    result = run.main(name, run.ranking + CHANGE)
+    if math.isnan(result["p_seeds"]):
+        return [number(run.value(name) - run.value(first), run.in_percent, "+"), NONE, NONE, "not tested"]
     change = result["value"]
     margin = 0.0
     over_seeds = "one seed"
     if result["seeds"] > 1:
         margin = Error.of_mean(result["seed_sd"], result["seeds"]).margin()
-        over_seeds = _range(change - margin, change + margin)
+        over_seeds = _range(run, change - margin, change + margin)
     verdict = "no clear change"
     if result["p_seeds"] < ALPHA and abs(change) > margin:
-        verdict = "better" if change > 0 else "worse"
-    return [percent(change, "+"), _range(result["ci_low"], result["ci_high"]), over_seeds, verdict]
+        verdict = "better" if (change > 0) == run.metrics[run.ranking].higher_is_better else "worse"
+    return [number(change, run.in_percent, "+"), _range(run, result["ci_low"], result["ci_high"]), over_seeds, verdict]
 
 
-def _range(low: float, high: float) -> str:
-    return f"{percent(low, '+')} to {percent(high, '+')}"
+def _range(run: RunResults, low: float, high: float) -> str:
+    return f"{number(low, run.in_percent, '+')} to {number(high, run.in_percent, '+')}"

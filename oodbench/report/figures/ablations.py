@@ -1,4 +1,4 @@
-"""The figures of AUROC against a swept parameter, and against the number of training samples."""
+"""The figures of the ranking metric against a swept parameter, and against the number of training samples."""
 
 import textwrap
 from collections import defaultdict
@@ -16,7 +16,7 @@ _PAPER_TICK_LETTERS = 18  # that fit side by side below a panel
 
 
 def shots(run: RunResults, paper: bool = False) -> Iterator[Chart]:
-    """Yields the figure of AUROC against `data.shots`, if that has several values."""
+    """Yields the figure of the ranking metric against `data.shots`, if that has several values."""
     counts = _swept_shots(run)
     if not counts:
         return
@@ -45,7 +45,7 @@ def sweeps(run: RunResults, paper: bool = False) -> Iterator[Chart]:
 
 
 def _sweep(run: RunResults, file_name: str, entry: str, rows: Sequence[RowRecord], paper: bool) -> Chart:
-    """Draws AUROC and scoring time against the last swept parameter, with a line for each setting of the others."""
+    """Draws the metric and scoring time against the last swept parameter, with a line for each setting of the rest."""
     parameter = list(rows[0].swept)[-1]
     value_of = {row.name: str(row.swept[parameter]) for row in rows}
     ticks = list(dict.fromkeys(value_of.values()))
@@ -67,7 +67,7 @@ def _sweep(run: RunResults, file_name: str, entry: str, rows: Sequence[RowRecord
         axes.set_xlabel(parameter)
         if paper and len(ticks) * max(map(len, ticks)) > _PAPER_TICK_LETTERS:
             axes.tick_params(axis="x", labelrotation=90)
-    figure.suptitle(textwrap.fill(f"{entry}, on {run.headline_title}", 50 if paper else 90), fontsize="medium")
+    figure.suptitle(textwrap.fill(f"{entry}, on {run.ranked_on}", 50 if paper else 90), fontsize="medium")
     if len(rows[0].swept) > 1:
         add_legend(figure, handles, list(lines))
     return Chart(file_name, f"{run.ranking_title} and scoring time of {entry} against {parameter}", figure)

@@ -12,6 +12,7 @@ from oodbench.files.atomic import atomic
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.ablations import shots, sweeps
 from oodbench.report.figures.colours import leaders
+from oodbench.report.figures.critical_difference import critical_differences
 from oodbench.report.figures.diagrams import diagrams
 from oodbench.report.figures.distributions import histograms, roc_curves
 from oodbench.report.figures.gallery import gallery
@@ -35,7 +36,7 @@ def draw(run: RunResults, scores: pd.DataFrame, store: RunStore) -> dict[str, st
         captions = _save(run, _for_the_screen(run, scores, store), store, "png")
     with matplotlib.rc_context(PAPER_STYLE):
         charts = [roc_curves(run, leading, paper=True), histograms(run, leading, paper=True)]
-        charts += [*shots(run, paper=True), *sweeps(run, paper=True)]
+        charts += [*shots(run, paper=True), *sweeps(run, paper=True), *critical_differences(run, paper=True)]
         return captions | _save(run, charts, store, "pdf")
 
 
@@ -61,7 +62,7 @@ def _as_png(figure: Figure) -> bytes:
 def _for_the_screen(run: RunResults, scores: pd.DataFrame, store: RunStore) -> list[Chart]:
     leading = _leading_scores(run, scores)
     charts = [*shots(run), *against_latency(run), roc_curves(run, leading), histograms(run, leading)]
-    charts += [*confusion_matrices(run, list(leading)), *sweeps(run)]
+    charts += [*confusion_matrices(run, list(leading)), *sweeps(run), *critical_differences(run)]
     if run.parts:
         charts = [by_access(run), *charts, *gallery(run, scores, store)]
     charts += diagrams(run, store.read_table("diagrams"))

@@ -81,12 +81,14 @@ def side_labels(run: RunResults) -> tuple[str, str]:
 
 
 def ranking_label(run: RunResults) -> str:
-    return f"{run.ranking_title} % (95% interval)"
+    unit = " %" if run.in_percent else ""
+    return f"{run.ranking_title}{unit} (95% interval)" if run.is_tested else f"{run.ranking_title}{unit}"
 
 
 def ranking_bars(run: RunResults, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the values that rank these rows, in percent, and how far their intervals reach below and above it."""
+    """Returns the values that rank these rows, in their unit, and how far their intervals reach below and above."""
     results = [run.main(name) for name in names]
-    values = 100 * np.array([result["value"] for result in results])
-    ends = 100 * np.array([(result["ci_low"], result["ci_high"]) for result in results])
-    return values, np.abs(ends.T - values)
+    scale = 100 if run.in_percent else 1
+    values = scale * np.array([result["value"] for result in results])
+    ends = scale * np.array([(result["ci_low"], result["ci_high"]) for result in results])
+    return values, np.nan_to_num(np.abs(ends.T - values))

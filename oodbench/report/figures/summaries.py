@@ -1,4 +1,4 @@
-"""The figures that set the rows' results side by side: AUROC by access, and confusion matrices."""
+"""The figures that set the rows' results side by side: the ranking metric by access, and confusion matrices."""
 
 import itertools
 import textwrap
@@ -11,12 +11,14 @@ from matplotlib.lines import Line2D
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import colours
 from oodbench.report.figures.layout import GREY, MARKERS, Chart, panels, ranking_bars, ranking_label, side_labels
+from oodbench.stats.intervals.delong import CHANCE
+from oodbench.stats.metrics.registry import AUROC
 
 _DARK_SHARE = 0.6  # above which a matrix's field needs white text
 
 
 def by_access(run: RunResults) -> Chart:
-    """Draws each row's AUROC with its interval, with a marker for each league."""
+    """Draws each row's ranking metric with its interval, with a marker for each league."""
     figure = Figure(figsize=(6.5, 1 + 0.3 * (len(run.ranked) + len(run.leagues))), layout="constrained")
     axes = figure.add_subplot()
     colour_of = colours(run)
@@ -24,9 +26,10 @@ def by_access(run: RunResults) -> Chart:
     for marker, (title, names) in zip(itertools.cycle(MARKERS), run.leagues.items()):
         handles.append(Line2D([], [], color=GREY, marker=marker, linestyle="", label=title))
         for name in names:
-            auroc, reach = ranking_bars(run, [name])
-            axes.errorbar(auroc, [run.ranked.index(name)], xerr=reach, fmt=marker, capsize=3, color=colour_of[name])
-    axes.axvline(50, linestyle=":", color="grey")
+            value, reach = ranking_bars(run, [name])
+            axes.errorbar(value, [run.ranked.index(name)], xerr=reach, fmt=marker, capsize=3, color=colour_of[name])
+    if run.ranking == AUROC:
+        axes.axvline(100 * CHANCE, linestyle=":", color="grey")
     axes.set_yticks(range(len(run.ranked)), run.ranked)
     axes.set(xlabel=ranking_label(run), ylim=(len(run.ranked) - 0.5, -0.5))
     figure.legend(handles=handles, loc="outside lower center")

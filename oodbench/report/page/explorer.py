@@ -19,6 +19,7 @@ from oodbench.report.page.measured import Measured
 from oodbench.report.page.slider import slider_scale
 from oodbench.report.page.views import FoldView, fold_views
 from oodbench.stats import score_levels
+from oodbench.stats.metrics.registry import AUROC
 from oodbench.stats.results import with_means
 from oodbench.stats.score_matrix import ScoreMatrix, confidently_wrong
 
@@ -61,7 +62,7 @@ class Explorer:
             "merged": bool(run.record.merged),
             "pluginFiles": [file.to_dict() for file in run.record.plugin_files],
             "leftOut": len(run.ranked) - len(self.detectors),
-            "best": self.detectors.index(max(self.detectors, key=run.value)),
+            "best": self.detectors.index(max(self.detectors, key=run.merit)),
             "levelBytes": self.levels.itemsize,
             "detectors": list(self._detector_facts()),
             "views": [_view_facts(view) for view in self._views],
@@ -69,7 +70,7 @@ class Explorer:
             "groups": pd.factorize(self.samples["group"])[0].tolist(),
             "votes": confidently_wrong(self._matrix).tolist(),
             "columns": list(filter_columns(run, self.samples)),
-            "differences": list(self._differences()),
+            "comparison": self._comparison(),
         }
         names = self.samples["sample"].tolist()
         short = run.local_paths.sample_names(names)
@@ -95,10 +96,22 @@ class Explorer:
     def _detector_facts(self) -> Iterator[dict[str, Any]]:
         colour_of = colours(self._run)
         for name, seed in zip(self.detectors, self._matrix.seeds, strict=True):
-            seeds = int(self._run.main(name)["seeds"])
+            seeds = int(self._run.main(name, AUROC)["seeds"])
             yield {"name": name, "colour": colour_of[name], "seed": seed, "seeds": seeds, "scales": self._scales[name]}
 
-    def _differences(self) -> Iterator[dict[str, Any]]:
+    def _comparison(self) -> dict[str, Any]:
+        """Returns the differences in the ranking metric, or in AUROC unless every pair has an interval in that."""
+        run = self._run
+        metric = run.ranking
+        estimates = [self._measured.estimates[detector, name] for detector in self.detectors for name in run.sets]
+        sets = list(self._differences(metric)) if all(estimate.has(metric) for estimate in estimates) else []
+        if not sets or not all(np.isfinite(list(one["pairs"].values())).all() for one in sets):
+            metric = AUROC
+            sets = list(self._differences(metric))
+        about = run.metrics[metric]
+        return {"metric": about.title, "inPercent": about.percent, "test": run.test_of(metric), "sets": sets}
+
+    def _differences(self, metric: str) -> Iterator[dict[str, Any]]:
         """Yields, for each set, what `oodbench compare` gives for each detector and each later one."""
         run = self._run
         by_set = with_means(self._measured.estimates, run.record.tiers)
@@ -107,14 +120,15 @@ class Explorer:
             estimates = [by_set[name][detector] for detector in self.detectors]
             pairs = {}
             for first, second in itertools.combinations(range(len(estimates)), 2):
-                difference = estimates[first].minus(estimates[second])
+                difference = estimates[first].minus(estimates[second], metric)
                 pairs[f"{first},{second}"] = [float(f"{number:.7g}") for number in difference]
-            yield {"title": run.title(name), "auroc": [estimate.auroc for estimate in estimates], "pairs": pairs}
+            values = [estimate.value(metric) for estimate in estimates]
+            yield {"title": run.title(name), "values": values, "pairs": pairs}
 
 
 def _rows_that_fit(run: RunResults, scores: pd.DataFrame) -> list[str]:
     """Returns as many leading rows as the page has room for, and at least two."""
-    samples = len(scores) / sum(run.main(name)["seeds"] for name in run.ranked)
+    samples = len(scores) / sum(run.main(name, AUROC)["seeds"] for name in run.ranked)
     return run.leading(min(MAX_DETECTORS, max(2, int(MAX_SCORES / samples))))
 
 

@@ -3,7 +3,7 @@
 import { CardList, card, scoreText } from "report/cards";
 import { byId, element, fillSelect } from "report/dom";
 import { startScatter } from "report/scatter";
-import { percent, signedPercent, significant } from "report/text";
+import { percent, significant } from "report/text";
 
 const PAUSE = 150; // milliseconds without a change, after which the comparison follows a dragged threshold
 
@@ -16,11 +16,14 @@ function difference(pairs, first, second) {
 }
 
 function showDifferences(run, [first, second]) {
-  const rows = run.differences.map(({ title, auroc, pairs }) => {
+  const { inPercent, sets } = run.comparison;
+  const plain = (number) => (inPercent ? percent(number) : significant(number, 4));
+  const signed = (number) => (number < 0 ? "" : "+") + plain(number);
+  const rows = sets.map(({ title, values, pairs }) => {
     const [value, low, high, p] = difference(pairs, first.index, second.index);
-    const range = `${signedPercent(low)} to ${signedPercent(high)}`;
+    const range = `${signed(low)} to ${signed(high)}`;
     const chance = p < 0.001 ? "< 0.001" : significant(p, 3);
-    const numbers = [percent(auroc[first.index]), percent(auroc[second.index]), signedPercent(value), range, chance];
+    const numbers = [plain(values[first.index]), plain(values[second.index]), signed(value), range, chance];
     const cells = numbers.map((text) => element("td", { className: "number" }, text));
     return element("tr", {}, element("td", {}, title), ...cells);
   });
@@ -47,6 +50,9 @@ export function startCompare(state) {
     byId("compare").remove();
     return;
   }
+  const { metric, inPercent, test } = run.comparison;
+  byId("compared-metric").textContent = `${metric} ${inPercent ? "in percent on" : "on"}`;
+  byId("compared-test").textContent = test;
   const names = run.detectors.map((detector) => detector.name);
   const selects = [byId("first"), byId("second")];
   fillSelect(selects[0], names, run.best);

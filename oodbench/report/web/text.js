@@ -4,10 +4,6 @@ export function percent(share) {
   return (100 * share).toFixed(2);
 }
 
-export function signedPercent(share) {
-  return (share < 0 ? "" : "+") + percent(share);
-}
-
 /** Rounds outwards, so that an interval never looks narrower than it is. */
 export function interval([low, high]) {
   const down = Math.floor(10000 * low + 1e-6) / 100;

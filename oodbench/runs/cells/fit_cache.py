@@ -12,17 +12,18 @@ import numpy as np
 from oodbench import progress
 from oodbench.cache import entries, keys
 from oodbench.contract.detector import Detector
-from oodbench.data.folds.fold import Fold
+from oodbench.data.folds.fold import TestSet
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.engine.state import Unstorable
+from oodbench.errors import InputError
 from oodbench.files.atomic import locked
+from oodbench.runs.cells.backbone_facts import misclassified
 from oodbench.runs.cells.shared_passes import share_passes
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
 from oodbench.runs.experiment.trust import learns_in_every_run
 from oodbench.runs.planning.plan import Cell, Plan
-from oodbench.stats.metrics.registry import RANKING
-from oodbench.stats.metrics.separation import compute_metrics
+from oodbench.set_names import HOLDOUT
 
 
 def stored_key(fit_key: str, extractors: Sequence[FeatureExtractor]) -> str:
@@ -81,7 +82,6 @@ class FitCache:
 
     def tune(self, cell: Cell) -> Fitted:
         """Returns the candidate that ranks best on the holdout (the first, in a tie), with the time that all took."""
-        fold = self.plan.fold_of(cell)
         fit_keys = cell.keys.fits
         seconds = 0.0
         best_value = -np.inf
@@ -90,12 +90,28 @@ class FitCache:
                 fitted = self.fit(cell, index)
                 seconds += fitted.seconds
             variant = self.variant(cell, fitted, detector)
-            value, scoring_seconds = _measure_on_holdout(variant, fold)
+            value, scoring_seconds = self._measure_on_holdout(cell, index, variant)
             seconds += variant.seconds - fitted.seconds + scoring_seconds
             if value > best_value:
                 best_value = value
                 best = dataclasses.replace(variant, candidate=index)
+        if best_value == -np.inf:
+            raise InputError(f"it cannot be tuned: {cell.row.criterion.metric.title} has no value on the holdout")
         return dataclasses.replace(best, seconds=seconds, used_holdout=True, cached=False)
+
+    def _measure_on_holdout(self, cell: Cell, candidate: int, variant: Fitted) -> tuple[float, float]:
+        """Returns the candidate's merit, and the seconds that scoring took."""
+        fold = self.plan.fold_of(cell)
+        criterion = cell.row.criterion
+        holdout = fold.readable_holdout
+        good = variant.score(holdout, "tuning")
+        bad = variant.score(fold.holdout_outliers, "tuning")
+        is_wrong = None
+        replicas = self.replicas(cell, candidate)
+        if criterion.metric.reads == "mistakes" and len(replicas) == 1:
+            as_tested = dataclasses.replace(fold, tests={HOLDOUT: TestSet(holdout, np.zeros(len(holdout), bool))})
+            is_wrong = misclassified(self.backbones.extractor(replicas[0], fold), as_tested).get(HOLDOUT)
+        return criterion.merit(good.scores, bad.scores, is_wrong), good.own_seconds + bad.own_seconds
 
     def _set_up(self, cell: Cell, candidate: int) -> Fitted:
         """Returns a copy of the detector with its backbones, which are trained if need be. It has learnt nothing."""
@@ -132,12 +148,3 @@ def _save(fitted: Fitted, file: Path, row_name: str) -> Fitted:
         progress.say(f"  the fit of {row_name} is not cached: {error}")
         return dataclasses.replace(fitted, cached=False)
     return fitted
-
-
-def _measure_on_holdout(variant: Fitted, fold: Fold) -> tuple[float, float]:
-    """Returns the ranking metric on the holdout against the validation outliers, and the seconds that scoring took."""
-    good = variant.score(fold.readable_holdout, "tuning")
-    bad = variant.score(fold.holdout_outliers, "tuning")
-    is_ood = np.repeat([0, 1], [len(good.scores), len(bad.scores)])
-    metrics = compute_metrics(is_ood, np.concatenate([good.scores, bad.scores]))
-    return metrics[RANKING], good.own_seconds + bad.own_seconds

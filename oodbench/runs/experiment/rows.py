@@ -18,6 +18,7 @@ from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import BACKBONE, SHOTS, DetectorEntry, Protocol
 from oodbench.protocol.validation import build, keys_of
 from oodbench.registry import BrokenPlugin, Registry
+from oodbench.runs.experiment.tuning import Criterion
 
 
 class Candidate(NamedTuple):
@@ -37,6 +38,7 @@ class Row:
     swept: Mapping[str, Any] = field(default_factory=dict)
     shots: int | None = None  # the number of training samples, if `data.shots` limits it
     candidates: Sequence[Candidate] = ()  # one, unless the entry is tuned. A broken plugin gives none
+    criterion: Criterion = Criterion()  # which picks among several
     backbones: Sequence[str] = ()  # all that its detectors and their members read
     unread_sets: frozenset[str] = frozenset()  # the keys below `data` of sets that decide none of its scores
     failure: str = ""
@@ -104,9 +106,10 @@ def _rows_of(
     sweeps_shots = len(shot_counts) > 1
     if sweeps_shots and SHOTS in entry.sweep:
         raise InputError(f"{where}.sweep: '{SHOTS}' cannot be swept beside data.shots.")
+    criterion = Criterion.of(protocol, registry) if entry.tune else Criterion()
     for point, shots in itertools.product(_grid(entry.sweep), shot_counts):
         swept = {**point, SHOTS: shots} if sweeps_shots else point
-        row = Row(_row_name(entry, swept), entry, entry.seeds or protocol.seeds, swept, shots)
+        row = Row(_row_name(entry, swept), entry, entry.seeds or protocol.seeds, swept, shots, criterion=criterion)
         try:
             row = _with_candidates(row, point, registry, data, instance)
         except BrokenPlugin as error:

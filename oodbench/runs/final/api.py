@@ -28,6 +28,7 @@ from oodbench.runs.final import reopening
 from oodbench.runs.final.against_run import check_against_run, scores_of_run
 from oodbench.runs.final.final_fit import FinalFit, final_fit
 from oodbench.runs.final.final_fold import Demand, cross_validates
+from oodbench.stats.metrics.registry import AUROC
 from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
 
 
@@ -158,7 +159,7 @@ class FinishedRow:
 
 def _facts(results: RunResults, name: str) -> RunFacts:
     record = results.record
-    auroc = results.as_chosen(name)
+    auroc = results.as_chosen(name, AUROC)
     misses = results.get(name, results.headline, "miss_rate")
     return RunFacts(
         name=record.name,

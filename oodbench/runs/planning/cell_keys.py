@@ -30,10 +30,11 @@ def cell_keys(row: Row, seed: int, fold: Fold, diagram: bool, leave_out_fits: in
     identities = [backbones.identities.of(detector) for detector in row.detectors]
     with blaming(f"detectors.{row.entry.title}", Exception):
         fits = tuple(_fit_key(row, detector, seed, fold, backbones) for detector in row.detectors)
-    variant = keys.variant(fits, identities)
+    variant = keys.variant(fits, [*identities, *row.criterion.key])
     cell = keys.cell(variant, fold, bool(row.entry.tune), diagram, leave_out_fits)
     made_from = {
         "its code or parameters": " ".join(identities),
+        "the metric that tunes it": " ".join(row.criterion.key),
         "the precision": backbones.accelerator.precision,
         **{f"the backbone {name}": backbones.identity(name) for name in row.backbones},
         **{f"the version of {name}": version for name, version in row.libraries.items()},
@@ -68,4 +69,4 @@ def row_identity(row: Row, backbones: Backbones) -> str:
     with blaming(f"detectors.{row.entry.title}", Exception):
         detectors = [backbones.identities.of(detector) for detector in row.detectors]
     shots = [f"{row.shots} shots"] if row.shots else []
-    return keys.row([*detectors, *networks, *shots], backbones.accelerator.precision)
+    return keys.row([*detectors, *networks, *shots, *row.criterion.key], backbones.accelerator.precision)

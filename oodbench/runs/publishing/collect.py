@@ -39,7 +39,7 @@ def write_run(
     The cells are read one row at a time, since their heat maps may not fit into memory together.
     `invocation` has the fields of run.json that say how the run was started.
     """
-    metrics = load_metrics(runner.plan.protocol.metrics, registry)
+    metrics = load_metrics(runner.plan.protocol.metrics, registry, runner.plan.protocol.rank_by)
     rows = []
     collected = _Collected(runner, data)
     for planned in runner.plan.rows:

@@ -1,7 +1,8 @@
-"""Intervals for any metric of scores, by a Poisson bootstrap over groups.
+"""Intervals for any metric of scores or verdicts, by a Poisson bootstrap over groups.
 
 Each draw repeats every group a random number of times. The draws are the same for every comparison, so replicates
-can be averaged over seeds, folds and sets. Large test sets are thinned, and the spread is scaled back to their size.
+can be averaged over seeds, folds and sets, and subtracted for a paired difference. Large test sets are thinned, and
+the spread is scaled back to their size.
 
 Resampling alone never produces a defect that the test set lacks, so a perfect result would look certain. In half of
 the draws, each side therefore has one more group, which scores like the other side. The interval holds both halves.

@@ -50,6 +50,16 @@ def interval(value: float, replicates: np.ndarray, groups: int) -> tuple[float, 
     return float(low), float(high)
 
 
+def paired_interval(difference: float, one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+    """Returns the 95% interval of one rate minus another, from their replicates.
+
+    For each bound, the unseen groups favour one detector and harm the other.
+    """
+    low = np.quantile(one[0] - other[1], TAIL)
+    high = np.quantile(one[1] - other[0], 1 - TAIL)
+    return float(min(low, difference)), float(max(high, difference))
+
+
 def pool(folds: Sequence[Comparison]) -> Comparison:
     """Joins folds whose scores have different scales, by turning each score into its place among the fold's ID scores.
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from scipy import special
 
 from oodbench.stats.intervals.delong import TAIL
@@ -11,11 +12,11 @@ LEAST_AUROC = 0.525  # a twentieth of the way from guessing to perfect; less is 
 
 
 def beats_guessing(result: Mapping[str, Any], choices: int) -> bool:
-    """Tells whether a row that was picked from `choices` is surely enough better than guessing to be recommended."""
+    """Tells whether the AUROC of a row that was picked from `choices` is surely enough above guessing."""
     return allowing_for_choice(result, choices)["ci_low"] > LEAST_AUROC
 
 
-def allowing_for_choice(result: Mapping[str, Any], choices: int) -> dict[str, Any]:
+def allowing_for_choice(result: Mapping[str, Any], choices: int, is_share: bool = True) -> dict[str, Any]:
     """Returns a row of results.csv with a 95% interval that holds whichever of `choices` rows was picked.
 
     The best of many rows is also the luckiest. By Bonferroni's rule each interval may leave out only 1 / `choices` of
@@ -28,4 +29,6 @@ def allowing_for_choice(result: Mapping[str, Any], choices: int) -> dict[str, An
     value = result["value"]
     low = value - stretch * (value - result["ci_low"])
     high = value + stretch * (result["ci_high"] - value)
-    return {**result, "ci_low": max(float(low), 0.0), "ci_high": min(float(high), 1.0)}
+    if is_share and 0 <= value <= 1:
+        low, high = np.clip([low, high], 0, 1)
+    return {**result, "ci_low": float(low), "ci_high": float(high)}

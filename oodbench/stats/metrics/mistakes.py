@@ -35,5 +35,5 @@ def mistake_auroc(is_wrong: np.ndarray, score: np.ndarray) -> float:
 METRICS = {
     "aurc": Metric(aurc, "AURC", "mistakes", higher_is_better=False, interval=None),
     "excess_aurc": Metric(excess_aurc, "Excess AURC", "mistakes", higher_is_better=False, interval=None),
-    "mistake_auroc": Metric(mistake_auroc, "AUROC", "mistakes", interval=None),
+    "mistake_auroc": Metric(mistake_auroc, "Mistake AUROC", "mistakes", interval=None),
 }

@@ -1,6 +1,7 @@
 """All metrics by name: the built-in ones, and those that plugins offer."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 
@@ -12,13 +13,34 @@ from oodbench.registry import BrokenPlugin, Registry
 from oodbench.stats.metrics import mistakes, pixels, separation, verdicts
 
 BUILT_IN = separation.METRICS | verdicts.METRICS | mistakes.METRICS | pixels.METRICS
-RANKING = "auroc"  # the metric by which rows are ranked, compared and tuned
-BESIDE_RANKING = "fpr95"  # the one that tables show next to it
+AUROC = "auroc"  # ranks the rows unless `rank_by` names another. Every row has it, and it tells a row from guessing
+FPR95 = "fpr95"  # which tables show beside it
+COMPARING = ("scores", "verdicts")  # metrics that read these compare two sets. The others read the set `test` alone
 
 
-def load_metrics(names: Iterable[str], registry: Registry) -> dict[str, Metric]:
-    """Returns the built-in metrics, followed by the plugins' metrics of these names."""
-    return BUILT_IN | {name: _load(name, registry) for name in names if name not in BUILT_IN}
+def load_metrics(names: Iterable[str], registry: Registry, ranking: str = AUROC) -> dict[str, Metric]:
+    """Returns the built-in metrics, followed by the plugins' metrics of these names and of `ranking`.
+
+    Resampling is slow, so a built-in metric with no interval of its own gets one only where it ranks the rows.
+    """
+    metrics = BUILT_IN | {name: _load(name, registry) for name in [*names, ranking] if name not in BUILT_IN}
+    ranks = metrics[ranking]
+    if ranks.higher_is_better is None:
+        raise InputError(
+            f"the metric '{ranking}' does not say which way is better. Offer it as an oodbench.Metric with "
+            "`higher_is_better`."
+        )
+    if ranking in BUILT_IN and ranks.reads in COMPARING and not ranks.interval:
+        metrics[ranking] = dataclasses.replace(ranks, interval="bootstrap")
+    return metrics
+
+
+def merit(value: float, higher_is_better: bool | None) -> float:
+    """Returns a number that is higher for a better value, and lowest for none. It is as precise as results.csv."""
+    if math.isnan(value):
+        return -math.inf
+    rounded = float(f"{value:.10g}")
+    return rounded if higher_is_better else -rounded
 
 
 def measure(metrics: Mapping[str, Metric], reads: Reads, *arrays: np.ndarray) -> dict[str, float]:
@@ -43,6 +65,7 @@ def _load(name: str, registry: Registry) -> Metric:
 def _naming_failures(name: str, function: Callable[..., float]) -> Callable[..., float]:
     """Wraps a plugin's function, so that an error in it says which metric is at fault."""
 
+    @functools.wraps(function)
     def call(*arrays: np.ndarray) -> float:
         try:
             return float(function(*arrays))

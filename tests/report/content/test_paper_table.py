@@ -1,0 +1,69 @@
+"""The LaTeX table and the mean ranks of a run on several classifiers."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import oodbench
+from made_up_run import made_up_run
+from oodbench.report.content.run_results import RunResults
+from oodbench.report.figures.critical_difference import critical_differences
+from oodbench.run_directory.store import RunStore
+from tests.report.support import on_models
+
+DETECTORS = ("poor", "good", "twin")
+
+
+@pytest.fixture
+def two_models(cli):
+    """Every row on `strong` beats every row on `weak`. On each, `twin` has the scores of `good`."""
+    names = [f"{name}[backbone={model}]" for model in ("weak", "strong") for name in DETECTORS]
+    sizes = {"test": 400, "a": 300, "b": 300, "c": 300}
+    store = on_models(made_up_run(Path("run"), dict.fromkeys([*names, "broken"], []), sizes), ["weak", "strong"])
+    scores = store.read_table("scores").query("detector != 'broken'")
+    own = scores["score"].to_numpy().reshape(2, 3, -1).copy()
+    own[:, 0] -= 0.5 * scores["is_ood"].to_numpy()[: own.shape[2]]
+    own[:, 2] = own[:, 1]
+    store.write_table("scores", scores.assign(score=own.ravel()))
+    record = store.read_record()
+    record.rows[-1].status, record.rows[-1].reason, record.rows[-1].cells = "failed", "KeyError: 'boom'", []
+    store.write_record(record)
+    assert cli("report", "run", "--latex", "t.tex")[0] == 0
+    return Path("t.tex").read_text("utf-8")
+
+
+def test_each_classifier_has_a_block_with_its_own_best(two_models):
+    blocks = two_models.split(r"\emph{")[1:]
+    assert [re.search("weak|strong", block)[0] for block in blocks] == ["weak", "strong"] * 2
+    for block in blocks[:2]:
+        lines = [line.split(" & ") for line in block.splitlines()[1:4]]
+        assert [line[0] for line in lines] == ["good", "twin", "poor"]
+        assert ["textbf" in line[-1] for line in lines] == [True, True, False]
+        assert ["approx" in line[-1] for line in lines] == [False, True, False]
+    assert "backbone=" not in two_models
+    assert "boom" not in two_models
+    assert "Without a result: broken." in two_models
+    assert r"flagged when 95\% of the OOD ones are caught" in two_models
+
+
+def test_mean_ranks_are_over_models_and_sets(two_models):
+    table = oodbench.load_run("run").table()
+    columns = [table.loc[table.index.str.startswith(name), ["a", "b", "c"]].to_numpy().ravel() for name in DETECTORS]
+    section = Path("run/leaderboard.md").read_text("utf-8").partition("## Mean ranks")[2].partition("\n## ")[0]
+    assert f"over 6 blocks gives p = {stats.friedmanchisquare(*columns).pvalue:.2g}" in section
+    assert "| good | 1.50 |\n| twin | 1.50 ≈ |\n| poor | 3.00 |" in section
+    assert "share test samples" in section
+    (chart,) = critical_differences(RunResults.read(RunStore(Path("run"))), paper=True)
+    (bar,) = [line for line in chart.figure.axes[0].lines if len(line.get_xdata()) == 2]
+    assert (chart.name, list(bar.get_xdata())) == ("ranks-1", [1.5, 1.5])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_table_compiles(two_models):
+    Path("p.tex").write_text(r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "p"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout

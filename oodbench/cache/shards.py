@@ -23,6 +23,7 @@ class Shards:
         self.hashes = np.empty(0, np.int64)  # sorted, with the shard and row of each in `places`
         self.places = np.empty((0, 2), np.int32)
         self._unindexed: list[np.ndarray] = []  # the hashes of the last shards, which `hashes` still lacks
+        self._headers: dict[Path, tuple[np.dtype, int]] = {}  # each shard's type of record, and where those start
         self.refresh()
 
     def refresh(self) -> None:
@@ -71,11 +72,19 @@ class Shards:
         shards, rows = self.places[np.searchsorted(self.hashes, hashes)].T
         result = None
         for shard in np.unique(shards) if len(hashes) else [0]:
-            stored = np.load(self.shards[shard], mmap_mode="r")[column]
+            stored = self._mapped(self.shards[shard])[column]
             if result is None:
                 result = np.empty((len(hashes), *stored.shape[1:]), stored.dtype)
             result[shards == shard] = stored[rows[shards == shard]]
         return np.asarray(result)
+
+    def _mapped(self, file: Path) -> np.ndarray:
+        """Parses a header only once. That takes longer than reading the samples of a training step."""
+        if file not in self._headers:
+            records = np.load(file, mmap_mode="r")
+            self._headers[file] = records.dtype, records.offset
+        dtype, offset = self._headers[file]
+        return np.memmap(file, dtype, "r", offset)
 
     def _index(self) -> None:
         """Sorts the new shards' hashes in. Doing so after each one would take quadratic time."""

@@ -1,5 +1,6 @@
 """Work in another process, which never outlives this one."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -71,7 +72,8 @@ def started_ahead(environment: Mapping[str, str], module: str) -> Iterator[None]
 
 
 def collect_garbage_seldom() -> None:
-    """Makes Python's full collections rarer. While torch is imported, they take much time and find nothing."""
+    """Makes Python's full collections rarer, and skips those at exit. With torch loaded, they are slow and futile."""
+    atexit.register(gc.freeze)
     youngest, middle, _ = gc.get_threshold()
     gc.set_threshold(youngest, middle, 200)
 

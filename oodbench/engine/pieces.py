@@ -7,7 +7,6 @@ and the pieces are joined in their order.
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from oodbench.cores import available_cores
+from oodbench.contract.spreading import side_by_side
 from oodbench.engine.threads import is_on_one_thread
 
 T = TypeVar("T")
@@ -122,7 +121,7 @@ class _Cutting(TorchDispatchMode):
         self.cut_work += cut.work if count > 1 else 0
         if count == 1 or self.only_measures:
             return whole(*arguments)
-        results = _side_by_side(whole, _in_pieces(arguments, cut, count))
+        results = side_by_side(lambda piece: whole(*piece), _in_pieces(arguments, cut, count))
         if isinstance(results[0], Tensor):
             return torch.cat(results)
         return tuple(_joined(parts, index in cut.summed) for index, parts in enumerate(zip(*results, strict=True)))
@@ -145,24 +144,3 @@ def _joined(parts: Sequence[Any], is_sum: bool) -> Tensor | None:
     if parts[0] is None:  # a gradient that was not asked for
         return None
     return functools.reduce(Tensor.add_, parts) if is_sum else torch.cat(parts)
-
-
-def _side_by_side(operation: Callable[..., T], pieces: Sequence[Sequence[Any]]) -> list[T]:
-    """Returns the result of each piece. The pieces are dealt out to the cores that are available."""
-    lanes = min(available_cores(), len(pieces))
-    results: list[Any] = [None] * len(pieces)
-
-    def compute(lane: int) -> None:
-        with torch.no_grad():
-            results[lane::lanes] = [operation(*arguments) for arguments in pieces[lane::lanes]]
-
-    others = [_threads().submit(compute, lane) for lane in range(1, lanes)]
-    compute(0)
-    for other in others:
-        other.result()
-    return results
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_PIECES, initializer=torch.set_num_threads, initargs=(1,))

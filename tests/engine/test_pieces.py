@@ -9,6 +9,7 @@ from oodbench.engine import pieces
 from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.threads import cell_threads
 from oodbench.engine.training.loop import Loop
+from tests.support.cores import with_cores
 
 CPU = torch.device("cpu")
 
@@ -32,17 +33,17 @@ class Network(nn.Module):
 
 @pytest.fixture
 def counts(monkeypatch):
-    """Makes any work count as large, and collects the number of pieces of each operation that was cut."""
+    """Makes any work count as large, and collects the number of pieces of each way in which an operation was cut."""
     for name in ("LEAST_PIXELS", "LEAST_ROWS", "LEAST_WORK", "WORK_FOR_EACH_OPERATION"):
         monkeypatch.setattr(pieces, name, 1)
     found = {}
-    in_pieces = pieces._side_by_side
+    in_pieces = pieces._in_pieces
 
-    def counting(operation, arguments):
-        found[operation.func] = len(arguments)
-        return in_pieces(operation, arguments)
+    def counting(arguments, cut, count):
+        found[cut.arguments, cut.summed, arguments[cut.arguments[0]].ndim] = count
+        return in_pieces(arguments, cut, count)
 
-    monkeypatch.setattr(pieces, "_side_by_side", counting)
+    monkeypatch.setattr(pieces, "_in_pieces", counting)
     return found
 
 
@@ -55,7 +56,7 @@ def gradients(network, images):
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_outputs_and_gradients_are_torchs_own(counts, monkeypatch, layout):
-    monkeypatch.setattr(pieces, "available_cores", lambda: 3)
+    with_cores(monkeypatch, 3)
     network = Network().double().to(memory_format=layout)
     images = torch.rand(21, 3, 12, 12).double().to(memory_format=layout)
     cutter = pieces.Pieces()
@@ -63,7 +64,7 @@ def test_outputs_and_gradients_are_torchs_own(counts, monkeypatch, layout):
         for _ in range(2):
             with cutter.of("a step"):
                 cut = gradients(network, images)
-    assert set(counts) == set(pieces._CUTS)
+    assert len(counts) == 6  # each operation, and `addmm` with either kind of bias
     torch.testing.assert_close(cut, gradients(network, images))
 
 
@@ -72,14 +73,14 @@ def test_training_and_scoring_do_not_depend_on_the_cores(counts, monkeypatch, tm
     accelerator = Accelerator("cpu")
 
     def scores_on(cores):
-        monkeypatch.setattr(pieces, "available_cores", lambda: cores)
+        with_cores(monkeypatch, cores)
         network = Network()
         forward = accelerator.accelerate(network)
         training = oodbench.Training(steps=3, batch_size=20)
         with cell_threads(CPU):
             loop = Loop(network, lambda rows: forward(images[rows]).square().mean(), (40,), training, accelerator, 0)
             loop.run(None, None, tmp_path / str(cores), "")
-            assert counts.pop(torch.ops.aten.convolution_backward.default) == 16
+            assert max(counts.values()) == 16
             counts.clear()
             with torch.no_grad():
                 first, second = forward(images), forward(images)

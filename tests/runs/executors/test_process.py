@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from oodbench.runs.executors import process
 from tests.runs.support import Stripe
+from tests.support.cores import with_cores
 
 TROUBLE = """
 import ctypes, time
@@ -67,11 +68,6 @@ class Sums(oodbench.Detector):
 def oodbench_detectors():
     return {"sums": Sums}
 """
-
-
-def with_cores(monkeypatch, count):
-    monkeypatch.setattr("oodbench.cores._machine_cores", lambda: count)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
 def test_two_workers_share_their_backbones_outlive_a_kill_and_score_as_one(run, monkeypatch, capsys):

@@ -2,6 +2,9 @@
 
 The folder holds `train`, `test` and `ood`, each with a folder of JPEG files for each class. oodbench starts with an
 empty cache and runs to a finished leaderboard. The other two decode through torchvision's ImageFolder.
+
+With `--share`, those two get only a part of each set, which is quicker. A plain pass's time is scaled up. Of
+pytorch-ood's, only the time in the network is, so it would take longer on the whole sets than is printed.
 """
 
 import argparse
@@ -15,12 +18,12 @@ import pandas as pd
 import timm
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset, Subset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 import oodbench
-from posthoc_speed import NAMES, measure, peer
+from posthoc_speed import NAMES, add_options, evenly, measure, peer
 
 MODEL, BATCH = "resnet50.a1_in1k", 16  # larger batches are slower on a CPU
 PREPARE = transforms.Compose(
@@ -46,7 +49,7 @@ def ours(folder: Path, scratch: str) -> oodbench.Result:
     return oodbench.run(protocol, out=f"{scratch}/run", device="cpu", quiet=True)
 
 
-def plain_pass(model: nn.Module, sets: list[ImageFolder]) -> None:
+def plain_pass(model: nn.Module, sets: list[Dataset]) -> None:
     with torch.no_grad():
         for dataset in sets:
             for images, _ in DataLoader(dataset, BATCH):
@@ -56,28 +59,30 @@ def plain_pass(model: nn.Module, sets: list[ImageFolder]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--no-peer", action="store_true", help="leave out pytorch-ood, which takes most of the time")
+    add_options(parser)
     options = parser.parse_args()
-    folder, model = options.folder.resolve(), timm.create_model(MODEL, pretrained=True).eval()
+    folder, share = options.folder.resolve(), options.share
+    model = timm.create_model(MODEL, pretrained=True).eval()
     with tempfile.TemporaryDirectory() as scratch:
-        result, seconds, images = measure(lambda: ours(folder, scratch))
-    assert not result.failed, result.failed
-    print(f"oodbench: {seconds:.1f} s, {images:,} image passes", flush=True)
-    train, test = (ImageFolder(folder / role, PREPARE) for role in ("train", "test"))
-    ood = ImageFolder(folder / "ood", PREPARE, lambda _: -1)
+        run = measure(lambda: ours(folder, scratch))
+    assert not run.result.failed, run.result.failed
+    print(f"oodbench: {run.seconds:.1f} s", flush=True)
+    whole = [ImageFolder(folder / role, PREPARE) for role in ("train", "test")]
+    whole.append(ImageFolder(folder / "ood", PREPARE, lambda _: -1))
+    train, test, ood = (Subset(images, evenly(len(images), share)) for images in whole)
     channels_last = copy.deepcopy(model).to(memory_format=torch.channels_last)
     for title, network in (("plain pass", model), ("channels-last pass", channels_last)):
-        _, took, images = measure(functools.partial(plain_pass, network, [train, test, ood]))
-        print(
-            f"{title}: {took:.1f} s, {images:,} image passes; oodbench takes {seconds / took:.2f} times that",
-            flush=True,
-        )
+        took = measure(functools.partial(plain_pass, network, [train, test, ood])).seconds / share
+        print(f"{title}: {took:.1f} s; oodbench takes {run.seconds / took:.2f} times that", flush=True)
     if not options.no_peer:
         maps = nn.Sequential(*list(model.children())[:-2])
-        table, took, images = measure(lambda: peer(model, maps, train, test, {"other": ood}, BATCH))
-        print(f"pytorch-ood: {took:.1f} s, {images:,} image passes; oodbench is {took / seconds:.1f} times faster")
-        both = pd.DataFrame({"oodbench": result.table()["other"], "pytorch-ood": table["other"]})
-        print((100 * both).round(2).to_string())
+        theirs = measure(lambda: peer(model, maps, train, test, {"other": ood}, BATCH), model, maps)
+        took = theirs.on_whole_sets(share)
+        passes = f"{theirs.images / share:,.0f} image passes"
+        print(f"pytorch-ood: {took:.1f} s, {passes}; oodbench is {took / run.seconds:.1f} times faster")
+        if share == 1:
+            both = pd.DataFrame({"oodbench": run.result.table()["other"], "pytorch-ood": theirs.result["other"]})
+            print((100 * both).round(2).to_string())
 
 
 if __name__ == "__main__":

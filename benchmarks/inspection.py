@@ -130,6 +130,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2, default=[336, 504], metavar=("HEIGHT", "WIDTH"))
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--images", type=int, help="train on this many, whatever the time")
+    parser.add_argument("--only", nargs="+", choices=list(OURS), default=list(OURS), help="these methods alone")
     parser.add_argument("--row", nargs=2, metavar=("LIBRARY", "DETECTOR"), help="run only this, and print JSON")
     options = parser.parse_args()
     folder = options.folder.resolve()
@@ -145,7 +146,7 @@ def main() -> None:
     print(f"{count} training images at {options.size[1]}×{options.size[0]}", flush=True)
     rows = []
     for side, names in (("oodbench", OURS), ("anomalib", THEIRS)):
-        for name in names:
+        for name in [name for name in names if name in options.only]:
             rows.append(in_a_process(side, name, count))
             print(rows[-1], flush=True)
     print(pd.DataFrame(rows).round(2).to_string(index=False))

@@ -2,6 +2,9 @@
 
 Each side starts from the Parquet files, with nothing cached. oodbench runs to a finished leaderboard, with intervals
 and figures; the other two decode each image once with Pillow, and report nothing.
+
+With `--share`, those two get only a part of each set, which is quicker. The time that they spend in decoding and in the
+network is scaled up. All else counts once, so pytorch-ood would take longer on the whole sets than is printed.
 """
 
 import argparse
@@ -13,6 +16,8 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,17 +39,46 @@ WHOLE_TRAINING_SET = {"data.holdout": 0}
 BATCH = 128
 
 
-def measure(work: Callable[[], Any]) -> tuple[Any, float, int]:
-    """The result, the seconds, and how many images entered a network's first convolution."""
-    images = 0
+@dataclass
+class Measured:
+    result: Any = None
+    seconds: float = 0
+    images: int = 0  # that entered the networks
+    network_seconds: float = 0
 
-    def count(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        nonlocal images
-        images += len(inputs[0]) if isinstance(module, nn.Conv2d) and module.in_channels == 3 else 0
+    def on_whole_sets(self, share: float) -> float:
+        """The seconds, with those in the networks scaled up from this share of the images."""
+        return self.seconds + self.network_seconds * (1 / share - 1)
 
-    with nn.modules.module.register_module_forward_pre_hook(count):
+
+def measure(work: Callable[[], Any], *networks: nn.Module) -> Measured:
+    measured = Measured()
+
+    def before(_network: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        measured.images += len(inputs[0])
+        measured.network_seconds -= time.perf_counter()
+
+    def after(*_: Any) -> None:
+        measured.network_seconds += time.perf_counter()
+
+    with ExitStack() as hooks:
+        for network in networks:
+            hooks.enter_context(network.register_forward_pre_hook(before))
+            hooks.enter_context(network.register_forward_hook(after))
         start = time.perf_counter()
-        return work(), time.perf_counter() - start, images
+        measured.result = work()
+        measured.seconds = time.perf_counter() - start
+    return measured
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-peer", action="store_true", help="leave out pytorch-ood, which takes most of the time")
+    parser.add_argument("--share", type=float, default=1, help="of the images, for all but oodbench (default: 1)")
+
+
+def evenly(count: int, share: float) -> list[int]:
+    """The positions of this share of so many images."""
+    return np.linspace(0, count - 1, max(2, round(share * count))).astype(int).tolist()
 
 
 def plain_pass(model: nn.Module, sets: list[TensorDataset], layout: torch.memory_format) -> None:
@@ -85,46 +119,54 @@ def peer(model: Any, maps: nn.Module, train: Any, test: Any, ood: dict[str, Any]
     return results.pivot_table("AUROC", "Detector", "Dataset").rename(index=names)
 
 
-def decoded(source: Source, network: Any, labelled: bool) -> TensorDataset:
+def decoded(source: Source, network: Any, labelled: bool, share: float) -> TensorDataset:
     """Reads a source as a plain script would: pyarrow, Pillow, and one normalised tensor."""
     files = sorted((data_folder() / str(source.dataset)).glob(f"{source.split}-*.parquet"))
     table = parquet.read_table(files)[: source.limit]
+    table = table.take(evenly(len(table), share))
     images = [np.asarray(Image.open(io.BytesIO(row["bytes"])).convert("RGB")) for row in table["image"].to_pylist()]
     inputs = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).contiguous() / 255
     labels = torch.tensor(table["label"].to_pylist()) if labelled else torch.full([len(images)], -1)
     return TensorDataset((inputs - network.mean) / network.std, labels)
 
 
-def main(with_peer: bool) -> None:
+def main(with_peer: bool, share: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["OODBENCH_CACHE"] = scratch
         options: dict[str, Any] = {"only": NAMES, "overrides": WHOLE_TRAINING_SET, "device": "cpu", "quiet": True}
-        ours, seconds, images = measure(lambda: oodbench.run("cifar10_ood", out=f"{scratch}/run", **options))
+        ours = measure(lambda: oodbench.run("cifar10_ood", out=f"{scratch}/run", **options))
+        seconds = ours.seconds
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"oodbench: {seconds:.1f} s, {images:,} image passes, {memory:.2f} GB", flush=True)
+        print(f"oodbench: {seconds:.1f} s, {memory:.2f} GB", flush=True)
         fit_cache = fitter_of(experiment_of("cifar10_ood", "quick", WHOLE_TRAINING_SET), "msp")
         network = fit_cache.backbones.extractor(BackboneReplica("resnet20", 0), fit_cache.plan.folds[0]).network.cpu()
     sources = {key.removeprefix("ood."): source for key, source in fit_cache.plan.protocol.data.sources().items()}
-    sets, decoding, _ = measure(
-        lambda: {name: decoded(source, network, name in ("train", "test")) for name, source in sources.items()}
+    sources.pop("validation")  # it is a slice of the test set, which these read whole
+    reading = measure(
+        lambda: {name: decoded(source, network, name in ("train", "test"), share) for name, source in sources.items()}
     )
+    sets = reading.result
+    decoding = reading.seconds / share
     print(f"plain decoding: {decoding:.1f} s")
     model: Any = network.module.to(memory_format=torch.contiguous_format)
     for title, layout in (("plain pass", torch.contiguous_format), ("channels-last pass", torch.channels_last)):
-        _, took, images = measure(functools.partial(plain_pass, model, list(sets.values()), layout))
+        took = measure(functools.partial(plain_pass, model, list(sets.values()), layout)).seconds / share
         ratios = f"{seconds / (took + decoding):.2f} times that with its decoding, and {seconds / took:.2f} without"
-        print(f"{title}: {took:.1f} s, {images:,} image passes; oodbench takes {ratios}", flush=True)
-    print((100 * ours.table()).round(2).to_string(), flush=True)
+        print(f"{title}: {took:.1f} s; oodbench takes {ratios}", flush=True)
+    print((100 * ours.result.table()).round(2).to_string(), flush=True)
     if with_peer:
         maps = nn.Sequential(model.conv1, model.bn1, nn.ReLU(), model.layer1, model.layer2, model.layer3)
-        table, took, images = measure(lambda: peer(model, maps, sets.pop("train"), sets.pop("test"), sets))
+        theirs = measure(lambda: peer(model, maps, sets.pop("train"), sets.pop("test"), sets), model, maps)
+        took = theirs.on_whole_sets(share)
         ratios = f"{(took + decoding) / seconds:.1f} times faster, or {took / seconds:.1f} if only we decode"
-        print(f"pytorch-ood: {took:.1f} s, {images:,} image passes; oodbench is {ratios}")
-        print("AUROC of oodbench less that of pytorch-ood, in points:")
-        print((100 * (ours.table()[table.columns] - table)).round(2).to_string())
+        print(f"pytorch-ood: {took:.1f} s, {theirs.images / share:,.0f} image passes; oodbench is {ratios}")
+        if share == 1:
+            print("AUROC of oodbench less that of pytorch-ood, in points:")
+            print((100 * (ours.result.table()[theirs.result.columns] - theirs.result)).round(2).to_string())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-peer", action="store_true", help="leave out pytorch-ood, which takes most of the time")
-    main(not parser.parse_args().no_peer)
+    add_options(parser)
+    arguments = parser.parse_args()
+    main(not arguments.no_peer, arguments.share)

@@ -108,18 +108,28 @@ def heat_maps(patch_scores: Tensor, size: Sequence[int], mode: str = "bilinear",
         >>> oodbench.heat_maps(torch.rand(2, 8, 8), (64, 96), sigma=4).shape
         torch.Size([2, 64, 96])
     """
-    import torch
     from torch.nn import functional
 
     if patch_scores.ndim != 3:
         raise ValueError(f"patch scores must be N×H×W; these have shape {tuple(patch_scores.shape)}")
-    heat = functional.interpolate(patch_scores[:, None], tuple(size), mode=mode)
-    if sigma:
-        radius = int(4 * sigma + 0.5)
-        kernel = (-((torch.arange(-radius, radius + 1) / sigma) ** 2) / 2).softmax(0).to(heat)
-        heat = functional.pad(heat, [radius] * 4, "reflect" if radius < min(size) else "replicate")
-        heat = functional.conv2d(functional.conv2d(heat, kernel.view(1, 1, -1, 1)), kernel.view(1, 1, 1, -1))
-    return heat[:, 0]
+    if not sigma:
+        return functional.interpolate(patch_scores[:, None], tuple(size), mode=mode)[:, 0]
+    down, across = (_blurred_resizing(patch_scores, axis, size, mode, sigma) for axis in (0, 1))
+    return down.T @ patch_scores @ across
+
+
+def _blurred_resizing(patch_scores: Tensor, axis: int, size: Sequence[int], mode: str, sigma: float) -> Tensor:
+    """Returns the matrix that resizes and blurs along one axis: what becomes of each patch alone, as a row."""
+    import torch
+    from torch.nn import functional
+
+    count = patch_scores.shape[1 + axis]
+    alone = torch.eye(count, dtype=patch_scores.dtype, device=patch_scores.device)
+    resized = functional.interpolate(alone[None, None], (count, size[axis]), mode=mode)
+    radius = int(4 * sigma + 0.5)
+    kernel = (-((torch.arange(-radius, radius + 1) / sigma) ** 2) / 2).softmax(0).to(resized)
+    padded = functional.pad(resized, [radius, radius, 0, 0], "reflect" if radius < min(size) else "replicate")
+    return functional.conv2d(padded, kernel.view(1, 1, 1, -1))[0, 0]
 
 
 def image_scores(heat: Tensor, top: float = 0, sharpness: float | None = None) -> Tensor:

@@ -40,7 +40,7 @@ def side_by_side(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -
 
     Args:
         function: Computes one piece. It must draw no random numbers, and change nothing that another piece reads.
-        pieces: Tensors on the CPU, or whatever names them. A GPU gains nothing from this.
+        pieces: Its arguments. They run one after another where torch has several threads, as in `oodbench.fit`.
 
     Returns:
         The result of each piece, in order.

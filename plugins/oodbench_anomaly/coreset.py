@@ -25,10 +25,7 @@ def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOC
         taken += new
         if len(taken) >= count:
             return torch.tensor(taken[:count], device=points.device)
-        centres = -2 * points[new]
-        centre_norms = norms[new]
-        for part, norm, distance in zip(*(tensor.split(_ROWS) for tensor in (points, norms, distances)), strict=True):
-            torch.minimum(distance, oodbench.linear(part, centres, centre_norms).amin(1) + norm, out=distance)
+        distances = torch.minimum(distances, _to_nearest(points, points[new], norms[new]) + norms)
         distances[new] = -torch.inf
         farthest = distances.topk(min(block + 1, len(points) - len(taken)))
         bar = float(farthest.values[block]) if len(farthest.values) > block else -torch.inf
@@ -42,6 +39,16 @@ def greedy_coreset(points: Tensor, count: int, first: int = 0, block: int = BLOC
             near = near.clip(max=between[best])
             near[best] = -torch.inf
         new = candidates[picks].tolist()
+
+
+def _to_nearest(points: Tensor, centres: Tensor, centre_norms: Tensor) -> Tensor:
+    """Returns each point's squared distance to the nearest centre, less its own squared length."""
+    doubled = -2 * centres
+
+    def least(part: Tensor) -> Tensor:
+        return oodbench.linear(part, doubled, centre_norms).amin(1)
+
+    return torch.cat(oodbench.side_by_side(least, points.split(_ROWS)))
 
 
 def coreset_rows(patches: Tensor, count: int, dimensions: int) -> Tensor:

@@ -1,5 +1,6 @@
 """PatchCore and PaDiM: anomalib's reweighted score and Gaussians, on the protocol's shared backbone."""
 
+import functools
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from torch.nn import functional
 
 import oodbench
 from oodbench_anomaly.anomalib_base import UNUSED_EXTRACTOR, AnomalibDetector
+from oodbench_anomaly.bank_index import BankIndex
 from oodbench_anomaly.coreset import projected_coreset
 from oodbench_anomaly.extension import uncovered_patches
 from oodbench_anomaly.search import nearest
@@ -51,6 +53,7 @@ class PatchCore(AnomalibDetector):
     def fit(self, data: oodbench.FitData) -> None:
         patches = oodbench.collect_patches(data, self.patches, self.memory_gb)
         self.model.memory_bank = self.subsample(patches.flatten(0, 2))
+        vars(self).pop("_index", None)
 
     def extend_fit(self, data: oodbench.FitData) -> None:
         """Keeps the new patches beside the bank. In it, they would change the reweighting, which can raise a score."""
@@ -66,7 +69,7 @@ class PatchCore(AnomalibDetector):
 
     def score(self, batch: oodbench.Batch) -> oodbench.Scores:
         patches = self.patches(batch)
-        distances = nearest(patches.flatten(0, 2), self.model.memory_bank).sqrt().view(patches.shape[:3])
+        distances = self._to_bank(patches.flatten(0, 2)).sqrt().view(patches.shape[:3])
         farthest = patches.flatten(1, 2)[range(len(batch)), distances.flatten(1).argmax(1)]
         distance, neighbour = self.model.nearest_neighbors(farthest, n_neighbors=1)
         scores = self.model.compute_anomaly_score(distance[:, None], neighbour[:, None], farthest)
@@ -77,6 +80,16 @@ class PatchCore(AnomalibDetector):
             scores = weights * distances.amax((1, 2))
         heat = oodbench.heat_maps(distances, batch.images.shape[2:], mode="nearest", sigma=SIGMA)
         return oodbench.Scores(scores, heat)
+
+    def _to_bank(self, patches: Tensor) -> Tensor:
+        """Returns squared distances. A GPU is faster without the index, and an ONNX file cannot hold it."""
+        if patches.is_cpu and not torch.compiler.is_compiling():
+            return self._index.nearest(patches)
+        return nearest(patches, self.model.memory_bank)
+
+    @functools.cached_property
+    def _index(self) -> BankIndex:
+        return BankIndex(self.model.memory_bank)
 
     def subsample(self, patches: Tensor) -> Tensor:
         """Returns the coreset of these patches, one in each row."""

@@ -14,8 +14,8 @@ def nearest(queries: Tensor, bank: Tensor, count: int = 1) -> Tensor:
     rows, columns = _BLOCKS.get(queries.device.type, _LARGE_BLOCK)
     norms = bank.square().sum(1)
     count = min(count, len(bank))
-    found = []
-    for some in queries.split(rows):
+
+    def search(some: Tensor) -> Tensor:
         doubled = -2 * some
         best = some.new_full((len(some), count), torch.inf)
         for block, block_norms in zip(bank.split(columns), norms.split(columns), strict=True):
@@ -24,5 +24,6 @@ def nearest(queries: Tensor, bank: Tensor, count: int = 1) -> Tensor:
                 best = torch.minimum(best, partial.amin(1, keepdim=True))
             else:
                 best = torch.cat([best, partial], dim=1).topk(count, largest=False).values
-        found.append(best + some.square().sum(1, keepdim=True))
-    return torch.cat(found).clamp(min=0)
+        return best + some.square().sum(1, keepdim=True)
+
+    return torch.cat(oodbench.side_by_side(search, queries.split(rows))).clamp(min=0)

@@ -1,5 +1,6 @@
 """Detectors that compare a sample with a bank of training samples, which may be larger than memory."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 import oodbench
+
+_GROUP = 32  # rows of the bank whose products are first compared by their maximum
 
 
 @dataclass
@@ -58,11 +61,29 @@ class BankDetector(oodbench.Detector):
         start = 0
         for block in self.blocks(size):
             offsets = -block.norm(dim=1).square() / 2 if by_distance else block.new_zeros(len(block))
-            for number, part in enumerate(parts):
-                new = torch.addmm(offsets, part, block.T).topk(min(count, len(block)), sorted=False)
-                values = torch.cat([best[number][0], new.values], dim=1)
-                indices = torch.cat([best[number][1], new.indices + start], dim=1)
+            search = functools.partial(_largest_products, block=block, offsets=offsets, count=count)
+            for number, (new_values, new_indices) in enumerate(oodbench.side_by_side(search, parts)):
+                values = torch.cat([best[number][0], new_values], dim=1)
+                indices = torch.cat([best[number][1], new_indices + start], dim=1)
                 kept = values.topk(min(count, values.shape[1]))
                 best[number] = kept.values, indices.gather(1, kept.indices)
             start += len(block)
         return torch.cat([values for values, _ in best]), torch.cat([indices for _, indices in best])
+
+
+def _largest_products(queries: Tensor, block: Tensor, offsets: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Returns the values and the indices, in no order.
+
+    The `count` largest values lie in the `count` groups with the largest maxima, and maxima cost far less than `topk`.
+    """
+    products = torch.addmm(offsets, queries, block.T)
+    groups = len(block) // _GROUP
+    if groups < 4 * count:
+        return products.topk(min(count, len(block)), sorted=False)
+    maxima = products[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amax(1)
+    best_groups = maxima.topk(count, sorted=False).indices
+    members = best_groups[:, None] + groups * torch.arange(_GROUP, device=block.device)[:, None]
+    left_over = torch.arange(groups * _GROUP, len(block), device=block.device).expand(products.shape[0], -1)
+    candidates = torch.cat([members.flatten(1), left_over], dim=1)
+    largest = products.gather(1, candidates).topk(count, sorted=False)
+    return largest.values, candidates.gather(1, largest.indices)

@@ -26,6 +26,7 @@ _CONVOLUTIONAL = 0.8  # share of the work. On linear layers, a graph is no faste
 _PIXELS_IN_A_GRAPH = 16 * 32 * 32
 _PIXELS_IN_TORCH = 4 * 224 * 224
 _MOST_IN_A_BATCH = 256
+_VALUES_READ = 1_000_000  # at a time, since a read costs much the same for one small batch
 
 JOINED_SAMPLES = 4096
 _JOINED_BYTES = 64_000_000
@@ -139,9 +140,13 @@ class Pass:
     def _on_cores(self, samples: Samples, title: str, route: _Route) -> Iterator[Passed]:
         """Samples are read in this thread, since their stores are not made for several."""
 
-        def read(start: int) -> tuple[np.ndarray, Tensor]:
-            batch = samples.next_batch(slice(start, start + route.size))
-            return batch.hashes, to_inputs(batch, self.shape, self.accelerator)
+        def batches() -> Iterator[tuple[np.ndarray, Tensor]]:
+            step = route.size * max(1, _VALUES_READ // (route.size * math.prod(self.shape)))
+            for start in range(0, len(samples), step):
+                some = samples.next_batch(slice(start, start + step))
+                inputs = to_inputs(some, self.shape, self.accelerator)
+                for first in range(0, len(some), route.size):
+                    yield some.hashes[first : first + route.size], inputs[first : first + route.size]
 
         def compute(batch: tuple[np.ndarray, Tensor]) -> Passed:
             torch.get_num_threads()  # gives a new thread the process's setting
@@ -151,9 +156,8 @@ class Pass:
             seconds = (time.perf_counter() - start) * len(hashes) / route.size
             return Passed(hashes, {name: result[: len(hashes)] for name, result in results.items()}, seconds)
 
-        batches = map(read, range(0, len(samples), route.size))
         with progress.task(title, len(samples)) as advance:
-            for passed in in_threads(compute, batches, available_cores if route.is_spread else lambda: 1):
+            for passed in in_threads(compute, batches(), available_cores if route.is_spread else lambda: 1):
                 advance(len(passed.hashes))
                 yield passed
 

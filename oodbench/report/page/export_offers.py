@@ -17,7 +17,7 @@ from oodbench.run_directory.records import EXTERNAL, ProtocolRecord, RowRecord
 from oodbench.set_names import HOLDOUT
 from oodbench.stats import score_levels
 from oodbench.stats.thresholds.conformal import least_samples, supported_rate
-from oodbench.stats.thresholds.rules import PartScores, ThresholdRule, mistakes
+from oodbench.stats.thresholds.rules import PartScores, ThresholdRule, rate_of
 
 FALSE_ALARM_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 RECALLS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
@@ -88,8 +88,9 @@ class _CardScores:
             "testedFalseAlarm": None,
         }
         if self.tested:
-            tested = mistakes(threshold["value"], *self.tested)
-            offer |= {"miss": tested["miss"], "testedFalseAlarm": tested["false_alarm"]}
+            good, bad = self.tested
+            offer["miss"] = rate_of(bad.scores <= threshold["value"], bad.groups)
+            offer["testedFalseAlarm"] = rate_of(good.scores > threshold["value"], good.groups)
         return offer
 
 

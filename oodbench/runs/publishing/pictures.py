@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from oodbench.contract.kinds import SampleKind
+from oodbench.contract.spreading import in_threads
 from oodbench.data.folds.fold import TestSet
 from oodbench.data.images.framing import IGNORED
 from oodbench.data.sample_store import SampleStore
@@ -117,10 +118,12 @@ def _pictures(samples: pd.DataFrame, sets: SetsByFoldAndRole, side: int) -> pd.D
 
 def _encode(test: TestSet, positions: np.ndarray, side: int) -> tuple[list[bytes], list[bytes]]:
     """Returns the images at these positions, and the outlines of their masks."""
-    images = []
-    for pixels in test.samples[positions].read():
+
+    def picture(pixels: np.ndarray) -> bytes:
         is_grey = len(pixels) == 1
-        images.append(thumbnails.image(pixels[0] if is_grey else pixels.transpose(1, 2, 0), side))
+        return thumbnails.image(pixels[0] if is_grey else pixels.transpose(1, 2, 0), side)
+
+    images = list(in_threads(picture, test.samples[positions].read()))
     if not test.masks:
         return images, [b""] * len(images)
     return images, [thumbnails.outline(levels[0] > IGNORED, side) for levels in test.masks[positions].read()]

@@ -35,7 +35,8 @@ def replicates(comparisons: Sequence[Comparison], group_count: int) -> np.ndarra
         draws = slice(start, start + step)
         weights = random.standard_exponential((len(evenly[draws]), group_count))
         for index, comparison in enumerate(comparisons):
-            good = _Resampled(comparison.inside, weights, id_quantiles[draws])
+            if not index or comparison.inside is not comparisons[index - 1].inside:  # a fit's sets share that side
+                good = _Resampled(comparison.inside, weights, id_quantiles[draws])
             bad = _Resampled(comparison.outside, weights, ood_quantiles[draws])
             result[index, ..., draws] = [_bounds_of_id_flagged(good, bad), _bounds_of_ood_accepted(good, bad)]
     return result

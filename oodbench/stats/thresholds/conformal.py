@@ -95,7 +95,9 @@ class Rate:
     @classmethod
     def of(cls, mistakes: np.ndarray, groups: np.ndarray) -> "Rate":
         """Returns the share of true values. `groups` says which part each belongs to."""
-        return cls(int(mistakes.sum()), len(mistakes), len(np.unique(groups)))
+        ordered = np.sort(groups)  # on many distinct values, `np.unique` is far slower
+        parts = np.count_nonzero(ordered[1:] != ordered[:-1]) + bool(len(groups))
+        return cls(int(mistakes.sum()), len(mistakes), int(parts))
 
     @property
     def value(self) -> float:

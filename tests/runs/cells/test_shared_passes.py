@@ -12,7 +12,6 @@ import torch
 from torch import nn
 
 import oodbench
-from oodbench import cores
 from oodbench.data.decoding import in_memory
 from oodbench.data.folds.fold import Fold
 from oodbench.engine.accelerator import Accelerator
@@ -127,7 +126,7 @@ def test_a_row_that_makes_its_own_pass_has_no_maps_stored_for_it():
 @pytest.mark.parametrize(("room", "passes"), [(10**9, 0), (3 * 3 * 2 * 56 * 56 * 4, 3), (0, IMAGES)])
 def test_the_workers_of_a_run_share_their_maps_as_far_as_there_is_room(monkeypatch, tmp_path, room, passes):
     monkeypatch.setattr(extractor_module, "MAP_BYTES", room)
-    monkeypatch.setattr(cores._this, "team", cores.Team(tmp_path, 1))
+    monkeypatch.setattr(extractor_module, "team_folder", lambda: tmp_path)
     (one,), samples = scorers([ReadsMaps()], FIXED_ROLES, LARGE, "cpu")
     (other,), _ = scorers([ReadsMaps()], FIXED_ROLES, LARGE, "cpu")
     first = one.score(samples).scores

@@ -3,18 +3,26 @@
 import dataclasses
 import statistics
 import time
+import weakref
 from collections.abc import Callable
+
+import torch
 
 from oodbench import cores, progress
 from oodbench.data.images import preprocess
 from oodbench.data.images.kind import Images
 from oodbench.data.sample_store import SampleStore
 from oodbench.data.samples import Samples
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.backbones.passes import to_inputs
+from oodbench.engine.batches.split_view import SplitView
 from oodbench.engine.fitted import Fitted
 
 CALLS = 5  # that are timed at most
 LONG_CALL = 2.0  # seconds. A first call that takes longer is not repeated
 RESIZING_BUDGET = 0.1  # seconds
+
+_PASS_SECONDS: weakref.WeakKeyDictionary[FeatureExtractor, float] = weakref.WeakKeyDictionary()
 
 
 def median_seconds(call: Callable[[], object], budget: float, calls: int = CALLS) -> float:
@@ -38,11 +46,38 @@ def scoring_seconds(fitted: Fitted, samples: Samples, budget: float) -> float:
 
     Raises the detector's error if it fails on a batch of one.
     """
-    uncached = dataclasses.replace(fitted, batch_builder=fitted.batch_builder.without_cache())
+    builder = fitted.batch_builder
+    uncached = dataclasses.replace(fitted, batch_builder=builder.without_cache())
     first = samples[:1]
     in_memory = dataclasses.replace(first, store=first.read(), positions=first.positions * 0)
     with progress.hidden(), cores.one_core():
-        return median_seconds(lambda: uncached.score(in_memory).scores, budget)
+        if builder.reads_pixels or builder.tiling(first):
+            return median_seconds(lambda: uncached.score(in_memory).scores, budget)
+        passes = sum(_pass_seconds(extractor, in_memory, budget) for extractor in set(builder.extractors))
+        return passes + _seconds_from_outputs(fitted, in_memory, budget)
+
+
+def _pass_seconds(extractor: FeatureExtractor, sample: Samples, budget: float) -> float:
+    """A backbone is timed once for all the rows that read only its features and logits."""
+
+    def one_pass() -> None:
+        extractor.compute_outputs(to_inputs(sample, extractor.shape, extractor.accelerator)).features.cpu()
+
+    if extractor not in _PASS_SECONDS:
+        _PASS_SECONDS[extractor] = median_seconds(one_pass, budget)
+    return _PASS_SECONDS[extractor]
+
+
+def _seconds_from_outputs(fitted: Fitted, sample: Samples, budget: float) -> float:
+    (batch,) = SplitView(fitted.batch_builder, sample, "timing")
+    accelerator = fitted.batch_builder.accelerator
+
+    def score() -> None:
+        fitted.detector.score(batch)
+        accelerator.now()  # waits for a GPU
+
+    with torch.no_grad():
+        return median_seconds(score, budget)
 
 
 def resizing_seconds(samples: Samples) -> float:

@@ -59,15 +59,13 @@ class Mahalanobis(oodbench.Detector):
         With `pooled`, all classes count as one.
         """
         gaussians = moments.pooled() if pooled else moments
-        variances, directions = torch.linalg.eigh(gaussians.within)
         shrinkage = self._shrinkage(moments)
         if shrinkage:
-            # Both Gaussians of the relative distance get one ridge, so that what no sample spans cancels. The division
+            # Both Gaussians of the relative distance get one ridge, so that what no sample spans cancels. The factor
             # keeps the scores' scale, and so a threshold, about the same from one number of samples to the next.
-            variances = (variances.clamp(min=0) + shrinkage * _mean_variance(moments)) / (1 + shrinkage)
+            whitener = _whitener(gaussians.within, shrinkage * _mean_variance(moments)) * (1 + shrinkage) ** 0.5
         else:
-            variances = variances.clamp(min=0) + (self.ridge or _AMPLE_RIDGE) * _mean_variance(gaussians)
-        whitener = directions / variances.sqrt()
+            whitener = _whitener(gaussians.within, (self.ridge or _AMPLE_RIDGE) * _mean_variance(gaussians))
         like = precise(torch.empty(0, device=device or self.context.device))
         return whitener.to(like), (gaussians.means @ whitener).to(like)
 
@@ -113,6 +111,16 @@ class RelativeMahalanobis(Mahalanobis):
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         return super().score(batch) - distance(batch.features, self.overall_whitener, self.overall_centre)
+
+
+def _whitener(covariance: Tensor, ridge: Tensor) -> Tensor:
+    """Returns W with W·Wᵀ = (covariance + ridge·I)⁻¹. A Cholesky factor takes a fraction of the eigenvectors' time."""
+    identity = torch.eye(len(covariance), dtype=covariance.dtype)
+    factor, failed = torch.linalg.cholesky_ex(covariance + ridge * identity, upper=True)
+    if not failed:
+        return torch.linalg.solve_triangular(factor, identity, upper=True)
+    variances, directions = torch.linalg.eigh(covariance)  # the ridge is smaller than the covariance's rounding
+    return directions / (variances.clamp(min=0) + ridge).sqrt()
 
 
 def _mean_variance(moments: Moments) -> Tensor:

@@ -86,13 +86,21 @@ class Vim(Residual):
         points = (features - self.origin).cpu().double()
         dimensions = self.residual.shape[0] - self.residual.shape[1]
         folds = torch.randperm(len(points)) % _FOLDS
-        total = 0.0
-        for fold in folds.unique():
-            others = points[folds != fold]
+
+        def outside(fold: Tensor) -> float:
+            principal = _principal_directions(points[folds != fold], dimensions)
             left_out = points[folds == fold]
-            principal = torch.linalg.svd(others, full_matrices=False).Vh[:dimensions]
-            total += float((left_out - left_out @ principal.T @ principal).norm(dim=1).sum())
-        return total
+            return float((left_out - left_out @ principal @ principal.T).norm(dim=1).sum())
+
+        return sum(oodbench.side_by_side(outside, folds.unique()))
 
     def score(self, batch: oodbench.Batch) -> Tensor:
         return self.alpha * self._outside(batch.features) - batch.logits.logsumexp(1)
+
+
+def _principal_directions(points: Tensor, count: int) -> Tensor:
+    """Returns orthonormal columns that span the leading right singular vectors, from the smaller Gram matrix."""
+    is_tall = len(points) >= points.shape[1]
+    gram = points.T @ points if is_tall else points @ points.T
+    leading = torch.linalg.eigh(gram).eigenvectors.flip(1)[:, :count]
+    return leading if is_tall else torch.linalg.qr(points.T @ leading).Q

@@ -10,6 +10,7 @@ import oodbench
 from oodbench.data.images.kind import Images
 from oodbench.engine import latency
 from oodbench.engine.backbones.network import Network
+from oodbench.engine.backbones.passes import to_inputs
 from oodbench.line.bundle import card
 from tests.support.line import export, run_plates
 
@@ -49,6 +50,13 @@ def test_it_counts_the_resizing_and_a_pass_that_no_cache_spares(clock):
     assert all(text in board for text in ("Latency, ms", "| 23 |", "| 3 |", "on 1 thread", "figures/latency.png"))
     assert "against the time for one sample" in Path("out/report.html").read_text("utf-8")
     assert "to its score in torch: 23 ms on 1 thread." in "\n".join(card.lines(export("knn", "knn.ood")))
+
+
+def test_rows_that_read_only_outputs_share_one_timing_of_their_backbone(clock, monkeypatch):
+    passes = []
+    monkeypatch.setattr(latency, "to_inputs", lambda *given: passes.append(1) or to_inputs(*given))
+    assert milliseconds(run_plates(KNN, "mahalanobis")) == {"knn": 23, "mahalanobis": 23}
+    assert 2 <= len(passes) <= 1 + latency.CALLS
 
 
 def test_it_counts_all_the_tiles_of_an_image(clock):

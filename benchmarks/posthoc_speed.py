@@ -73,7 +73,9 @@ def measure(work: Callable[[], Any], *networks: nn.Module) -> Measured:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-peer", action="store_true", help="leave out pytorch-ood, which takes most of the time")
-    parser.add_argument("--share", type=float, default=1, help="of the images, for all but oodbench (default: 1)")
+    parser.add_argument(
+        "--share", type=float, default=1, help="of the images, for all but oodbench; the peer needs 50 to train on"
+    )
 
 
 def evenly(count: int, share: float) -> list[int]:

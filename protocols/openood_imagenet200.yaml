@@ -1,4 +1,5 @@
 # Point --data at an OpenOOD checkout, after its own download script has fetched the data and the checkpoints.
+# That script fetches no training images. Without them, choose rows that fit nothing, as with `--only msp,energy`.
 # This protocol has run only on generated files in that layout, not on the real sets.
 version: 1
 name: openood_imagenet200

@@ -106,8 +106,8 @@ def _merits(run: RunResults, rows: list[str], sets: list[str]) -> list[float]:
 
 def _how_to_read(run: RunResults) -> Iterator[str]:
     models = _models(run)
-    block = f"each set with each of the models {join(list(models))}" if models else "each set"
-    yield f"Detectors with the same access are ranked by {run.ranking_title} in each block, which is {block}."
+    yield f"Detectors with the same access are ranked by {run.ranking_title} in each block."
+    yield f"A block is one set with one of the models {join(list(models))}." if models else "A block is one set."
     yield "1 is best, and ≈ marks a mean rank that cannot be told from the first (Demšar 2006)."
     yield (
         "The tests assume independent blocks, and these are not: they share test samples. "

@@ -1,7 +1,6 @@
 """Demšar's critical-difference diagram: detectors at their mean ranks, with bars over those that do not differ."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 
 from matplotlib.axes import Axes
@@ -11,7 +10,7 @@ from oodbench.report.content.mean_ranks import ranked_groups
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.content.text import in_a_sentence
 from oodbench.report.figures.colours import PALETTE
-from oodbench.report.figures.layout import GREY, Chart, panels
+from oodbench.report.figures.layout import GREY, Chart, panel_title, panels
 from oodbench.stats.mean_ranks import ALPHA, MeanRanks
 
 _BAR_STEP = 0.35  # between two bars, in lines of labels
@@ -21,7 +20,7 @@ def critical_differences(run: RunResults, paper: bool = False) -> Iterator[Chart
     """Yields a diagram for each group of detectors that has mean ranks."""
     for title, file_name, ranks in ranked_groups(run):
         figure, (axes,) = panels(1, 1, paper)
-        depth = _draw(axes, ranks, label_width=16 if paper else 28)
+        depth = _draw(axes, ranks, paper)
         figure.set_figheight(0.75 + 0.2 * depth if paper else 1 + 0.3 * depth)
         figure.supxlabel(_footnote(ranks), fontsize="medium")
         axes.set_xlabel(f"mean rank by {run.ranking_title}")
@@ -29,7 +28,7 @@ def critical_differences(run: RunResults, paper: bool = False) -> Iterator[Chart
         yield Chart(file_name, caption, figure)
 
 
-def _draw(axes: Axes, ranks: MeanRanks, label_width: int) -> float:
+def _draw(axes: Axes, ranks: MeanRanks, paper: bool) -> float:
     """The better half is named on the left, and the rest on the right. Returns the depth, in lines of labels."""
     count = len(ranks.ranks)
     cliques = ranks.cliques()
@@ -46,7 +45,7 @@ def _draw(axes: Axes, ranks: MeanRanks, label_width: int) -> float:
             rank = ranks.ranks[name]
             axes.plot([rank, rank, edge], [0, height, height], color=GREY, linewidth=0.7, clip_on=False)
         labels = axes.secondary_yaxis(side)
-        labels.set_ticks(heights, [textwrap.fill(f"{name} ({ranks.ranks[name]:.2f})", label_width) for name in some])
+        labels.set_ticks(heights, [panel_title(name, paper) for name in some])
         labels.tick_params(color=GREY, width=0.7)
         labels.spines[side].set_visible(False)
 

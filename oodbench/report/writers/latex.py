@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from oodbench.report.content import document as doc
 
-WIDE = 5  # a table with more columns spans the page, in smaller type
+COLUMN_WIDTH = 50  # characters, in a paper of two columns. A wider table spans the page
+PAGE_WIDTH = 100  # a wider one has smaller type
+_GAP = 3  # between two cells
 _NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _ESCAPES = {sign: rf"\text{name}{{}}" for sign, name in _NAMED.items()}
 _ESCAPES |= {sign: rf"\{sign}" for sign in "&%$#_{}"}
@@ -22,14 +24,24 @@ def write(document: Sequence[doc.Table]) -> str:
 
 
 def _float(table: doc.Table) -> Iterator[str]:
-    is_wide = len(table.header) > WIDE
-    environment = "table*" if is_wide else "table"
-    size = r"\scriptsize\setlength{\tabcolsep}{2pt}" if is_wide else r"\small"
+    width = _width(table)
+    environment = "table*" if width > COLUMN_WIDTH else "table"
+    size = r"\scriptsize\setlength{\tabcolsep}{2pt}" if width > PAGE_WIDTH else r"\small"
     yield rf"\begin{{{environment}}}"
     yield rf"\centering{size}"
     yield rf"\caption{{{_inline(table.caption).strip()}}}"
     yield from _tabular(table)
     yield rf"\end{{{environment}}}"
+
+
+def _width(table: doc.Table) -> int:
+    """Returns about how many characters wide the table will be. A command counts as one."""
+    columns = zip(table.header, *table.rows, strict=True)
+    return sum(_GAP + max(map(_length, column)) for column in columns)
+
+
+def _length(cell: doc.Cell) -> int:
+    return len(re.sub(r"(?<=\\[a-z])[a-z]+|[\\{}$^]", "", _inline(cell)))
 
 
 def _tabular(table: doc.Table) -> Iterator[str]:

@@ -4,6 +4,11 @@ from oodbench.report.content import document as doc
 from oodbench.report.writers import latex
 
 
+def test_a_table_that_is_wider_than_a_column_spans_the_page():
+    tables = [doc.Table(["Name", "A", "B"], [[name, *["62.15 (61.5–62.8)"] * 2]]) for name in ("msp", "mahalanobis")]
+    assert [latex.write([table]).splitlines()[1] for table in tables] == [r"\begin{table}", r"\begin{table*}"]
+
+
 def test_latex_escapes_text_and_typesets_notation():
     table = doc.Table(
         header=["Name", doc.Notation("A ↑"), "B"],

@@ -13,6 +13,10 @@ def export(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A run directory.")],
     detector: Annotated[str, Argument(help="A row of its leaderboard.")],
     out: Annotated[Path, Option(metavar="FILE", help="The bundle to write, or an ONNX file if it ends in .onnx.")],
+    onnx: Annotated[Path | None, Option(metavar="FILE.onnx", help="Also write the same fit as an ONNX file.")] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="Quantise the ONNX file's backbone. Its own scores set its threshold.")
+    ] = False,
     false_alarm: Annotated[
         float | None, Option(help="Share of the good that may be flagged. Default: the protocol's, usually 0.05.")
     ] = None,
@@ -50,6 +54,8 @@ def export(
         run,
         detector,
         out,
+        onnx=onnx,
+        int8=int8,
         false_alarm=false_alarm,
         recall=recall,
         youden=youden,
@@ -66,8 +72,13 @@ def export(
         frame_check=not no_frame_check,
         images=images,
     )
-    step = f"Next: oodbench score {shlex.quote(str(out))} FOLDER --out scores.csv"
-    if manifest.get("onnx"):
+    lines = card.lines(manifest)
+    print(*lines, sep="\n")
+    if onnx:
+        print(f"\nWhere the card of {onnx} differs:")
+        print(*(line for line in card.lines(manifest["onnx_file"]) if line not in lines), sep="\n")
+    written = f"{out} and {onnx}" if onnx else out
+    print(f"Wrote {written}. Next: oodbench score {shlex.quote(str(onnx or out))} FOLDER --out scores.csv")
+    if onnx or manifest.get("onnx"):
         outputs = "`bad`, `review` and `frame_ok`" if review else "`bad` and `frame_ok`"
-        step = f"ONNX Runtime runs it: give it `image`, and read {outputs}."
-    print(*card.lines(manifest), f"Wrote {out}. {step}", sep="\n")
+        print(f"Or run it in ONNX Runtime or OpenVINO: give it `image`, and read {outputs}.")

@@ -35,7 +35,7 @@ LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The table's col
 GroupColumn = Annotated[
     str | None, Option(metavar="NAME", help="The table's column that says which part an image shows, if not found.")
 ]
-BundleFile = Annotated[Path, Argument(help="A bundle from `oodbench export`.")]
+BundleFile = Annotated[Path, Argument(help="A bundle or an ONNX file from `oodbench export`.")]
 Good = Annotated[
     list[str] | None, Option(metavar="A,B", help="The labels or subfolders that mean good; may be repeated.")
 ]

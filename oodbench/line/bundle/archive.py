@@ -67,10 +67,6 @@ def _refuse_other_files(source: Path) -> None:
     if not source.is_file():
         state = "a folder" if source.exists() else "missing"
         raise InputError(f"{source} is {state}; a bundle is the file that `oodbench export` writes.")
-    if source.suffix.lower() == ".onnx" and not zipfile.is_zipfile(source):
-        raise InputError(
-            f"{source} is for ONNX Runtime. This takes a bundle: export again, to a name such as parts.ood."
-        )
 
 
 def _extract(source: Path, folder: Path) -> None:

@@ -10,6 +10,7 @@ from oodbench.line.bundle.record import (
     BundleRecord,
     FrameLimits,
     MistakesRecord,
+    OnnxRecord,
     RateRecord,
     ThresholdRecord,
     UpdateRecord,
@@ -20,6 +21,7 @@ from oodbench.report.content.document import Bullets, Heading
 from oodbench.report.content.text import with_interval
 from oodbench.report.writers import markdown
 from oodbench.stats.thresholds.variants import FEWEST_PARTS
+from oodbench.wording import join
 
 SHOWN_DIGITS = 5  # of a threshold
 _THRESHOLD_AFTER_UPDATE = {
@@ -64,11 +66,7 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     if record.kept_images:
         yield f"It holds {record.kept_images:,} pictures of held-out parts, for `update`."
     if record.onnx:
-        whose = "Its own scores" if record.onnx.sets_threshold else "The bundle's scores"
-        yield (
-            f"On {record.onnx.compared:,} images, this file's scores were within {record.onnx.largest_difference:.2g} "
-            f"of the bundle's. {whose} set the threshold."
-        )
+        yield from _onnx_file(record.onnx, bool(record.variants))
     for warning in record.warnings:
         yield f"At export: {warning}" if record.updates else warning
     yield "Thresholds are rounded here. The exact one is each verdict's `threshold`, and is in the file's metadata."
@@ -226,6 +224,20 @@ def _effect_on_known_bad(update: UpdateRecord) -> str:
         f"Of {known.images:,} known bad images, {known.flagged_before:,} were flagged before it and "
         f"{known.flagged_after:,} after it. It let {known.lost:,} pass that were flagged."
     )
+
+
+def _onnx_file(file: OnnxRecord, has_variants: bool) -> Iterator[str]:
+    if file.int8:
+        yield f"It computes {join(file.int8)} in int8. The rates above are this file's, and the run was in floats."
+    whose = "Its own scores" if file.sets_threshold else "The bundle's scores"
+    yield (
+        f"On {file.compared:,} images, this file's scores were within {file.largest_difference:.2g} of the bundle's. "
+        f"{whose} set the threshold."
+    )
+    if file.auroc is not None and file.bundle_auroc is not None:
+        yield f"On those images its AUROC is {100 * file.auroc:.2f}, and the bundle's {100 * file.bundle_auroc:.2f}."
+    if has_variants:
+        yield "`score` and `serve` recognise variants. Any other program must give `variant`, and it is not checked."
 
 
 def _frame_check(limits: FrameLimits | None) -> str:

@@ -183,11 +183,16 @@ class UpdateRecord(Record):
 
 
 class OnnxRecord(Record):
-    """How an ONNX file's scores compared with the bundle's."""
+    """How an ONNX file's scores compared with the bundle's, and what judging with it must know."""
 
     compared: int
     largest_difference: float
     sets_threshold: bool  # the file's own scores do
+    auroc: float | None = None  # on the compared images, if there were good and bad ones
+    bundle_auroc: float | None = None  # on the same
+    int8: list[str] = []  # the names of the backbones that are quantised
+    reads_meta: bool = False  # whether the detector reads each sample's feature and template
+    patterns: list[float | None] = []  # the file's scores of test patterns. None where it gave none
 
 
 class FittedRecord(Record):

@@ -7,8 +7,6 @@ stays None: `grey`, the rates of parts, and the hashes of the images that the fi
 import copy
 from typing import Any
 
-import numpy as np
-
 from oodbench.cache.digests import digest
 from oodbench.line.bundle.record import MODEL_DIGITS
 
@@ -26,11 +24,3 @@ def upgrade_manifest(stored: dict[str, Any], checksums: str) -> dict[str, Any]:
     if manifest["input"]["channels"] == 1:
         manifest.setdefault("grey", True)
     return manifest
-
-
-def upgrade_recogniser(stored: dict[str, np.ndarray], colours: int) -> dict[str, np.ndarray]:
-    """Returns the arrays of variants.safetensors. If its looks lack the last `colours` measures, any colour fits."""
-    if "colour_limits" in stored:
-        return stored
-    looks = np.pad(stored["looks"], ((0, 0), (0, colours)))
-    return stored | {"looks": looks, "colour_limits": np.full(len(stored["limits"]), np.inf)}

@@ -5,26 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from oodbench import progress
 from oodbench.cache import entries
-from oodbench.data.folds.calibration_scores import CalibrationScores
-from oodbench.data.folds.fold import ROLES
 from oodbench.errors import InputError
+from oodbench.files.atomic import atomic
 from oodbench.files.outputs import check_output
 from oodbench.line.bundle import archive, card
-from oodbench.line.bundle.held_out import keep_images, write_scores
+from oodbench.line.bundle.held_out import keep_images
 from oodbench.line.bundle.provenance import list_samples, with_new_model
 from oodbench.line.bundle.record import BundleRecord
-from oodbench.line.export.contents import assemble, check_self_contained, check_variants
-from oodbench.line.export.originals import originals
-from oodbench.line.export.rates import threshold_and_rates
-from oodbench.line.onnx.file import ONNX_FILE, OnnxFile, check_convertible
+from oodbench.line.export.contents import assemble, check_self_contained, check_variants, save_scores
+from oodbench.line.export.onnx_file import check_can_quantise, write_onnx
+from oodbench.line.onnx.file import check_convertible, check_onnx_output
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FinishedRow, FitToExport
 from oodbench.stats.thresholds.rules import ThresholdRule
-from oodbench.stats.thresholds.variants import by_variant, of_commonest_variant
+from oodbench.stats.thresholds.variants import of_commonest_variant
 
 
 def export(
@@ -32,6 +28,8 @@ def export(
     detector: str,
     out: str | Path,
     *,
+    onnx: str | Path | None = None,
+    int8: bool = False,
     false_alarm: float | None = None,
     recall: float | None = None,
     youden: bool = False,
@@ -58,6 +56,8 @@ def export(
         run: A run directory.
         detector: The name of a row of its leaderboard.
         out: The bundle to write, or an ONNX file if the name ends in `.onnx`. It may replace only an earlier export.
+        onnx: A name that ends in `.onnx`, to write the same fit there too. Either both files are written, or neither.
+        int8: Whether to quantise the ONNX file's convolutional backbones. Its own scores set its threshold and rates.
         false_alarm: The share of the good that may be flagged. By default, the protocol's.
         recall: In place of `false_alarm`: the share of the bad that must be caught.
         youden: In place of `false_alarm`: take the threshold with the largest recall minus false alarms.
@@ -77,6 +77,7 @@ def export(
 
     Returns:
         The file's manifest as plain values. Its `threshold` has the `value`, and the rates `false_alarm` and `miss`.
+        With `onnx`, that file's manifest is under `onnx_file`.
 
     Raises:
         InputError: The data or the detector has changed since the run, too few parts can set the threshold, or the
@@ -89,8 +90,7 @@ def export(
     """
     run = Path(run).expanduser()
     out = Path(out).expanduser()
-    as_onnx = out.suffix.lower() == ".onnx"
-    check_output(out, ONNX_FILE if as_onnx else archive.BUNDLE)
+    onnx_out = _checked_onnx_output(out, Path(onnx).expanduser() if onnx else None, int8)
     if calibration is not None and not 0 < calibration < 1:
         raise InputError(f"--calibration is a fraction between 0 and 1, not {calibration:g}.")
 
@@ -101,29 +101,45 @@ def export(
         check_self_contained(detector, row.input)
         if row.has_variants:
             check_variants(detector, row.input)
-        if as_onnx:
-            check_convertible(detector, row.input, row.needs_locator, row.has_variants)
+        if onnx_out:
+            check_convertible(detector, row.input, row.needs_locator)
 
         fit = row.fit(rule, calibration, fold)
         if fit.leaves_one_out and false_alarm is None:
             rule = rule.supported_by(of_commonest_variant(fit.good))
 
+        if int8:
+            check_can_quantise(detector, fit)
+
         folder = Path(scratch)
         record = assemble(row, fit, rule, frame_check, registry, folder)
-        if as_onnx:
-            record = with_new_model(record, folder)
-            record = _write_onnx(OnnxFile(record, registry, folder), record, fit, rule, out)
-        else:
-            record = _write_bundle(folder, record, fit, images, out)
-    return record.to_dict()
+        if onnx_out == out:
+            return write_onnx(record, fit, rule, int8, registry, folder, out).to_dict()
+        with atomic(out) as partial:  # so that neither file is written unless both are
+            manifest = _write_bundle(folder, record, fit, images, partial).to_dict()
+            if onnx_out:
+                manifest["onnx_file"] = write_onnx(record, fit, rule, int8, registry, folder, onnx_out).to_dict()
+    return manifest
+
+
+def _checked_onnx_output(out: Path, onnx: Path | None, int8: bool) -> Path | None:
+    """Refuses outputs that would replace a file of the user's. Returns where an ONNX file is to be written, if any."""
+    if out.suffix.lower() == ".onnx":
+        if onnx:
+            raise InputError(f"With --onnx, --out is the bundle. Name it {out.with_suffix('.ood')}, or drop --onnx.")
+        check_onnx_output(out, "--out")
+        return out
+    check_output(out, archive.BUNDLE)
+    if onnx:
+        check_onnx_output(onnx, "--onnx")
+    elif int8:
+        raise InputError(f"--int8 is for an ONNX file. Add --onnx {out.with_suffix('.onnx')}.")
+    return onnx
 
 
 def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: bool, out: Path) -> BundleRecord:
     """Adds the held-out scores to what `assemble` has put into `folder`, and packs it. Returns the written record."""
-    learnt_from = [getattr(fit.fold, role) for role in ROLES]
-    seen = [samples.hashes for samples in (*learnt_from, *fit.good.sets, *fit.bad.sets)]
-    tested_defects = {name: own.scores for name, own in by_variant(fit.tested[1]).items()} if fit.tested else {}
-    write_scores(folder, fit.good, fit.bad, np.concatenate(seen), tested_defects)
+    save_scores(folder, fit)
     if images and fit.leaves_one_out:
         progress.warn(
             "--images keeps no pictures here, since all the good parts were fitted on and none is held out. An update "
@@ -148,27 +164,3 @@ def _names_by_role(fit: FitToExport) -> dict[str, list[str]]:
     outliers = [*fit.fold.outliers.ids.tolist(), *fit.fold.holdout_outliers.ids.tolist()]
     bad = [name for name in outliers if name not in held_out]
     return {"good": good, "bad": bad, "held-out good": held_out_good, "held-out bad": held_out_bad}
-
-
-def _write_onnx(file: OnnxFile, record: BundleRecord, fit: FitToExport, rule: ThresholdRule, out: Path) -> BundleRecord:
-    """Compares the file with the fit, sets the threshold on its own scores, and writes it. Returns the written record.
-
-    Leave-one-out scores come from other fits, so their threshold stays, and the training images are compared too.
-    """
-    sets = [*fit.good.sets, *fit.bad.sets]
-    expected = [side.scores[: sum(map(len, side.sets))] for side in (fit.good, fit.bad)]
-    if fit.leaves_one_out:
-        sets.append(fit.fold.train)
-        expected.append(fit.fitted.score(fit.fold.train).scores)
-    own = file.scores(originals(*sets), sum(map(len, sets)))
-    comparison = file.compare(own, np.concatenate(expected), fit.good.scores)
-
-    good = fit.good
-    if not fit.leaves_one_out:
-        good = CalibrationScores(own[: len(good)], good.groups, columns=good.columns)
-        bad = CalibrationScores(own[len(good) :], fit.bad.groups, columns=fit.bad.columns)
-        record = record.model_copy(update=threshold_and_rates(fit, rule, good, bad))
-        comparison.sets_threshold = True
-    record = record.model_copy(update={"onnx": comparison})
-    file.write(record, good.scores, out)
-    return record

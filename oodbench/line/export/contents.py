@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from oodbench.contract.component import Component
+from oodbench.data.folds.fold import ROLES
 from oodbench.data.images import preprocess
+from oodbench.data.images.image_files import upright_size
 from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.parts.table_samples import Parts
 from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.reproduce import changed_scores
-from oodbench.engine.tolerance import PROBES
+from oodbench.engine.tolerance import probed_rows
 from oodbench.errors import InputError, describe
 from oodbench.line.bundle.components import save_component
-from oodbench.line.bundle.held_out import heat_range
+from oodbench.line.bundle.held_out import heat_range, write_scores
 from oodbench.line.bundle.patterns import record_patterns
 from oodbench.line.bundle.record import (
     BundleRecord,
@@ -34,7 +37,7 @@ from oodbench.line.bundle.record import (
 from oodbench.line.bundle.saving import load_fitted, read_record, save_fitted
 from oodbench.line.export.originals import evenly, originals
 from oodbench.line.export.rates import threshold_and_rates
-from oodbench.line.judging.frame_check import fit_frame_check
+from oodbench.line.judging.frame_check import Resized, fit_frame_check
 from oodbench.line.judging.recognition import fit_recogniser
 from oodbench.protocol.paths import DATA
 from oodbench.protocol.schema import Input
@@ -43,6 +46,7 @@ from oodbench.runs.final.api import FinishedRow, FitToExport, RunFacts
 from oodbench.set_names import VARIANT
 from oodbench.stats.thresholds.conformal import least_samples
 from oodbench.stats.thresholds.rules import ThresholdRule
+from oodbench.stats.thresholds.variants import by_variant
 
 FRAMES = 500  # training images that set the limits of the frame check, and held-out ones that try them
 GREY_SAMPLES = 8  # training images that tell whether the camera's are grey
@@ -96,6 +100,14 @@ def assemble(
     return read_record(manifest, registry)
 
 
+def save_scores(folder: Path, fit: FitToExport) -> None:
+    """Writes the held-out scores, and the hashes of all the images that the fit or its threshold depend on."""
+    learnt_from = [getattr(fit.fold, role) for role in ROLES]
+    seen = [samples.hashes for samples in (*learnt_from, *fit.good.sets, *fit.bad.sets)]
+    tested_defects = {name: own.scores for name, own in by_variant(fit.tested[1]).items()} if fit.tested else {}
+    write_scores(folder, fit.good, fit.bad, np.concatenate(seen), tested_defects)
+
+
 def _save_recogniser(fit: FitToExport, variants: Mapping[str, VariantRecord], folder: Path) -> None:
     """Fits and writes what recognises the variants, and enters in their records how well it does."""
     fold = fit.fold
@@ -113,7 +125,8 @@ def _save_and_load(name: str, fit: FitToExport, registry: Registry, folder: Path
     """Saves the fit, loads it again and compares, so that a detector which does not survive shows now."""
     # Held-out samples come first: a small training set can be fitted so exactly that its scores are rounding error.
     candidates = (*fit.good.sets, *fit.bad.sets, _good_examples(fit))
-    compared = next(samples for samples in candidates if len(samples))[:PROBES]
+    compared = next(samples for samples in candidates if len(samples))
+    compared = compared[probed_rows(len(compared))]
     try:
         saved = save_fitted(fit.fitted, fit.backbones, registry, folder)
         loaded = load_fitted(saved, registry, folder, fit.fitted.batch_builder.accelerator)
@@ -183,14 +196,25 @@ def _file_fields(component: Component) -> list[str]:
 
 def _frame_limits(fit: FitToExport, spec: Input) -> FrameLimits | None:
     """Sets the limits on the training images, and counts the held-out good frames that they refuse."""
-    examples = originals(evenly(_good_examples(fit), FRAMES))
-    check = fit_frame_check((part.image for part in examples), spec, fit.fitted.problem.boxed)
+    boxed = fit.fitted.problem.boxed
+    check = fit_frame_check(_frames(_good_examples(fit), spec), spec, boxed)
     if check is None:
         return None
     held_out = fit.good.sets if len(fit.fold.train) else ()  # without training images, the holdout has set the limits
-    tried = originals(*(evenly(samples, FRAMES) for samples in held_out))
-    is_refused = [bool(check.fault(preprocess.open_image(part.image, spec))) for part in tried]
+    is_refused = [bool(check.fault(frame)) for samples in held_out for frame in _frames(samples, spec)]
     return check.limits.model_copy(update={"refused": sum(is_refused), "tried": len(is_refused)})
+
+
+def _frames(samples: Samples, spec: Input) -> Iterator[Image.Image | Resized]:
+    """Yields up to `FRAMES` whole images. Their pixels come from the run's cache, wherever those are the same."""
+    chosen = evenly(samples, FRAMES)
+    whole = chosen.details.scenes if chosen.details and chosen.details.scenes else chosen
+    is_cached = spec.exposure == "keep" and not spec.page and not spec.bands
+    for row, part in enumerate(originals(chosen)):
+        if is_cached and isinstance(part.image, Path):
+            yield Resized(upright_size(part.image), whole[row : row + 1].read()[0])
+        else:
+            yield preprocess.open_image(part.image, spec)
 
 
 def _warnings(facts: RunFacts, fit: FitToExport, threshold: ThresholdRecord) -> Iterator[str]:

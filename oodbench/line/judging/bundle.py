@@ -1,6 +1,7 @@
 """`oodbench.load`, and the `Bundle` that it returns. `score`, `serve`, `evaluate` and `update` all work through it."""
 
 import itertools
+import json
 import shutil
 import tempfile
 import weakref
@@ -8,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,30 +18,32 @@ from PIL import Image
 from oodbench import progress
 from oodbench.data.images import preprocess
 from oodbench.data.images.framing import Frame
-from oodbench.engine.accelerator import Accelerator
-from oodbench.errors import InputError, describe, suggest
+from oodbench.errors import InputError, suggest
 from oodbench.line import clock
 from oodbench.line.bundle import archive, held_out
-from oodbench.line.bundle.components import build_component
-from oodbench.line.bundle.patterns import check_patterns
-from oodbench.line.bundle.saving import load_fitted, read_record
-from oodbench.line.judging.decoding import DecodedSample, PartDecoder
+from oodbench.line.judging.decoding import DecodedSample
 from oodbench.line.judging.defect_boxes import defect_boxes
 from oodbench.line.judging.drift import DriftMonitor, flagged_share_warning
 from oodbench.line.judging.inputs import Part, gather_parts
-from oodbench.line.judging.locating import LazyLocator
+from oodbench.line.judging.onnx_scorer import OnnxScorer, is_onnx_file
+from oodbench.line.judging.scorer import SampleScore, Scorer, loading
 from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, as_row
 from oodbench.registry import Registry
 from oodbench.stats.thresholds.conformal import p_values
+
+if TYPE_CHECKING:
+    from oodbench.engine.fitted import Fitted
 
 
 def load(
     path: str | Path, *, plugins: Sequence[str | Path] = (), device: str | None = None, batch_size: int | None = None
 ) -> "Bundle":
-    """Open a bundle that `oodbench.export` or `oodbench.update` wrote. Nothing in it is run as code.
+    """Open a bundle or an ONNX file that `oodbench.export` or `oodbench.update` wrote. Nothing in it is run as code.
+
+    An ONNX file runs in ONNX Runtime on the CPU, one image at a time. It needs no plugins, and torch is not imported.
 
     Args:
-        path: The bundle's file.
+        path: The bundle's file, or one that ends in `.onnx`.
         plugins: The plugin files that its detector, backbones, locator or kind of sample come from.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
         batch_size: The samples that `Bundle.score` scores at once. By default chosen by device and image size.
@@ -57,7 +60,7 @@ def load(
         >>> bundle.score("tomorrow")["verdict"].tolist()  # doctest: +SKIP
         ['good', 'good', 'bad']
     """
-    return Bundle(Path(path).expanduser(), Registry(plugins), device, batch_size)
+    return Bundle(Path(path).expanduser(), plugins, device, batch_size)
 
 
 class Bundle:
@@ -79,26 +82,21 @@ class Bundle:
         ...     table = bundle.score("tomorrow")
     """
 
-    def __init__(self, path: Path, registry: Registry, device: str | None, batch_size: int | None) -> None:
+    def __init__(self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None) -> None:
         self._resources = ExitStack()
         self._release = weakref.finalize(self, self._resources.close)
         self.folder = Path(tempfile.mkdtemp(prefix="oodbench-"))
         self._resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
 
-        self.manifest = archive.unpack(path, self.folder)
+        self._scorer = self._open_scorer(path, plugins, device, batch_size)
+        self.record = self._scorer.record
+        self.decoder = self._scorer.decoder
+        self.manifest = json.loads(json.dumps(self.record.to_dict()))  # with lists for tuples, as it is stored
         self.card = (self.folder / archive.CARD).read_text("utf-8")
-        try:
-            self.record = read_record(self.manifest, registry)
-            all_good_scores, self.seen = held_out.read_scores(self.folder)
+        with loading(path):
+            _, self.seen = held_out.read_scores(self.folder)
             self._thresholds = self.record.thresholds  # this and the next by variant
             self._good_scores = {name: held_out.read_scores(self.folder, name)[0] for name in self._thresholds}
-            accelerator = Accelerator(device, self.record.precision, batch_size)
-            locator = self._build_locator(registry, accelerator)
-            self.fitted = load_fitted(self.record, registry, self.folder, accelerator)
-            self.decoder = PartDecoder.of(self.record, self.fitted, self.folder, locator)
-            self._check_patterns(spread=float(all_good_scores.std()))
-        except (InputError, KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{path} cannot be loaded: {describe(error)}") from error
 
         self.model = self.record.model
         self.threshold = self.record.threshold.value
@@ -111,15 +109,23 @@ class Bundle:
         self._latest_variant = next(iter(self._drift))
         self._most_lenient_variant = max(self._thresholds, key=self.record.threshold_values.__getitem__)
 
-    def _build_locator(self, registry: Registry, accelerator: Accelerator) -> LazyLocator | None:
-        if not self.record.locator:
-            return None
-        locator = build_component("locators", self.record.locator, registry, self.folder)
-        return LazyLocator(locator, self.folder / "locator", str(accelerator.device), self._resources)
+    def _open_scorer(
+        self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None
+    ) -> Scorer:
+        if is_onnx_file(path):
+            return OnnxScorer.open(path, self.folder, device)
+        from oodbench.line.judging.torch_scorer import TorchScorer  # an ONNX file does without torch
 
-    def _check_patterns(self, spread: float) -> None:
-        with progress.hidden():
-            check_patterns(self.fitted, self.record.input.sample_kind, self.record, spread)
+        return TorchScorer.open(path, self.folder, Registry(plugins), device, batch_size, self._resources)
+
+    @property
+    def fitted(self) -> "Fitted":
+        """Internal: the detector that an update teaches. An ONNX file has none, and says so."""
+        if isinstance(self._scorer, OnnxScorer):
+            raise InputError(
+                "An ONNX file cannot be updated. Update the bundle of the same row, and add --onnx for a new ONNX file."
+            )
+        return self._scorer.fitted  # type: ignore[attr-defined]
 
     def __enter__(self) -> Self:
         return self
@@ -184,10 +190,7 @@ class Bundle:
     def verdicts(self, items: Any, with_boxes: bool = False, variant: str | None = None) -> Iterator[Verdict]:
         """Internal: yields the verdicts of `score` batch by batch. `with_boxes` adds boxes and `original_heat`."""
         samples = itertools.chain.from_iterable(map(self.decoder.decode, self.parts(items, variant=variant)))
-        batch_size = self.fitted.batch_builder.batch_size
-        if self.record.input.tile:  # the tiles of one image fill the batches
-            batch_size = 1
-        return self._judge(_in_batches(samples, batch_size), with_boxes)
+        return self._judge(_in_batches(samples, self._scorer.batch_size), with_boxes)
 
     def columns(self, extra: Sequence[str] = ()) -> list[str]:
         """Internal: returns the columns of a table of verdicts. `extra` is as for `score`."""
@@ -213,8 +216,7 @@ class Bundle:
     def _judge(self, batches: Iterable[list[DecodedSample]], with_boxes: bool) -> Iterator[Verdict]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)  # of the verdicts on each variant
         for batch in batches:
-            with progress.hidden():
-                self._add_scores([sample for sample in batch if not sample.verdict.error])
+            self._add_scores([sample for sample in batch if not sample.verdict.error])
             for sample in batch:
                 verdict = sample.verdict
                 verdict.time = clock.now()
@@ -241,26 +243,25 @@ class Bundle:
         """Gives each sample's verdict its score, p-value and heat map, or else an error."""
         if not samples:
             return
-        scored = self.fitted.score(self.decoder.as_samples(samples), whole_maps=True)
-        if scored.error and len(samples) > 1:
-            for sample in samples:  # one at a time, so that only the culprit gets an error
-                self._add_scores([sample])
-            return
-        if scored.error:
-            samples[0].verdict.error = describe(scored.error)
-            return
-        heat_maps = np.concatenate(scored.maps) if scored.maps else [None] * len(samples)
-        for sample, score, heat in zip(samples, scored.scores, heat_maps, strict=True):
-            verdict = sample.verdict
-            verdict.score = float(score)
-            verdict.heat = heat
-            held_to = self._held_to(sample)
-            if held_to in self._thresholds:
-                verdict.threshold = self._thresholds[held_to].value
-                verdict.p_value = float(p_values(self._good_scores[held_to], score))
-        for sample, kind in zip(samples, scored.resembles, strict=False):
-            if not sample.frame_fault and self._decide(sample) != "good":
-                sample.verdict.resembles = kind
+        with progress.hidden():
+            results = self._scorer.score(samples)
+        for sample, result in zip(samples, results, strict=True):
+            sample.verdict.error = result.error
+            if not result.error:
+                self._add_score(sample, result)
+
+    def _add_score(self, sample: DecodedSample, result: SampleScore) -> None:
+        verdict = sample.verdict
+        verdict.score = result.score
+        verdict.heat = result.heat
+        verdict.original_heat = result.original_heat
+        sample.frame_fault = sample.frame_fault or result.frame_fault
+        held_to = self._held_to(sample)
+        if held_to in self._thresholds:
+            verdict.threshold = self._thresholds[held_to].value
+            verdict.p_value = float(p_values(self._good_scores[held_to], np.array(result.score)))
+        if result.resembles and not sample.frame_fault and self._decide(sample) != "good":
+            verdict.resembles = result.resembles
 
     def _held_to(self, sample: DecodedSample) -> str:
         """Returns the variant whose threshold applies. A frame that looks like none is bad above all of theirs."""
@@ -287,7 +288,7 @@ class Bundle:
 
     def _add_boxes(self, verdict: Verdict, frame: Frame) -> None:
         """Lays the heat map over the original. A suspect part gets boxes around its hot areas, or else its crop."""
-        if verdict.heat is not None:
+        if verdict.heat is not None and verdict.original_heat is None:
             verdict.original_heat = frame.place(verdict.heat, self.decoder.inputs)
         if verdict.verdict not in ("bad", "review"):
             return

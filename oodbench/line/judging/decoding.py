@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -20,16 +20,25 @@ from oodbench.data.parts.feature_rules import FeatureRules
 from oodbench.data.sample_store import decode_sample
 from oodbench.data.samples import Details, Samples
 from oodbench.data.sources.tables import normalise
-from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, describe, suggest
 from oodbench.line.bundle.record import BundleRecord, TableSettings
-from oodbench.line.judging.frame_check import FrameCheck
+from oodbench.line.judging.frame_check import FrameCheck, Resized
 from oodbench.line.judging.inputs import Part
 from oodbench.line.judging.locating import LazyLocator, NotLocated, closest_templates
 from oodbench.line.judging.variants import Variants, known_variant
 from oodbench.line.judging.verdict import Verdict
 from oodbench.protocol.schema import Input
 from oodbench.set_names import VARIANT
+
+if TYPE_CHECKING:
+    from oodbench.engine.fitted import Fitted
+
+
+class Original(NamedTuple):
+    """A whole image: as it was given, and opened."""
+
+    item: Any
+    picture: Image.Image
 
 
 @dataclass
@@ -42,6 +51,7 @@ class DecodedSample:
     box: Sequence[float] = boxes.WHOLE
     scene: np.ndarray | None = None  # the whole image beside a crop
     frame: Frame | None = None  # where the pixels lie in the original
+    original: Original | None = None  # if the decoder keeps them
     frame_fault: str = ""  # what the frame check found, or why it has no threshold. It is scored all the same
     doubt: str = ""  # why it cannot pass, though it can be judged bad
 
@@ -57,17 +67,20 @@ class PartDecoder:
     frame_check: FrameCheck | None
     locator: LazyLocator | None
     variants: Variants | None
+    keeps_originals: bool = False  # for a scorer that does its own preprocessing
 
     @classmethod
-    def of(cls, record: BundleRecord, fitted: Fitted, folder: Path, locator: LazyLocator | None = None) -> Self:
-        """Returns the decoder of the bundle that is unpacked in this folder."""
+    def of(
+        cls, record: BundleRecord, fitted: "Fitted | None", folder: Path, locator: LazyLocator | None = None
+    ) -> Self:
+        """Returns the decoder of the bundle that is unpacked in this folder. An ONNX file has no `fitted`."""
         inputs = located_input(record.input, folder)
         frame_check = None
         if record.frame_check:
-            frame_check = FrameCheck.of(record.frame_check, inputs, fitted.problem.boxed)
-        reads_meta = "meta" in all_needs(fitted.detector)
+            frame_check = FrameCheck.of(record.frame_check, inputs, record.problem.boxed)
+        reads_meta = "meta" in all_needs(fitted.detector) if fitted else bool(record.onnx and record.onnx.reads_meta)
         variants = Variants.of(record, folder) if record.variants else None
-        return cls(inputs, fitted.problem, record.table or TableSettings(), reads_meta, frame_check, locator, variants)
+        return cls(inputs, record.problem, record.table or TableSettings(), reads_meta, frame_check, locator, variants)
 
     @functools.cached_property
     def rules(self) -> FeatureRules:
@@ -168,8 +181,9 @@ class PartDecoder:
         pixels = decode_sample(image, self.inputs.once_read)
         sample.verdict.pixels = pixels
         sample.frame = Frame.of(image.size, self.inputs)
+        sample.original = Original(part.image, image) if self.keeps_originals else None
         # The frame check measures the same pixels, unless their exposure was evened out. That saves a resizing.
-        sample.frame_fault = self._frame_fault(image, pixels if self.inputs.exposure == "keep" else None)
+        sample.frame_fault = self._frame_fault(Resized(image.size, pixels) if self.inputs.exposure == "keep" else image)
         return sample
 
     def _decode_other_kind(self, item: object) -> np.ndarray:
@@ -202,10 +216,11 @@ class PartDecoder:
             sample.box = part.box
             sample.scene = preprocess.prepare(image, inputs.scene)
             sample.frame = Frame(image.size, padded_box(image.size, region.box, region.pad))
+            sample.original = Original(part.image, image) if self.keeps_originals else None
         return sample
 
-    def _frame_fault(self, image: Image.Image, pixels: np.ndarray | None = None) -> str:
-        return self.frame_check.fault(image, pixels) if self.frame_check else ""
+    def _frame_fault(self, image: Image.Image | Resized) -> str:
+        return self.frame_check.fault(image) if self.frame_check else ""
 
     def _with_boxes(self, part: Part, image: Image.Image) -> list[Part]:
         """Returns the part once for each feature to judge, with that feature's box, or None if it was not found.

@@ -28,6 +28,14 @@ BRIGHTER_AT_LEAST = 20  # grey levels, for parts on a white ground
 
 
 @dataclass(frozen=True)
+class Resized:
+    """A frame that has been decoded with a `FrameMeter`'s inputs already, and need not be read again."""
+
+    size: tuple[int, int]  # the original's width and height
+    pixels: np.ndarray
+
+
+@dataclass(frozen=True)
 class Measures:
     """What is measured of one frame, in grey levels at the size that the detector sees."""
 
@@ -59,10 +67,9 @@ class FrameMeter:
             counted = preprocess.prepare(Image.new("L", self.size, 255), self.inputs)[0] == 255
         return ndimage.binary_erosion(counted, iterations=2 if self.inputs.ignore else 1)
 
-    def measure(self, image: Image.Image, pixels: np.ndarray | None = None) -> Measures:
-        """Measures an opened image. `pixels` are that image decoded with `inputs`, if the caller has them."""
-        if pixels is None:
-            pixels = preprocess.prepare(image, self.inputs)
+    def measure(self, image: Image.Image | Resized) -> Measures:
+        """Measures an opened image."""
+        pixels = image.pixels if isinstance(image, Resized) else preprocess.prepare(image, self.inputs)
         grey = pixels.mean(0, dtype=np.float32)
         across = np.diff(grey, 2, axis=1)[self.counted[:, 1:-1]]
         down = np.diff(grey, 2, axis=0)[self.counted[1:-1]]
@@ -82,9 +89,9 @@ class FrameCheck:
         """Returns the check with the limits that a bundle has stored."""
         return cls(FrameMeter.of(inputs, boxed, (limits.width, limits.height)), limits)
 
-    def fault(self, image: Image.Image, pixels: np.ndarray | None = None) -> str:
-        """Returns why the frame cannot be judged, or nothing if it can. The arguments are those of `measure`."""
-        frame = self.meter.measure(image, pixels)
+    def fault(self, image: Image.Image | Resized) -> str:
+        """Returns why the frame cannot be judged, or nothing if it can."""
+        frame = self.meter.measure(image)
         return self._wrong_proportions(*frame.size) or self._wrong_levels(frame)
 
     def _wrong_proportions(self, width: int, height: int) -> str:
@@ -117,14 +124,14 @@ def _beyond_limit(fault: str, measure: str, value: float, limit: float) -> str:
 
 
 def fit_frame_check(images: Iterable[Any], inputs: Input, boxed: bool) -> FrameCheck | None:
-    """Sets the limits from good images, not yet opened. Returns None if there is too little to measure."""
+    """Sets the limits from good images, `Resized` or not yet opened. Returns None if there is too little to measure."""
     whole = inputs.scene if boxed else inputs
     if not inputs.sample_kind.is_image or min(whole.sides) < LEAST_SIDE:
         return None
     meter = None
     frames = []
     for item in images:
-        image = preprocess.open_image(item, inputs)
+        image = item if isinstance(item, Resized) else preprocess.open_image(item, inputs)
         meter = meter or FrameMeter.of(inputs, boxed, image.size)
         if not meter.counted.any():
             return None

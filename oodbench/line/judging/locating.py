@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from oodbench.contract.locator import Locator
-from oodbench.data.parts.locating import best_box
 from oodbench.errors import InputError
 
 
@@ -42,6 +41,8 @@ class LazyLocator:
 
     def find(self, image: Image.Image, feature_count: int) -> dict[int, list[float]]:
         """Returns the best box of each feature that is found, by the feature's position. Call `start` first."""
+        from oodbench.data.parts.locating import best_box  # it loads scikit-learn, which scoring otherwise does without
+
         with self._lock:
             detections = self._detect(image)
         found = {}

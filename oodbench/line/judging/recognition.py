@@ -12,7 +12,6 @@ from safetensors.numpy import load_file
 
 from oodbench.data.samples import Samples
 from oodbench.files.arrays import write_arrays
-from oodbench.line.bundle.upgrade import upgrade_recogniser
 from oodbench.line.judging.looks import COLOURS, describe_look
 from oodbench.set_names import VARIANT
 
@@ -45,7 +44,7 @@ class Recogniser:
     @classmethod
     def read(cls, folder: Path, names: Sequence[str]) -> Self:
         """Returns the one in a bundle's folder."""
-        return cls(sorted(names), **upgrade_recogniser(load_file(folder / LOOKS_FILE), COLOURS))
+        return cls(sorted(names), **load_file(folder / LOOKS_FILE))
 
     def write(self, folder: Path) -> None:
         arrays = {name: array for name, array in vars(self).items() if name != "names"}

@@ -1,38 +1,38 @@
 """Checks a detector's graph against the bundle in ONNX Runtime, and writes it with its threshold and card."""
 
-import functools
-import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 
 from oodbench import progress
-from oodbench.data.images import image_files, levels, preprocess
+from oodbench.data.folds.calibration_scores import median_and_peak
+from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe
 from oodbench.files.atomic import atomic
-from oodbench.files.outputs import OutputType
-from oodbench.line.bundle import card
-from oodbench.line.bundle.record import BundleRecord, OnnxRecord, ThresholdRecord
+from oodbench.files.outputs import OutputType, check_output
+from oodbench.line.bundle import card, held_out
+from oodbench.line.bundle.provenance import with_new_model
+from oodbench.line.bundle.record import BundleRecord, OnnxRecord
 from oodbench.line.bundle.saving import load_fitted
-from oodbench.line.judging.decoding import PartDecoder, indices_of
+from oodbench.line.judging.decoding import PartDecoder
 from oodbench.line.judging.inputs import Part
+from oodbench.line.judging.onnx_scorer import OnnxScorer
+from oodbench.line.judging.scorer import SampleScore
+from oodbench.line.onnx import metadata
 from oodbench.line.onnx.graph import PRODUCER
-from oodbench.line.onnx.preprocessing import pixel_type
-from oodbench.line.onnx.scoring import ScoringGraph, scoring_graph
+from oodbench.line.onnx.runtime import open_session
+from oodbench.line.onnx.scoring import scoring_graph
+from oodbench.line.onnx.verdicts import with_verdict, without_verdict
 from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
 
-MANIFEST_KEY = "oodbench"  # in the file's metadata
-CARD_KEY = "card"
-MODEL_KEY = "model"
+COMPARED = 18  # images on which a file is compared with the bundle, if its own scores do not set the threshold
 MOST_BYTES = 2_000_000_000  # protobuf's limit for one file
 
-# The file resizes within three grey levels of Pillow, so it is close to the bundle, and not the same to rounding.
+# The file resizes within two grey levels of Pillow, so it is close to the bundle, and not the same to rounding.
 SLACK = 0.5  # standard deviations of the scores, by which the file's may differ from the bundle's in root mean square
 ROUNDING = 1e-4  # of the largest score, on top of that, for scores that hardly vary
 
@@ -47,110 +47,98 @@ def _was_exported_here(file: Path) -> bool:
 ONNX_FILE = OutputType("an ONNX file from oodbench", _was_exported_here)
 
 
-def check_convertible(name: str, spec: Input, needs_locator: bool, has_variants: bool) -> None:
+def check_onnx_output(target: Path, option: str) -> None:
+    """Refuses a name that is not an ONNX file's, or that would replace a file of the user's."""
+    if target.suffix.lower() != ".onnx":
+        raise InputError(f"{option} takes a name that ends in .onnx, not {target}.")
+    check_output(target, ONNX_FILE, option=option)
+
+
+def check_convertible(name: str, spec: Input, needs_locator: bool) -> None:
     """Refuses what the protocol alone shows to be beyond an ONNX file, before any work is done."""
     if not spec.sample_kind.is_image:
         raise _refusal(name, f"its samples are of the kind {spec.kind}, and the file takes an image")
     if needs_locator:
         raise _refusal(name, "it needs its locator, which runs in a process of its own")
-    if has_variants:
-        raise _refusal(name, "the file has one threshold, and data.table.variant gives each product its own")
 
 
 class OnnxFile:
-    """The graph of the bundle that is being put together in `folder`. Use `compare`, and then `write`, once."""
+    """The graph of the bundle that is being put together in `folder`. Use `scores`, `compare`, and then `write`."""
 
-    def __init__(self, record: BundleRecord, registry: Registry, folder: Path) -> None:
+    def __init__(self, record: BundleRecord, registry: Registry, folder: Path, int8_on: Samples | None = None) -> None:
+        """With `int8_on`, its backbones are quantised, and those training samples calibrate them."""
         self._name = record.name
-        check_convertible(record.name, record.input, record.locator is not None, bool(record.variants))
+        self._folder = folder
+        check_convertible(record.name, record.input, record.locator is not None)
         fitted = load_fitted(record, registry, folder, Accelerator("cpu", "float32"))
-        self._decoder = PartDecoder.of(record, fitted, folder)
+        decoder = PartDecoder.of(record, fitted, folder)
         progress.say(f"Converting {record.name}")
         try:
-            self._scoring = scoring_graph(fitted, self._decoder)
+            self._scoring = scoring_graph(fitted, decoder, int8_on)
         except InputError as error:
             raise _refusal(record.name, str(error)) from error
-        graph = self._scoring.graph
-        if sum(constant.ByteSize() for constant in graph.constants) > MOST_BYTES:
+        if sum(constant.ByteSize() for constant in self._scoring.graph.constants) > MOST_BYTES:
             raise _refusal(record.name, "its weights are above the 2 GB that one file can hold")
-        graph.output("score", self._scoring.score, np.float64, [], "Higher is more anomalous")
+        try:
+            session = open_session(without_verdict(self._scoring).model(self._name).SerializeToString())
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            raise _refusal(self._name, f"ONNX Runtime cannot run it ({describe(error)[:200]})") from error
+        self._scorer = OnnxScorer(record, session, decoder)
 
-    def scores(self, parts: Iterable[Part], count: int) -> np.ndarray:
-        """Returns the graph's own scores for `count` whole images."""
+    def scores(self, parts: Iterable[Part], count: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Returns the graph's own scores for `count` whole images, and the median and the peak of any heat maps."""
         scores = []
+        heat = []
         with progress.task("checking the ONNX file", count) as advance:
             for part in parts:
-                inputs = self._inputs(part)
-                try:
-                    scores.append(float(self._session.run(["score"], inputs)[0]))
-                except Exception as error:
-                    raise _refusal(self._name, f"ONNX Runtime cannot run it ({describe(error)[:200]})") from error
+                result = self._score(part)
+                if result.error:
+                    raise _refusal(self._name, f"it gives {part.name} no score ({result.error[:200]})")
+                scores.append(result.score)
+                if result.heat is not None:
+                    heat.append(median_and_peak(result.heat[None]))
                 advance(1)
-        return np.array(scores)
+        return np.array(scores), heat
 
     def compare(self, own: np.ndarray, expected: np.ndarray, good: np.ndarray) -> OnnxRecord:
         """Raises an error unless `own` scores are the bundle's, on the scale of these and of the `good` scores."""
-        difference = np.sqrt(np.square(own - expected).mean())
+        int8 = list(self._scoring.int8)
+        errors = own - expected
+        # Rounding to int8 moves all scores alike too. That does no harm, since the threshold moves with them.
+        difference = errors.std() if int8 else np.sqrt(np.square(errors).mean())
         allowed = SLACK * np.concatenate([expected, good]).std() + ROUNDING * np.abs(expected).max()
         if not difference <= allowed:  # also if it is NaN
             cause = f"its scores differ from the bundle's by about {difference:.3g}, where {allowed:.3g} is allowed"
+            if int8:
+                raise InputError(f"--int8 is too coarse for {self._name}: {cause}. Export without it.")
             raise _refusal(self._name, cause)
-        largest = float(np.abs(own - expected).max())
-        return OnnxRecord(compared=len(own), largest_difference=largest, sets_threshold=False)
+        return OnnxRecord(
+            compared=len(own),
+            largest_difference=float(np.abs(errors).max()),
+            sets_threshold=False,
+            int8=int8,
+            reads_meta=self._scorer.decoder.reads_meta,
+            patterns=self._scorer.score_patterns(),
+        )
 
-    def write(self, record: BundleRecord, good: np.ndarray, target: Path) -> None:
-        """Writes the file with the record's threshold. `good` are the calibration scores, which give the p-values."""
-        _add_verdict_outputs(self._scoring, record.threshold, good)
-        model = self._scoring.graph.model(self._name)
-        manifest = json.dumps(record.to_dict(), ensure_ascii=False)
-        metadata = {MODEL_KEY: record.model, CARD_KEY: card.render(record), MANIFEST_KEY: manifest}
-        onnx.helper.set_model_props(model, metadata)
+    def write(self, record: BundleRecord, target: Path) -> BundleRecord:
+        """Writes the file with the record's thresholds, and the folder's held-out scores. Returns the written record.
+
+        It is a model of its own in the log, since its scores are not the bundle's to the last digit.
+        """
+        record = with_new_model(record.model_copy(update={"kept_images": 0}), self._folder)
+        good = {name: held_out.read_scores(self._folder, name)[0] for name in record.thresholds}
+        model = with_verdict(self._scoring, record, good).model(self._name)
+        onnx.helper.set_model_props(model, metadata.pack(record, card.render(record), self._folder))
         with atomic(target) as partial:
             partial.write_bytes(model.SerializeToString())
+        return record
 
-    @functools.cached_property
-    def _session(self) -> Any:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # its errors are raised
-        model = self._scoring.graph.model(self._name).SerializeToString()
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-    def _inputs(self, part: Part) -> dict[str, np.ndarray]:
-        """Returns the graph's inputs for one image."""
-        decoder = self._decoder
-        feature, template = indices_of(part, decoder.problem, decoder.rules)
-        about = {"feature": np.array(feature), "template": np.array(template), "box": np.array(part.box or (), "f4")}
-        return {"image": self._pixels(part, decoder.inputs), **{key: about[key] for key in decoder.needed}}
-
-    def _pixels(self, part: Part, spec: Input) -> np.ndarray:
-        """Returns the image as a camera would hand it over."""
-        if pixel_type(spec) is np.uint8:
-            return np.asarray(preprocess.open_image(part.image, spec).convert("RGB"))
-        bands = levels.chosen_bands(image_files.read_values(part.image, spec), spec)
-        if not np.array_equal(bands, bands.astype(np.uint16)):
-            raise _refusal(self._name, f"the file takes uint16 pixels, and {part.name} has other values")
-        return np.ascontiguousarray(np.broadcast_to(bands, (*bands.shape[:2], 3)), np.uint16)
-
-
-def _add_verdict_outputs(scoring: ScoringGraph, threshold: ThresholdRecord, good: np.ndarray) -> None:
-    """Adds all the outputs that follow `score`."""
-    graph = scoring.graph
-    is_as_high = graph("GreaterOrEqual", good.astype(np.float64), scoring.score)
-    count = graph("ReduceSum", graph.cast(is_as_high, np.float64), keepdims=0)
-    p_value = graph("Div", graph("Add", count, 1.0), len(good) + 1.0)
-    graph.output("p_value", p_value, np.float64, [], "About the share of good parts that score as high")
-
-    is_above = graph("Greater", scoring.score, threshold.value)
-    bad = graph("Or", is_above, graph("Not", scoring.frame_ok))
-    graph.output("bad", bad, bool, [], "The score is above the threshold, or the frame cannot be judged")
-    graph.output("heat", scoring.heat, np.float32, ["height", "width"], "Where the image is anomalous")
-    graph.output("frame_ok", scoring.frame_ok, bool, [], "False if the frame cannot be judged")
-    if threshold.review:
-        review = graph("And", graph("Greater", scoring.score, threshold.review.value), graph("Not", bad))
-        graph.output("review", review, bool, [], "The score lies in the band below the threshold")
+    def _score(self, part: Part) -> SampleScore:
+        (sample,) = self._scorer.decoder.decode(part)
+        if sample.verdict.error:
+            return SampleScore(error=sample.verdict.error)
+        return self._scorer.score([sample])[0]
 
 
 def _refusal(name: str, reason: str) -> InputError:

@@ -23,7 +23,8 @@ def frame_conditions(graph: Graph, original_sides: str, pixels: str, check: Fram
     def rms_at_least(values: str, least: float) -> str:
         return graph("GreaterOrEqual", mean(graph("Mul", values, values)), float(least) ** 2)
 
-    grey = graph("MatMul", graph.cast(pixels, np.float32), np.full(spec.channels, 1 / spec.channels, np.float32))
+    planes = graph.cast(graph("Transpose", pixels, perm=[2, 0, 1]), np.float32)
+    grey = graph("ReduceMean", graph("Reshape", planes, [spec.channels, *spec.sides]), [0], keepdims=0)
     brightness = mean(grey)
     deviations = graph("Sub", grey, graph.cast(brightness, np.float32))
     batch = graph("Reshape", grey, [1, 1, *spec.sides])

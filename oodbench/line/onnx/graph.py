@@ -27,6 +27,15 @@ class Graph:
         """Returns an empty graph for a loop's body. It can read this one's values."""
         return Graph(self._numbers)
 
+    def copy(self) -> "Graph":
+        """Returns a graph that has all that this one has so far, and goes on by itself."""
+        other = Graph(self._numbers)
+        other.nodes += self.nodes
+        other.constants += self.constants
+        other.inputs += self.inputs
+        other.outputs += self.outputs
+        return other
+
     def name(self, stem: str) -> str:
         """Returns a name that no other value has."""
         return f"{stem}_{next(self._numbers)}"
@@ -89,12 +98,17 @@ class Graph:
         return helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants)
 
     def model(self, name: str) -> onnx.ModelProto:
-        opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(self.proto(name), opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER)
+        return as_model(self.proto(name))
 
     def _constant(self, value: Any) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), self.name("constant")))
         return self.constants[-1].name
+
+
+def as_model(graph: onnx.GraphProto) -> onnx.ModelProto:
+    """Returns a model with a copy of the graph."""
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER)
 
 
 def _code(kind: type) -> int:

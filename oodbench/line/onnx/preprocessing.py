@@ -24,11 +24,6 @@ class Picture:
     conditions: list[str]  # all true unless the bundle would refuse the image
 
 
-def pixel_type(spec: Input) -> type:
-    """Returns the type of the pixels that the file takes."""
-    return np.uint16 if spec.bits or spec.range else np.uint8
-
-
 def picture_of(graph: Graph, image: str, spec: Input) -> Picture:
     """Takes the steps that come before the resizing."""
     sides = graph("Shape", image, end=2)
@@ -41,7 +36,8 @@ def picture_of(graph: Graph, image: str, spec: Input) -> Picture:
         image = _in_eight_bits(graph, image, *spec.range)
 
     if spec.channels == 1:
-        grey = graph("MatMul", graph.cast(image, np.float32), _LUMA[:, None])
+        pixel_rows = graph.cast(graph("Reshape", image, [-1, 3]), np.float32)  # one product, and not one for each row
+        grey = graph("Reshape", graph("MatMul", pixel_rows, _LUMA[:, None]), graph.joined(sides, [1]))
         image = graph.cast(graph("Add", grey, np.float32(0.5)), np.uint8)
 
     ignored = None
@@ -118,20 +114,6 @@ def frame_box(graph: Graph, picture: Picture, spec: Input) -> str:
         scale = graph("ReduceMin", graph("Div", size, float(spec.resize_to) if spec.resize_to else wanted))
         margin = graph("Div", graph("Sub", size, graph("Mul", scale, wanted)), 2.0)
     return graph.joined(graph("Add", corner, margin), graph("Sub", graph("Add", corner, size), margin))
-
-
-def placed(graph: Graph, heat: str, box: str, picture: Picture) -> str:
-    """Returns a 1×1×H×W heat map as a map over the original, as `framing.Frame.place` does."""
-    corners = graph.cast(graph("Round", box), int)
-    last = graph("Sub", picture.sides, 1)
-    starts = graph("Min", graph("Gather", corners, [1, 0]), last)
-    stops = graph("Min", graph("Max", graph("Gather", corners, [3, 2]), graph("Add", starts, 1)), picture.sides)
-    shape = graph.joined([1, 1], graph("Sub", stops, starts))
-    stretched = graph("Resize", heat, "", "", shape, mode="linear")
-    margins = graph.joined(starts, graph("Sub", picture.sides, stops))
-    lowest = graph("ReduceMin", heat, keepdims=0)
-    whole = graph("Pad", graph("Squeeze", stretched, [0, 1]), margins, lowest)
-    return graph("Where", picture.ignored, lowest, whole) if picture.ignored else whole
 
 
 def _same_proportions(graph: Graph, sides: str, other: tuple[int, ...]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oodbench.line.onnx.graph import Graph
 
+BLOCK = 8  # new rows that are made by one matrix product, from all the old ones that any of them reads
 _HALVES_UP = np.float32(1e-4)  # Pillow rounds halves up, and ONNX to the even number
 
 
@@ -22,44 +23,69 @@ def resized(graph: Graph, image: str, sides: str, interpolation: str) -> str:
 def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: str) -> str:
     """Returns a box of the image at `sides`. `box` is left, top, right and bottom in fractional pixels.
 
-    The width comes first. Pillow begins with the height if that loses over twice as many pixels, which changes the
-    result where a bicubic or Lanczos filter overshoots black or white.
+    The height comes first, since whole rows are read many times faster than columns. But where a filter overshoots
+    black or white, the order changes the result, so bicubic and Lanczos take the width first, as Pillow mostly does.
     """
     left, top, right, bottom = (graph("Gather", box, corner) for corner in range(4))
     height, width = (graph("Gather", sides, [axis]) for axis in range(2))
-    for start, stop, count in ((left, right, width), (top, bottom, height)):
-        swapped = graph("Transpose", image, perm=[1, 0, 2])
-        image = _resized_rows(graph, swapped, start, stop, count, interpolation)
-    return image
+    old_width, channels = (graph("Shape", image, start=axis, end=axis + 1) for axis in (1, 2))
+
+    def down(rows: str) -> str:
+        return _resized_rows(graph, rows, top, bottom, height, interpolation)
+
+    def across(rows: str) -> str:
+        columns = graph("Reshape", graph("Transpose", rows), graph.joined(old_width, [-1]))
+        columns = graph("Slice", _resized_rows(graph, columns, left, right, width, interpolation), [0], width)
+        return graph("Transpose", graph("Reshape", columns, graph.joined(graph("Mul", width, channels), [-1])))
+
+    def rounded(values: str) -> str:
+        return values if interpolation == "nearest" else graph.as_bytes(graph("Add", values, _HALVES_UP))
+
+    rows = graph("Flatten", image)
+    overshoots = interpolation in ("bicubic", "lanczos")
+    rows = down(rounded(across(rows))) if overshoots else across(down(rows))
+    return graph("Reshape", rounded(graph("Slice", rows, [0], height)), graph.joined(sides, channels))
 
 
-def _resized_rows(graph: Graph, image: str, start: str, stop: str, count: str, interpolation: str) -> str:
-    """Returns `count` rows that cover the image's from `start` to `stop`. Each is a weighted sum of those near it."""
-    last = graph("Sub", graph("Shape", image, end=1), 1)
+def _resized_rows(graph: Graph, rows: str, start: str, stop: str, count: str, interpolation: str) -> str:
+    """Returns `count` rows that cover a matrix's from `start` to `stop`. Each is a weighted sum of those near it.
+
+    The last one may be repeated a few times after them.
+    """
+    last = graph("Sub", graph("Shape", rows, end=1), 1)
     centres, step = _centres(graph, start, stop, count)
     if interpolation == "nearest":
-        return graph("Gather", image, graph("Min", graph.cast(centres, int), last))
+        return graph("Gather", rows, graph("Min", graph.cast(centres, int), last))
 
     weigh, radius = _FILTERS[interpolation]
     widening = graph("Max", step, 1.0)  # the filter widens as the image shrinks
-    near = _rows_near(graph, centres, graph("Mul", widening, radius))
+    centres = _in_blocks(graph, centres, count)
+    near = _rows_near(graph, centres, step, graph("Mul", widening, radius))
     existing = graph("Min", graph("Max", near, 0), last)
-    offsets = graph("Sub", graph("Add", graph.cast(near, np.float64), 0.5), graph("Unsqueeze", centres, [1]))
+    positions = graph("Unsqueeze", graph("Add", graph.cast(near, np.float64), 0.5), [1])
+    offsets = graph("Sub", positions, graph("Unsqueeze", centres, [2]))  # blocks × new rows × old rows
     weights = graph.cast(weigh(graph, graph("Div", graph("Abs", offsets), widening)), np.float32)
-    weights = graph("Where", graph("Equal", near, existing), weights, np.float32(0))
-    weights = graph("Div", weights, graph("ReduceSum", weights, [1]))
+    weights = graph("Mul", weights, graph("Unsqueeze", graph.cast(graph("Equal", near, existing), np.float32), [1]))
+    weights = graph("Div", weights, graph("ReduceSum", weights, [2]))
 
-    rows = graph.cast(graph("Gather", graph("Flatten", image), existing), np.float32)
-    sums = graph("MatMul", graph("Unsqueeze", weights, [1]), rows)
-    rounded = graph.as_bytes(graph("Add", sums, _HALVES_UP))
-    return graph("Reshape", rounded, graph.joined(count, graph("Shape", image, start=1)))
+    sums = graph("MatMul", weights, graph.cast(graph("Gather", rows, existing), np.float32))
+    return graph("Flatten", sums, axis=2)
 
 
-def _rows_near(graph: Graph, centres: str, reach: str) -> str:
-    """Returns for each centre the numbers of all the rows within `reach`, some of which may lie outside the image."""
-    first = graph.cast(graph("Floor", graph("Add", graph("Sub", centres, reach), 0.5)), int)
-    count = graph.cast(graph("Ceil", graph("Mul", reach, 2.0)), int)
-    return graph("Add", graph("Unsqueeze", first, [1]), graph("Range", 0, graph("Squeeze", count, [0]), 1))
+def _in_blocks(graph: Graph, centres: str, count: str) -> str:
+    """Returns the centres as blocks×`BLOCK`. The last one is repeated to fill its block."""
+    firsts = graph("Range", 0, graph("Squeeze", count, [0]), BLOCK)
+    numbers = graph("Add", graph("Unsqueeze", firsts, [1]), np.arange(BLOCK, dtype=np.int64))
+    return graph("Gather", centres, graph("Min", numbers, graph("Sub", count, 1)))
+
+
+def _rows_near(graph: Graph, centres: str, step: str, reach: str) -> str:
+    """Returns for each block the numbers of all the rows within `reach` of its centres. Some lie outside the image."""
+    lowest = graph("Sub", graph("Gather", centres, [0], axis=1), reach)
+    first = graph.cast(graph("Floor", graph("Add", lowest, 0.5)), int)
+    span = graph("Add", graph("Mul", reach, 2.0), graph("Mul", step, BLOCK - 1.0))
+    count = graph.cast(graph("Ceil", span), int)
+    return graph("Add", first, graph("Range", 0, graph("Squeeze", count, [0]), 1))
 
 
 def _centres(graph: Graph, start: str, stop: str, count: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The graph from a camera's image to its score, heat map and frame check."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,18 @@ import onnx
 
 from oodbench.data.images import tiles
 from oodbench.data.images.tiles import Tiling
+from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.line.judging.decoding import PartDecoder
 from oodbench.line.onnx import preprocessing
 from oodbench.line.onnx.frame_check import frame_conditions
 from oodbench.line.onnx.graph import Graph
+from oodbench.line.onnx.heat import Heat, placed
 from oodbench.line.onnx.preprocessing import Picture
+from oodbench.line.onnx.quantising import convolutional_backbones, quantised
+from oodbench.line.onnx.runtime import pixel_type
 from oodbench.line.onnx.tracing import trace
+from oodbench.protocol.schema import Input
 
 
 @dataclass(frozen=True)
@@ -24,37 +30,47 @@ class ScoringGraph:
     score: str  # a float64
     heat: str  # H×W, over the original
     frame_ok: str
+    int8: Sequence[str] = ()  # the backbones that are quantised
 
 
-def scoring_graph(fitted: Fitted, decoder: PartDecoder) -> ScoringGraph:
-    """Returns the graph that preprocesses an image as `decoder` does, and scores it as `fitted` does."""
+def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None = None) -> ScoringGraph:
+    """Returns the graph that preprocesses an image as `decoder` does, and scores it as `fitted` does.
+
+    With `int8_on`, its backbones are quantised, and those training samples calibrate them.
+    """
     spec = decoder.inputs
     is_boxed = decoder.problem.boxed
     graph = Graph()
-    image = graph.input("image", preprocessing.pixel_type(spec), ["height", "width", 3], "Upright, red first")
+    image = graph.input("image", pixel_type(spec), ["height", "width", 3], "Upright, red first")
     picture = preprocessing.picture_of(graph, image, spec)
     given, conditions = _part_inputs(graph, decoder)
 
     whole = spec.scene if is_boxed else spec
     whole_pixels = preprocessing.at_input_size(graph, picture.pixels, whole)
     given["scenes"] = preprocessing.as_inputs(graph, whole_pixels, whole)
+    box = None  # where the input lies in the original, unless it is all of that
     if is_boxed:
         box = _padded_box(graph, picture, given, decoder)
         given["inputs"] = preprocessing.as_inputs(graph, preprocessing.cut(graph, picture, box, spec), spec)
     else:
-        box = preprocessing.frame_box(graph, picture, spec)
         given["inputs"] = given["scenes"]
+        if spec.region or spec.resize == "crop":
+            box = preprocessing.frame_box(graph, picture, spec)
 
-    score, heat = _run_detector(graph, fitted, given, decoder)
+    seen_shape = fitted.batch_builder.shape  # of a tile, if the image is scored in tiles
+    traced = trace(fitted, spec.scene.shape if is_boxed else seen_shape, find_backbones=int8_on is not None)
+    detector = traced.graph if int8_on is None else quantised(traced, fitted.batch_builder, int8_on)
+    score, heat = _run_detector(graph, detector, given, spec, seen_shape)
     is_finite = graph("Less", graph("Abs", score), np.inf)
     conditions += [*picture.conditions, is_finite]
     if decoder.frame_check:
         conditions += frame_conditions(graph, picture.sides, whole_pixels, decoder.frame_check)
     if heat:
-        over_original = preprocessing.placed(graph, heat, box, picture)
+        over_original = placed(graph, heat, box, picture)
     else:
         over_original = graph("Expand", graph.cast(score, np.float32), picture.sides)
-    return ScoringGraph(graph, score, over_original, graph.all_of(conditions))
+    int8 = [] if int8_on is None else sorted(convolutional_backbones(traced))
+    return ScoringGraph(graph, score, over_original, graph.all_of(conditions), int8)
 
 
 def _part_inputs(graph: Graph, decoder: PartDecoder) -> tuple[dict[str, str], list[str]]:
@@ -92,16 +108,21 @@ def _padded_box(graph: Graph, picture: Picture, given: dict[str, str], decoder: 
     return preprocessing.padded_box(graph, picture, graph("Squeeze", given["box"], [0]), pad)
 
 
-def _run_detector(graph: Graph, fitted: Fitted, given: dict[str, str], decoder: PartDecoder) -> tuple[str, str | None]:
-    """Adds the detector's own graph. Returns its score, and its 1×1×H×W heat map if it has one."""
-    spec = decoder.inputs
-    seen_shape = fitted.batch_builder.shape  # of a tile, if the image is scored in tiles
-    detector = trace(fitted, spec.scene.shape if decoder.problem.boxed else seen_shape)
+def _run_detector(
+    graph: Graph, detector: onnx.GraphProto, given: dict[str, str], spec: Input, seen_shape: tuple[int, ...]
+) -> tuple[str, Heat | None]:
+    """Adds the detector's own graph. Returns its score, and its heat map if it has one."""
     if spec.shape == seen_shape:
-        score, *heat = graph.include(detector, given)
+        score, *maps = graph.include(detector, given)
+        heat = Heat(maps[0], _heat_rows(detector), spec.sides) if maps else None
     else:
-        score, *heat = _in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:]))
-    return graph("Squeeze", score, [0]), heat[0] if heat else None
+        score, *maps = _in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:]))
+        heat = Heat(maps[0], spec.sides[0], spec.sides) if maps else None
+    return graph("Squeeze", score, [0]), heat
+
+
+def _heat_rows(detector: onnx.GraphProto) -> int:
+    return detector.output[1].type.tensor_type.shape.dim[2].dim_value
 
 
 def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], tiling: Tiling) -> list[str]:
@@ -133,7 +154,8 @@ def _score_one_tile(
     score, *heat = body.include(detector, given | {"inputs": tile, "scenes": tile})
     if has_heat:
         weight = tiles.weight_of(tiling.tile)
-        weighted_heat = body("Mul", heat[0], weight)
+        over_tile = Heat(heat[0], _heat_rows(detector), tiling.tile).at_input_size(body)
+        weighted_heat = body("Mul", over_tile, weight)
         margins = body.joined([0, 0], start, [0, 0], body("Sub", list(tiling.image), stop))
         for before, added in zip(sums, (weighted_heat, weight[None, None]), strict=True):
             body.output(body.name("sum"), body("Add", before, body("Pad", added, margins)), np.float32, shape)

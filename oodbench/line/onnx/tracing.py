@@ -3,24 +3,36 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnxscript import optimizer
 from PIL import Image
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from oodbench.contract.batch import Batch, Meta, Scores
-from oodbench.contract.members import with_descendants
+from oodbench.contract.members import all_needs, with_descendants
+from oodbench.engine.backbones.extractor import FeatureExtractor
+from oodbench.engine.batches.needs import needs_outputs
 from oodbench.engine.batches.values import BatchValues
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.state import modules_of
 from oodbench.errors import InputError, describe
 from oodbench.line.onnx.graph import OPSET
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A detector's graph, with the inputs of `_DetectorModule`. It gives the score, and any heat map."""
+
+    graph: onnx.GraphProto
+    backbones: Mapping[str, Set[str]]  # the values that each backbone computes, by its name, if they were asked for
 
 
 class _BatchWithoutRandomness(Batch):
@@ -35,6 +47,10 @@ class _BatchWithoutRandomness(Batch):
 class _ForOnnx(TorchFunctionMode):
     """Spells out what ONNX has no operator for, and refuses what cannot be spelt out."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._batch_norms: dict[tuple[int, ...], tuple[Any, Tensor, Tensor]] = {}  # by the ids of their tensors
+
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function in (torch.autograd.grad, torch.Tensor.backward):
@@ -42,10 +58,27 @@ class _ForOnnx(TorchFunctionMode):
         if function is torch.cdist and args[2:] == () and kwargs.get("p", 2) == 2:
             return _euclidean_distances(*args)
         if function is nn.functional.batch_norm and not kwargs.get("training"):
-            return _batch_norm(*args, **kwargs)
+            return self._batch_norm(*args, **kwargs)
         if function is nn.functional.interpolate and kwargs.get("antialias"):
             return _antialiased(args[0], function(*args, **kwargs).shape[2:], kwargs["mode"])
         return function(*args, **kwargs)
+
+    def _batch_norm(
+        self, values: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float, **_: Any
+    ) -> Tensor:
+        """Batch norm as a scale and a shift, since torch 2.6 fails to export the operator itself.
+
+        They are kept from the pass before the export, which spares that most of a convolutional network's steps.
+        """
+        tensors = (mean, variance, weight, bias)
+        key = (*map(id, tensors), values.ndim)
+        if key not in self._batch_norms:
+            scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
+            shift = (0 if bias is None else bias) - mean * scale
+            per_channel = (-1, *[1] * (values.ndim - 2))
+            self._batch_norms[key] = (tensors, scale.reshape(per_channel), shift.reshape(per_channel))
+        _kept_alive, scale, shift = self._batch_norms[key]
+        return values * scale + shift
 
 
 def _euclidean_distances(points: Tensor, others: Tensor) -> Tensor:
@@ -64,22 +97,17 @@ def _antialiased(images: Tensor, sides: Sequence[int], mode: str) -> Tensor:
     return weights(height, sides[0]).T @ images @ weights(width, sides[1])
 
 
-def _batch_norm(
-    values: Tensor, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, **_: Any
-) -> Tensor:
-    """Batch norm as a scale and a shift, since torch 2.6 fails to export the operator itself."""
-    scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
-    shift = (0 if bias is None else bias) - mean * scale
-    per_channel = (-1, *[1] * (values.ndim - 2))
-    return values * scale.reshape(per_channel) + shift.reshape(per_channel)
-
-
 class _DetectorModule(nn.Module):
-    """Gives the score of a batch of one, and its 1×1×H×W heat map if the detector has one."""
+    """Gives the score of a batch of one, and its 1×1×rows×columns heat map if the detector has one.
 
-    def __init__(self, fitted: Fitted) -> None:
+    After those comes a sum of all that the detector reads from each of the `marked` backbones.
+    """
+
+    def __init__(self, fitted: Fitted, marked: Sequence[FeatureExtractor]) -> None:
         super().__init__()
         self.fitted = fitted
+        self.marked = marked
+        self.for_onnx = _ForOnnx()
 
     def forward(self, inputs: Tensor, scenes: Tensor, feature: Tensor, template: Tensor, box: Tensor) -> Any:
         batch_builder = self.fitted.batch_builder
@@ -87,16 +115,23 @@ class _DetectorModule(nn.Module):
         given.inputs = inputs
         given.scenes = scenes
         given.meta = Meta(feature, template, box)
-        with _ForOnnx():
+        with self.for_onnx:
             scores = self.fitted.detector.score(_BatchWithoutRandomness(feature, batch_builder.content(given)))
+            marks = [self._sum_of_results(given, extractor) for extractor in self.marked]
         if not isinstance(scores, Scores):
-            return (scores.double().reshape(1),)
-        heat = nn.functional.interpolate(scores.maps[:, None].float(), batch_builder.shape[1:], mode="bilinear")
-        return scores.values.double().reshape(1), heat
+            return scores.double().reshape(1), *marks
+        return scores.values.double().reshape(1), scores.maps[:, None].float(), *marks
+
+    def _sum_of_results(self, given: BatchValues, extractor: FeatureExtractor) -> Tensor:
+        results = [given.inputs, *given.maps(extractor).values()]
+        if needs_outputs(all_needs(self.fitted.detector)):
+            results.append(given.features([extractor]))
+        return torch.stack([result.sum() for result in results]).sum()
 
 
-def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
-    """Returns a graph with the inputs and outputs of `_DetectorModule`. The fit must be on the CPU, in float32."""
+def trace(fitted: Fitted, scene_shape: Sequence[int], find_backbones: bool = False) -> Traced:
+    """Returns the detector's graph. The fit must be on the CPU, in float32."""
+    marked = list(dict.fromkeys(fitted.batch_builder.extractors)) if find_backbones else []
     index = torch.zeros(1, dtype=torch.long)
     examples: Mapping[str, Tensor] = {
         "inputs": torch.rand(1, *fitted.batch_builder.shape),
@@ -105,26 +140,43 @@ def trace(fitted: Fitted, scene_shape: Sequence[int]) -> onnx.GraphProto:
         "template": index.clone(),
         "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
     }
-    module = _DetectorModule(fitted).eval()
+    module = _DetectorModule(fitted, marked).eval()
     arguments = tuple(examples.values())
     for detector in with_descendants(fitted.detector):
         for own in modules_of(detector):
             own.requires_grad_(False)
     try:
-        with torch.no_grad(), _quietly():
+        with torch.no_grad(), quietly():
             module(*arguments)  # whatever is worked out on first use must not be part of the graph
             program = torch.export.export(module, arguments, strict=False)
             written = torch.onnx.export(
-                program, input_names=list(examples), opset_version=OPSET, dynamo=True, verbose=False
+                program, input_names=list(examples), opset_version=OPSET, dynamo=True, optimize=False, verbose=False
             )
     except Exception as error:
         raise InputError(_reason(error)) from error
     assert written is not None
     written.optimize()
+    backbones: dict[str, set[str]] = {}
+    for extractor in reversed(marked):
+        mark = written.model.graph.outputs.pop()
+        backbones.setdefault(extractor.name, set()).update(_computed_for(mark))
+    optimizer.remove_unused_nodes(written.model)
     graph = written.model_proto.graph
     for node in graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
-    return graph
+    return Traced(graph, backbones)
+
+
+def _computed_for(result: Any) -> set[str]:
+    """Returns the names of all the values that this one of the exporter's graph depends on."""
+    names = set()
+    waiting = [result]
+    while waiting:
+        value = waiting.pop()
+        if value is not None and value.name not in names and value.producer() is not None:
+            names.add(value.name)
+            waiting += value.producer().inputs
+    return names
 
 
 def _reason(error: BaseException) -> str:
@@ -139,7 +191,7 @@ def _reason(error: BaseException) -> str:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Silences the exporter's remarks on its own workings."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)

@@ -4,9 +4,11 @@ The images of --good never set it. People choose them because they were flagged,
 parts.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,7 +16,6 @@ from oodbench.data.decoding import in_memory
 from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
 from oodbench.data.folds.fold import parts_by_variant
 from oodbench.data.samples import Samples, variants_of
-from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, ThresholdRecord, VariantRecord
@@ -25,6 +26,9 @@ from oodbench.set_names import VARIANT
 from oodbench.stats.thresholds.rules import ThresholdRule
 from oodbench.stats.thresholds.variants import FEWEST_PARTS, apply_to_each, thresholds_together
 from oodbench.wording import join
+
+if TYPE_CHECKING:  # `serve` imports this module, and with an ONNX file does without torch
+    from oodbench.engine.fitted import Fitted
 
 # The images of --calibrate-on; the held-out images in the bundle; or none, since the old threshold still holds.
 ThresholdSource = Literal["given", "kept", "unchanged"]

@@ -10,12 +10,13 @@ from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source
 def check_can_learn(old: Bundle, has_good: bool, has_bad: bool) -> None:
     """Raises an error unless the detector can be extended by such images."""
     name = old.record.name
-    if (has_good or has_bad) and not old.fitted.can_extend:
+    fitted = old.fitted  # an ONNX file refuses here
+    if (has_good or has_bad) and not fitted.can_extend:
         raise InputError(
             f"{name} cannot be updated: its method cannot learn from new images without the original data. Add them to "
             "the data, and run and export again. --calibrate-on alone sets a new --false-alarm threshold."
         )
-    if has_bad and "outliers" not in all_access(old.fitted.detector):
+    if has_bad and "outliers" not in all_access(fitted.detector):
         raise InputError(f"--bad: {name} learns from good images alone. `oodbench evaluate` measures it on bad ones.")
 
 

@@ -1,15 +1,16 @@
 """Keeps `update` from teaching a bundle a defect, and measures what an update does to known bad parts."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oodbench import progress
 from oodbench.data.samples import Samples, variants_of
-from oodbench.engine.fitted import Fitted
-from oodbench.engine.inference import Scored
 from oodbench.errors import InputError
 from oodbench.line.bundle import held_out
 from oodbench.line.bundle.record import BundleRecord, KnownBadRecord
@@ -17,6 +18,10 @@ from oodbench.line.judging.bundle import Bundle
 from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.new_images import NewImages
 from oodbench.stats.standing_out import highest_ordinary
+
+if TYPE_CHECKING:  # `serve` imports this module, and with an ONNX file does without torch
+    from oodbench.engine.fitted import Fitted
+    from oodbench.engine.inference import Scored
 
 FAR_BEYOND = 2  # the highest good score, by so many times its distance from the median one
 SHOWN_IMAGES = 10  # in a refusal

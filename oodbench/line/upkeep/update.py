@@ -11,6 +11,7 @@ from oodbench.cache import entries
 from oodbench.data.folds.fold import Fold
 from oodbench.engine.fitted import FitTask, Fitted
 from oodbench.errors import InputError, Skip, describe
+from oodbench.files.atomic import atomic
 from oodbench.files.outputs import check_output
 from oodbench.line import clock
 from oodbench.line.bundle import archive, card, held_out
@@ -20,15 +21,13 @@ from oodbench.line.bundle.record import BundleRecord, UpdateRecord
 from oodbench.line.bundle.saving import DETECTOR_FILE
 from oodbench.line.judging.bundle import Bundle, load
 from oodbench.line.judging.inputs import Part
-from oodbench.line.onnx.file import ONNX_FILE, OnnxFile
+from oodbench.line.onnx.file import COMPARED, OnnxFile, check_onnx_output
 from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.new_images import NewImages, decode_all, read_new_images
 from oodbench.line.upkeep.new_threshold import check_rule_applies, choose_source, kept_samples, renew_threshold
 from oodbench.line.upkeep.preconditions import check_can_learn
 from oodbench.line.upkeep.safeguards import KnownBad, find_suspects, refuse_suspects
 from oodbench.registry import Registry
-
-COMPARED = 30  # images on which an ONNX file is compared with the new bundle
 
 
 def update(
@@ -107,9 +106,10 @@ def update(
         fitted.save(old.folder / DETECTOR_FILE)
         list_samples(old.folder, new.names_by_role, len(record.updates))
         record = with_new_model(record, old.folder)
-        if onnx:
-            _write_onnx(old, fitted, record, new.given[:COMPARED], Registry(plugins), onnx)
-        archive.pack(old.folder, record.to_dict(), card.render(record), out)
+        with atomic(out) as partial:  # so that neither file is written unless both are
+            archive.pack(old.folder, record.to_dict(), card.render(record), partial)
+            if onnx:
+                _write_onnx(old, fitted, record, new.given[:COMPARED], Registry(plugins), onnx)
     return record.to_dict()
 
 
@@ -120,9 +120,7 @@ def _check_outputs(bundle: Path, out: Path, onnx: Path | None) -> None:
         )
     check_output(out, archive.BUNDLE, inputs=[bundle])
     if onnx:
-        if onnx.suffix.lower() != ".onnx":
-            raise InputError(f"--onnx takes a name that ends in .onnx, not {onnx}.")
-        check_output(onnx, ONNX_FILE, option="--onnx")
+        check_onnx_output(onnx, "--onnx")
 
 
 def _learn(old: Bundle, new: NewImages) -> Fitted:
@@ -167,5 +165,6 @@ def _write_onnx(
     file = OnnxFile(record, registry, old.folder)
     good_scores, _ = held_out.read_scores(old.folder)
     expected = fitted.score(decode_all(old, examples)).scores
-    comparison = file.compare(file.scores(examples, len(examples)), expected, good_scores)
-    file.write(record.model_copy(update={"onnx": comparison, "kept_images": 0}), good_scores, target)
+    own, _ = file.scores(examples, len(examples))
+    comparison = file.compare(own, expected, good_scores)
+    file.write(record.model_copy(update={"onnx": comparison}), target)

@@ -23,8 +23,7 @@ def check_against_run(reopened: ReopenedRow, data: LoadedData, final: FinalFit) 
     whose code, parameters and files are all unchanged.
     """
     row = final.row
-    backbones = [reopened.experiment.backbones.declared[name] for name in row.backbones]
-    all_built_in = all(map(is_built_in, [*row.detectors, *backbones]))
+    all_built_in = is_all_built_in(reopened, final)
     has_same_key = row.identity == reopened.recorded.identity
     if has_same_key and all_built_in and final.refitted:
         return
@@ -40,6 +39,12 @@ def check_against_run(reopened: ReopenedRow, data: LoadedData, final: FinalFit) 
     sets = {name: test.samples for name, test in fold.tests.items()}
     if not reproduces(fitted, sets, scores_of_run(reopened, data, fold)):
         raise InputError(_refusal(reopened))
+
+
+def is_all_built_in(reopened: ReopenedRow, final: FinalFit) -> bool:
+    """Returns whether the row runs no code of a user's, so that its key says all that its scores depend on."""
+    backbones = [reopened.experiment.backbones.declared[name] for name in final.row.backbones]
+    return all(map(is_built_in, [*final.row.detectors, *backbones]))
 
 
 def scores_of_run(reopened: ReopenedRow, data: LoadedData, fold: Fold) -> dict[str, np.ndarray]:

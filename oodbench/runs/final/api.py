@@ -25,11 +25,12 @@ from oodbench.report.content import latency
 from oodbench.report.content.run_results import RunResults
 from oodbench.run_directory.store import RunStore
 from oodbench.runs.final import reopening
-from oodbench.runs.final.against_run import check_against_run, scores_of_run
+from oodbench.runs.final.against_run import check_against_run, is_all_built_in, scores_of_run
 from oodbench.runs.final.final_fit import FinalFit, final_fit
 from oodbench.runs.final.final_fold import Demand, cross_validates
+from oodbench.runs.final.stored_scores import StoredScores
 from oodbench.stats.metrics.registry import AUROC
-from oodbench.stats.thresholds.rules import PartScores, ThresholdRule
+from oodbench.stats.thresholds.rules import ThresholdRule
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class FitToExport:
     good: CalibrationScores
     bad: CalibrationScores
     heat: Sequence[np.ndarray]  # for each good image, the median and the peak of its heat map
-    tested: tuple[PartScores, PartScores] | None  # the good and the bad of a fixed test set. None if there was none
+    tested: tuple[CalibrationScores, CalibrationScores] | None  # the good and the bad of a fixed test set, if any
     parts: Parts | None  # if the data is a table of parts
     locator: Locator | None
     locator_folder: Path | None  # what the locator has learnt
@@ -133,11 +134,18 @@ class FinishedRow:
         except (ValueError, Skip, Diverged) as error:
             raise InputError(f"{self.name} cannot be fitted for export: {describe(error)}") from error
 
+    def _stored_scores(self, final: FinalFit) -> StoredScores:
+        """Returns what the run has computed with the final fit. Users' code may have changed unseen, and gets none."""
+        if not is_all_built_in(self._reopened, final):
+            return StoredScores()
+        return StoredScores.read(self._reopened.store, final.cell_keys, final.fold, final.fitted)
+
     def _with_scores(self, final: FinalFit, data: LoadedData) -> FitToExport:
         experiment = self._reopened.experiment
         fitted = final.fitted
         replicas = experiment.backbones.replicas(final.row.backbones, fitted.detector, final.seed)
-        good, heat = final.score_good()
+        stored = self._stored_scores(final)
+        good, heat = final.score_good(stored)
         tested = None
         if not cross_validates(experiment.protocol):
             tested = final.score_tests({} if final.refitted else scores_of_run(self._reopened, data, final.fold))
@@ -148,7 +156,7 @@ class FinishedRow:
             refitted=final.refitted,
             leaves_one_out=final.leaves_one_out,
             good=good,
-            bad=final.score_bad(),
+            bad=final.score_bad(stored),
             heat=heat,
             tested=tested,
             parts=data.parts,

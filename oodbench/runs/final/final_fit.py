@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from oodbench.data.assembly import LoadedData
-from oodbench.data.folds.calibration_scores import CalibrationScores, median_and_peak
+from oodbench.data.folds.calibration_scores import CalibrationScores, heat_levels
 from oodbench.data.folds.fold import Fold
 from oodbench.data.parts.table_samples import Parts
+from oodbench.data.samples import Samples
 from oodbench.engine.fitted import Fitted
 from oodbench.errors import InputError, suggest
 from oodbench.runs.cells import leave_one_out
@@ -21,7 +22,9 @@ from oodbench.runs.experiment.rows import Row
 from oodbench.runs.final import final_fold
 from oodbench.runs.final.final_fold import Demand, FinalFold
 from oodbench.runs.final.reopening import ReopenedRow
+from oodbench.runs.final.stored_scores import ScoresAndHeat, StoredScores
 from oodbench.runs.final.threshold_samples import Exposure, with_reserve
+from oodbench.runs.planning.cell_keys import cell_keys
 from oodbench.runs.planning.plan import Plan, final_cell, make_plan
 from oodbench.stats.thresholds.rules import PartScores
 
@@ -34,6 +37,7 @@ class FinalFit:
     fitted: Fitted
     samples: FinalFold
     locator_folder: Path | None
+    cell_keys: Sequence[str]  # under which the run may have stored this fit's scores
 
     @property
     def row(self) -> Row:
@@ -56,27 +60,27 @@ class FinalFit:
     def leaves_one_out(self) -> bool:
         return self.samples.leaves_one_out
 
-    def score_good(self) -> tuple[CalibrationScores, list[np.ndarray]]:
+    def score_good(self, stored: StoredScores) -> tuple[CalibrationScores, list[np.ndarray]]:
         """Returns the scores of the good samples that set the threshold, and their heat maps' medians and peaks."""
         good = self.samples.good
-        results = [self.fitted.score(good, "held out")]
-        held_out = PartScores(results[0].scores, good.groups, columns=good.columns)
+        scores, heat = stored.of(good) or self._scores_and_heat(good)
+        held_out = PartScores(scores, good.groups, columns=good.columns)
         if self.leaves_one_out:
-            prototype = self.row.detectors[self.fitted.candidate]
-            most_fits = self.plan.protocol.data.leave_out_fits
-            for positions, left_out in leave_one_out.left_out(prototype, self.fitted, self.fold, most_fits):
-                results.append(left_out)
-                parts = self.fold.train[positions]
-                held_out = held_out.followed_by(PartScores(left_out.scores, parts.groups, columns=parts.columns))
-        heat = [median_and_peak(maps) for result in results for maps in result.maps]
-        return CalibrationScores(held_out.scores, held_out.groups, [good], columns=held_out.columns), heat
+            train = self.fold.train
+            left_out, left_out_heat = stored.left_out or self._leave_one_out()
+            if len(left_out):
+                held_out = held_out.followed_by(PartScores(left_out, train.groups, columns=train.columns))
+            heat = np.concatenate([heat, left_out_heat])
+        calibration = CalibrationScores(held_out.scores, held_out.groups, [good], columns=held_out.columns)
+        return calibration, [heat] if len(heat) else []
 
-    def score_bad(self) -> CalibrationScores:
+    def score_bad(self, stored: StoredScores) -> CalibrationScores:
         """Returns the scores of the held-out bad samples."""
         bad = self.samples.bad
-        return CalibrationScores.of(bad, self.fitted.score(bad, "held out").scores)
+        scores, _ = stored.of(bad) or self._scores_and_heat(bad)
+        return CalibrationScores.of(bad, scores)
 
-    def score_tests(self, stored: Mapping[str, np.ndarray]) -> tuple[PartScores, PartScores]:
+    def score_tests(self, stored: Mapping[str, np.ndarray]) -> tuple[CalibrationScores, CalibrationScores]:
         """Returns the scores of a fixed split's good and bad test samples. They never set the threshold.
 
         Only the sets that are not among the `stored` scores are scored now.
@@ -87,10 +91,25 @@ class FinalFit:
             scores = stored[name] if name in stored else self.fitted.score(test.samples, name).scores
             by_set.append(PartScores(scores, test.samples.groups, columns=test.samples.columns))
         tested = functools.reduce(PartScores.followed_by, by_set)
-        is_ood = np.concatenate([test.is_ood for test in tests.values()])
+
+        def side(masks: list[np.ndarray]) -> CalibrationScores:
+            chosen = tested[np.concatenate(masks)]
+            sets = [test.samples[mask] for test, mask in zip(tests.values(), masks, strict=True)]
+            return CalibrationScores(chosen.scores, chosen.groups, sets, columns=chosen.columns)
+
         table = self.plan.protocol.data.table
-        is_real_defect = np.zeros_like(is_ood) if table and table.made_up_defects else is_ood
-        return tested[~is_ood], tested[is_real_defect]
+        are_real = not (table and table.made_up_defects)
+        good = side([~test.is_ood for test in tests.values()])
+        return good, side([test.is_ood & are_real for test in tests.values()])
+
+    def _scores_and_heat(self, samples: Samples) -> ScoresAndHeat:
+        scored = self.fitted.score(samples, "held out")
+        return ScoresAndHeat(scored.scores, heat_levels(scored.maps))
+
+    def _leave_one_out(self) -> ScoresAndHeat:
+        prototype = self.row.detectors[self.fitted.candidate]
+        results = leave_one_out.left_out(prototype, self.fitted, self.fold, self.plan.protocol.data.leave_out_fits)
+        return ScoresAndHeat(leave_one_out.in_order(results), leave_one_out.heat_of(results))
 
 
 def final_fit(reopened: ReopenedRow, data: LoadedData, demand: Demand, fold_name: str | None) -> FinalFit:
@@ -116,7 +135,9 @@ def final_fit(reopened: ReopenedRow, data: LoadedData, demand: Demand, fold_name
         except InputError as error:
             raise InputError(f"{row.name} cannot be exported: {error}") from error
         final_plan = dataclasses.replace(plan, cells=(cell,))
-        return FinalFit(final_plan, FitCache(final_plan, experiment.backbones).ready(cell), samples, locator)
+        fitted = FitCache(final_plan, experiment.backbones).ready(cell)
+        with_diagram = cell_keys(row, seed, samples.fold, True, cell.leave_out_fits, experiment.backbones)
+        return FinalFit(final_plan, fitted, samples, locator, [cell.key, with_diagram.cell])
 
     used_holdout = reopened.cell.used_holdout
     exposure = Exposure.of(row, experiment.backbones.declared, plan.protocol, plan.folds[0], used_holdout)

@@ -5,11 +5,10 @@ import io
 
 import numpy as np
 from PIL import Image
-from safetensors.numpy import load_file, save_file
 
 from oodbench.data.decoding import in_memory
 from oodbench.line.judging.looks import describe_look
-from oodbench.line.judging.recognition import LOOKS_FILE, Recogniser, fit_recogniser
+from oodbench.line.judging.recognition import fit_recogniser
 from tests.support.products import product
 
 
@@ -63,15 +62,6 @@ def test_a_small_part_of_another_colour_is_not_the_variant():
     others = [capsule(colour, 100) for colour in (blue, green, grey)]
     assert choices(recogniser, others, orange=1, blue=2) == ["blue", None, None]
     assert not any(recogniser.fits(recogniser.distances(describe_look(other)), "orange") for other in others)
-
-
-def test_looks_that_were_stored_without_colours_still_recognise(tmp_path):
-    fitted(a="smooth", b="rare").write(tmp_path)
-    arrays = load_file(tmp_path / LOOKS_FILE)
-    del arrays["colour_limits"]
-    save_file(arrays | {"looks": arrays["looks"][:, :41].copy()}, tmp_path / LOOKS_FILE)
-    recogniser = Recogniser.read(tmp_path, ["a", "b"])
-    assert choices(recogniser, [pixels("smooth", 100), pixels("rare", 100)], a=1, b=1) == ["a", "b"]
 
 
 def test_variants_that_look_alike_get_the_lowest_threshold():

@@ -92,8 +92,6 @@ def test_no_unknown_product_passes(products, cli):
     code, _, error = cli("score", "b.ood", "products", "--variant", "bolt", *PLUGIN_OPTION)
     assert code
     assert "no variant 'bolt'" in error
-    with pytest.raises(InputError, match="one threshold"):
-        export("brightest", "b.onnx")
     with pytest.raises(InputError, match="No variant has more than 2. held-out|too small"):
         export("brightest", "c.ood", false_alarm=0.01, calibration=0.5)
 

@@ -3,7 +3,8 @@
 import os
 
 import numpy as np
-import pytest
+
+GREY_LEVEL = 1.01 / 255  # by which the file's resizing may differ, and so the heat of a detector that reads pixels
 
 
 def in_onnx_runtime(file, inputs):
@@ -33,7 +34,8 @@ def outputs(file, image, runtime=in_onnx_runtime, **more):
 
 
 def assert_alike(found, verdict, spread):
-    assert found["score"] == pytest.approx(verdict.score, abs=0.02 * spread + 1e-5 * abs(verdict.score))
+    difference = abs(found["score"] - verdict.score)
+    assert difference <= 0.02 * spread + 1e-5 * abs(verdict.score), (difference, verdict.score)
     assert (bool(found["bad"]), bool(found["frame_ok"])) == (verdict.verdict != "good", not verdict.error)
     if verdict.heat is not None:
-        assert np.abs(found["heat"] - verdict.original_heat).max() <= 0.05 * np.ptp(verdict.heat)
+        assert np.abs(found["heat"] - verdict.original_heat).max() <= max(0.05 * np.ptp(verdict.heat), GREY_LEVEL)

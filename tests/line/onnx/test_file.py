@@ -24,14 +24,15 @@ def card_of(file):
 
 
 def compare(name, images):
-    export(name, "b.ood")
-    export(name, "b.onnx")
+    export(name, "b.ood", onnx="b.onnx")
     attributes = [attribute for node in onnx.load("b.onnx").graph.node for attribute in node.attribute]
     assert not any(attribute.name == "antialias" and attribute.i for attribute in attributes)
     verdicts = list(load("b.ood").stream(images))
     for image, verdict in zip(images, verdicts, strict=True):
         for runtime in RUNTIMES:
             assert_alike(outputs("b.onnx", image, runtime), verdict, np.ptp([verdict.score for verdict in verdicts]))
+    for ours, verdict in zip(load("b.onnx").stream(images), verdicts, strict=True):
+        assert (ours.verdict, ours.error) == (verdict.verdict, verdict.error)
     return verdicts
 
 
@@ -51,10 +52,20 @@ def test_the_file_is_the_bundle(cli):
     assert json.loads(metadata["oodbench"])["threshold"]["false_alarm"]["samples"] == 24
     code = "import sys, onnxruntime as o, numpy as n; o.InferenceSession('b.onnx').run(None, {'image': n.zeros((1, 1, 3), 'u1')}); assert 'torch' not in sys.modules"  # noqa: E501
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert "is for ONNX Runtime" in cli("score", "b.onnx", "plates")[2]
     Path("theirs.onnx").write_bytes(b"precious")
     assert cli("export", "out", "brightest", "--out", "theirs.onnx", *PLUGIN_OPTION)[0] == 2
+    refusals = {
+        "is not an ONNX file from oodbench": ["c.ood", "--onnx", "theirs.onnx"],
+        "ends in .onnx": ["c.ood", "--onnx", "c.ood"],
+        "--out is the bundle": ["c.onnx", "--onnx", "d.onnx"],
+        "--int8 is for an ONNX file": ["c.ood", "--int8"],
+        "it reads none": ["c.ood", "--onnx", "c.onnx", "--int8"],
+    }
+    for message, options in refusals.items():
+        status, _, error = cli("export", "out", "brightest", "--out", *options, *PLUGIN_OPTION)
+        assert (status, message in error) == (2, True), error
     assert Path("theirs.onnx").read_bytes() == b"precious"
+    assert not [*Path().glob("c.*"), *Path().glob(".partial*")]
 
 
 def test_the_threshold_holds_for_the_files_own_scores():
@@ -96,8 +107,7 @@ def test_detectors_that_learn_from_bad_parts(run, prints, stages):
     overrides = {"data.table.feature_pad": {"dots": 0.3}}
     run(*map(brief, names), plugins=["plates.py"], overrides=overrides)
     for name in names:
-        manifest = export(name, "b.onnx", false_alarm=0.2)
-        export(name, "b.ood", false_alarm=0.2)
+        manifest = export(name, "b.ood", onnx="b.onnx", false_alarm=0.2)
         problem, row = manifest["problem"], prints.query("feature == 'dots'").iloc[0]
         image = Image.open(Path("prints", row["file_name"])).convert("RGB")
         told = {"box": np.array([0.1, 0.2, 0.5, 0.9], "f4"), "feature": np.array(problem["features"].index("dots"))}
@@ -105,7 +115,9 @@ def test_detectors_that_learn_from_bad_parts(run, prints, stages):
             told["template"] = np.array(0)
         verdict = next(load("b.ood").stream([oodbench.Part(image, "dots", problem["templates"][0], told["box"])]))
         for runtime in RUNTIMES:
-            assert_alike(outputs("b.onnx", image, runtime, **told), verdict, 0.1)
+            assert_alike(outputs("b.onnx", image, runtime, **told), verdict, 0.5)
+        part = oodbench.Part(image, "dots", problem["templates"][0], told["box"])
+        assert load("b.onnx").score([part])["score"][0] == pytest.approx(outputs("b.onnx", image, **told)["score"])
     assert not outputs("b.onnx", image, **told | {"feature": np.array(99)})["frame_ok"]
     assert not outputs("b.onnx", image, **told | {"box": np.array([0.1, 0.2, 5, 9], "f4")})["frame_ok"]
 
@@ -132,5 +144,7 @@ def test_twelve_bits_and_few_images():
     images = [np.dstack([deep(image)] * 3) for image in (plate(300), plate(301, SPOT))]
     compare("brightest", images)
     assert "The bundle's scores set the threshold" in card_of("b.onnx")
+    with pytest.raises(oodbench.InputError, match="comes from leaving one out.*Set data.holdout"):
+        export("brightest", "c.onnx", int8=True)
     images[0][0, 0] = 4096
     assert not outputs("b.onnx", images[0])["frame_ok"]

@@ -33,8 +33,8 @@ def test_refusals_give_the_reason(monkeypatch, cli):
     reasons = {"moody": "depend on the image's values", "lucky": "random numbers", "two_faced": "scores differ"}
     run_plates(*reasons)
     for name, reason in reasons.items():
-        status, _, error = cli("export", "out", name, "--out", "b.onnx", *PLUGIN_OPTION)
-        assert (status, reason in error, Path("b.onnx").exists()) == (2, True, False), error
+        status, _, error = cli("export", "out", name, "--out", "b.ood", "--onnx", "b.onnx", *PLUGIN_OPTION)
+        assert (status, reason in error, list(Path().glob("b.*"))) == (2, True, []), error
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])

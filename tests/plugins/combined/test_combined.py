@@ -126,8 +126,7 @@ def test_a_bundle_and_its_onnx_file_share_one_pass_and_one_heat_map(monkeypatch)
     import onnxruntime
 
     run_plates(combined(NEIGHBOURS, GAUSSIAN, {"use": "knn", "params": {"k": 1}}), good=80)
-    export("combined", "b.ood")
-    export("combined", "b.onnx")
+    export("combined", "b.ood", onnx="b.onnx")
     bundle = load("b.ood")
     images = [plate(300), plate(301, SPOT)]
     passes = []

@@ -22,7 +22,11 @@ from oodbench.errors import InputError, describe, suggest
 KINDS = ("detectors", "backbones", "locators", "kinds", "datasets", "formats", "metrics", "protocols", "trainers")
 _BASES = {"detectors": Detector, "backbones": Backbone, "locators": Locator, "trainers": Trainer, "kinds": SampleKind}
 _OF_THE_CORE = {
-    "kinds": {"image": "oodbench.data.images.kind:Images", "vectors": "oodbench.data.vectors.kind:Vectors"},
+    "kinds": {
+        "image": "oodbench.data.images.kind:Images",
+        "text": "oodbench.data.text.kind:Text",
+        "vectors": "oodbench.data.vectors.kind:Vectors",
+    },
     "backbones": {"stored": "oodbench.engine.backbones.stored:StoredOutputs"},
 }
 

@@ -26,7 +26,7 @@ def _code(*folders: str) -> list[object]:
 def samples(spec: Any, title: str, kept: bool) -> str:
     """Returns the key of the folder that holds one source as the protocol's `input` decodes it."""
     settings = spec.model_dump(exclude={"tile"}) | {"ignore": spec.ignore and file_digest(Path(spec.ignore))}
-    code = [*_code("data/images", "data/vectors"), code_digest(type(spec.sample_kind))]
+    code = [*_code("data/images", "data/text", "data/vectors"), code_digest(type(spec.sample_kind))]
     return digest(settings, title, kept, code, [version(name) for name in ("pillow", "tifffile", "imagecodecs")])
 
 

@@ -19,6 +19,7 @@ def oodbench_datasets() -> dict[str, str]:
         "tiny_imagenet": "oodbench_datasets.catalogue:TINY_IMAGENET",
         "imagenet_sample": "oodbench_datasets.catalogue:IMAGENET_SAMPLE",
         "dtd_256": "oodbench_datasets.catalogue:DTD_256",
+        "clinc150": "oodbench_datasets.clinc:CLINC150",
         "digits": "oodbench_datasets.digits:DIGITS",
         "inkjet_prints": "oodbench_datasets.inkjet:INKJET_PRINTS",
     }

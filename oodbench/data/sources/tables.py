@@ -10,7 +10,7 @@ import math
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -31,6 +31,7 @@ _DECIMAL_NUMBER = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Grid = Iterable[Sequence[str]]
+Splitter = Callable[[str, str], Grid]  # from a file's text and a separator
 
 
 class NoHeader(InputError):
@@ -103,15 +104,18 @@ class Table:
         return f" The file was read as Windows-1252. {_NAME_THE_ENCODING}"
 
 
-def read_table(path: Path, columns: Sequence[str], encoding: str | None = None, header: bool = True) -> Table:
+def read_table(
+    path: Path, columns: Sequence[str], encoding: str | None = None, header: bool = True, split: Splitter | None = None
+) -> Table:
     """Reads a table that must have these columns. Blank rows are passed over.
 
     The header is the first row that names all of `columns`. Without a `header`, the columns are called 1, 2 and so on.
+    `split` takes the place of CSV's usual rules.
     """
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     try:
-        grids, encoding = _grids(path, encoding, _SEPARATORS if header else _SEPARATORS + " ")
+        grids, encoding = _grids(path, encoding, _SEPARATORS if header else _SEPARATORS + " ", split)
         empty = Table(path, [], [], [], encoding)
         return _with_header(empty, grids, columns) if header else _without_header(empty, grids, columns)
     except (csv.Error, zipfile.BadZipFile, ValueError) as error:
@@ -160,7 +164,9 @@ def _decode(path: Path, encoding: str | None) -> CharsetMatch:
     return min(matches, key=lambda match: match.encoding == _WINDOWS_1252)
 
 
-def _grids(path: Path, encoding: str | None, separators: str) -> tuple[Iterable[Grid], str | None]:
+def _grids(
+    path: Path, encoding: str | None, separators: str, split: Splitter | None = None
+) -> tuple[Iterable[Grid], str | None]:
     """Returns each way to split the file into cells, and its encoding if it is text."""
     if path.suffix.lower() == ".xlsx":
         from openpyxl import load_workbook
@@ -174,7 +180,8 @@ def _grids(path: Path, encoding: str | None, separators: str) -> tuple[Iterable[
         rows = zip(*columns.values(), strict=True)
         return [_as_text([list(columns), *rows])], None
     decoded = _decode(path, encoding)
-    return (_split(str(decoded), separator) for separator in separators), decoded.encoding
+    split = split or _split
+    return (split(str(decoded), separator) for separator in separators), decoded.encoding
 
 
 def _split(text: str, separator: str) -> Grid:

@@ -1,0 +1,1 @@
+"""Sentences as a kind of sample."""

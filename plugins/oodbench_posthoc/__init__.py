@@ -13,6 +13,7 @@ def oodbench_detectors() -> dict[str, str]:
         "energy": "oodbench_posthoc.logits:Energy",
         "maxlogit": "oodbench_posthoc.logits:MaxLogit",
         "gen": "oodbench_posthoc.logits:Gen",
+        "mcm": "oodbench_posthoc.mcm:Mcm",
         "ensemble": "oodbench_posthoc.logits:Ensemble",
         "odin": "oodbench_posthoc.odin:Odin",
         "mahalanobis": "oodbench_posthoc.mahalanobis:Mahalanobis",

@@ -56,6 +56,14 @@ def test_the_experiments_example():
     assert [row.backbones for row in experiment.rows] == [["ours"], ["logitnorm"], ["exposed"]] * 2
 
 
+def test_the_text_examples():
+    for text, backbone in zip(blocks("text.md", "yaml"), ["minilm", "siglip"], strict=True):
+        Path("p.yaml").write_text(text)
+        protocol = load("p.yaml", {}).protocol
+        experiment = Experiment(protocol, Registry(), sources_of(Registry(), Path(), True), Accelerator("cpu"))
+        assert {name for row in experiment.rows for name in row.backbones} == {backbone}
+
+
 def test_the_inspection_example():
     Path("p.yaml").write_text(blocks("inspection.md", "yaml")[0])
     assert load("p.yaml", {}).protocol.input.sides == (336, 504)

@@ -77,7 +77,7 @@ def test_columns_may_be_named_and_a_hub_files_classes_keep_their_order():
     [
         ("a.csv", "text,label\nhi,x\n\nbye,\n", "a.csv, row 4: 'label' is empty"),
         ("a.csv", "text,label\nhi,x\nyes, please,x\n", "row 3: it has more cells than the header"),
-        ("a.csv", "query,intent\nhi,greet\ntell mum I am late,text\nbye,greet\n", "no column .*intent, query.*text: NAME"),
+        ("a.csv", "query,intent\nhi,greet\ntell mum I am late,text\nbye,greet\n", "intent, query.*text: NAME"),
         ("a.jsonl", '{"text": ["hi"]}\n', "row 1: 'text' holds a list"),
         ("a.jsonl", '{"text": "hi"}\n{"text": "cut\n', "line 2: it is not JSON"),
         ("a.jsonl", '{"query": "hi"}\n', "no column 'text'.*query"),

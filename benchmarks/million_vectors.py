@@ -27,8 +27,8 @@ SHARES = {"train": 0.8, "test": 0.1, "odd": 0.1}
 
 
 def generate(file: Path, count: int, is_ood: bool, seed: int) -> None:
-    """Writes the features a block at a time. Outliers lie around the origin, and each class around a centre."""
-    centres = np.random.default_rng(0).standard_normal((CLASSES, WIDTH), np.float32) / 10
+    """Writes the features a block at a time. Each class lies around a centre, and outliers around the origin."""
+    centres = np.random.default_rng(0).standard_normal((CLASSES, WIDTH), np.float32) / 30
     random = np.random.default_rng(seed)
     labels = np.arange(count) % CLASSES
     logits = np.empty((count, CLASSES), np.float32)
@@ -37,8 +37,8 @@ def generate(file: Path, count: int, is_ood: bool, seed: int) -> None:
             npy.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (count, WIDTH)})
             for start in range(0, count, BLOCK):
                 block = labels[start : start + BLOCK]
-                features = random.standard_normal((len(block), WIDTH), np.float32)
-                features += 0 if is_ood else centres[block]
+                features = random.random((len(block), WIDTH), np.float32) - 0.5
+                features = 1.04 * features if is_ood else features + centres[block]
                 logits[start : start + BLOCK] = features @ centres.T
                 member.write(features.tobytes())
         for name, array in {"logits": logits, "labels": labels}.items():
@@ -55,7 +55,7 @@ def write_protocol(folder: Path, count: int, detectors: list[str]) -> None:
 
 
 def measure(folder: Path) -> dict[str, float]:
-    """Runs the protocol in this folder, and looks at the command's processes ten times a second."""
+    """Runs the protocol in this folder, and looks at the command's processes five times a second."""
     command = [sys.executable, "-m", "oodbench", "run", "vectors.yaml", "--out", "run", "--device", "cpu"]
     environment = os.environ | {"OODBENCH_CACHE": str(folder / "cache")}
     start = time.perf_counter()
@@ -68,7 +68,7 @@ def measure(folder: Path) -> dict[str, float]:
             processes = [parent, *parent.children(recursive=True)]
             peak = max(peak, sum(process.memory_info().rss for process in processes))
             cpu_seconds |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
-        time.sleep(0.1)
+        time.sleep(0.2)
     if running.returncode:
         raise SystemExit(f"The run ended with status {running.returncode}.")
     cached = sum(file.stat().st_size for file in (folder / "cache").rglob("*") if file.is_file())

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ def shape_of(cells: np.ndarray) -> Shape | None:
         return cells.shape[1:2] if is_flat else None
     if cells.ndim == 2:
         return None if shape_of(cells.ravel()) is None else cells.shape[1:]
+    with suppress(ValueError):  # the usual case, and far quicker
+        if cells.dtype.kind in "TU" and np.isfinite(cells.astype(np.float64)).any():
+            return ()
     shapes = [_shape_of_cell(cell) for cell in cells if not _is_missing(cell)]
     return max(dict.fromkeys(shapes), key=shapes.count, default=None)
 

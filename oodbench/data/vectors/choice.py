@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from oodbench.data.vectors import cells
-from oodbench.data.vectors.column_file import ColumnFile
+from oodbench.data.vectors.column_file import ColumnFile, stem
 from oodbench.errors import InputError
 
 FEATURES = "features"
 LOGITS = "logits"
 UNLIKE_SCALES = 100  # the ratio of two columns' spreads from which an array is taken for a table
 _FAR_FROM_ZERO = 100  # standard deviations, from which float32 would round a column's variation noticeably
+_NARROWEST_EMBEDDING = 64
 _FEWEST_TO_RUN = 20  # rows, below which a feature may rise from each to the next by chance
 
 _INDEX = re.compile(r"|unnamed:_0(\.\d+)?|_index_level_\d+_")  # as pandas saves its own
@@ -102,10 +103,9 @@ def width_of(file: ColumnFile, name: str) -> int:
 
 def refuse_probabilities(file: ColumnFile, logits: Sequence[str]) -> None:
     """Refuses the output of a softmax or log-softmax, on which energy and its like would be meaningless."""
-    columns = [file.first_numbers(name) for name in logits]
-    if not columns or len({len(column) for column in columns}) > 1:
+    if not logits:
         return
-    values = np.hstack(columns)
+    values = file.first_numbers(*logits)
     if not len(values) or values.shape[1] < 2:
         return
     are_shares = values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.01)
@@ -118,10 +118,15 @@ def refuse_probabilities(file: ColumnFile, logits: Sequence[str]) -> None:
 
 
 def is_a_table(file: ColumnFile, features: Sequence[str]) -> bool:
-    """Returns whether features are measurements: columns of their own, or an array's columns of unlike scales."""
-    if len(features) > 1 or not file.shape(features[0]):
+    """Returns whether features are measurements, and no embedding.
+
+    Columns with names of their own are. An array is, and so are many numbered columns, if their scales are unlike.
+    """
+    is_one_array = len(features) == 1 and file.shape(features[0])
+    are_numbered = len(features) >= _NARROWEST_EMBEDDING and len(set(map(stem, features))) == 1
+    if not (is_one_array or are_numbered):
         return True
-    values = file.first_numbers(features[0])
+    values = file.first_numbers(*features)
     if not len(values):
         return False
     is_dense = (values != 0).mean(0) > 0.9  # an embedding may have features that are nearly always 0

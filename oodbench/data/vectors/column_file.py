@@ -12,6 +12,11 @@ from oodbench.errors import InputError
 FIRST_ROWS = slice(0, 1000)  # which tell what a column holds
 
 
+def stem(name: str) -> str:
+    """Returns a column's name without the number at its end."""
+    return name.rstrip("0123456789")
+
+
 class ColumnFile:
     """A file of columns. An array in a .npz file is a column too, whose cells are its rows.
 
@@ -69,10 +74,13 @@ class ColumnFile:
             self._shapes[name] = cells.shape_of(self.read(name, FIRST_ROWS))
         return self._shapes[name]
 
-    def first_numbers(self, name: str) -> np.ndarray:
-        """Returns the first rows of a column of numbers as rows×width, without those that are not finite."""
-        (width,) = self.shape(name) or (1,)
-        numbers = cells.as_numbers(self.read_as_numbers(name, FIRST_ROWS), width).astype(np.float64)
+    def first_numbers(self, *names: str) -> np.ndarray:
+        """Returns the first rows of these columns of numbers side by side, without rows that are not finite."""
+        columns = []
+        for name in names:
+            (width,) = self.shape(name) or (1,)
+            columns.append(cells.as_numbers(self.read_as_numbers(name, FIRST_ROWS), width))
+        numbers = np.hstack(columns, dtype=np.float64)
         return numbers[cells.are_storable(numbers).all(1)]
 
     def require_once(self, name: str) -> None:

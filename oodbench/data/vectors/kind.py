@@ -1,6 +1,7 @@
 """Vectors as a kind of sample."""
 
 import functools
+import itertools
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -77,6 +78,10 @@ class Vectors(SampleKind):
         return {name: self.widths.get(name, 1) for name in [*_names(self.features), *_names(self.logits)]}
 
     @functools.cached_property
+    def _feature_widths(self) -> dict[str, int]:
+        return {name: self._columns[name] for name in _names(self.features)}
+
+    @functools.cached_property
     def _width(self) -> int:
         return sum(self._columns.values())
 
@@ -129,14 +134,15 @@ class Vectors(SampleKind):
         return np.concatenate([np.asarray(values[name], np.float64).ravel() for name in self._columns])
 
     def preview(self, item: Any, spec: Any) -> str:
-        ends = np.cumsum(list(self._columns.values()))
-        values = dict(zip(self._columns, np.split(np.asarray(item, np.float64), ends[:-1]), strict=True))
-        features = _names(self.features)
-        lines = [f"{name}: {_shown(values[name])}" for name in features[:_SHOWN_COLUMNS]]
-        if len(features) > _SHOWN_COLUMNS:
-            lines.append(f"and {len(features) - _SHOWN_COLUMNS:,} more")
-        if self.logits:
-            lines.insert(0, _prediction(np.concatenate([values[name] for name in _names(self.logits)])))
+        vector = np.asarray(item, np.float64)
+        logits = vector[sum(self._feature_widths.values()) :]
+        lines = [_prediction(logits)] if len(logits) else []
+        start = 0
+        for name, width in itertools.islice(self._feature_widths.items(), _SHOWN_COLUMNS):
+            lines.append(f"{name}: {_shown(vector[start : start + width])}")
+            start += width
+        if len(self._feature_widths) > _SHOWN_COLUMNS:
+            lines.append(f"and {len(self._feature_widths) - _SHOWN_COLUMNS:,} more")
         return "\n".join(lines)
 
     def notes(self) -> list[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
-import pyarrow as pa
 from pyarrow import parquet
 
 from oodbench.data.sources.parquet_files import class_names, refuse_incomplete_split
@@ -26,10 +26,18 @@ class ParquetFile(ColumnFile):
                 raise InputError(f"{file} has other columns than {files[0].name}.")
         super().__init__(path, files, self._schema.names)
         self._count = sum(parquet.read_metadata(file).num_rows for file in files)
+        self._start_reading()
+
+    def _start_reading(self) -> None:
         self._cursors: dict[str, _Cursor] = {}
+        self._opened: WeakValueDictionary[Path, Any] = WeakValueDictionary()  # hundreds of columns share one handle
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cursors": {}}
+        return {name: value for name, value in vars(self).items() if name not in ("_cursors", "_opened")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_reading()
 
     def count(self, name: str) -> int:
         return self._count
@@ -48,11 +56,11 @@ class ParquetFile(ColumnFile):
 
     def _pieces(self, column: str) -> Iterator[np.ndarray]:
         for file in self.files:
-            with pa.OSFile(str(file)) as source:
-                opened = parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-                for group in range(opened.num_row_groups):
-                    for batch in opened.iter_batches(self.block_rows, [group], [column], use_threads=False):
-                        yield batch[column].to_numpy(zero_copy_only=False)
+            opened = self._opened.get(file) or parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            self._opened[file] = opened
+            for group in range(opened.num_row_groups):
+                for batch in opened.iter_batches(self.block_rows, [group], [column], use_threads=False):
+                    yield batch[column].to_numpy(zero_copy_only=False)
 
 
 class _Cursor:

@@ -1,6 +1,5 @@
 """A file's rows as the items of `Records`: each a vector of the chosen columns, in the protocol's order."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from oodbench.contract.dataset import Records
 from oodbench.data.sources.classes import number_classes
 from oodbench.data.sources.tables import normalise
 from oodbench.data.vectors import cells
-from oodbench.data.vectors.column_file import ColumnFile
+from oodbench.data.vectors.column_file import ColumnFile, stem
 from oodbench.errors import InputError, suggest
 
 
@@ -96,17 +95,13 @@ def _require_columns(file: ColumnFile, widths: Mapping[str, int]) -> None:
 
 def _refuse_wider_table(file: ColumnFile, widths: Mapping[str, int], known: Collection[str]) -> None:
     """A column `f768` beside `f0` to `f767` shows vectors of another width. Other columns do no harm."""
-    stems = {_stem(name) for name in widths if _stem(name) != name}
+    stems = {stem(name) for name in widths if stem(name) != name}
     for name in file.names:
-        if name not in widths and name not in known and name != _stem(name) and _stem(name) in stems:
+        if name not in widths and name not in known and name != stem(name) and stem(name) in stems:
             raise InputError(
                 f"{file.path} has a column '{name}', which the training samples lack, so its rows are wider than "
                 f"theirs. If it is no feature, write `ignore: [{name}]` under input.params."
             )
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"\d+$", "", name)
 
 
 def _require_one_length(file: ColumnFile, names: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -205,3 +206,13 @@ def test_a_row_of_totals_is_no_sample():
     Path("train.csv").write_text("part,a,b\nx,0.5,2\ny,0.25,1\nTotal,0.75,3\n")
     with pytest.raises(oodbench.InputError, match="train.csv, row 4: 'Total' sums up the other rows"):
         loaded(protocol_of("train.csv"))
+
+
+def test_an_embedding_in_many_parquet_columns_takes_few_handles_and_is_not_standardised():
+    values = {name: np.random.default_rng(seed).normal(size=(18, 100)) for seed, name in enumerate(SETS)}
+    for name in SETS:
+        pd.DataFrame(values[name]).add_prefix("e").to_parquet(f"{name}.parquet")
+    params, data = loaded(protocol_of("train.parquet"))
+    assert not params["standardise"]
+    assert np.array_equal(data.folds[0].train.read(), values["train"].astype(np.float32))
+    assert sum(file.path.endswith("train.parquet") for file in psutil.Process().open_files()) <= 2

@@ -17,6 +17,8 @@ from oodbench.registry import Registry
 from oodbench.report.api import write_report
 from oodbench.stats.thresholds.conformal import Rate
 from page_speed import SWEEP, wrong_counts
+from tests.data.vectors.support import measurements, protocol_of
+from tests.data.vectors.support import run as run_vectors
 from tests.report.support import ROOT, numbers, plain_record
 from tests.support.mislabelled import PLANTED, Suspicious, write_parts
 
@@ -296,6 +298,22 @@ def test_names_stay_text_on_the_page_and_in_the_saved_marks(visit):
             [f"'{names[2]}", "'@far", "", "OOD", "unsure", "3", "3"],
         ]
     assert page.locator("main img").count() == 0
+
+
+def test_a_table_s_rows_are_shown_as_text(visit):
+    for seed, name in enumerate(["train", "test", "odd"]):
+        table = measurements(40, seed, shift=seed / 2).rename(columns={"gap": AWKWARD})
+        table.to_parquet(f"{name}.parquet")
+    protocol = protocol_of("train.parquet")
+    protocol["data"]["holdout"] = 0.5
+    run_vectors(protocol, "knn")
+    page = visit("out/report.html")
+    card = page.locator("#missed-list .card").first
+    row = int(card.locator(".name").inner_text().removeprefix("odd.parquet/"))
+    lines = card.locator(".preview").inner_text().splitlines()
+    assert lines[1].startswith("</script><img_src=x")
+    assert [float(line.rpartition(": ")[2]) for line in lines] == pytest.approx(table.iloc[row].tolist())
+    assert page.locator("#samples img").count() == 0
 
 
 def save_marks(page, button):

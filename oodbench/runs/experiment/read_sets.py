@@ -17,7 +17,8 @@ def with_unread_sets(row: Row, data: Data, backbones: Mapping[str, Backbone]) ->
     learns_from_outliers = any("outliers" in all_access(detector) for detector in row.detectors) or any(
         network.trains_on_outliers() for network in networks
     )
-    learns_from_train = any(map(learns, row.detectors)) or any(network.trains() for network in networks)
+    backbone_learns = any(network.trains() or network.standardises() for network in networks)
+    learns_from_train = any(map(learns, row.detectors)) or backbone_learns
     holdout_is_cut_from_train = data.holdout > 0 and not data.validation
     is_read = {
         "train": learns_from_train or holdout_is_cut_from_train or data.shots or data.leave_one_out,

@@ -161,9 +161,9 @@ class FeatureExtractor:
         yield
         self.pass_seconds += time.perf_counter() - start
 
-    def _passed(self, samples: Samples, names: tuple[str, ...], title: str) -> Iterable[Passed]:
+    def _passed(self, samples: Samples, names: tuple[str, ...], title: str) -> Iterator[Passed]:
         if not len(samples):
-            return ()
+            return iter(())
         if names not in self._passes:
             self._passes[names] = Pass(self.network, self.shape, self.accelerator, names)
         self._samples_passed += len(samples)

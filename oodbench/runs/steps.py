@@ -1,5 +1,6 @@
 """The four steps of `oodbench.run`: load, plan, compute and publish."""
 
+import gc
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -124,6 +125,7 @@ def compute(run: LoadedRun, work: Work) -> None:
         run_inline(work.runner, cells)
         return
     work.runner.backbones.unload()
+    gc.collect()  # the networks are in reference cycles, and the workers need their memory
     if placement.executor == "ray":
         run_on_ray(work.runner, cells, placement)
     else:

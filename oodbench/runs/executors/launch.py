@@ -7,10 +7,11 @@ from oodbench.processes import started_ahead
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # By default glibc returns each batch's memory to the system, and takes a page fault for every 4 kB of the next.
+# With one arena, what a thread has freed serves the others.
 _KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_ARENA_MAX": "1",
 }
 ENVIRONMENT = dict.fromkeys(_THREAD_COUNTS, "1") | _KEEP_MEMORY
 

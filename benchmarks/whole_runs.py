@@ -41,7 +41,7 @@ def scaled_down(protocol: str, profile: str | None, share: float) -> dict[str, i
 
     experiment = experiment_of(protocol, profile, {})
     fold = experiment.load_data(False).folds[0]
-    sizes = {
+    sizes: dict[str, int | None] = {
         "data.train.limit": len(fold.train) + len(fold.holdout),
         "data.outliers.limit": len(fold.outliers) + len(fold.holdout_outliers),
     }

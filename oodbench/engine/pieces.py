@@ -140,7 +140,7 @@ def _in_pieces(arguments: Sequence[Any], cut: _Cut, count: int) -> list[Sequence
     return list(zip(*columns, strict=True))
 
 
-def _joined(parts: Sequence[Any], is_sum: bool) -> Tensor | None:
+def _joined(parts: tuple[Any, ...], is_sum: bool) -> Tensor | None:
     if parts[0] is None:  # a gradient that was not asked for
         return None
     return functools.reduce(Tensor.add_, parts) if is_sum else torch.cat(parts)

@@ -31,10 +31,11 @@ def new_team(size: int) -> Iterator[Team]:
 @contextmanager
 def _owning(folder: Path) -> Iterator[None]:
     """Holds the folder's lock, and removes the folder at the end. Raises `Timeout` if a living run has it."""
-    lock = folder.with_name(f".{folder.name}.lock")
-    with FileLock(lock, timeout=0):
-        try:
-            yield
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-    lock.unlink(missing_ok=True)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+    lock.acquire(timeout=0)
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)

@@ -134,7 +134,7 @@ class Vectors(SampleKind):
         return np.concatenate([np.asarray(values[name], np.float64).ravel() for name in self._columns])
 
     def preview(self, item: Any, spec: Any) -> str:
-        vector = np.asarray(item, np.float64)
+        vector = np.asarray(item) * 1.0  # a float32 stays one
         logits = vector[sum(self._feature_widths.values()) :]
         lines = [_prediction(logits)] if len(logits) else []
         start = 0
@@ -174,23 +174,24 @@ class Vectors(SampleKind):
         widths = {name: choice.width_of(file, name) for name in [*features, *logits]}
         choice.refuse_probabilities(file, logits)
 
+        is_handed_on = not backbones or BACKBONE in backbones
+        if not is_handed_on and (self.head or self.standardise):
+            raise InputError(f"input.params: `head` and `standardise` need `use: {BACKBONE}` among the `backbones`.")
         standardise = self.standardise
         if standardise is None:
             is_a_models_output = bool(logits or self.head)
-            standardise = not is_a_models_output and choice.is_a_table(file, features)
-        is_used_as_stored = set(backbones) <= {BACKBONE}  # any other backbone must get the values as they are
-        standardise = standardise and is_used_as_stored
+            standardise = is_handed_on and not is_a_models_output and choice.is_a_table(file, features)
+        may_shift = standardise and set(backbones) <= {BACKBONE}  # any other backbone must get the values as they are
         feature_widths = {name: widths[name] for name in features}
-        used = {*widths, *self._labels, *self._ids}
+        used = {"", *widths, *self._labels, *self._ids}
+        known = dict.fromkeys([*file.names, *_names(self.ignore)])
         params = {key: value for key, value in (spec.params or {}).items() if key != "head"} | {
             "features": features,
             "logits": logits,
-            "ignore": [
-                name for name in dict.fromkeys([*file.names, *_names(self.ignore)]) if name and name not in used
-            ],
+            "ignore": [name for name in known if name not in used],
             "standardise": standardise,
             "widths": {name: width for name, width in widths.items() if width > 1},
-            "origins": choice.origins(file, feature_widths) if standardise else {},
+            "origins": choice.origins(file, feature_widths) if may_shift else {},
         }
         backbone = {
             "use": BACKBONE,
@@ -252,7 +253,7 @@ def _files_of(sources: Finders, prefix: str) -> Iterator[ColumnFile]:
 
 def _shown(values: np.ndarray) -> str:
     if len(values) == 1:
-        return f"{values[0]:.9g}"
+        return f"{values[0]:.{9 if values.dtype == np.float64 else 7}g}"
     first = ", ".join(f"{value:.3g}" for value in values[:_SHOWN_VALUES])
     return f"{first}, … (norm {np.linalg.norm(values):.3g})" if len(values) > _SHOWN_VALUES else first
 

@@ -90,5 +90,9 @@ def test_an_array_is_standardised_only_if_its_columns_have_unlike_scales():
 
 def test_a_backbone_of_the_user_s_gets_the_values_as_they_are():
     write()
-    _, data = loaded(protocol_of("train.csv") | {"backbones": {"mine": {"use": "my_mlp"}}})
+    own = {"mine": {"use": "my_mlp"}}
+    with pytest.raises(oodbench.InputError, match="`standardise` need `use: stored`"):
+        loaded(protocol_of("train.csv", standardise=True) | {"backbones": own})
+    params, data = loaded(protocol_of("train.csv") | {"backbones": own | {"columns": {"use": "stored"}}})
+    assert params["standardise"]
     assert np.array_equal(data.folds[0].train.read(), measurements(ROWS, 0).to_numpy(np.float32))

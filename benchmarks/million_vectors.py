@@ -41,7 +41,8 @@ def generate(file: Path, count: int, is_ood: bool, seed: int) -> None:
                 features = 1.04 * features if is_ood else features + centres[block]
                 logits[start : start + BLOCK] = features @ centres.T
                 member.write(features.tobytes())
-        for name, array in {"logits": logits, "labels": labels}.items():
+        others: dict[str, np.ndarray] = {"logits": logits, "labels": labels}
+        for name, array in others.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array)
 

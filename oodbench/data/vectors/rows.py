@@ -49,7 +49,7 @@ class Rows:
         columns = {name: self.file.read_as_numbers(name, span) for name in self._widths}
         numbers = np.hstack([cells.as_numbers(columns[name], width) for name, width in self._widths.items()])
         rows: list[np.ndarray | FaultyRow] = list(numbers)
-        for place in np.flatnonzero(~cells.are_storable(numbers).all(1)):
+        for place in np.flatnonzero(~cells.are_storable(numbers).all(1)).tolist():
             faults = ((name, cells.fault_of(columns[name][place], width)) for name, width in self._widths.items())
             name, fault = next(pair for pair in faults if pair[1])
             rows[place] = FaultyRow(f"in {self.file.row_name(start + place)}, '{name}' {fault}")

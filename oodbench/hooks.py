@@ -86,6 +86,7 @@ def oodbench_starters(facts: Any) -> Mapping[str, Any] | None:
         facts: An object with these attributes:
             shape: The height and width that a detector sees.
             baseline_shape: The same within about 256×256 pixels, for detectors whose memory grows quickly.
+            detail: The input's sides, as a share of those that `init` would choose without `--cycle-ms`.
             images: The number of images in all.
             fits: How often each detector is fitted.
             trained: The good images in one fit.
@@ -100,4 +101,5 @@ def oodbench_starters(facts: Any) -> Mapping[str, Any] | None:
         the built-in `r18` and `dino` are; it is left out if none does. Entries may add keys for `init` alone:
         `gflop`, their arithmetic in the whole run, for the time limit; and `size_multiple`, of which tiles and resized
         images should be multiples. A detector's `why` becomes its comment, and `off: True` comments it out.
+        `--cycle-ms` chooses among the detectors that have an `auroc`: the percent to expect of them at this size.
     """

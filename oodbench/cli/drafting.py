@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -23,6 +23,9 @@ from oodbench.cli.options import (
 from oodbench.errors import InputError
 from oodbench.files.outputs import OutputType, check_output
 
+if TYPE_CHECKING:
+    from oodbench.draft.cycle_time import Cycle
+
 # Even a protocol that `init` wrote may have been edited since, so no file counts as its own.
 _NOTHING = OutputType("to be replaced without --force", is_ours=lambda _: False)
 
@@ -38,6 +41,9 @@ def init(
     group_column: GroupColumn = None,
     force: Annotated[bool, Option("--force", help="Replace the protocol if it exists.")] = False,
     minutes: Annotated[float, Option(help="The time that the run may take, which limits rows, folds and size.")] = 10,
+    cycle_ms: Annotated[
+        float | None, Option(metavar="MS", help="The time that an image may take on the line, which is measured here.")
+    ] = None,
     smallest_defect: Annotated[
         float | None, Option(metavar="PIXELS", help="The width of the smallest defect, in the images as stored.")
     ] = None,
@@ -61,6 +67,7 @@ def init(
     from oodbench.draft import api
     from oodbench.draft.options import LabelOptions
 
+    cycle = None if cycle_ms is None else _cycle(cycle_ms)
     out = out or _default_out(path)
     if not force:
         check_output(out, replaces=_NOTHING)
@@ -80,8 +87,15 @@ def init(
         by=listed(by),
     )
     reading = {"bands": _band_numbers(bands), "page": page}
-    api.init(path, out, options, reading, minutes, smallest_defect, say=print)
+    api.init(path, out, options, reading, minutes, smallest_defect, say=print, cycle=cycle)
     print(f"Wrote {out}. Next: oodbench run {shlex.quote(str(out))}")
+
+
+def _cycle(milliseconds: float) -> "Cycle":
+    from oodbench.draft.cycle_time import Cycle
+    from oodbench.line.onnx import timing
+
+    return Cycle(milliseconds, timing.time_export)
 
 
 def _default_out(path: Path) -> Path:

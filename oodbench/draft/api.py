@@ -12,11 +12,13 @@ from oodbench import progress
 from oodbench.data.labels.rows import Labels
 from oodbench.data.parts import leaks
 from oodbench.data.parts.table_samples import Parts, thumbnails_of
-from oodbench.draft import folding, inventory, originals, protocol_text, sizing, time_limit, turning
+from oodbench.draft import cycle_time, folding, inventory, originals, protocol_text, sizing, time_limit, turning
+from oodbench.draft.cycle_time import Cycle
 from oodbench.draft.labelled_data import read_labelled_data, read_with, validated
 from oodbench.draft.options import LabelOptions
 from oodbench.draft.order_keys import order_keys
 from oodbench.draft.originals import Originals
+from oodbench.draft.trial_fit import trial_fit
 from oodbench.draft.variant_keys import variant_keys
 from oodbench.draft.workload import Workload
 from oodbench.errors import InputError
@@ -42,6 +44,7 @@ def init(
     minutes: float,
     smallest_defect: float | None,
     say: Say,
+    cycle: Cycle | None = None,
 ) -> None:
     """Writes a protocol for a folder or table of parts.
 
@@ -53,6 +56,7 @@ def init(
         minutes: The time that the run may take.
         smallest_defect: Its width in the images' own pixels, if the user knows it.
         say: Is told what is found and chosen, as it happens.
+        cycle: The time that an image may take on the line, if that is limited.
     """
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}.")
@@ -78,7 +82,10 @@ def init(
         gpu=torch.cuda.is_available(),
         registry=Registry(),
     )
-    chosen = _choose_run(unsized, parts, images, minutes, say)
+    in_cycle = _keep_to_cycle(cycle, unsized, parts, images, reading, say) if cycle else None
+    chosen = _choose_run(unsized, in_cycle, parts, images, minutes, say)
+    if cycle:
+        say(cycle_time.advice(cycle.milliseconds, chosen))
 
     starters = chosen.starters()
     for entry in starters.without_backbone:
@@ -157,21 +164,56 @@ def _about_near_duplicates(parts: Parts) -> str | None:
     )
 
 
-def _choose_run(unsized: Workload, parts: Parts, images: Originals, minutes: float, say: Say) -> Workload:
-    """Chooses the input, the folds and the rows, and explains them."""
+def _keep_to_cycle(
+    cycle: Cycle, unsized: Workload, parts: Parts, images: Originals, reading: Mapping[str, Any], say: Say
+) -> Workload:
+    """Returns the workload with the input and the rows that keep to the cycle time."""
+    if parts.spec.crops:
+        raise InputError(
+            "--cycle-ms times whole images, and this table has boxes. Run without it: the leaderboard gives each row's "
+            "latency for one box."
+        )
+    sizes, _ = sizing.for_whole_images(images, unsized.starters().size_multiple, sizing.LEAST_FOR_A_CYCLE)
+    workload = dataclasses.replace(unsized, full_pixels=math.prod(sizes[0].sides))
+    files = list(dict.fromkeys(parts.labels.files))
+
+    def measure(row: str, size: Input) -> float:
+        starters = dataclasses.replace(workload, inputs=size).starters()
+        inputs = size.model_copy(update=reading)
+        with progress.hidden():
+            fitted = trial_fit(starters, row, inputs, files, workload.registry)
+            return cycle.time_export(fitted, inputs, images.largest)
+
+    say(f"Timing rows for --cycle-ms {cycle.milliseconds:g}. Each is fitted on a few images and converted to ONNX.")
+    return cycle_time.keep_to(cycle.milliseconds, workload, sizes, cycle_time.Timings(measure, say))
+
+
+def _choose_run(
+    unsized: Workload, in_cycle: Workload | None, parts: Parts, images: Originals, minutes: float, say: Say
+) -> Workload:
+    """Chooses the input, the folds and the rows, within what a cycle time has left, and explains them."""
     if parts.spec.crops:
         sizes = [sizing.for_boxes(images, unsized.gpu)]
         reason = ""
     else:
         sizes, reason = sizing.for_whole_images(images, unsized.starters().size_multiple)
-    full = dataclasses.replace(unsized, inputs=sizes[0])
-    chosen = time_limit.keep_to(minutes, full, folding.with_fewer_folds(parts, full.folding), sizes[1:])
+    full = in_cycle or dataclasses.replace(unsized, inputs=sizes[0])
+    smaller = [inputs for inputs in sizes if math.prod(inputs.sides) < math.prod(full.inputs.sides)]
+    if in_cycle and full.inputs.tile:  # a whole image can take longer than a few more pixels in tiles
+        smaller = [inputs for inputs in smaller if inputs.tile]
+    chosen = time_limit.keep_to(minutes, full, folding.with_fewer_folds(parts, full.folding), smaller)
 
+    limit = "--minutes"
+    if chosen.inputs != full.inputs:
+        reason = "to save time"
+    elif chosen.inputs != sizes[0]:
+        reason = "for the cycle time"
+        limit = "--cycle-ms"
     lines = list(folding.advice(parts, chosen.folding))
     if parts.spec.crops:
         lines.append(f"Each box is scored at {chosen.inputs.size}×{chosen.inputs.size}.")
     else:
-        lines += sizing.advice(images, chosen.inputs, reason if chosen.inputs == full.inputs else "to save time")
+        lines += sizing.advice(images, chosen.inputs, reason, limit)
     lines += time_limit.advice(minutes, full, chosen)
     say("\n".join(lines))
     return chosen

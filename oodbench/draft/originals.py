@@ -26,6 +26,7 @@ class Originals:
 
     height: int  # the median
     width: int  # the median
+    largest: Path  # the image with the most pixels
     odd_one: str  # an image of other proportions, with its size; empty if there is none
     smallest_defect: float | None = None  # the side of a square of its area, if it is known
 
@@ -45,7 +46,7 @@ def measure(labels: Labels) -> Originals:
     odd_one = ""
     if distortions[worst] > math.log(MOST_DISTORTION):
         odd_one = f"{files[worst]} is {widths[worst]}×{heights[worst]}"
-    return Originals(height, width, odd_one)
+    return Originals(height, width, files[int((widths * heights).argmax())], odd_one)
 
 
 def smallest_defect(labels: Labels, untested: np.ndarray, pixels: int) -> float | None:

@@ -9,6 +9,7 @@ from oodbench.protocol.schema import LONGEST_SIDE, Input
 
 USUAL_PIXELS = 336 * 504  # of the input, unless small defects ask for more or the time allows less
 LEAST_PIXELS = 224 * 224  # the time limit shrinks images no further
+LEAST_FOR_A_CYCLE = 128 * 128  # pixels; a cycle time shrinks them no further
 WHOLE_UP_TO = 672 * 672  # pixels. A detector's time may grow with their square, so larger inputs are tiled
 TILE = 448
 DEFECT_PIXELS = 7  # that the smallest defect should span in the input
@@ -28,14 +29,14 @@ def for_boxes(images: Originals, gpu: bool) -> Input:
     return Input(size=min(usual, longest - longest % LEAST_BOX_SIDE), resize="stretch")
 
 
-def for_whole_images(images: Originals, multiple: int) -> tuple[list[Input], str]:
+def for_whole_images(images: Originals, multiple: int, least_pixels: int = LEAST_PIXELS) -> tuple[list[Input], str]:
     """Returns the best input and then ever smaller ones, with the reason for the first one's size.
 
     Images keep their proportions, and are never enlarged. Sides that are chosen here are multiples of `multiple`.
     """
     scale, reason = _scale_for_detail(images)
     scale = min(scale, LONGEST_SIDE / max(images.height, images.width))
-    least_scale = math.sqrt(LEAST_PIXELS / images.pixels)
+    least_scale = math.sqrt(least_pixels / images.pixels)
     sizes = [_scaled(images, scale, multiple)]
     while scale > least_scale:
         scale = max(SHRINKING_STEP * scale, least_scale)
@@ -72,8 +73,8 @@ def _scaled(images: Originals, scale: float, multiple: int) -> Input:
     return Input(size=size, resize="stretch", tile=tile)
 
 
-def advice(images: Originals, inputs: Input, reason: str) -> Iterator[str]:
-    """Yields the size that was chosen for whole images, and what may be lost at it."""
+def advice(images: Originals, inputs: Input, reason: str, limit: str) -> Iterator[str]:
+    """Yields the size that was chosen for whole images, and what may be lost at it. `limit` is the option to raise."""
     height, width = inputs.sides
     tiles = f", in tiles of {inputs.tile} (input.tile)" if inputs.tile else ""
     yield f"Images of {images.width}×{images.height} are scored at {width}×{height}{tiles}: {reason}."
@@ -83,7 +84,7 @@ def advice(images: Originals, inputs: Input, reason: str) -> Iterator[str]:
         line = f"The smallest defect is about {images.smallest_defect:.0f} px across, and {shrunk:.0f} px at that size."
         is_too_small = shrunk < DEFECT_PIXELS - 1  # rounding the sides may cost a pixel
         if is_too_small and height < images.height:
-            line = f"Warning: {line} It may be missed: raise --minutes, or input.size."
+            line = f"Warning: {line} It may be missed: raise {limit}, or input.size."
         yield line
     elif scale < 1:
         yield (

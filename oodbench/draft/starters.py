@@ -1,7 +1,7 @@
 """Asks the plugins' `oodbench_starters` hooks which backbones and detectors a drafted protocol should have."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ BASELINE_PIXELS = 256 * 256
 BASELINE_MULTIPLE = 16
 
 Entry = Mapping[str, Any]  # of a backbone or detector, as in a protocol, and perhaps with keys for `init` alone
-_FOR_INIT_ALONE = ("why", "off", "dropped", "gflop", "size_multiple")
+_FOR_INIT_ALONE = ("why", "off", "dropped", "gflop", "size_multiple", "auroc")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Facts:
     boxes: bool  # whether images are cropped to boxes
     features: bool  # whether each row names a feature
     gpu: bool
+    detail: float = 1  # the input's sides, as a share of those that `init` would choose if time did not matter
 
     @property
     def baseline_shape(self) -> tuple[int, int]:
@@ -56,6 +57,28 @@ class Starters:
     def dropped_rows(self) -> list[str]:
         """The names of the detectors that would run if there were time."""
         return [_title(entry) for entry in self.detectors if entry.get("dropped")]
+
+    @property
+    def expected_aurocs(self) -> dict[str, float]:
+        """The AUROC that plugins expect of the detectors that run, by name, where they say."""
+        running = [entry for entry in self.detectors if not entry.get("off")]
+        return {_title(entry): entry["auroc"] for entry in running if "auroc" in entry}
+
+    def entry_of(self, row: str) -> Entry:
+        """Returns the detector of this name."""
+        return next(entry for entry in self.detectors if _title(entry) == row)
+
+    def in_cycle(self, rows: Sequence[str]) -> "Starters":
+        """Returns the same with these rows first, and all others commented out for the cycle time."""
+        others = []
+        for entry in self.detectors:
+            if _title(entry) in rows:
+                continue
+            if not entry.get("off"):
+                why = "too slow for the cycle" if "auroc" in entry else "not timed for the cycle"
+                entry = {**entry, "off": True, "why": why}
+            others.append(entry)
+        return replace(self, detectors=[*map(self.entry_of, rows), *others])
 
     def without(self, rows: Collection[str]) -> "Starters":
         """Returns the same with these rows commented out to save time."""

@@ -1,5 +1,6 @@
 """What a run on the drafted protocol has to compute and how long that takes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,10 +35,15 @@ class Workload:
     gpu: bool
     registry: Registry
     dropped: frozenset[str] = frozenset()  # the names of detectors that are left out to save time
+    in_cycle: tuple[str, ...] = ()  # if there is a cycle time, the names of those that keep to it, the best first
+    full_pixels: int | None = None  # of the input that would be chosen if time did not matter, once that is known
 
     def starters(self) -> Starters:
         """Returns the backbones and detectors that the plugins propose."""
-        return ask_plugins(self.registry, self._facts()).without(self.dropped)
+        starters = ask_plugins(self.registry, self._facts())
+        if self.in_cycle:
+            starters = starters.in_cycle(self.in_cycle)
+        return starters.without(self.dropped)
 
     def minutes(self) -> float:
         """Estimates the run's time from the arithmetic that the plugins declare."""
@@ -84,6 +90,7 @@ class Workload:
             boxes=table.crops,
             features=bool(table.feature),
             gpu=self.gpu,
+            detail=math.sqrt(math.prod(self.inputs.sides) / self.full_pixels) if self.full_pixels else 1,
         )
 
     def _count_good(self, rows: np.ndarray) -> int:

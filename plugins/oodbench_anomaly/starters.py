@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 # The backbones that the plugin `backbones` proposes. Without it, `init` leaves out the detectors that name them.
 DINOV2_SMALL = "dino"
 RESNET_18 = "r18"
+FAST_RESNET_18 = "r18_fast"
 
 DINOV2_PATCH = 14  # pixels a side
 DINOV2_WIDTH = 384
@@ -17,10 +20,19 @@ MOST_PATCHES = 200_000  # that the drafted PatchCore chooses its coreset from
 MEMORY_GB = 0.6  # that the drafted PatchCore and PaDiM are held to, if there are more patches than that
 PROJECTION = 128  # dimensions in which a bank is chosen
 
+# For `--cycle-ms`: mean AUROCs on the ten products of docs/results.md, by the side of a square of as many pixels.
+# All but the ensemble's at full size are estimates from subsets of their images.
+FULL_SIDE = 406  # that `init` chooses for those products
+ENSEMBLE_AUROCS = {224: 94.5, FULL_SIDE: 96.6}
+FAST_AUROCS = {144: 90.2, 256: 93.7}
+FAST_SIDE = 256  # beyond which the backbone of `patch_fast` shrinks its input
+GAIN_FROM_BAD_PARTS = 0.9
+SHRINKING_TWICE = 0.3  # is taken off, so that an input which needs no second resizing is preferred
+
 
 def propose(facts: Any) -> list[dict[str, Any]]:
     """Returns the `detectors` of the hook `oodbench_starters`."""
-    return [*_ensembles(facts), *_on_dinov2(facts), *_on_resnet(facts)]
+    return [*_ensembles(facts), _fast(facts), *_on_dinov2(facts), *_on_resnet(facts)]
 
 
 def _ensembles(facts: Any) -> list[dict[str, Any]]:
@@ -31,11 +43,30 @@ def _ensembles(facts: Any) -> list[dict[str, Any]]:
     searched = facts.fits * (facts.trained * patches + min(drawn, 20_000)) + facts.scored * patches
     each_search = facts.fits * drawn * (2 * bank * 64 + 3 * DINOV2_WIDTH**2) + searched * 2 * bank * 192
     ensemble = {"use": "patch_ensemble", "gflop": 2 * each_search / 1e9, "size_multiple": DINOV2_PATCH}
-    entries = [ensemble | {"why": "the default: finds odd patches and wrong layouts, from good parts alone"}]
+    auroc = _expected(ENSEMBLE_AUROCS, FULL_SIDE * facts.detail)
+    why = "the default: finds odd patches and wrong layouts, from good parts alone"
+    entries = [ensemble | {"why": why, "auroc": auroc}]
     if facts.bad_parts >= LEAST_BAD_PARTS:
         learning = {"name": "patch_ensemble_with_bad", "params": {"outliers": True}, "why": "learns from bad parts too"}
-        entries.append(ensemble | learning)
+        entries.append(ensemble | learning | {"auroc": auroc + GAIN_FROM_BAD_PARTS})
     return entries
+
+
+def _fast(facts: Any) -> dict[str, Any]:
+    shrinking = min(1, FAST_SIDE / math.sqrt(math.prod(facts.shape)))
+    patches = math.prod(facts.shape) * shrinking**2 / 16**2
+    drawn = min(facts.trained * patches, 100_000)
+    bank = min(drawn, 2000)
+    searched = facts.fits * (facts.trained * patches + min(drawn, 20_000)) + facts.scored * patches
+    search = facts.fits * drawn * (2 * bank * 64 + 4 * 448**2) + searched * 2 * (bank + 448) * 320
+    auroc = _expected(FAST_AUROCS, FULL_SIDE * facts.detail * shrinking) - (SHRINKING_TWICE if shrinking < 1 else 0)
+    why = "for a short cycle time: the same on one small network"
+    return {"use": "patch_fast", "backbone": FAST_RESNET_18, "why": why, "gflop": search / 1e9, "auroc": auroc}
+
+
+def _expected(aurocs: dict[int, float], side: float) -> float:
+    """Interpolates between measured sides. Below the least, it falls towards guessing."""
+    return float(np.interp(side, [0, *aurocs], [50, *aurocs.values()]))
 
 
 def _on_dinov2(facts: Any) -> list[dict[str, Any]]:

@@ -40,4 +40,6 @@ def oodbench_starters(facts: Any) -> dict[str, Any]:
     dino = {"use": "dinov2", "size": None, "gflop": facts.images * 12 * each_block}
     as_far_as_layer3 = 2.8 * math.prod(facts.shape) / 224**2
     full_size_resnet = {"use": "imagenet_resnet18", "gflop": facts.images * as_far_as_layer3}
-    return {"backbones": {"r18": resnet, "dino": dino, "r18_full": full_size_resnet}}
+    within_its_pixels = 2.8 * min(math.prod(facts.shape), 256**2) / 224**2
+    fast_resnet = {"use": "fast_resnet18", "gflop": facts.images * within_its_pixels}
+    return {"backbones": {"r18": resnet, "dino": dino, "r18_full": full_size_resnet, "r18_fast": fast_resnet}}

@@ -14,6 +14,8 @@ from oodbench.report.figures.layout import GREY, Chart, panel_title, panels
 from oodbench.stats.mean_ranks import ALPHA, MeanRanks
 
 _BAR_STEP = 0.35  # between two bars, in lines of labels
+_MOST_IN_A_COLUMN = 10  # detectors. With more, the figure is wider
+_LONGEST_IN_A_COLUMN = 16  # letters of a name, likewise
 
 
 def critical_differences(run: RunResults, paper: bool = False) -> Iterator[Chart]:
@@ -22,6 +24,8 @@ def critical_differences(run: RunResults, paper: bool = False) -> Iterator[Chart
         figure, (axes,) = panels(1, 1, paper)
         depth = _draw(axes, ranks, paper)
         figure.set_figheight(0.75 + 0.2 * depth if paper else 1 + 0.3 * depth)
+        if len(ranks.ranks) > _MOST_IN_A_COLUMN or max(map(len, ranks.ranks)) > _LONGEST_IN_A_COLUMN:
+            figure.set_figwidth(figure.get_figwidth() * (2 if paper else 1.4))
         figure.supxlabel(_footnote(ranks), fontsize="medium")
         axes.set_xlabel(f"mean rank by {run.ranking_title}")
         caption = f"Mean ranks {in_a_sentence(title)}. A bar joins detectors that cannot be told apart"

@@ -10,10 +10,11 @@ from scipy import stats
 
 import oodbench
 from made_up_run import made_up_run
+from oodbench.report.content.models import detector_names, group_by_model
 from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.critical_difference import critical_differences
 from oodbench.run_directory.store import RunStore
-from tests.report.support import on_models
+from tests.report.support import SMALL, on_models
 
 DETECTORS = ("poor", "good", "twin")
 
@@ -67,3 +68,13 @@ def test_the_table_compiles(two_models):
     Path("p.tex").write_text(r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}")
     done = subprocess.run(["pdflatex", "-halt-on-error", "p"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
+
+
+def test_merged_runs_match_their_detectors_across_classifiers():
+    store = made_up_run(Path("run"), dict.fromkeys(["msp", "knn[k=5]", "msp@b", "knn[k=5]@b", "cdm"], []), SMALL)
+    record = on_models(store, ["net", "net@b"]).read_record()
+    record.merged = record.origins
+    for row in record.rows[:4]:
+        row.backbones = ["net@b" if "@" in row.name else "net"]
+    found = {model: list(detector_names(record, rows).values()) for model, rows in group_by_model(record).items()}
+    assert found == {"net": ["msp", "knn[k=5]"], "net@b": ["msp", "knn[k=5]"], "": ["cdm"]}

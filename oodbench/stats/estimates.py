@@ -140,10 +140,11 @@ class Estimate:
             return Difference(difference, math.nan, math.nan, math.nan)
         if not delong.has_spread(self.influence, self.groups):
             return Difference(difference, math.nan, math.nan, 1.0)
+        replicates = self.replicates[metric], other.replicates[metric]
         if kind == "quantile":
-            low, high = fpr.paired_interval(difference, self.replicates[metric], other.replicates[metric])
+            low, high = fpr.paired_interval(difference, *replicates)
         else:
-            low, high = bootstrap.interval(difference, self.replicates[metric] - other.replicates[metric], self.groups)
+            low, high = bootstrap.paired_interval(difference, *replicates, self.groups)
         return Difference.from_interval(difference, low, high, self.groups)
 
     def p_with_seeds(self, other: "Estimate", metric: str = AUROC) -> float:

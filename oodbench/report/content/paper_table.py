@@ -41,7 +41,7 @@ def paper_tables(run: RunResults) -> list[doc.Table]:
         head, blocks = _side_by_side(run, columns)
     else:
         head, blocks = _stacked(run, groups)
-    tables = []
+    tables: list[doc.Table] = []
     for page in _pages(blocks):
         starts = itertools.accumulate((len(rows) for _, rows in page), initial=0)
         titles = {start: title for start, (title, _) in zip(starts, page, strict=False)}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -43,7 +44,8 @@ def _draw(axes: Axes, ranks: MeanRanks, paper: bool) -> float:
     names = list(ranks.ranks)
     half = math.ceil(count / 2)
     top = _BAR_STEP * len(cliques) + 0.8
-    for side, edge, some in (("left", 1, names[:half]), ("right", count, names[half:][::-1])):
+    sides: dict[Literal["left", "right"], list[str]] = {"left": names[:half], "right": names[half:][::-1]}
+    for (side, some), edge in zip(sides.items(), (1, count), strict=True):
         heights = [top + line for line in range(len(some))]
         for name, height in zip(some, heights, strict=True):
             rank = ranks.ranks[name]

@@ -47,6 +47,18 @@ def interval(value: float, replicates: np.ndarray, groups: float) -> tuple[float
     return float(min(bounds)), float(max(bounds))
 
 
+def paired_interval(difference: float, one: np.ndarray, other: np.ndarray, groups: float) -> tuple[float, float]:
+    """Returns the 95% interval of one estimate minus another, from their replicates.
+
+    The unseen groups move both estimates alike, and so cancel. Each bound allows for their moving only one.
+    """
+    low, high = interval(difference, one - other, groups)
+    if np.isnan(low):
+        return low, high
+    pull = max(abs(float(np.mean(unseen[np.isfinite(unseen)]))) for _, unseen in (one, other))
+    return low - pull, high + pull
+
+
 class _Draw:
     """One resample of all test sets, in which a group appears `kept` times on average."""
 

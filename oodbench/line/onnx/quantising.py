@@ -38,7 +38,7 @@ def convolutional_backbones(traced: Traced) -> dict[str, Set[str]]:
         if "Conv" in operators and not operators & _OF_TRANSFORMERS:
             found[name] = values
     if not found:
-        raise InputError("--int8 quantises convolutional backbones, and it reads none")
+        raise InputError("--int8 quantises convolutional backbones, and it reads none, so leave that option out")
     return found
 
 

@@ -47,6 +47,16 @@ def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: s
     return graph("Reshape", rounded(graph("Slice", rows, [0], height)), graph.joined(sides, channels))
 
 
+def resized_map(graph: Graph, values: str, sides: str) -> str:
+    """Returns a float32 matrix at `sides`, bilinearly. For a heat map, that is several times faster than Resize."""
+    for axis in (1, 0):
+        rows = graph("Transpose", values)
+        old = graph.cast(graph("Gather", graph("Shape", rows), 0), np.float64)
+        count = graph("Gather", sides, [axis])
+        values = graph("Slice", _resized_rows(graph, rows, graph("Identity", 0.0), old, count, "bilinear"), [0], count)
+    return values
+
+
 def _resized_rows(graph: Graph, rows: str, start: str, stop: str, count: str, interpolation: str) -> str:
     """Returns `count` rows that cover a matrix's from `start` to `stop`. Each is a weighted sum of those near it.
 

@@ -14,7 +14,7 @@ from oodbench.line.judging.decoding import PartDecoder
 from oodbench.line.onnx import preprocessing
 from oodbench.line.onnx.frame_check import frame_conditions
 from oodbench.line.onnx.graph import Graph
-from oodbench.line.onnx.heat import Heat, placed
+from oodbench.line.onnx.heat import over_input, placed
 from oodbench.line.onnx.preprocessing import Picture
 from oodbench.line.onnx.quantising import convolutional_backbones, quantised
 from oodbench.line.onnx.runtime import pixel_type
@@ -110,19 +110,15 @@ def _padded_box(graph: Graph, picture: Picture, given: dict[str, str], decoder: 
 
 def _run_detector(
     graph: Graph, detector: onnx.GraphProto, given: dict[str, str], spec: Input, seen_shape: tuple[int, ...]
-) -> tuple[str, Heat | None]:
-    """Adds the detector's own graph. Returns its score, and its heat map if it has one."""
+) -> tuple[str, str | None]:
+    """Adds the detector's own graph. Returns its score, and its 1×1×H×W heat map if it has one."""
     if spec.shape == seen_shape:
         score, *maps = graph.include(detector, given)
-        heat = Heat(maps[0], _heat_rows(detector), spec.sides) if maps else None
+        heat = over_input(graph, maps[0], spec.sides) if maps else None
     else:
         score, *maps = _in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:]))
-        heat = Heat(maps[0], spec.sides[0], spec.sides) if maps else None
+        heat = maps[0] if maps else None
     return graph("Squeeze", score, [0]), heat
-
-
-def _heat_rows(detector: onnx.GraphProto) -> int:
-    return detector.output[1].type.tensor_type.shape.dim[2].dim_value
 
 
 def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], tiling: Tiling) -> list[str]:
@@ -154,8 +150,7 @@ def _score_one_tile(
     score, *heat = body.include(detector, given | {"inputs": tile, "scenes": tile})
     if has_heat:
         weight = tiles.weight_of(tiling.tile)
-        over_tile = Heat(heat[0], _heat_rows(detector), tiling.tile).at_input_size(body)
-        weighted_heat = body("Mul", over_tile, weight)
+        weighted_heat = body("Mul", over_input(body, heat[0], tiling.tile), weight)
         margins = body.joined([0, 0], start, [0, 0], body("Sub", list(tiling.image), stop))
         for before, added in zip(sums, (weighted_heat, weight[None, None]), strict=True):
             body.output(body.name("sum"), body("Add", before, body("Pad", added, margins)), np.float32, shape)

@@ -24,7 +24,8 @@ def test_where_the_threshold_comes_from(cli):
     status, out, error = cli("update", "b.ood", *given, "--out", "c.ood", "--onnx", "c.onnx", *PLUGIN_OPTION)
     assert (status, "added 2 good" in out, "1 are left out" in error, "sent to review" in out) == (0, True, True, True)
     assert load("c.ood").threshold == pytest.approx(load("c.ood").score("fresh")["score"].max())
-    assert_alike(outputs("c.onnx", plate(1, SPOT)), next(load("c.ood").stream([plate(1, SPOT)])), 1)
+    verdict = next(load("c.ood").stream([plate(1, SPOT)]))
+    assert_alike(outputs("c.onnx", plate(1, SPOT)), verdict, verdict.score - verdict.threshold)
 
 
 def test_update_keeps_the_rule_or_refuses(monkeypatch):

@@ -6,9 +6,11 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from oodbench.engine.accelerator import laid_out
 from oodbench.engine.backbones.network import Network
@@ -49,10 +51,30 @@ def as_graph(network: Network, names: Sequence[str], batch: Tensor) -> Forward |
 
 
 def _run_without_values(module: nn.Module, inputs: Tensor) -> None:
-    """Raises an error if the module's code looks at a value, since a trace would hold only the branch that it took."""
+    """Raises an error if the module's code does what a trace gets wrong for some samples only.
+
+    That is to look at a value, since a trace holds only the branch that was taken, or to change shared memory.
+    """
     tensors = itertools.chain(module.parameters(), module.buffers())
     shapes_only = copy.deepcopy(module, {id(tensor): tensor.to("meta") for tensor in tensors})
-    shapes_only(inputs.to("meta"))
+    with _ViewsAreReadOnly():
+        shapes_only(inputs.to("meta"))
+
+
+class _ViewsAreReadOnly(TorchDispatchMode):
+    """Refuses an operation in place on memory that has a view. In a graph, the other tensor would miss the change."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._viewed: set[torch.UntypedStorage] = set()
+
+    def __torch_dispatch__(self, operation: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        options = options or {}
+        if operation.is_view:
+            self._viewed.add(arguments[0].untyped_storage())
+        elif operation._schema.is_mutable and options.get("out", arguments[0]).untyped_storage() in self._viewed:
+            raise RuntimeError(f"{operation} changes memory that two tensors share")
+        return operation(*arguments, **options)
 
 
 def _traced(network: Network, names: Sequence[str], batch: Tensor) -> Forward:

@@ -72,6 +72,17 @@ def differs_when_traced(pooled):
     return pooled.flatten(1) + torch.jit.is_tracing()
 
 
+def clamps_dark_images(view):
+    """Returns a step that works in place on this view of a tensor, and that changes nothing in the first batch."""
+
+    def step(pooled):
+        sums = pooled.sum(1).repeat(1, 6, 1)
+        view(sums).clamp_(min=0.1)
+        return sums.flatten(1)
+
+    return step
+
+
 @pytest.mark.parametrize(
     ("middle", "is_a_graph"),
     [
@@ -79,6 +90,9 @@ def differs_when_traced(pooled):
         (torch.squeeze, True),
         (lambda pooled: nn.functional.dropout(pooled.flatten(1)), True),
         (brightens_dark_images, False),
+        (lambda pooled: (pooled + 1).relu_().add_(pooled).flatten(1), True),
+        (clamps_dark_images(lambda sums: sums.unbind(1)[0]), False),
+        (clamps_dark_images(lambda sums: sums.data), False),
         (through_numpy, False),
         (differs_when_traced, False),
     ],

@@ -42,7 +42,7 @@ def _answers_to_fixed_inputs(extractor: FeatureExtractor) -> np.ndarray:
     noise = torch.rand(PROBES, *extractor.shape, generator=torch.Generator().manual_seed(0))
     brightness = torch.linspace(0.25, 1, PROBES).view(-1, *[1] * len(extractor.shape))
     with torch.no_grad():
-        return _side_by_side(extractor.network.outputs((noise * brightness).to(extractor.accelerator.device)))
+        return _as_one_array(extractor.network.outputs((noise * brightness).to(extractor.accelerator.device)))
 
 
 def _holds_outputs_of(cache: FeatureCache, extractor: FeatureExtractor, samples: Samples) -> bool:
@@ -51,11 +51,11 @@ def _holds_outputs_of(cache: FeatureCache, extractor: FeatureExtractor, samples:
     if not len(few) or len(cache.missing(few.hashes)):
         return True
     accelerator = extractor.accelerator
-    now = _side_by_side(extractor.compute_outputs(to_inputs(few, extractor.shape, accelerator)))
+    now = _as_one_array(extractor.compute_outputs(to_inputs(few, extractor.shape, accelerator)))
     then = np.concatenate([cache.read(few.hashes, "features"), cache.read(few.hashes, "logits")], axis=1)
     uses_tf32 = accelerator.precision == "float32" and accelerator.device.type != "cpu"
     return agrees(now, then, then.std(), "tf32" if uses_tf32 else accelerator.precision)
 
 
-def _side_by_side(outputs: Outputs) -> np.ndarray:
+def _as_one_array(outputs: Outputs) -> np.ndarray:
     return torch.cat([outputs.features, outputs.logits], dim=1).cpu().numpy()

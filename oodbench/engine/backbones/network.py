@@ -92,7 +92,7 @@ class Network(nn.Module):
         self._survey: Survey | None = None
         self._channels_last: dict[str, bool] = {}  # by layer
         self._habits = Habits()
-        self._is_examined = is_built_in(backbone)  # for habits, which built-in networks do not have
+        self._knows_habits = is_built_in(backbone)  # built-in networks have none
 
     def train(self, mode: bool = True) -> Self:
         """In evaluation mode every layer is, even one that a module's own `train` would keep training."""
@@ -112,8 +112,8 @@ class Network(nn.Module):
         found = heads.Head(None)
         try:
             with self._probing() as inputs:
-                if not self._is_examined:
-                    self._examine(inputs)
+                if not self._knows_habits:
+                    self._find_habits(inputs)
                 if self._has_head:
                     with self._dropout_guard():
                         found = heads.find_head(self.module, self._normalised(inputs), self._classes, self._chosen_head)
@@ -126,12 +126,12 @@ class Network(nn.Module):
         self._found = dataclasses.replace(found, lacks={**found.lacks, **self._lacks})
         return self._found
 
-    def _examine(self, pair: Tensor) -> None:
+    def _find_habits(self, pair: Tensor) -> None:
         def forward(inputs: Tensor) -> Tensor:
             return self._first_output(self._normalised(inputs))
 
         self._habits = find_habits(forward, pair)
-        self._is_examined = True
+        self._knows_habits = True
         if self._habits.keeps_dropout:
             self.notes.append("its dropout ignores evaluation mode, and is switched off.")
 
@@ -333,12 +333,12 @@ class Network(nn.Module):
         return copy.deepcopy(self, {id(tensor): tensor for tensor in tensors})
 
     def fused(self) -> "Network":
-        """Returns a faster copy, in which each BatchNorm that follows a convolution is part of it."""
-        network = copy.deepcopy(self)
+        """Returns a faster `twin`, in which each BatchNorm that follows a convolution is part of it."""
+        network = self.twin()
         if self.has_hooks:  # they would be dropped, or see other values
             return network
         try:
             fusion.fuse_batch_norms(network.module)
         except fusion.Untraceable:
-            return copy.deepcopy(self)
+            return self.twin()
         return network

@@ -7,6 +7,7 @@ from torch import nn
 from oodbench.engine.backbones.network import Network
 from oodbench_backbones.pretrained import Timm
 from oodbench_backbones.resnets import CifarResNet, ResNet1d
+from tests.engine.backbones.support import SMALL_IMAGES, SmallNet, network_of
 from tests.plugins.backbones.support import SHAPE, unsettled
 
 
@@ -24,3 +25,12 @@ def test_folding_changes_nothing(backbone, shape):
     assert not any(isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) for layer in folded.modules())
     torch.testing.assert_close(folded.outputs(inputs).features, network.outputs(inputs).features, rtol=1e-4, atol=1e-5)
     torch.testing.assert_close(network.head(network.outputs(inputs).features), network(inputs))
+
+
+def test_the_fused_network_shares_the_weights_that_it_does_not_change():
+    network = network_of(SmallNet(), (3, 8, 8), 4)
+    before = network(SMALL_IMAGES)
+    fused = network.fused()
+    assert fused.module.fc.weight is network.module.fc.weight
+    assert isinstance(fused.module.body[1], nn.Identity)
+    assert torch.equal(network(SMALL_IMAGES), before)

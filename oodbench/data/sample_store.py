@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from oodbench.protocol.schema import Input
 SHARD_BYTES = 16_000_000  # of samples in a shard
 ALWAYS_KEPT_BYTES = 1_000_000_000  # of one source's decoded samples
 KEPT_SHARE = 0.5  # of the free disk space, which a larger source may take
-PIECE_BYTES = 100_000  # of the samples that a thread decodes at a time. Small ones are not worth handing over singly
+PIECE_BYTES = 100_000  # that a thread decodes at a time. Small samples are not worth handing over singly
 
 Decoded = tuple[np.ndarray, np.ndarray]  # samples, and the hash of each
 
@@ -115,11 +116,24 @@ class SampleStore:
         return arrays, hashes
 
     def _decoded_pieces(self, positions: np.ndarray) -> Iterator[Decoded]:
-        """Items are fetched in order and a few at a time, as `Records` promises. Images are decoded on all cores."""
-        size = max(1, PIECE_BYTES // bytes_per_sample(self.spec))
-        spans = (positions[start : start + size].tolist() for start in range(0, len(positions), size))
-        pieces = ([(position, self.item(position)) for position in span] for span in spans)
-        return (in_threads if self.kind.is_image else map)(self._decode_piece, pieces)
+        """Images are decoded on all cores."""
+        return (in_threads if self.kind.is_image else map)(self._decode_piece, self._pieces(positions))
+
+    def _pieces(self, positions: np.ndarray) -> Iterator[list[tuple[int, Any]]]:
+        """Fetches the items in order, as `Records` promises. A piece is small both before and after decoding."""
+        decoded_bytes = bytes_per_sample(self.spec)
+        piece = []
+        size = 0
+        for position in positions.tolist():
+            item = self.item(position)
+            piece.append((position, item))
+            size += max(decoded_bytes, _bytes_held(item))
+            if size >= PIECE_BYTES:
+                yield piece
+                piece = []
+                size = 0
+        if piece:
+            yield piece
 
     def _decode_piece(self, items: list[tuple[int, Any]]) -> Decoded:
         """Each item comes after its position."""
@@ -133,6 +147,13 @@ class SampleStore:
 
     def _unreadable(self, position: int, cause: Exception) -> InputError:
         return InputError(f"{self.ids[position]} cannot be read: {describe(cause)}")
+
+
+def _bytes_held(item: Any) -> int:
+    """An item of unknown size fills a piece. It may be a picture that holds an open file."""
+    if isinstance(item, bytes | str):
+        return len(item)
+    return 0 if isinstance(item, Path) else getattr(item, "nbytes", PIECE_BYTES)
 
 
 def decode_sample(item: Any, spec: Input) -> np.ndarray:

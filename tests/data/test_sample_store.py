@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,22 @@ def test_memory_does_not_grow_with_the_images(decoded):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 0.15 * 180 * 3 * 96 * 128
+
+
+@pytest.mark.parametrize("as_item", [np.asarray, Image.fromarray])
+def test_few_large_items_are_held_at_a_time_however_small_they_become(monkeypatch, as_item):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    alive, counts = weakref.WeakValueDictionary(), []
+
+    class Frames:
+        def __len__(self):
+            return 40
+
+        def __getitem__(self, index):
+            item = alive[len(counts)] = as_item(np.full((400, 400), index, np.uint8))
+            counts.append(len(alive))
+            return item
+
+    samples = decoding.load(oodbench.Records(Frames()), Source(path="frames"), Input(size=8, channels=1), 0)
+    assert samples.read()[:, 0, 0, 0].tolist() == list(range(40))
+    assert max(counts) < 10

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from oodbench.cache.digests import digest
 from oodbench.contract.dataset import Archive, Records
 from oodbench.data import decoding
+from oodbench.data.folds import overlap
 from oodbench.data.images import depth
+from oodbench.data.parts.source_parts import are_own_files
 from oodbench.data.sample_store import bytes_per_sample, kept_bytes
 from oodbench.data.samples import Samples
 from oodbench.data.sources.finding import MissingSource, Sources
@@ -17,7 +18,7 @@ from oodbench.errors import InputError
 from oodbench.protocol.schema import Protocol, ShiftedSource, Source
 
 SKIPPED_SHOWN = 5  # names of files in a note
-CHECKED_BYTES = 200_000_000  # decoded, up to which a training set that no row reads is still checked for leaks
+CHECKED_BYTES = 1_000_000_000  # decoded, up to which a training set that no row reads is still checked for leaks
 
 
 class RoleSources:
@@ -75,14 +76,12 @@ class RoleSources:
 
     def _may_leak(self, train: Source, records: Records) -> bool:
         """A loaded backbone may have learnt the training set. A named set's splits are taken to be apart."""
-        if any(source.label == train.label for source in self.wanted.values()):
+        if any(overlap.is_one_source(train, source, self.sources.data) for source in self.wanted.values()):
             return True
         if not train.path:
             return False
-        if self._count(train, records) * bytes_per_sample(self.protocol.input) <= CHECKED_BYTES:
-            return True
-        files = set(_files_of(records))
-        return any(not files.isdisjoint(_files_of(other)) for other in self.records.values())
+        is_small = self._count(train, records) * bytes_per_sample(self.protocol.input) <= CHECKED_BYTES
+        return is_small or are_own_files(train, records.items) or overlap.shares_files(records, self.records.values())
 
     @staticmethod
     def _count(source: Source, records: Records) -> int:
@@ -148,9 +147,3 @@ class RoleSources:
             if not (is_optional and isinstance(error, MissingSource)):
                 raise InputError(f"data.{key}: {error}") from error
             self.not_run[key.removeprefix("ood.")] = str(error)
-
-
-def _files_of(records: Records) -> list[Path]:
-    """Returns the file of each sample, if each has its own."""
-    items = records.items if isinstance(records.items, list) else []
-    return [item for item in items if isinstance(item, Path)]

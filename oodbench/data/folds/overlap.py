@@ -4,11 +4,13 @@ The roles are named by their keys in `Data.sources`.
 """
 
 import itertools
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from oodbench.cache.digests import file_digest
 from oodbench.contract.dataset import Records
 from oodbench.data import decoding
 from oodbench.data.folds.class_splits import class_splits
@@ -20,6 +22,7 @@ from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Data, Source
 
 WHOLESALE_SHARE = 0.05  # of a set. Public sets share a few samples by accident; more is a mistake in the protocol
+_PROBES = 200  # files of a set that stand for it, where a source is too large to be decoded for a check
 
 
 def refuse_overlapping_slices(data: Data, records: Mapping[str, Records], data_folder: Path) -> None:
@@ -43,14 +46,46 @@ def refuse_overlapping_slices(data: Data, records: Mapping[str, Records], data_f
 
 def _common_slice(one: Source, other: Source, data_folder: Path) -> tuple[float, float] | None:
     """Returns the start and end of what two roles both take from one source, if at least one has a `slice`."""
-    if _origin(one, data_folder) != _origin(other, data_folder) or not (one.slice or other.slice):
+    if not is_one_source(one, other, data_folder) or not (one.slice or other.slice):
         return None
     starts, stops = zip(one.slice or (0, 1), other.slice or (0, 1), strict=True)
     return (max(starts), min(stops)) if max(starts) < min(stops) else None
 
 
+def is_one_source(one: Source, other: Source, data_folder: Path) -> bool:
+    """Returns whether two roles draw on the same split or path, however that is spelt."""
+    return _origin(one, data_folder) == _origin(other, data_folder)
+
+
 def _origin(source: Source, data_folder: Path) -> Path | str:
     return locate(source.path, data_folder).resolve() if source.path else source.label
+
+
+def shares_files(large: Records, others: Iterable[Records]) -> bool:
+    """Returns whether another source has a file of the large one, or copies of many. It decodes none.
+
+    Copies are looked for among a few files of each source, and only where their sizes agree.
+    """
+    files = set(_item_files(large))
+    other_files = [its_files for its_files in map(_item_files, others) if its_files]
+    if not (files and other_files):
+        return False
+    if any(not files.isdisjoint(its_files) for its_files in other_files):
+        return True
+    probes = [random.Random(0).sample(its_files, min(_PROBES, len(its_files))) for its_files in other_files]
+    try:
+        sizes = {file.stat().st_size for file in itertools.chain(*probes)}
+        digests = {file_digest(file) for file in files if file.stat().st_size in sizes}
+        copies = [[file_digest(file) in digests for file in some] for some in probes]
+    except OSError:  # the large source is not all here, or loading another will name the file
+        return False
+    return any(_is_wholesale(sum(is_copy), len(is_copy)) for is_copy in copies)
+
+
+def _item_files(records: Records) -> list[Path]:
+    """Returns the file of each sample, if each has its own."""
+    items = records.items if isinstance(records.items, list) else []
+    return [item for item in items if isinstance(item, Path)]
 
 
 def check_identical(by_key: Mapping[str, Samples]) -> list[str]:

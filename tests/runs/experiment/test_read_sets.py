@@ -10,7 +10,11 @@ from PIL import Image
 
 import oodbench
 from oodbench.data import roles
+from oodbench.data.parts import source_parts
 from oodbench.data.sources.finding import Sources
+from oodbench.protocol.loading import load
+from oodbench.registry import Registry
+from oodbench.runs.experiment.loading import sources_of
 from oodbench_backbones.small import SmallCnn
 from tests.conftest import scores_of, stripes
 
@@ -67,20 +71,38 @@ def test_an_unread_training_set_still_names_the_classes(run):
     assert run(*ROWS, only=["msp", "knn"]).record["cells_run"] == 1
 
 
-@pytest.mark.parametrize("leak", ["a small copy", "the same source", "the same files"])
+def write_images(folder, seed, suffix="png"):
+    Path(folder).mkdir(parents=True)
+    for number, pixels in enumerate(stripes(6, [0], seed)["images"]):
+        Image.fromarray(pixels).save(f"{folder}/{number}.{suffix}")
+
+
+@pytest.mark.parametrize("leak", ["a small copy", "the same source", "the same files", "copied files", "saved anew"])
 def test_an_unread_training_set_still_shows_a_leak(run, toy, monkeypatch, leak):
+    write_images("images/held", 7)
+    if leak != "saved anew":
+        monkeypatch.setattr(source_parts, "MOST_FILES", 0)
     if leak == "a small copy":
         monkeypatch.setattr(roles, "CHECKED_BYTES", 10**6)
         shutil.copy("train.npz", "validation.npz")
     elif leak == "the same source":
-        toy["data"]["validation"] = toy["data"]["train"]
-    else:
-        Path("images/held").mkdir(parents=True)
-        for number, pixels in enumerate(stripes(6, [0], 7)["images"]):
-            Image.fromarray(pixels).save(f"images/held/{number}.png")
+        toy["data"]["validation"] = {"path": "images/../train.npz"}
+    elif leak == "the same files":
         toy["data"] |= {"train": {"path": "images"}, "validation": {"path": "images/held"}}
+    else:
+        write_images("copies/held", 7, "png" if leak == "copied files" else "bmp")
+        toy["data"] |= {"train": {"path": "images"}, "validation": {"path": "copies"}}
     with pytest.raises(oodbench.InputError, match="data.train and data.validation share"):
         run(*ROWS, only="msp")
+
+
+def test_many_files_of_one_size_that_no_other_set_has_stay_unread(toy, monkeypatch):
+    monkeypatch.setattr(source_parts, "MOST_FILES", 0)
+    write_images("images/held", 7, "bmp")
+    write_images("others/held", 8, "bmp")
+    toy["data"] |= {"train": {"path": "images"}, "validation": {"path": "others"}}
+    sources = sources_of(Registry(), Path(), True)
+    assert roles.RoleSources(load(toy, {}, None, {}).protocol, sources, False, {"train"}).unread == ["train"]
 
 
 def test_runs_that_loaded_other_sets_can_be_merged_unless_those_differ(run, cli):

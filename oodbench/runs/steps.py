@@ -29,7 +29,7 @@ from oodbench.runs.executors.cluster import run_on_ray
 from oodbench.runs.executors.inline import run_inline
 from oodbench.runs.executors.placement import Placement
 from oodbench.runs.executors.process import run_in_workers
-from oodbench.runs.experiment.backbone_check import check_backbone
+from oodbench.runs.experiment.backbone_check import check_backbone, check_named_layers
 from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.experiment.blame import blaming
 from oodbench.runs.experiment.loading import Experiment, data_folder, sources_of
@@ -39,6 +39,7 @@ from oodbench.runs.final.final_cells import with_final_cells
 from oodbench.runs.planning import disk, reuse
 from oodbench.runs.planning.kept_rows import with_kept_rows
 from oodbench.runs.planning.plan import Cell, Plan, make_plan, sharing_fits
+from oodbench.runs.planning.requirements import reason_to_skip
 from oodbench.runs.publishing.collect import write_run
 from oodbench.runs.publishing.origin import write_origin
 from oodbench.runs.request import Request
@@ -95,6 +96,8 @@ def load(request: Request, placement: Placement) -> LoadedRun:
         backbones = {name: _as_backbone(given) for name, given in request.backbones.items()}
         experiment = Experiment(loaded.protocol, registry, sources, accelerator, instances, backbones, store.folder)
         rows = select(experiment.rows, request.only)
+        if not request.dry_run:  # building a backbone may download it
+            check_named_layers(experiment.backbones, [row for row in rows if _may_run(row, experiment)])
         published = {row.name for row in store.earlier_rows()}  # they stay on the leaderboard, if their keys still hold
         kept_rows = [row for row in experiment.rows if row.name in published]
         data = experiment.load_data(request.dry_run, experiment.unread_sets([*rows, *kept_rows]))
@@ -151,6 +154,11 @@ def publish(run: LoadedRun, work: Work) -> Result:
 
 def _as_backbone(given: Backbone | torch.nn.Module) -> Backbone:
     return ModuleBackbone(module=given) if isinstance(given, torch.nn.Module) else given
+
+
+def _may_run(row: Row, experiment: Experiment) -> bool:
+    """Returns False for a row that has no result whatever the data."""
+    return row.status == "ok" and not reason_to_skip(row, experiment.protocol, [], experiment.backbones)
 
 
 def _own_cells(plan: Plan, placement: Placement) -> list[Cell]:

@@ -24,6 +24,7 @@ class Gram(oodbench.Detector):
     layers: tuple[str, ...] = ()  # by default, the backbone's main stages
 
     needs = {"maps", "logits"}
+    backbone_parameters = {"layers"}
     citation = "Sastry and Oore, Detecting Out-of-Distribution Examples with Gram Matrices, ICML 2020"
 
     def __post_init__(self) -> None:

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from oodbench.contract.backbone import Backbone
-from oodbench.contract.members import with_backbones
-from oodbench.data.folds.fold import Fold
+from oodbench.contract.members import all_needs, with_backbones
+from oodbench.data.folds.fold import Fold, Problem
 from oodbench.data.images.tiles import Tiling, is_tiled
 from oodbench.data.samples import Samples, spread
 from oodbench.engine.accelerator import Accelerator
@@ -15,9 +15,11 @@ from oodbench.engine.backbones import expectations
 from oodbench.engine.backbones.building import build_network
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.modules import ModuleBackbone
+from oodbench.engine.backbones.network import Network
 from oodbench.engine.backbones.passes import to_inputs
 from oodbench.engine.backbones.stored import StoredOutputs
 from oodbench.engine.context import foreseen_layers
+from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError
 from oodbench.runs.experiment.backbones import BackboneReplica, Backbones
 from oodbench.runs.experiment.blame import blaming
@@ -25,6 +27,7 @@ from oodbench.runs.experiment.rows import Row
 from oodbench.set_names import ID_SET
 
 _MOST_VALUES = 20_000_000  # in all the samples that a network is tried on, which keeps that quick
+_ANY_CLASSES = ("one", "other")  # for a network that is built only to show its layers
 
 
 def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold, rows: Iterable[Row]) -> int:
@@ -41,19 +44,40 @@ def check_backbone(backbones: Backbones, replica: BackboneReplica, fold: Fold, r
     else:
         untrained = build_network(backbone, backbones.shape, len(fold.classes), 0)
         extractor = FeatureExtractor(replica.name, untrained, backbones.shape, backbones.accelerator, None)
-    for row in rows:
-        with blaming(f"read by {row.name}"):
-            _check_layers(row, extractor, fold)
+    _check_layers(rows, extractor, fold.problem(extractor.shape))
     return extractor.feature_count + extractor.logit_count
 
 
-def _check_layers(row: Row, extractor: FeatureExtractor, fold: Fold) -> None:
+def check_named_layers(backbones: Backbones, rows: Iterable[Row]) -> None:
+    """Raises an error for a wrong layer in a row's entry. It needs no data, and so can come before any is decoded."""
+    naming = [row for row in rows if _may_name_layers(row)]
+    for name in dict.fromkeys(name for row in naming for name in row.backbones):
+        try:
+            with seeded(0):
+                network = Network(backbones.declared[name], backbones.shape, len(_ANY_CLASSES))
+            extractor = FeatureExtractor(name, network, backbones.shape, backbones.accelerator, None)
+        except Exception:  # it may need its real classes or its weights, with which `check_backbone` tries it
+            continue
+        with blaming(f"backbones.{name}"):
+            _check_layers(naming, extractor, Problem(backbones.shape, _ANY_CLASSES))
+
+
+def _may_name_layers(row: Row) -> bool:
+    """Only such a row repays building its backbones once more."""
+    entry = row.entry
+    set_keys = {key.partition(".")[0] for key in (*entry.params, *entry.sweep, *entry.tune)}
+    return "maps" in all_needs(row.detector) and bool(set_keys & {"members", *row.detector.backbone_parameters})
+
+
+def _check_layers(rows: Iterable[Row], extractor: FeatureExtractor, problem: Problem) -> None:
     """The backbone's own main stages are not the protocol's choice, and so are left to the row."""
-    for candidate in row.detectors:
-        for detector, backbones in with_backbones(candidate, row.backbones):
+    for row in rows:
+        readers = [reader for candidate in row.detectors for reader in with_backbones(candidate, row.backbones)]
+        for detector, backbones in readers:
             if "maps" in detector.needs and backbones[0] == extractor.name:
-                layers = foreseen_layers(detector, extractor, fold.problem(extractor.shape))
-                extractor.network.require_layers([name for name in layers if name not in extractor.network.layers])
+                layers = foreseen_layers(detector, extractor, problem)
+                with blaming(f"read by {row.name}"):
+                    extractor.network.require_layers([name for name in layers if name not in extractor.network.layers])
 
 
 def _try_on_samples(extractor: FeatureExtractor, backbone: Backbone, fold: Fold) -> None:

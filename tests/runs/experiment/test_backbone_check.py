@@ -23,4 +23,4 @@ def test_a_wrong_layer_is_refused_before_any_work_with_the_names_that_there_are(
     assert f"backbones.net: read by {entry['use']}: the backbone has no layer 'Layer2'" in str(refusal.value)
     assert "Did you mean 'layer2'? Its layers are: layer1, layer1.0, " in str(refusal.value)
     assert "layer3.2, pool, flatten, fc." in str(refusal.value)
-    assert not Path("out").exists() and not Path("cache/fits").exists()
+    assert not Path("out").exists() and not Path("cache/samples").exists()

@@ -64,7 +64,9 @@ def join_layers(maps: Sequence[Tensor], mode: str = "bilinear", add: bool = Fals
     if any(layer.ndim != 4 for layer in maps):
         raise ValueError(f"patches need layers that give N×C×H×W maps, not {[tuple(layer.shape) for layer in maps]}")
     first, *others = maps
-    others = [torch.nn.functional.interpolate(other, first.shape[2:], mode=mode) for other in others]
+    grid = first.shape[2:]
+    resize = torch.nn.functional.interpolate
+    others = [other if other.shape[2:] == grid else resize(other, grid, mode=mode) for other in others]
     return sum(others, first) if add else torch.cat([first, *others], dim=1)
 
 

@@ -27,5 +27,5 @@ def time_export(fitted: Fitted, inputs: Input, image: Path) -> float:
     decoder = PartDecoder(inputs, fitted.problem, TableSettings(), reads_meta, frame_check, None, None)
     graph = without_verdict(scoring_graph(fitted, decoder))
     session = open_session(graph.model("trial").SerializeToString())
-    pixels = np.asarray(preprocess.open_image(image, inputs).convert("RGB"), pixel_type(inputs))
+    pixels: np.ndarray = np.asarray(preprocess.open_image(image, inputs).convert("RGB"), pixel_type(inputs))
     return 1000 * median_seconds(lambda: session.run(None, {"image": pixels}), BUDGET, CALLS)

@@ -27,7 +27,7 @@ ENSEMBLE_AUROCS = {224: 94.5, FULL_SIDE: 96.6}
 FAST_AUROCS = {144: 90.2, 256: 93.7}
 FAST_SIDE = 256  # beyond which the backbone of `patch_fast` shrinks its input
 GAIN_FROM_BAD_PARTS = 0.9
-SHRINKING_TWICE = 0.3  # is taken off, so that an input which needs no second resizing is preferred
+SHRINKING_TWICE = 0.7  # is taken off, so that an input which needs no second resizing is preferred
 
 
 def propose(facts: Any) -> list[dict[str, Any]]:
@@ -60,7 +60,7 @@ def _fast(facts: Any) -> dict[str, Any]:
     searched = facts.fits * (facts.trained * patches + min(drawn, 20_000)) + facts.scored * patches
     search = facts.fits * drawn * (2 * bank * 64 + 4 * 448**2) + searched * 2 * (bank + 448) * 320
     auroc = _expected(FAST_AUROCS, FULL_SIDE * facts.detail * shrinking) - (SHRINKING_TWICE if shrinking < 1 else 0)
-    why = "for a short cycle time: the same on one small network"
+    why = "for a short cycle time: odd patches and wrong layouts, on one small network"
     return {"use": "patch_fast", "backbone": FAST_RESNET_18, "why": why, "gflop": search / 1e9, "auroc": auroc}
 
 

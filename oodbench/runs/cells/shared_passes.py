@@ -16,7 +16,7 @@ LEAST_PIXELS = 128 * 128  # from which an image counts as large
 
 def share_passes(plan: Plan, name: str, extractor: FeatureExtractor, problem: Problem) -> None:
     """Tells the extractor of the backbone `name` how many samples to expect, and which layers to keep."""
-    extractor.expected_samples = _count_inputs(plan.folds[0], extractor.shape)
+    expect_samples(plan, extractor)
     if not _keeping_pays(plan, extractor):
         return
     layers: list[str] = []
@@ -31,6 +31,11 @@ def share_passes(plan: Plan, name: str, extractor: FeatureExtractor, problem: Pr
     readable = [layer for layer in layers if layer in extractor.network.survey.work_up_to] if layers else []
     if readable:
         extractor.share_passes(readable, reads_outputs)
+
+
+def expect_samples(plan: Plan, extractor: FeatureExtractor) -> None:
+    """Tells the extractor the size of the whole run, so that every worker passes its share in the same way."""
+    extractor.expected_samples = _count_inputs(plan.folds[0], extractor.shape)
 
 
 def _keeping_pays(plan: Plan, extractor: FeatureExtractor) -> bool:

@@ -19,6 +19,7 @@ from oodbench.files.atomic import cache_dir
 from oodbench.runs.cells.chunks import Chunk, chunks_of, scored_sets
 from oodbench.runs.cells.contents import FittedCell
 from oodbench.runs.cells.runner import CellRunner, Stop
+from oodbench.runs.cells.shared_passes import expect_samples
 from oodbench.runs.executors.relay import Sender
 from oodbench.runs.experiment.backbones import BackboneReplica
 from oodbench.runs.planning.plan import Cell, Group
@@ -60,6 +61,7 @@ class Worker:
         try:
             extractor = self.runner.backbones.extractor(replica, fold)
             if chunk:
+                expect_samples(self.runner.plan, extractor)
                 extractor.fill_cache(chunk.of(scored_sets(fold)[chunk.set_name]), chunk.set_name)
         except Exception as error:
             if is_full_disk(error):

@@ -19,10 +19,14 @@ from oodbench.engine.backbones import extractor as extractor_module
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.backbones.feature_cache import FeatureCache
 from oodbench.engine.backbones.network import Network
+from oodbench.engine.backbones.passes import Pass
 from oodbench.engine.fitted import Fitted
 from oodbench.protocol import yamlfile
 from oodbench.registry import Registry
+from oodbench.runs import steps
+from oodbench.runs.cells.chunks import Chunk
 from oodbench.runs.cells.shared_passes import share_passes
+from oodbench.runs.executors.worker import Worker
 from oodbench.runs.request import Request
 from oodbench_posthoc.logits import Energy
 from tests.support.apple_gpu import apple_gpu
@@ -137,3 +141,21 @@ def test_the_workers_of_a_run_share_their_maps_as_far_as_there_is_room(monkeypat
     alone = dataclasses.replace(other, batch_builder=other.batch_builder.without_cache())
     np.testing.assert_allclose(alone.score(samples).scores, first, rtol=1e-5)
     assert sum(Counted.batches) == passes + IMAGES
+
+
+def test_a_worker_that_passes_one_chunk_chooses_its_route_by_the_whole_run(run, toy, monkeypatch):
+    toy["backbones"]["cnn"]["training"]["steps"] = 2
+    expected = []
+    over = Pass.over
+    monkeypatch.setattr(Pass, "over", lambda *arguments: expected.append(arguments[-1]) or over(*arguments))
+    run_inline = steps.run_inline
+
+    def with_a_chunk_first(runner, cells):
+        (replica,) = runner.fit_cache.replicas(cells[0])
+        Worker(runner, cells, "cpu").prepare_backbone(0, replica, Chunk("odd", 0))
+        assert expected
+        run_inline(runner, cells)
+
+    monkeypatch.setattr(steps, "run_inline", with_a_chunk_first)
+    run("msp")
+    assert set(expected) == {240 + 60 + 40}

@@ -1,7 +1,7 @@
 """Chooses the columns that are features and logits, and their scale, from the first rows of the training file."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,16 +12,11 @@ from oodbench.errors import InputError
 FEATURES = "features"
 LOGITS = "logits"
 UNLIKE_SCALES = 100  # the ratio of two columns' spreads from which an array is taken for a table
+NARROWEST_EMBEDDING = 64  # numbered columns, from which they may be one vector
 _FAR_FROM_ZERO = 100  # standard deviations, from which float32 would round a column's variation noticeably
-_NARROWEST_EMBEDDING = 64
-_FEWEST_TO_RUN = 20  # rows, below which a feature may rise from each to the next by chance
 
 _INDEX = re.compile(r"|unnamed:_0(\.\d+)?|_index_level_\d+_")  # as pandas saves its own
 _ONE_LOGIT = re.compile(r"logits?_?(\d+)")
-_LABEL_OR_ID = re.compile(
-    r"(.*[_.])?(labels?|class(es)?|targets?|category|outliers?|anomaly|anomalous|ood|fraud|split|fold|prediction"
-    r"|ids?|index|idx|serial|timestamp|date)|(label|class|target|id|serial)[_.].*|y|y_(true|train|test|pred)|time|day|row"
-)
 
 
 def choose_logits(file: ColumnFile, taken: Collection[str]) -> list[str]:
@@ -45,48 +40,6 @@ def choose_features(file: ColumnFile, taken: Collection[str]) -> list[str]:
             f"`features: {vectors[0]}`."
         )
     return vectors or [name for name in free if file.shape(name) == ()]
-
-
-def refuse_labels_and_ids(file: ColumnFile, columns: Sequence[str], outliers: Iterable[ColumnFile]) -> None:
-    """Refuses those of these columns that look like labels or ids, which would give the answer away.
-
-    `outliers` are the files of the OOD sets. They only ever lead to a refusal: nothing is chosen on them.
-    """
-    first = {name: file.first_numbers(name)[:, 0] for name in columns if file.shape(name) == ()}
-    reasons = {name: _why_no_feature(file, name, values) for name, values in first.items()}
-    constants = {name: values[0] for name, values in first.items() if len(values) > 1 and not np.ptp(values)}
-    for other in outliers if constants else ():
-        for name, value in constants.items():
-            if not reasons[name] and _marks_the_file(other, name, value):
-                reasons[name] = f"is always {value:g} here, and never in {other.path.name}"
-    doubtful = {name: reason for name, reason in reasons.items() if reason}
-    if doubtful:
-        found = "; ".join(f"'{name}' {reason}" for name, reason in doubtful.items())
-        names = ", ".join(doubtful)
-        raise InputError(
-            f"{file.path} has columns that may be no features: {found}. Under input.params, leave them out with "
-            f"`ignore: [{names}]`, name one as the `label` or the `id`, or use them with `keep: [{names}]`."
-        )
-
-
-def _why_no_feature(file: ColumnFile, name: str, values: np.ndarray) -> str:
-    is_coordinate = name == "y" and "x" in file.names
-    if _LABEL_OR_ID.fullmatch(name) and not is_coordinate:
-        return "is named like a label or an id"
-    if len(values) < _FEWEST_TO_RUN:
-        return ""
-    if (np.diff(values) > 0).all():
-        return "rises from each row to the next"
-    are_distinct_integers = not (values % 1).any() and len(np.unique(values)) == len(values)
-    return "numbers the rows" if are_distinct_integers and np.ptp(values) < 5 * file.count(name) else ""
-
-
-def _marks_the_file(other: ColumnFile, name: str, value: float) -> bool:
-    """Returns whether a column that has one whole number in training has only other whole numbers in this file."""
-    if name not in other.names or other.shape(name) != () or value % 1:
-        return False
-    values = other.first_numbers(name)
-    return bool(len(values)) and not (values % 1).any() and value not in values
 
 
 def width_of(file: ColumnFile, name: str) -> int:
@@ -123,7 +76,7 @@ def is_a_table(file: ColumnFile, features: Sequence[str]) -> bool:
     Columns with names of their own are. An array is, and so are many numbered columns, if their scales are unlike.
     """
     is_one_array = len(features) == 1 and file.shape(features[0])
-    are_numbered = len(features) >= _NARROWEST_EMBEDDING and len(set(map(stem, features))) == 1
+    are_numbered = len(features) >= NARROWEST_EMBEDDING and len(set(map(stem, features))) == 1
     if not (is_one_array or are_numbered):
         return True
     values = file.first_numbers(*features)

@@ -19,6 +19,7 @@ from oodbench.data.vectors import choice
 from oodbench.data.vectors.array_files import ArrayFile
 from oodbench.data.vectors.column_file import FIRST_ROWS, ColumnFile
 from oodbench.data.vectors.formats import open_columns
+from oodbench.data.vectors.leaks import refuse_labels_and_ids
 from oodbench.data.vectors.rows import FaultyRow, Rows, records_of
 from oodbench.errors import InputError, describe, suggest
 
@@ -120,7 +121,8 @@ class Vectors(SampleKind):
     def decode(self, item: Any, spec: Any) -> np.ndarray:
         if isinstance(item, FaultyRow):
             raise InputError(item.reason)
-        vector = np.asarray(self._in_order(item) if isinstance(item, Mapping) else item)
+        has_names = hasattr(item, "keys")  # a mapping, or a data frame's row
+        vector = np.asarray(self._in_order(item) if has_names else item)
         if vector.shape != (self._width,):
             raise InputError(f"it has the shape {vector.shape}, and a sample is a vector of {self._width:,} numbers")
         return vector - self._origin if self.origins else vector
@@ -221,7 +223,8 @@ class Vectors(SampleKind):
         if self.features is None:
             features = choice.choose_features(file, {*taken, *logits, *named_like_logits})
             unconfirmed = [name for name in features if name not in _names(self.keep)]
-            choice.refuse_labels_and_ids(file, unconfirmed, _files_of(sources, "ood."))
+            label = next((name for name in self._labels if name in file.names), None)
+            refuse_labels_and_ids(file, unconfirmed, label, _files_of(sources, "ood."))
         if not features and not logits:
             raise InputError(f"{file.path} has no column of numbers to use. It has: {', '.join(file.names) or 'none'}.")
         return features, logits

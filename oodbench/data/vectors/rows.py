@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodbench.contract.dataset import Records
-from oodbench.data.sources.classes import number_classes
-from oodbench.data.sources.tables import normalise
+from oodbench.data.sources.classes import number_column
 from oodbench.data.vectors import cells
 from oodbench.data.vectors.column_file import ColumnFile, stem
 from oodbench.errors import InputError, suggest
@@ -121,11 +120,7 @@ def _labels(file: ColumnFile, column: str | None) -> tuple[list[int] | None, lis
         return None, []
     if "" in written:
         raise InputError(f"{file.path}, {file.row_name(written.index(''))}: '{column}' is empty.")
-    names = {text: normalise(text) for text in set(written)}
-    classes = file.classes(column)
-    if classes and all(name.isdecimal() and int(name) < len(classes) for name in names.values()):
-        return [int(names[text]) for text in written], classes
-    return number_classes([names[text] for text in written])
+    return number_column(written, file.classes(column))
 
 
 def _ids(file: ColumnFile, column: str | None) -> list[str] | None:

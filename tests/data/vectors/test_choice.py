@@ -1,6 +1,7 @@
 """Which columns become features, and which are standardised."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import oodbench
@@ -33,7 +34,8 @@ def test_labels_ids_and_text_are_no_features_and_the_note_says_so():
         ("part_id", [4, 9] * 20, None, "is named like a label or an id"),
         ("taken", np.arange(ROWS) * 0.5, None, "rises from each row to the next"),
         ("passenger", np.random.default_rng(0).permutation(ROWS), None, "numbers the rows"),
-        ("fehler", 0, [1, 2] * 20, "is always 0 here, and never in odd.csv"),
+        ("fehler", 0, [1, 2] * 20, "has whole numbers here, and only others in odd.csv"),
+        ("sorte", [1, 2] * 20, [3, 4] * 20, "has whole numbers here, and only others in odd.csv"),
     ],
 )
 def test_a_column_that_may_give_the_answer_away_must_be_settled(name, values, odd, reason):
@@ -43,6 +45,30 @@ def test_a_column_that_may_give_the_answer_away_must_be_settled(name, values, od
     assert loaded(protocol_of("train.csv", ignore=name))[0]["features"] == COLUMNS
     assert loaded(protocol_of("train.csv", keep=[name]))[0]["features"] == [*COLUMNS, name]
     assert loaded(protocol_of("train.csv", features=["Gap", name]))[0]["features"] == ["gap", name]
+
+
+def test_a_second_label_is_found_below_the_first_rows():
+    states = ["ok"] * 1100 + ["leak", "jam"] * 15
+    table = measurements(1130, 0).assign(state=states, gear=[1, 2] * 565, alarm=[0] * 1100 + [1] * 30)
+    table.to_parquet("pumps.parquet")
+    protocol = protocol_of("pumps.parquet", label="state")
+    protocol["data"]["train"] |= {"classes": "ok", "slice": [0, 0.7]}
+    protocol["data"]["test"] |= {"classes": "ok", "slice": [0.7, 1]}
+    protocol["data"]["ood"]["odd"]["exclude"] = "ok"
+    with pytest.raises(oodbench.InputError, match=r"'alarm' has numbers in the class 'ok' .*`ignore: \[alarm\]`"):
+        loaded(protocol)
+    protocol["input"]["params"]["ignore"] = "alarm"
+    assert loaded(protocol)[0]["features"] == [*COLUMNS, "gear"]
+
+
+def test_a_column_beside_an_embedding_does_not_join_it():
+    for seed, name in enumerate(["train", "test", "odd"]):
+        embedding = pd.DataFrame(np.random.default_rng(seed).normal(size=(ROWS, 64))).add_prefix("f")
+        embedding.assign(digit=[3, 7] * 20).to_csv(f"{name}.csv", index=False)
+    with pytest.raises(oodbench.InputError, match="'digit' stands beside 64 numbered columns"):
+        loaded(protocol_of("train.csv"))
+    params, _ = loaded(protocol_of("train.csv", label="digit"))
+    assert (len(params["features"]), params["standardise"]) == (64, False)
 
 
 def test_ordinary_columns_are_not_refused():

@@ -1,5 +1,6 @@
 """Every format gives the numbers that were saved, and a faulty row is named."""
 
+import json
 import pickle
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from pyarrow import parquet
 import oodbench
 from oodbench.data.vectors import array_files, spreadsheet
 from oodbench.data.vectors.column_file import ColumnFile
-from tests.data.vectors.support import loaded, protocol_of
+from tests.data.vectors.support import loaded, measurements, protocol_of
 
 SETS = {name: np.random.default_rng(seed).normal(size=(50, 4)) for seed, name in enumerate(["train", "test", "odd"])}
 LABELS = np.arange(50) % 11  # 10 sorts before 2 as text
@@ -216,3 +217,13 @@ def test_an_embedding_in_many_parquet_columns_takes_few_handles_and_is_not_stand
     assert not params["standardise"]
     assert np.array_equal(data.folds[0].train.read(), values["train"].astype(np.float32))
     assert sum(file.path.endswith("train.parquet") for file in psutil.Process().open_files()) <= 2
+
+
+def test_classes_that_a_parquet_file_names_match_those_of_a_spreadsheet():
+    names = {"info": {"features": {"label": {"names": ["Top Cover", "Base"]}}}}
+    table = pa.Table.from_pandas(measurements(40, 0).assign(label=[0, 1] * 20))
+    parquet.write_table(table.replace_schema_metadata({"huggingface": json.dumps(names)}), "train.parquet")
+    measurements(4, 1).assign(label=["Base", "Top Cover"] * 2).to_csv("test.csv", index=False)
+    measurements(4, 2).to_csv("odd.csv", index=False)
+    _, data = loaded(protocol_of("train.parquet", "test.csv", "odd.csv"))
+    assert data.folds[0].tests["test"].samples.labels.tolist() == [1, 0, 1, 0]

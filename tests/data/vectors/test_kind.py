@@ -69,9 +69,11 @@ def test_its_bundle_scores_files_frames_and_arrays(protocol, cli):
     oodbench.export("out", "isolation_forest", "rows.ood", quiet=True)
     shuffled = TABLES["odd"][COLUMNS[::-1]]
     with oodbench.load("rows.ood") as bundle:
-        for given in ("odd.csv", shuffled, TABLES["odd"].to_numpy()):
+        for given in ("odd.csv", shuffled, [row for _, row in shuffled.iterrows()], TABLES["odd"].to_numpy()):
             assert bundle.score(given)["score"].to_numpy() == pytest.approx(expected)
         assert bundle.score(shuffled.iloc[4].to_dict())["score"].item() == pytest.approx(expected[4])
+        with pytest.warns(UserWarning, match="the good ones have changed since calibration"):
+            bundle.score(TABLES["odd"] * 2)
 
     faulty = shuffled.astype(object).assign(id="SN7")
     faulty.loc[1, "gap"] = "open"

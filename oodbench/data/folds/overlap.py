@@ -22,6 +22,7 @@ from oodbench.protocol.paths import locate
 from oodbench.protocol.schema import Data, Source
 
 WHOLESALE_SHARE = 0.05  # of a set. Public sets share a few samples by accident; more is a mistake in the protocol
+_DEVIATIONS = 3  # by which the share of common samples may exceed what chance explains
 _PROBES = 200  # files of a set that stand for it, where a source is too large to be decoded for a check
 
 
@@ -89,7 +90,10 @@ def _item_files(records: Records) -> list[Path]:
 
 
 def check_identical(by_key: Mapping[str, Samples]) -> list[str]:
-    """Refuses roles that have many identical samples. Returns a note for each pair that has a few."""
+    """Refuses roles that have many identical samples. Returns a note for each pair that has a few.
+
+    Unlike images, rows and sentences may recur. Two roles may share as many as their own repeats lead one to expect.
+    """
     notes = []
     for first, second in _exclusive_pairs(by_key):
         one = by_key[first]
@@ -103,10 +107,26 @@ def check_identical(by_key: Mapping[str, Samples]) -> list[str]:
             f"such as {one.ids[here[0]]} and {other.ids[there[0]]}."
         )
         smaller = min(len(np.unique(one.hashes)), len(np.unique(other.hashes)))
-        if _is_wholesale(len(common), smaller) or len(common) == smaller:
+        is_much = _is_wholesale(len(common), smaller) or len(common) == smaller
+        are_listed_twice = _is_wholesale(np.sum(one.ids[here] == other.ids[there]), smaller)
+        if is_much and (one.kind.is_image or are_listed_twice or not _meet_by_chance(one.hashes, other.hashes)):
             raise InputError(f"{found} A sample may have only one role: remove them from one side.")
         notes.append(found)
     return notes
+
+
+def _meet_by_chance(one: np.ndarray, other: np.ndarray) -> bool:
+    """Returns whether two sets of hashes share no more than independent draws from one population would."""
+    is_a_copy = np.array_equal(np.sort(one), np.sort(other))
+    return not (is_a_copy or _finds_too_many(one, other) or _finds_too_many(other, one))
+
+
+def _finds_too_many(sought: np.ndarray, among: np.ndarray) -> bool:
+    """By Good and Turing, a new draw is in a set about as often as one of its samples is among its others."""
+    _, counts = np.unique(among, return_counts=True)
+    chance = (counts[counts > 1].sum() + 2) / (len(among) + 4)  # never 0 or 1, which a small set cannot vouch for
+    deviation = np.sqrt(chance * (1 - chance) * (1 / len(sought) + 2 / len(among)))  # repeats come in pairs
+    return np.isin(sought, among).mean() > chance + _DEVIATIONS * deviation
 
 
 def check_same_parts(train: Samples, source: Source, other: Samples, key: str) -> list[str]:

@@ -47,16 +47,17 @@ def _untrainable_backbone(row: Row, folds: Sequence[Fold], backbones: Backbones)
 
 
 def _classifier_of_other_classes(row: Row, protocol: Protocol, folds: Sequence[Fold], backbones: Backbones) -> str:
-    """One set of weights that has learnt the in-distribution labels cannot serve splits with other known classes."""
-    known_classes = {fold.classes for fold in folds if len(fold.classes) > 1}
-    if not protocol.data.for_each or len(known_classes) < 2:
+    """Weights that have learnt the in-distribution labels cannot serve splits that call some of those unknown."""
+    known = protocol.data.train or protocol.data.test
+    if not (known and known.uses_each) or all(len(fold.classes) < 2 for fold in folds):
         return ""
     for name in row.backbones:
         backbone = backbones.declared[name]
         if backbone.has_head() and not backbone.trains() and "labels" in backbone.access():
             return (
-                f"the backbone {name} is a loaded classifier, which has learnt classes that are unknown in some "
-                "splits of data.for_each. Without `weights`, it is trained for each split"
+                f"the backbone {name} is a loaded classifier, which has learnt classes that are unknown in a "
+                "split of data.for_each. Use one that is trained for each split, or give a single split's classes "
+                "without `for_each`"
             )
     return ""
 

@@ -8,6 +8,7 @@ import oodbench
 from oodbench.protocol.loading import load
 from oodbench_backbones.small import SmallCnn
 from tests.conftest import prepared, stripes
+from tests.data.vectors import support as vectors
 
 
 @pytest.fixture
@@ -81,3 +82,17 @@ def test_each_split_trains_its_classifier_and_a_loaded_one_is_skipped(open_set, 
     assert min(first["accuracy"], second["accuracy"]) > 0.7
     assert "has learnt classes that are unknown" in result.record["rows"][1]["reason"]
     assert oodbench.export("out", "msp[backbone=cnn]", "one.ood", fold="2+5", quiet=True)["threshold"]
+
+
+def test_a_single_split_skips_a_classifier_of_all_the_classes():
+    random = np.random.default_rng(0)
+    for name in ("train", "test"):
+        np.savez(
+            name, features=random.normal(size=(60, 4)), logits=random.normal(size=(60, 6)), labels=[*range(6)] * 10
+        )
+    protocol = vectors.protocol_of("train.npz", odd="test.npz")
+    data = protocol["data"]
+    data["for_each"] = [[0, 1]]
+    data["train"]["exclude"] = data["test"]["exclude"] = data["ood"]["odd"]["classes"] = "$each"
+    cells = vectors.run(protocol, "msp", dry_run=True).cells
+    assert "has learnt classes that are unknown" in cells.to_csv()

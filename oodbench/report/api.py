@@ -23,7 +23,6 @@ from oodbench.report.tracking import log_run
 from oodbench.report.writers import markdown
 from oodbench.run_directory.store import PAGE, PAGE_TYPE, RunStore
 from oodbench.run_directory.suspects import no_suspects, read_suspects
-from oodbench.stats.metrics.registry import AUROC
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,12 +67,12 @@ class Result:
         """Return the values of one metric.
 
         Args:
-            metric: Its name in results.csv. The default is the protocol's `rank_by`.
+            metric: Its name in results.csv. By default, the one that ranks the rows.
 
         Returns:
             A line for each detector, and a column for each set and mean of sets.
         """
-        metric = metric or self.record.get("protocol", {}).get("rank_by", AUROC)
+        metric = metric or self._ranked().ranking
         rows = self.results[self.results["metric"] == metric]
         return rows.pivot_table("value", "detector", "set", sort=False)
 

@@ -135,6 +135,8 @@ def test_a_metric_that_no_row_has_leaves_auroc(cli):
     run, out, _ = report(cli)
     assert run.best == "spiky"
     assert "No row has AURC" in out
+    result = oodbench.load_run("run")
+    assert result.table().loc["spiky", "odd"] == run.value("spiky")
 
 
 def test_pixels_rank_the_rows_that_have_heat_maps(run, toy, rows, cli):

@@ -72,7 +72,7 @@ def flagged_share_warning(flagged: int, scored: int, false_alarm: RateRecord) ->
         return ""
     return (
         f"{flagged:,} of {scored:,} are flagged, where calibration predicts {false_alarm.value:.1%} of good parts. "
-        "Unless that many are bad, the light, camera or product has changed: look at some, and fit again."
+        "Unless that many are bad, the good ones have changed since calibration: look at some, and fit again."
     )
 
 

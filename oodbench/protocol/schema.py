@@ -92,7 +92,7 @@ class Strict(BaseModel):
 class Input(Strict):
     """The preprocessing that every set passes through."""
 
-    kind: Name = "image"  # or "vectors", "sequence", or a plugin's
+    kind: Name = "image"  # or "vectors", "text", "sequence", or a plugin's
     size: Side | tuple[Side, Side] = 32  # a square's side, or a height and a width; or the length of a sequence
     channels: Literal[1, 3] = 3
     resize: Literal["crop", "stretch"] = "crop"  # "stretch" for a table of parts

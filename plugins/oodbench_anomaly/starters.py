@@ -21,10 +21,10 @@ MEMORY_GB = 0.6  # that the drafted PatchCore and PaDiM are held to, if there ar
 PROJECTION = 128  # dimensions in which a bank is chosen
 
 # For `--cycle-ms`: mean AUROCs on the ten products of docs/results.md, by the side of a square of as many pixels.
-# All but the ensemble's at full size are estimates from subsets of their images.
+# Those at the smaller sides are estimates, from the differences on subsets of their images.
 FULL_SIDE = 406  # that `init` chooses for those products
-ENSEMBLE_AUROCS = {224: 94.5, FULL_SIDE: 96.6}
-FAST_AUROCS = {144: 90.2, 256: 93.7}
+ENSEMBLE_AUROCS = {224: 95.6, FULL_SIDE: 96.6}
+FAST_AUROCS = {144: 91.3, 256: 94.8}
 FAST_SIDE = 256  # beyond which the backbone of `patch_fast` shrinks its input
 GAIN_FROM_BAD_PARTS = 0.9
 SHRINKING_TWICE = 0.7  # is taken off, so that an input which needs no second resizing is preferred

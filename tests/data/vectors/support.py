@@ -11,6 +11,7 @@ from oodbench.runs.experiment.defaults import with_defaults
 from oodbench.runs.experiment.loading import data_folder, sources_of
 
 COLUMNS = ["pressure", "gap", "count"]
+ROWS = 40  # of the files that `write` makes
 
 
 def measurements(count, seed, shift=0.0):
@@ -18,6 +19,13 @@ def measurements(count, seed, shift=0.0):
     random = np.random.default_rng(seed)
     values = (random.normal(size=(count, 3)) + shift) * [0.02, 1e-5, 3e4] + [101_325, 0, 1e5]
     return pd.DataFrame(values, columns=COLUMNS)
+
+
+def write(odd=None, **columns):
+    """Writes train.csv, test.csv and odd.csv with these further columns. `odd` has other values for the last."""
+    for seed, name in enumerate(["train", "test", "odd"]):
+        added = odd if name == "odd" and odd else columns
+        measurements(ROWS, seed).assign(**added).to_csv(f"{name}.csv", index=False)
 
 
 def protocol_of(train, test=None, odd=None, **params):

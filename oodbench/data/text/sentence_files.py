@@ -72,7 +72,7 @@ def _records(table: Table, columns: Columns, classes: Sequence[str] | None = Non
 
 def _spreadsheet(path: Path, encoding: str | None, columns: Columns) -> Table:
     """Returns the table under the highest header that names a column of sentences."""
-    tables = []
+    tables: list[Table] = []
     problem = f"{path} has no column '{columns.text[0]}'."
     for name in reversed(columns.text):  # so that the message is about the first
         try:

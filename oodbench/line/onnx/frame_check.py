@@ -5,38 +5,43 @@ import numpy as np
 from oodbench.line.judging.frame_check import FrameCheck
 from oodbench.line.onnx.graph import Graph
 
-_SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
-
 
 def frame_conditions(graph: Graph, original_sides: str, pixels: str, check: FrameCheck) -> list[str]:
     """Returns conditions that are all true unless `FrameCheck.fault` finds one. `pixels` are H×W×C, resized."""
     limits = check.limits
     spec = check.meter.inputs
-    counted = check.meter.counted
-    weights = graph.cast(graph("Identity", counted), np.float32)
+    height, width = spec.sides
+    counted = check.meter.counted[1:-1, 1:-1]  # no pixel at an edge counts
+    planes = graph.cast(graph("Transpose", pixels, perm=[2, 0, 1]), np.float32)
+    grey = graph("ReduceMean", graph("Reshape", planes, [spec.channels, height, width]), [0], keepdims=0)
+
+    def inner(down: int = 0, right: int = 0) -> str:
+        """Returns the grey levels that lie so far from each of those within the edge."""
+        return graph("Slice", grey, [1 + down, 1 + right], [height - 1 + down, width - 1 + right])
 
     def mean(values: str) -> str:
         """Returns the mean of the counted pixels. Rows are summed first, which keeps float32 accurate."""
-        rows = graph.cast(graph("ReduceSum", graph("Mul", values, weights), [1]), np.float64)
+        if not counted.all():
+            values = graph("Mul", values, graph.cast(graph("Identity", counted), np.float32))
+        rows = graph.cast(graph("ReduceSum", values, [1]), np.float64)
         return graph("Div", graph("ReduceSum", rows, keepdims=0), float(counted.sum()))
 
     def rms_at_least(values: str, least: float) -> str:
         return graph("GreaterOrEqual", mean(graph("Mul", values, values)), float(least) ** 2)
 
-    planes = graph.cast(graph("Transpose", pixels, perm=[2, 0, 1]), np.float32)
-    grey = graph("ReduceMean", graph("Reshape", planes, [spec.channels, *spec.sides]), [0], keepdims=0)
-    brightness = mean(grey)
-    deviations = graph("Sub", grey, graph.cast(brightness, np.float32))
-    batch = graph("Reshape", grey, [1, 1, *spec.sides])
-    across = graph("Conv", batch, _SECOND_DIFFERENCE.reshape(1, 1, 1, 3), pads=[0, 1, 0, 1])
-    down = graph("Conv", batch, _SECOND_DIFFERENCE.reshape(1, 1, 3, 1), pads=[1, 0, 1, 0])
+    levels = inner()
+    brightness = mean(levels)
+    deviations = graph("Sub", levels, graph.cast(brightness, np.float32))
+    doubled = graph("Add", levels, levels)
+    across = graph("Sub", graph("Add", inner(right=-1), inner(right=1)), doubled)
+    down = graph("Sub", graph("Add", inner(down=-1), inner(down=1)), doubled)
     return [
         _has_usual_proportions(graph, original_sides, check),
         graph("GreaterOrEqual", brightness, limits.darkest),
         graph("LessOrEqual", brightness, limits.brightest),
         rms_at_least(deviations, limits.contrast),
-        rms_at_least(graph("Squeeze", across, [0, 1]), limits.detail_across),
-        rms_at_least(graph("Squeeze", down, [0, 1]), limits.detail_down),
+        rms_at_least(across, limits.detail_across),
+        rms_at_least(down, limits.detail_down),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, redirect_stderr
@@ -25,6 +26,8 @@ from oodbench.engine.fitted import Fitted
 from oodbench.engine.state import modules_of
 from oodbench.errors import InputError, describe
 from oodbench.line.onnx.graph import OPSET
+
+_LARGEST_HEAT_MAP = 128  # positions a side, up to which matrix products enlarge it
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,10 @@ class _ForOnnx(TorchFunctionMode):
             return _euclidean_distances(*args)
         if function is nn.functional.batch_norm and not kwargs.get("training"):
             return self._batch_norm(*args, **kwargs)
-        if function is nn.functional.interpolate and kwargs.get("antialias"):
-            return _antialiased(args[0], function(*args, **kwargs).shape[2:], kwargs["mode"])
+        if function is nn.functional.gelu and kwargs.get("approximate", "none") == "none":
+            return _gelu(*args)
+        if function is nn.functional.interpolate:
+            return _interpolated(*args, **kwargs)
         return function(*args, **kwargs)
 
     def _batch_norm(
@@ -86,15 +91,38 @@ def _euclidean_distances(points: Tensor, others: Tensor) -> Tensor:
     return (squares - 2 * points @ others.mT).clamp(min=0).sqrt()
 
 
-def _antialiased(images: Tensor, sides: Sequence[int], mode: str) -> Tensor:
-    """Resizes N×C×H×W images by two matrix products, since not every runtime antialiases in ONNX's Resize."""
+def _gelu(values: Tensor) -> Tensor:
+    """ONNX Runtime fuses the steps into one in this order, and not in the exporter's."""
+    return values * (torch.erf(values / math.sqrt(2)) + 1) * 0.5
 
-    def weights(old: int, new: int) -> Tensor:
-        identity = Image.fromarray(np.eye(old, dtype=np.float32))
-        return torch.tensor(np.array(identity.resize((new, old), Image.Resampling[mode.upper()])))
 
+def _interpolated(images: Tensor, **options: Any) -> Tensor:
+    """Resizes by two matrix products where ONNX's Resize falls short.
+
+    Not every runtime antialiases in it, and they enlarge a heat map several times more slowly.
+    """
+    resized = nn.functional.interpolate(images, **options)
+    if not (options["antialias"] or _enlarges_a_heat_map(images.shape, resized.shape, options)):
+        return resized
     height, width = images.shape[2:]
-    return weights(height, sides[0]).T @ images @ weights(width, sides[1])
+    new_height, new_width = resized.shape[2:]
+    mode = options["mode"]
+    return _resizing(height, new_height, mode).T @ images @ _resizing(width, new_width, mode)
+
+
+def _enlarges_a_heat_map(old: Sequence[int], new: Sequence[int], options: Mapping[str, Any]) -> bool:
+    """Returns whether one small channel is enlarged bilinearly, which torch and Pillow do alike."""
+    is_plain = options["mode"] == "bilinear" and not (options["align_corners"] or options["scale_factor"])
+    if not is_plain or not all(isinstance(side, int) for side in (*old[1:], *new[1:])):
+        return False
+    sides = zip(old[2:], new[2:], strict=True)
+    return old[1] == 1 and all(before <= min(after, _LARGEST_HEAT_MAP) for before, after in sides)
+
+
+def _resizing(old: int, new: int, mode: str) -> Tensor:
+    """Returns the old×new matrix by which Pillow resizes a row."""
+    identity = Image.fromarray(np.eye(old, dtype=np.float32))
+    return torch.tensor(np.array(identity.resize((new, old), Image.Resampling[mode.upper()])))
 
 
 class _DetectorModule(nn.Module):

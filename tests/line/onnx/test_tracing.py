@@ -44,3 +44,28 @@ def test_antialiasing_is_spelt_out_as_torch_computes_it(mode, sides):
     with _ForOnnx():
         spelt_out = functional.interpolate(images, sides, mode=mode, antialias=True)
     assert torch.allclose(spelt_out, functional.interpolate(images, sides, mode=mode, antialias=True), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": (40, 64)},
+        {"size": (5, 7)},
+        {"size": (40, 3)},
+        {"size": 40, "align_corners": True},
+        {"scale_factor": 2.5},
+    ],
+)
+def test_a_heat_map_is_enlarged_as_torch_does_it(options):
+    heat = torch.rand(2, 1, 5, 7, generator=torch.Generator().manual_seed(0))
+    with _ForOnnx():
+        spelt_out = functional.interpolate(heat, mode="bilinear", **options)
+    assert torch.allclose(spelt_out, functional.interpolate(heat, mode="bilinear", **options), atol=1e-6)
+
+
+def test_gelu_is_spelt_out_as_torch_computes_it():
+    values = torch.linspace(-6, 6, 101)
+    for layer in (torch.nn.GELU(), torch.nn.GELU("tanh")):
+        with _ForOnnx():
+            spelt_out = layer(values)
+        assert torch.allclose(spelt_out, layer(values), atol=1e-6)

@@ -4,9 +4,9 @@
 takes any other .onnx file in `--out` too. It stops each file after `--seconds`, and then has its AUROC from `make`.
 To score and time in one pass, use `make --no-scores` and `time --seconds inf`.
 
-Ours have the protocols that `init` drafts, with `--cycle-ms` for `patch_fast`. anomalib's has its defaults: Wide
-ResNet-50 at 256×256 px. Only its coreset is chosen by our code, which follows the same greedy rule in a minute and not
-in an hour; its size, and so its speed, is unchanged.
+Ours have the protocol that `init` drafts with no options, as in the suite. anomalib's has its defaults: Wide ResNet-50
+at 256×256 px. Only its coreset is chosen by our code, which follows the same greedy rule in a minute and not in an
+hour; its size, and so its speed, is unchanged.
 """
 
 import argparse
@@ -36,16 +36,16 @@ def oodbench(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "oodbench", *map(str, arguments)], check=True)
 
 
-def make_ours(row: str, folder: Path, out: Path, init_options: Sequence[object], with_int8: bool) -> None:
+def make_ours(row: str, folder: Path, out: Path, with_int8: bool) -> None:
     wanted: dict[Path, list[str]] = {out / f"{row}.onnx": []}
     if with_int8:
         wanted[out / f"{row}_int8.onnx"] = ["--int8"]
     missing = {file: options for file, options in wanted.items() if not file.exists()}
     if not missing:
         return
-    protocol = out / f"{row}.yaml"
+    protocol = out / "protocol.yaml"
     if not protocol.exists():
-        oodbench("init", folder, "--out", protocol, *init_options)
+        oodbench("init", folder, "--out", protocol)
     oodbench("run", protocol, "--only", row, "--out", out / row, "--device", "cpu")
     for file, options in missing.items():
         oodbench("export", out / row, row, "--out", file, "--device", "cpu", *options)
@@ -147,8 +147,8 @@ def make(options: argparse.Namespace, images: Sequence[Path]) -> None:
     folder = options.folder.resolve()
     out = options.out
     out.mkdir(parents=True, exist_ok=True)
-    make_ours("patch_fast", folder, out, ["--cycle-ms", options.cycle_ms], with_int8=True)
-    make_ours("patch_ensemble", folder, out, [], with_int8=False)
+    make_ours("patch_fast", folder, out, with_int8=True)
+    make_ours("patch_ensemble", folder, out, with_int8=False)
     if not (out / f"{THEIRS}.onnx").exists():
         make_theirs(folder, out)
     if options.no_scores:
@@ -166,7 +166,6 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="one category in MVTec's layout")
     parser.add_argument("--out", type=Path, default=Path("runs/onnx"))
     parser.add_argument("--python", default=sys.executable, help="of an environment with both runtimes and Pillow")
-    parser.add_argument("--cycle-ms", type=float, default=60, help="make: what `init` is told for patch_fast")
     parser.add_argument("--no-scores", action="store_true", help="make: only write the files")
     parser.add_argument("--seconds", type=float, default=25, help="time: the most for one file in one runtime")
     options = parser.parse_args()

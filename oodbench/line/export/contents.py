@@ -209,7 +209,8 @@ def _frames(samples: Samples, spec: Input) -> Iterator[Image.Image | Resized]:
     """Yields up to `FRAMES` whole images. Their pixels come from the run's cache, wherever those are the same."""
     chosen = evenly(samples, FRAMES)
     whole = chosen.details.scenes if chosen.details and chosen.details.scenes else chosen
-    is_cached = spec.exposure == "keep" and not spec.page and not spec.bands
+    has_upright_size = not (spec.page or spec.bands or spec.decoder)
+    is_cached = spec.exposure == "keep" and has_upright_size
     for row, part in enumerate(originals(chosen)):
         if is_cached and isinstance(part.image, Path):
             yield Resized(upright_size(part.image), whole[row : row + 1].read()[0])

@@ -8,6 +8,7 @@ import onnx
 
 from oodbench import progress
 from oodbench.data.folds.calibration_scores import median_and_peak
+from oodbench.data.images.kind import Images
 from oodbench.data.samples import Samples
 from oodbench.engine.accelerator import Accelerator
 from oodbench.errors import InputError, describe
@@ -58,6 +59,9 @@ def check_convertible(name: str, spec: Input, needs_locator: bool) -> None:
     """Refuses what the protocol alone shows to be beyond an ONNX file, before any work is done."""
     if not spec.sample_kind.is_image:
         raise _refusal(name, f"its samples are of the kind {spec.kind}, and the file takes an image")
+    kind = type(spec.sample_kind)
+    if (kind.decode, kind.batch) != (Images.decode, Images.batch):
+        raise _refusal(name, f"the kind of sample '{spec.kind}' prepares images by its own code, which the file lacks")
     if needs_locator:
         raise _refusal(name, "it needs its locator, which runs in a process of its own")
 

@@ -1,12 +1,15 @@
 """Frames of a faulty camera get the verdict `error`, and good frames do not."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import ExifTags, Image, ImageFilter
 
+import oodbench
 from oodbench.line.judging.frame_check import fit_frame_check
 from oodbench.protocol.schema import Input
-from tests.support.line import export, faulty_frames, load, plate, run_plates
+from tests.support.line import PLUGIN, PLUGINS, SPOT, export, faulty_frames, load, plate, run_plates
 
 INPUT = Input(size=(32, 48), resize="stretch")
 
@@ -38,6 +41,25 @@ def test_good_frames_pass_the_check(count):
 def test_a_dead_frame_among_the_training_images_sets_no_limit():
     black = Image.new("RGB", (96, 64))
     assert "blank" in fit_frame_check([*map(plate, range(30)), black], INPUT, boxed=False).fault(black)
+
+
+def test_a_decoder_that_ignores_exif_gets_the_proportions_that_it_reads():
+    sideways = Image.Exif()
+    sideways[ExifTags.Base.Orientation] = 6
+    for folder, seeds, spot in (("train", range(20), None), ("test", range(20, 24), None), ("odd", [30, 31], SPOT)):
+        Path(folder).mkdir()
+        for seed in seeds:
+            plate(seed, spot).save(f"{folder}/{seed}.jpg", exif=sideways)
+    Path("plates.py").write_text(PLUGIN)
+    protocol = {
+        "version": 1,
+        "input": {"size": [32, 48], "resize": "stretch", "decoder": "pillow"},
+        "data": {"train": {"path": "train"}, "test": {"path": "test"}, "ood": {"odd": {"path": "odd"}}, "holdout": 0.5},
+        "detectors": ["brightest"],
+    }
+    oodbench.run(protocol, plugins=PLUGINS, out="out", quiet=True, device="cpu")
+    export("brightest", "b.ood", false_alarm=0.2)
+    assert load("b.ood").score("test")["error"].tolist() == [""] * 4
 
 
 def test_neither_evened_exposure_nor_ignored_areas_hide_a_dead_camera():

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -12,6 +13,8 @@ import pytest
 from PIL import Image
 
 import oodbench
+from oodbench.data.images.kind import Images
+from oodbench.line.onnx.file import check_convertible
 from tests.line.export.support import brief
 from tests.line.onnx.support import RUNTIMES, assert_alike, outputs
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SPOT, export, faulty_frames, load, plate, run_plates
@@ -90,6 +93,19 @@ def test_detectors_of_good_parts(names):
     run_plates(*({**brief(name), "backbone": "net"} for name in names), size=[32, 64])
     for name in names:
         compare(name, [plate(300), plate(301, SPOT)])
+
+
+def test_a_kind_that_prepares_images_its_own_way_is_refused():
+    class Renamed(Images):
+        pass
+
+    class Dimmed(Images):
+        def decode(self, item, spec):
+            return super().decode(item, spec) // 2
+
+    check_convertible("row", SimpleNamespace(kind="renamed", sample_kind=Renamed()), needs_locator=False)
+    with pytest.raises(oodbench.InputError, match="'dimmed' prepares images by its own code"):
+        check_convertible("row", SimpleNamespace(kind="dimmed", sample_kind=Dimmed()), needs_locator=False)
 
 
 def test_detectors_of_a_classifier(run):

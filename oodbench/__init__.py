@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from oodbench.data.sources.unpacking import unpack
     from oodbench.engine.backbones.modules import ModuleBackbone
     from oodbench.in_memory.api import fit
+    from oodbench.in_memory.fitted import Fitted
     from oodbench.line.export.api import export
     from oodbench.line.judging.bundle import Bundle, load
     from oodbench.line.judging.inputs import Part
@@ -45,6 +46,7 @@ _forbid_spinning()
 
 _LAZY = {
     "Bundle": "oodbench.line.judging.bundle",
+    "Fitted": "oodbench.in_memory.fitted",
     "Part": "oodbench.line.judging.inputs",
     "Verdict": "oodbench.line.judging.verdict",
     "cached_array": "oodbench.cache.computed",
@@ -76,6 +78,7 @@ __all__ = [
     "Diagram",
     "Diverged",
     "FitData",
+    "Fitted",
     "HubFile",
     "HubParquet",
     "InputError",

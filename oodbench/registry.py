@@ -25,6 +25,7 @@ _OF_THE_CORE = {
     "kinds": {
         "image": "oodbench.data.images.kind:Images",
         "text": "oodbench.data.text.kind:Text",
+        "tensor": "oodbench.data.tensors:Tensors",
         "vectors": "oodbench.data.vectors.kind:Vectors",
     },
     "backbones": {"stored": "oodbench.engine.backbones.stored:StoredOutputs"},
@@ -46,7 +47,8 @@ class Offer:
 class Registry:
     """All that the installed plugins and these plugin files offer, by kind, such as "detectors", and by name."""
 
-    def __init__(self, files: Iterable[str | Path] = (), with_installed: bool = True) -> None:
+    def __init__(self, files: Iterable[str | Path] = (), with_installed: bool = True, module: Any = None) -> None:
+        self.module = module  # a user's own network, for a file that has its weights and not its code
         self.problems: list[str] = []
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
         for kind, targets in _OF_THE_CORE.items():

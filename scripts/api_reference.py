@@ -16,7 +16,7 @@ Every name that `import oodbench` offers. The examples also import `torch`, `num
 `oodbench.__version__` is the installed version. This page is generated from the docstrings.
 """
 TOPICS = {
-    "Running and comparing": "run fit ModuleBackbone load_run Result compare compute_metrics InputError",
+    "Running and comparing": "run fit Fitted ModuleBackbone load_run Result compare compute_metrics InputError",
     "On a line": "export load Bundle Verdict Part evaluate update",
     "Writing a detector": "hookimpl Detector scoring Context Batch Outputs Meta Defects Scores Diagram FitData Split "
     "Training Skip Diverged augment precise CompositeDetector Member testing.check testing.assert_conforms "
@@ -26,6 +26,7 @@ TOPICS = {
     "HubParquet Archive download unpack Locator LocatorData Scene subprocess",
 }
 TABLE_HEADINGS = {"Args": "Argument", "Attributes": "Attribute", "Raises": "Raises"}
+_OWN = ("self", "cls")
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Example):\n", re.MULTILINE)
 
 
@@ -95,6 +96,7 @@ def _methods(cls: type) -> dict[str, str]:
     """Returns the public methods and properties that the class documents, unless it calls them internal."""
     methods = {}
     for name, member in vars(cls).items():
+        member = getattr(member, "__func__", member)  # of a class method
         is_property = isinstance(member, property) or hasattr(member, "attrname")
         if name.startswith("_") or not (is_property or inspect.isfunction(member)) or not member.__doc__:
             continue
@@ -108,7 +110,7 @@ def _methods(cls: type) -> dict[str, str]:
 def _parameters(function: Any) -> str:
     """Returns the signature without `self` and the types, which read differently in each version of Python."""
     signature = inspect.signature(function)
-    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
+    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name not in _OWN]
     return str(inspect.Signature(bare))
 
 

@@ -39,9 +39,13 @@ def export(
     review: Annotated[
         float | None, Option(help="Share of the good that may get the verdict review, in a band below the threshold.")
     ] = None,
-    no_frame_check: Annotated[
-        bool, Option("--no-frame-check", help="Score blank, dark, blurred and misshapen frames like any other.")
-    ] = False,
+    frame_check: Annotated[
+        bool | None,
+        Option(
+            "--frame-check/--no-frame-check",
+            help="Give blank, dark, blurred and misshapen frames the verdict error. Off for a classifier.",
+        ),
+    ] = None,
     images: Annotated[
         bool, Option(help="Keep pictures of held-out parts in the bundle, with which `update` sets a new threshold.")
     ] = False,
@@ -69,7 +73,7 @@ def export(
         device=device,
         offline=offline,
         review=review,
-        frame_check=not no_frame_check,
+        frame_check=frame_check,
         images=images,
     )
     lines = card.lines(manifest)
@@ -81,4 +85,6 @@ def export(
     print(f"Wrote {written}. Next: oodbench score {shlex.quote(str(onnx or out))} FOLDER --out scores.csv")
     if onnx or manifest.get("onnx"):
         outputs = "`bad`, `review` and `frame_ok`" if review else "`bad` and `frame_ok`"
+        if manifest.get("classifier"):
+            outputs = f"`prediction`, {outputs}"
         print(f"Or run it in ONNX Runtime or OpenVINO: give it `image`, and read {outputs}.")

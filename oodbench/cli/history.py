@@ -45,6 +45,8 @@ def history(
     columns = ["time", "id", "verdict", "score", "model", "mark", ""]
     if any(entry.verdict.variant for entry in latest):
         columns.insert(2, "variant")
+    if any(entry.verdict.prediction for entry in latest):
+        columns.insert(columns.index("score"), "prediction")
     rows = []
     for number, one in latest:
         score = "" if math.isnan(one.score) else f"{one.score:.4g}"

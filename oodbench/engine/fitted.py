@@ -16,19 +16,17 @@ from torch import Tensor
 
 from oodbench.contract.detector import Detector, scoring_parameters
 from oodbench.contract.members import all_access, learns, members_of
-from oodbench.data.decoding import in_memory
 from oodbench.data.folds.fold import Fold, Problem
 from oodbench.data.samples import Samples
 from oodbench.engine import state
-from oodbench.engine.accelerator import Accelerator, to_device
+from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.backbones.extractor import FeatureExtractor
 from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.context import extractors_for, make_context
 from oodbench.engine.fit_data import FoldData
 from oodbench.engine.inference import Scored, score_all, score_in_tiles
-from oodbench.engine.scales import Scale, as_arrays, is_uint8, require_scale
 from oodbench.engine.seeding import seeded
-from oodbench.errors import InputError, Skip
+from oodbench.errors import Skip
 
 # Keys in a saved fit. With their spaces, they cannot be among the detector's attributes.
 _ABOUT = "about the fit"
@@ -66,7 +64,6 @@ class Fitted:
     loaded: bool = False  # from a file, and not fitted in this process
     calibrated: frozenset[str] = frozenset()  # the attributes that `calibrate` assigned
     candidate: int = 0  # which of a tuned row's candidates it is
-    scale: Scale | None = None  # of the training images, where a user gave them as tensors
 
     @classmethod
     def set_up(
@@ -149,19 +146,6 @@ class Fitted:
         builder = self.batch_builder
         with_logits = dataclasses.replace(builder, needs={*builder.needs, "logits"}, predicts=True)
         return dataclasses.replace(self, batch_builder=with_logits)
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """Returns a float64 score for each sample of a batch, on its device. Higher means more anomalous."""
-        arrays = as_arrays(inputs)
-        shape = self.batch_builder.shape
-        if arrays.shape[1:] != shape:
-            raise InputError(f"it was fitted on batches of shape {('N', *shape)}, and this has {arrays.shape}.")
-        if self.scale and len(arrays):
-            require_scale(self.scale, arrays, is_uint8(inputs), "this batch")
-        samples = in_memory(arrays, [f"sample {row}" for row in range(len(arrays))])
-        with torch.inference_mode(False):  # some detectors take gradients
-            scores = self.score(samples).scores
-        return to_device(torch.from_numpy(scores), torch.as_tensor(inputs).device)
 
     def capture(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Returns the tensors and the JSON values that the detector and its members have learnt.

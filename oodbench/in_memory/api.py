@@ -1,7 +1,7 @@
 """`oodbench.fit`, and the checks of its arguments."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,13 @@ from torch import nn
 
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.detector import Detector
-from oodbench.contract.members import all_access, all_needs, with_descendants
+from oodbench.contract.members import all_access, with_descendants
 from oodbench.engine.accelerator import Accelerator
-from oodbench.engine.backbones.modules import ModuleBackbone
-from oodbench.engine.batches.needs import declaration_problem, needs_backbone
-from oodbench.engine.fitted import Fitted
+from oodbench.engine.batches.needs import declaration_problem
 from oodbench.errors import InputError
-from oodbench.in_memory.fit_job import FitJob, FittedOnFirstCall
-from oodbench.in_memory.user_data import batches_of
+from oodbench.in_memory.fit_job import FitJob
+from oodbench.in_memory.fitted import Fitted
+from oodbench.in_memory.models import device_of, reader_for, row_and_backbones
 from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import Input
 from oodbench.protocol.validation import build, first_problem
@@ -26,38 +25,44 @@ from oodbench.registry import Registry
 
 def fit(
     detector: str | Detector,
-    model: nn.Module | Backbone | None = None,
+    model: nn.Module | Backbone | Mapping[str, Any] | None = None,
     data: Any = None,
     *,
     holdout: Any = None,
     outliers: Any = None,
     input: Mapping[str, Any] | None = None,
+    tokenizer: Callable[..., Any] | None = None,
+    class_names: Sequence[str] = (),
     device: str | None = None,
     batch_size: int | None = None,
     seed: int = 0,
     **params: Any,
-) -> Fitted | FittedOnFirstCall:
+) -> Fitted:
     """Fits one detector on a model and its data, with no protocol.
 
-    The model gets tensors as they are, so normalise those that you score as you did these. Files and uint8 images
-    become pixels in [0, 1].
+    The model gets tensors as they are, so normalise those that you score as you did these. Files, pictures and uint8
+    images become pixels in [0, 1].
 
     Args:
         detector: The name of a detector, or an instance, which is copied.
-        model: A trained module or a `Backbone`, if the detector reads one. It is copied.
-        data: The in-distribution training data: a DataLoader, a Dataset, a tensor, a pair of inputs and labels, or a
-            path. It is read once. A detector that learns nothing needs none, and is set up when it is first called.
-        holdout: More such data, or the share of `data` to hold out, for detectors that stop early or calibrate.
+        model: A trained module, which is copied; a `Backbone`; or an entry as in a protocol's `backbones`. Without
+            one, a detector such as `patch_ensemble` gets its own pretrained backbones.
+        data: The in-distribution training data: a DataLoader, a Dataset of torch or of Hugging Face, a tensor, a
+            tokenizer's output, a pair of inputs and labels, a list of pictures or sentences, or a path. It is read
+            once. A detector that learns nothing needs none, and is set up when it is first called.
+        holdout: More such data, or the share of `data` to hold out. It sets the threshold, so the model must never have
+            seen it. A detector that stops early or calibrates reads half of it.
         outliers: Such data, for detectors that learn from outliers.
-        input: For a path, the keys of a protocol's `input`. By default, images get the size of the first.
+        input: For pictures, the keys of a protocol's `input`. By default, they get the size of the first.
+        tokenizer: That of a Hugging Face model, if the data has sentences.
+        class_names: A name for each logit. By default, those that the model or the data has.
         device: Where to compute. By default, where the model is.
         batch_size: The number of samples in a batch. By default, it is chosen for the device.
         seed: Seeds the detector and the holdout.
         **params: The detector's parameters.
 
     Returns:
-        The fitted detector. Call it with a batch for a score of each sample; higher is more anomalous. Its `notes`
-        say what was assumed about the model and the data.
+        An `oodbench.Fitted`. Call it with a batch or a loader for a score of each sample; higher is more anomalous.
 
     Raises:
         InputError: If an argument is wrong, or the detector cannot be fitted on this model and data.
@@ -69,31 +74,28 @@ def fit(
         >>> fitted(torch.randn(8, 5)).shape
         torch.Size([8])
     """
-    prototype = _detector(detector, params)
-    backbone = ModuleBackbone(module=model) if isinstance(model, nn.Module) else model
-    if model is None and any(one.default_backbone for one in with_descendants(prototype)):
-        raise InputError(
-            "`fit` takes a model of yours. For this detector on its own pretrained backbones, use `oodbench init` and "
-            "`oodbench run`, and then `oodbench export` for a bundle that scores images."
-        )
-    if needs_backbone(all_needs(prototype)) and not isinstance(backbone, Backbone):
-        raise InputError(f"the second argument must be a model for this detector, not a {type(model).__name__}.")
-    accelerator = Accelerator(device or _device_of(backbone), "float32", batch_size)
-    job = FitJob(prototype, backbone, accelerator, seed)
+    registry = Registry()
+    prototype = _detector(detector, params, registry)
+    name = registry.name_of("detectors", type(prototype)) or type(prototype).__name__
+    row, backbones = row_and_backbones(name, prototype, model, seed, registry)
+    reader = reader_for(backbones, _input(input) if input else None, tokenizer)
+    reader.classes = tuple(map(str, class_names)) or reader.classes
+    accelerator = Accelerator(device or device_of(model), "float32", batch_size)
+    job = FitJob(row, backbones, reader, accelerator, tuple(class_names))
 
     holdout_data, holdout_share = _data_or_share(holdout)
-    spec = _input(input) if input else None
     needs_labels = "labels" in all_access(prototype)
-    given = {"train": data, "holdout": holdout_data, "outliers": outliers}
-    batches = {role: batches_of(given[role], role, spec, needs_labels) for role in given if given[role] is not None}
+    batches = {}
+    for role, given in {"train": data, "holdout": holdout_data, "outliers": outliers}.items():
+        if given is not None:
+            batches[role] = reader.batches(given, role, needs_labels and role != "outliers")
     if not batches:
-        return FittedOnFirstCall(job)
-    return job.on_data(batches, holdout_share)
+        return Fitted(reader, job)
+    return Fitted(reader, *job.on_data(batches, holdout_share))
 
 
-def _detector(detector: str | Detector, params: Mapping[str, Any]) -> Detector:
+def _detector(detector: str | Detector, params: Mapping[str, Any], registry: Registry) -> Detector:
     """Returns a detector of its own, with these parameters and with its members built."""
-    registry = Registry()
     if not isinstance(detector, Detector):
         built = build(registry.load("detectors", str(detector)), params, "fit", Path())
     elif params:
@@ -106,12 +108,6 @@ def _detector(detector: str | Detector, params: Mapping[str, Any]) -> Detector:
         if problem:
             raise InputError(problem)
     return built
-
-
-def _device_of(backbone: Backbone | None) -> str | None:
-    if not isinstance(backbone, ModuleBackbone):
-        return None
-    return next((str(parameter.device) for parameter in backbone.module.parameters()), None)
 
 
 def _data_or_share(holdout: Any) -> tuple[Any, float]:

@@ -9,6 +9,8 @@ import torch
 from oodbench.errors import InputError, describe
 
 LABEL_KEYS = ("label", "labels", "target", "targets", "y", "cls")
+UNLABELLED = -1  # of a sample whose label names no class
+NOT_GIVEN = -2  # of a sample that came without a label
 _MOST_CLASSES = 1_000_000  # a larger label is an identifier or a measurement
 _SOFT_LABEL_TOLERANCE = 0.01  # by which the probabilities of a soft label may miss a sum of 1
 
@@ -16,7 +18,7 @@ _SOFT_LABEL_TOLERANCE = 0.01  # by which the probabilities of a soft label may m
 def class_numbers(given: Any, count: int, role: str) -> np.ndarray:
     """Returns a class number for each sample: as given, or the likeliest class of a one-hot or soft label."""
     if given is None:
-        return np.zeros(count, np.int64)
+        return np.full(count, NOT_GIVEN)
     if isinstance(given, Mapping):
         return class_numbers(_entry_with_the_class(given, role), count, role)
     labels = _as_numbers(given, role)

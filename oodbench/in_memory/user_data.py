@@ -1,144 +1,189 @@
-"""Turns what a user trains with (loaders, data sets, tensors or files) into batches of one form."""
+"""Turns a user's inputs (tensors, tokens, pictures or sentences) into the arrays that the model gets."""
 
-import functools
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+import torch
 
-from oodbench.contract.dataset import Records
 from oodbench.data.images import preprocess
-from oodbench.engine.scales import as_arrays, is_uint8
+from oodbench.data.sample_store import content_hashes, decode_sample
+from oodbench.data.samples import Samples, joined_groups
+from oodbench.data.tensors import as_floats, as_numpy, token_arrays
 from oodbench.errors import InputError, describe
-from oodbench.in_memory.class_labels import LABEL_KEYS, class_numbers
-from oodbench.protocol.schema import Input, Source
-from oodbench.registry import Registry
-from oodbench.runs.experiment.loading import data_folder, sources_of
+from oodbench.in_memory.class_labels import NOT_GIVEN, UNLABELLED, class_numbers
+from oodbench.in_memory.class_names import places_of
+from oodbench.in_memory.loaders import GivenBatch, GivenData, is_list_of_items, open_data
+from oodbench.protocol.schema import Input
 
-UNLABELLED = -1
-_BATCH_SIZE = 64  # in which a Dataset is read
-_INPUT_KEYS = ("pixel_values", "image", "images", "data", "input", "inputs")
+LABEL = "label"  # the column of `Samples` with the labels as they were given
+NO_PART = -1  # of a sample that did not come as a file with a name
+PROBES = 16  # samples that stay in memory, to check an exported file with
+
+Form = Literal["floats", "uint8", "tokens", "decoded"]
 
 
 @dataclass(frozen=True)
 class UserBatch:
     """Some of a user's samples, as the model gets them."""
 
+    form: Form  # in which they came. Those that were decoded are pictures or sentences
     arrays: np.ndarray  # float32
-    labels: np.ndarray  # UNLABELLED where they name no class, and the detector reads none
-    were_uint8: bool
+    hashes: np.ndarray
+    labels: np.ndarray  # class numbers, UNLABELLED or NOT_GIVEN
+    parts: np.ndarray
 
     def __len__(self) -> int:
         return len(self.arrays)
 
     def __getitem__(self, which: np.ndarray | slice) -> "UserBatch":
-        return UserBatch(self.arrays[which], self.labels[which], self.were_uint8)
+        return UserBatch(self.form, self.arrays[which], self.hashes[which], self.labels[which], self.parts[which])
+
+    @classmethod
+    def joined(cls, batches: Sequence["UserBatch"]) -> "UserBatch":
+        """Returns the samples of these batches as one."""
+        columns = ("arrays", "hashes", "labels", "parts")
+        arrays = [np.concatenate([getattr(batch, column) for batch in batches]) for column in columns]
+        is_uniform = len({batch.form for batch in batches}) == 1
+        return cls(batches[0].form if is_uniform else "floats", *arrays)
 
     @property
     def has_images(self) -> bool:
         """Whether it is N×C×H×W. A user's tensors come without a kind of sample, so only their shape can tell."""
         return self.arrays.ndim == 4
 
+    @property
+    def were_uint8(self) -> bool:
+        return self.has_images and self.form != "floats"
 
-def batches_of(data: Any, role: str, spec: Input | None, needs_labels: bool) -> Iterator[UserBatch]:
-    """Yields the batches of one role's data. Labels of any form are accepted, unless the detector `needs_labels`."""
-    if isinstance(data, str | os.PathLike):
-        yield from _from_files(Path(data), spec)
-        return
-    needs_labels = needs_labels and role != "outliers"
-    for batch in _as_loader(data, role):
-        inputs, given_labels = _inputs_and_labels(batch, role, needs_labels)
-        arrays = as_arrays(inputs)
+    def probes(self) -> np.ndarray:
+        """Returns a copy of the first few inputs."""
+        return self.arrays[:PROBES].copy()
+
+    def without_arrays(self) -> "UserBatch":
+        """Returns what is known about the samples, which takes little memory."""
+        return dataclasses.replace(self, arrays=np.empty(len(self), np.float32))
+
+    def as_samples(self, role: str, first: int = 0) -> Samples:
+        """Returns them as the engine takes them. `first` is the number of the first in the role's data."""
+        ids = np.array([f"{role} sample {first + row}" for row in range(len(self))], dtype=object)
+        groups = self.hashes
+        if len(self) and NO_PART not in self.parts:
+            _, parts = np.unique(self.parts, return_inverse=True)
+            groups = joined_groups(parts, self.hashes, pairs=np.empty((0, 2), np.int64))
+        labels = np.where(self.labels == NOT_GIVEN, 0, self.labels)
+        rows = np.arange(len(self))
+        return Samples(self.arrays, rows, ids, self.hashes, labels, (), groups, columns={LABEL: self.labels})
+
+
+NO_SAMPLES = UserBatch("floats", np.empty(0, np.float32), *np.empty((3, 0), np.int64))
+
+
+@dataclass
+class Reader:
+    """Reads all the data of one fit alike. What it is not told, it takes from the first data that it reads.
+
+    Attributes:
+        spec: How pictures and sentences are decoded.
+        input_for: Gives the `spec` for pictures, from the height and width of the first.
+        classes: The names that labels stand for. Data with the same names in another order is renumbered.
+        token_width: The most tokens of a sample. None if the model takes none.
+        tokenizer: Turns a list of sentences into tokens, for such a model.
+    """
+
+    spec: Input | None
+    input_for: Callable[[int, int], Input] | None = None
+    classes: tuple[str, ...] = ()
+    token_width: int | None = None
+    tokenizer: Callable[..., Any] | None = None
+
+    def batches(self, data: Any, role: str, needs_labels: bool = False) -> Iterator[UserBatch]:
+        """Yields the batches of one role. Labels of any form are accepted, unless the detector `needs_labels`."""
+        given = open_data(data, role, needs_labels, self.spec.sample_kind if self.spec else None)
+        if role in ("train", "holdout"):
+            self.classes = self.classes or given.classes
+        for batch in given.batches:
+            form, arrays, hashes = self._inputs(batch, given.are_files, role)
+            labels = self._labels(batch, given, len(arrays), role, needs_labels)
+            parts = np.full(len(arrays), NO_PART) if batch.parts is None else batch.parts
+            yield UserBatch(form, arrays, hashes, labels, parts)
+
+    def _labels(self, batch: GivenBatch, data: GivenData, count: int, role: str, needs_labels: bool) -> np.ndarray:
         try:
-            labels = class_numbers(None if role == "outliers" else given_labels, len(arrays), role)
+            labels = class_numbers(None if role == "outliers" else batch.labels, count, role)
         except InputError:
             if needs_labels:
                 raise
-            labels = np.full(len(arrays), UNLABELLED)
-        yield UserBatch(arrays, labels, is_uint8(inputs))
+            return np.full(count, UNLABELLED)
+        if data.classes in ((), self.classes) or NOT_GIVEN in labels:
+            return labels
+        places = places_of(data.classes, self.classes)
+        if places is not None and (labels < len(places)).all():
+            return places[labels]
+        are_other_classes = role != "train" and len(data.classes) != len(self.classes)
+        return np.full(count, UNLABELLED) if are_other_classes and not needs_labels else labels
+
+    def _inputs(self, batch: GivenBatch, are_files: bool, role: str) -> tuple[Form, np.ndarray, np.ndarray]:
+        """Returns the form of the batch's inputs, their arrays and their hashes."""
+        inputs = batch.inputs
+        if self.tokenizer and is_list_of_items(inputs) and isinstance(inputs[0], str):
+            inputs = self._tokenized(inputs, self.tokenizer)
+        if is_list_of_items(inputs) or are_files:
+            stored, spec = self._decoded(inputs, batch.names, role)
+            arrays = spec.sample_kind.batch(torch.from_numpy(stored), spec.shape).numpy()
+            return "decoded", arrays, content_hashes(stored)
+        form, arrays = self._arrays(inputs, role)
+        return form, arrays, content_hashes(arrays)
+
+    def _tokenized(self, sentences: Sequence[str], tokenizer: Callable[..., Any]) -> Any:
+        most = min(self.token_width or 0, getattr(tokenizer, "model_max_length", self.token_width or 0))
+        return tokenizer(list(sentences), truncation=True, max_length=most)
+
+    def _arrays(self, inputs: Any, role: str) -> tuple[Form, np.ndarray]:
+        if isinstance(inputs, Mapping):
+            return "tokens", self._tokens(inputs, role)
+        if not isinstance(inputs, torch.Tensor | np.ndarray | list):
+            raise InputError(f"a batch of inputs must be a tensor, not a {type(inputs).__name__}.")
+        values = _stacked(inputs, role)
+        if values.dtype in (np.int32, np.int64) and values.ndim == 2 and self.token_width:
+            return "tokens", self._tokens({"input_ids": values}, role)
+        return "uint8" if values.dtype == np.uint8 else "floats", as_floats(values)
+
+    def _tokens(self, batch: Mapping[str, Any], role: str) -> np.ndarray:
+        if not self.token_width:
+            raise InputError(f"the {role} data has tokens, and there is no module of yours that embeds them.")
+        return token_arrays(batch, self.token_width)
+
+    def _decoded(self, items: Sequence[Any], names: Sequence[str], role: str) -> tuple[np.ndarray, Input]:
+        """Returns pictures or sentences as their kind of sample stores them, and how they were decoded."""
+        if isinstance(items[0], str) and not (self.spec and self.spec.sample_kind.is_text):
+            raise InputError(
+                f"the {role} data has strings. For sentences, pass the model's `tokenizer`; for files, give them as "
+                "pathlib.Path objects."
+            )
+        stored = []
+        for item, name in itertools.zip_longest(items, names, fillvalue=f"a sample of the {role} data"):
+            try:
+                self.spec = self.spec or self._input_like(item)
+                stored.append(decode_sample(item, self.spec))
+            except (OSError, ValueError) as error:
+                raise InputError(f"{name} cannot be read: {describe(error)}") from error
+        assert self.spec
+        return np.stack(stored), self.spec
+
+    def _input_like(self, picture: Any) -> Input:
+        width, height = preprocess.open_image(picture).size
+        return self.input_for(height, width) if self.input_for else Input(size=(height, width))
 
 
-def _as_loader(data: Any, role: str) -> Iterable[Any]:
-    if isinstance(data, Tensor | np.ndarray) or _is_pair(data):
-        return [data]
-    if isinstance(data, Dataset):
-        return DataLoader(data, _BATCH_SIZE, collate_fn=functools.partial(_collate, role))
-    if not isinstance(data, Iterable):
-        raise InputError(f"the {role} data is a {type(data).__name__}, not a loader, a Dataset, tensors or a path.")
-    return data
-
-
-def _is_pair(data: Any) -> bool:
-    """Tells inputs with their labels from a list of two batches, whose samples have the same shape."""
-    if not isinstance(data, tuple | list) or len(data) != 2 or not isinstance(data[0], Tensor | np.ndarray):
-        return False
-    inputs, labels = data
-    if not isinstance(labels, Tensor | np.ndarray) or labels.ndim < inputs.ndim:
-        return True
-    return len(labels) == len(inputs) and labels.shape[1] != inputs.shape[1]  # label vectors, or masks
-
-
-def _collate(role: str, samples: list[Any]) -> Any:
-    """Makes a batch as PyTorch does, but leaves the labels in a list if they cannot be stacked."""
-    with suppress(TypeError, RuntimeError, KeyError):
-        return default_collate(samples)
-    pairs = [_inputs_and_labels(sample, role, needs_labels=False) for sample in samples]
+def _stacked(inputs: Any, role: str) -> np.ndarray:
+    """Returns a tensor, or a list with a tensor or a list for each sample, as one array."""
+    if not isinstance(inputs, list):
+        return as_numpy(inputs)
     try:
-        inputs = default_collate([inputs for inputs, _ in pairs])
-    except (TypeError, RuntimeError) as error:
-        raise InputError(
-            f"the {role} data must give tensors of one shape; add a transform. ({describe(error)})"
-        ) from error
-    return inputs, [labels for _, labels in pairs]
-
-
-def _inputs_and_labels(batch: Any, role: str, needs_labels: bool) -> tuple[Any, Any]:
-    """Returns a batch's inputs, and its labels or None."""
-    if isinstance(batch, Mapping):
-        return _inputs_in(batch, role), _labels_in(batch, role, needs_labels)
-    if not isinstance(batch, tuple | list):
-        return batch, None
-    labels = batch[1] if len(batch) > 1 else None
-    return batch[0], labels
-
-
-def _inputs_in(batch: Mapping[str, Any], role: str) -> Any:
-    for key in _INPUT_KEYS:
-        if key in batch:
-            return batch[key]
-    raise InputError(f"a batch of the {role} data has none of the keys {', '.join(_INPUT_KEYS)}.")
-
-
-def _labels_in(batch: Mapping[str, Any], role: str, needs_labels: bool) -> Any:
-    for key in LABEL_KEYS:
-        if key in batch:
-            return batch[key]
-    candidates = [key for key, value in batch.items() if getattr(value, "ndim", None) == 1]
-    if candidates and needs_labels:
-        raise InputError(f"'{candidates[0]}' in the {role} data may be its labels. Call it 'label', or leave it out.")
-    return None
-
-
-def _from_files(path: Path, spec: Input | None) -> Iterator[UserBatch]:
-    """Yields each image as a batch of one. Without a `spec`, they are brought to the size of the first."""
-    sources = sources_of(Registry(), data_folder(), offline=True)
-    records = sources.find(Source(path=str(path.expanduser().absolute())))
-    assert isinstance(records, Records)
-    for position in range(len(records.items)):
-        try:
-            item = records.items[position]
-            if spec is None:
-                width, height = preprocess.open_image(item).size
-                spec = Input(size=(height, width))
-            pixels = preprocess.prepare(item, spec)
-        except (OSError, ValueError) as error:
-            name = records.ids[position] if records.ids else position
-            raise InputError(f"{path}/{name} cannot be read: {describe(error)}") from error
-        label = 0 if records.labels is None else records.labels[position]
-        yield UserBatch(as_arrays(pixels[None]), np.array([label], np.int64), were_uint8=True)
+        return np.stack([as_numpy(sample) for sample in inputs])
+    except ValueError as error:
+        raise InputError(f"the {role} data must give tensors of one shape; add a transform.") from error

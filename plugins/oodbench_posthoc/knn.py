@@ -117,7 +117,7 @@ class Relation(BankDetector):
     def score(self, batch: oodbench.Batch) -> Tensor:
         widths = [batch.features.shape[1], batch.logits.shape[1]]
         features, probabilities = self.rows(batch).split(widths, dim=1)
-        total = features.new_zeros(len(batch))
+        total = features.new_zeros(features.shape[0])
         for block in self.blocks(4096):
             their_features, their_probabilities = block.split(widths, dim=1)
             relations = (features @ their_features.T).relu() * (probabilities @ their_probabilities.T)

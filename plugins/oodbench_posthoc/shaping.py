@@ -104,7 +104,7 @@ class Scale(_Shaping):
     citation = "Xu et al., Scaling for Training Time and Post-hoc Out-of-distribution Detection Enhancement, ICLR 2024"
 
     def score(self, batch: oodbench.Batch) -> Tensor:
-        percentiles = batch.features.new_full([len(batch)], self.percentile)
+        percentiles = batch.features.new_full(batch.features.shape[:1], self.percentile)
         return scaled_energy(self.context.head, batch.features, scale_ratio(batch.features, percentiles))
 
 

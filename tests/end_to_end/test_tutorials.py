@@ -22,6 +22,7 @@ import oodbench
 from oodbench.line.station.serving import Server
 from oodbench.line.station.watcher import watching
 from oodbench_backbones.resnets import CifarResNet
+from tests.conftest import stripes
 from tests.line.station.support import ask, port_of, wait_until
 from tests.support.docs import blocks
 from tests.support.line import PLUGIN, PLUGIN_OPTION, SMALL_ENSEMBLE, SPOT, plate, save_plates
@@ -141,3 +142,42 @@ def test_from_a_checkpoint_to_a_papers_table(cli, monkeypatch):
     assert re.search(r"my\\_idea.*\\pm", Path("table.tex").read_text())
     for included in re.findall(r"\\(?:input|includegraphics){(.+)}", blocks("paper.md", "latex")[0]):
         assert Path(included).stat().st_size > 500
+
+
+class Stripes(torch.utils.data.Dataset):
+    """Takes the place of torchvision's CIFAR10."""
+
+    classes = ["upper", "middle", "lower"]
+
+    def __init__(self, root, train, transform, download):
+        self.arrays = stripes(500, [0, 2, 4], seed=train)
+        self.transform = transform
+
+    def __len__(self):
+        return len(self.arrays["labels"])
+
+    def __getitem__(self, row):
+        picture = Image.fromarray(self.arrays["images"][row]).convert("RGB")
+        return self.transform(picture), self.arrays["labels"][row] // 2
+
+
+def test_from_a_module_to_a_file_that_predicts_and_abstains(monkeypatch, capsys):
+    monkeypatch.setattr("torchvision.datasets.CIFAR10", Stripes)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.Flatten(), torch.nn.Linear(144, 3)]
+    scope = {"model": torch.nn.Sequential(*layers)}
+    fitting, running = blocks("guard.md", "python")
+    assert len(fitting.splitlines()) <= 12
+    exec(fitting, scope)
+    exec(running, scope)
+    assert re.search(r"'(upper|middle|lower)'", capsys.readouterr().out.splitlines()[-1])
+
+    session = scope["session"]
+    images, _ = next(iter(torch.utils.data.DataLoader(scope["unseen"], 400)))
+    logits, predictions, is_bad = session.run(["logits", "prediction", "bad"], {"inputs": images.numpy()})
+    np.testing.assert_allclose(logits, scope["model"].eval()(images).detach(), atol=1e-4)
+    assert (predictions == logits.argmax(1)).all()
+    assert 0.01 < is_bad.mean() < 0.11
+    assert session.run(["bad"], {"inputs": -images[:1].numpy()})[0].tolist() == [True]
+    assert not json.loads(session.get_modelmeta().custom_metadata_map["oodbench"])["onnx"]["in_turn"]

@@ -8,7 +8,6 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import oodbench
-from oodbench.engine.fitted import Fitted
 from tests.conftest import scores_of
 from tests.in_memory.support import small_net
 from tests.support.classifier import images_of
@@ -18,7 +17,7 @@ from tests.support.classifier import images_of
 def test_it_gives_the_scores_of_run(run, model, name):
     result = run(name, backbones={"cnn": model}, overrides={"data.holdout": 0})
     fitted = oodbench.fit(name, model, DataLoader(TensorDataset(*images_of("train")), 32, shuffle=True))
-    assert isinstance(fitted, Fitted)
+    assert isinstance(fitted, oodbench.Fitted)
     np.testing.assert_allclose(fitted(images_of("odd")[0]), scores_of(result, name, "odd"), 5e-3, 1e-3)
 
 
@@ -47,7 +46,7 @@ def test_mistakes_are_named(model):
     for arguments, message in (
         (("vimm", model, images), "unknown detector"),
         (("vim", images), "must be a model"),
-        (("patch_ensemble", None, images), "on its own pretrained backbones"),
+        (("vim", None, images), "must be a model"),
         (("vim", model, []), "train data is empty"),
         (("mahalanobis", model, (images, labels - 1)), "class number from 0"),
         (("mahalanobis", model, (images, labels[:7])), "class number from 0"),

@@ -70,7 +70,7 @@ def only_tensor(result: Any) -> Tensor:
 def as_logits(output: Tensor) -> Tensor:
     """Returns a head's output as N×classes. A single logit z becomes −z/2 and z/2, whose softmax is its sigmoid."""
     if output.ndim == 1 or all(side == 1 for side in output.shape[2:]):
-        output = output.reshape(len(output), -1)
+        output = output.reshape(output.shape[0], -1)  # `len` would fix the size of an exported batch
     return torch.cat([-output / 2, output / 2], dim=1) if output.shape[1:] == (1,) else output
 
 

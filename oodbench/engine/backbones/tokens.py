@@ -1,20 +1,27 @@
-"""Token batches as arrays of one shape, and a user's model that reads those.
+"""A user's own model of tokens as a backbone. It reads the arrays that `data/tensors.py` makes of token batches."""
 
-A sample is 2×width: each token's id plus one, and its type plus one, both followed by zeros.
-So a sample is the same array however its batch was padded.
-"""
-
-from collections.abc import Mapping
+import inspect
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodbench.errors import InputError
+from oodbench.engine.backbones.modules import ModuleBackbone
 
 USUAL_WIDTH = 512  # for a model that does not say how many tokens it reads
 LARGEST_WIDTH = 4096
+
+
+@dataclass
+class TokenBackbone(ModuleBackbone):
+    """A module that takes `input_ids` and `attention_mask`, or the ids alone. Its layers keep their names."""
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        module = super().build(shape, classes)
+        if _as_tokens not in module._forward_pre_hooks.values():
+            module.register_forward_pre_hook(_as_tokens, with_kwargs=True, prepend=True)
+        return module
 
 
 def token_width(model: nn.Module) -> int:
@@ -23,45 +30,36 @@ def token_width(model: nn.Module) -> int:
     return min(positions, LARGEST_WIDTH) if positions and positions > 0 else USUAL_WIDTH
 
 
-def token_arrays(batch: Mapping[str, Any], width: int) -> np.ndarray:
-    """Returns a tokenizer's output as N×2×width float32. Its rows may differ in length, or be padded on either side."""
-    arrays = np.zeros((len(batch["input_ids"]), 2, width), np.float32)
-    for row, array in enumerate(arrays):
-        ids = _row(batch, "input_ids", row)
-        is_token = _row(batch, "attention_mask", row) != 0 if "attention_mask" in batch else np.ones(len(ids), bool)
-        count = int(is_token.sum())
-        if not 0 < count <= width:
-            raise InputError(
-                f"sample {row} of a batch has {count:,} tokens, and the model takes 1 to {width:,}. "
-                f"Tokenize with truncation=True and a max_length of at most {width}."
-            )
-        array[0, :count] = ids[is_token] + 1
-        array[1, :count] = _row(batch, "token_type_ids", row)[is_token] + 1 if "token_type_ids" in batch else 1
-    return arrays
+def token_inputs(model: nn.Module) -> list[str]:
+    """Returns those of a tokenizer's outputs that the model takes."""
+    parameters = inspect.signature(model.forward).parameters
+    names = ["input_ids"]
+    if "attention_mask" in parameters:
+        names.append("attention_mask")
+    has_types = getattr(getattr(model, "config", None), "type_vocab_size", 0) > 1  # GPT-2 would take type 0 for a word
+    if "token_type_ids" in parameters and has_types:
+        names.append("token_type_ids")
+    return names
 
 
-def _row(batch: Mapping[str, Any], key: str, row: int) -> np.ndarray:
-    return torch.as_tensor(batch[key][row]).cpu().numpy()
-
-
-def read_token_arrays(model: nn.Module) -> nn.Module:
-    """Makes a model that takes `input_ids` and `attention_mask` take `token_arrays` instead, and returns it.
-
-    It is changed in place, and its layers keep their names.
-    """
-    model.register_forward_pre_hook(_as_keywords, with_kwargs=True)
-    return model
-
-
-def _as_keywords(model: nn.Module, given: tuple[Tensor], _keywords: Any) -> tuple[tuple[()], dict[str, Tensor]]:
+def _as_tokens(model: nn.Module, given: tuple[Tensor], _keywords: Any) -> tuple[tuple[Tensor], dict[str, Tensor]]:
     """Pads to the batch's longest sample. It also takes the blank and random arrays on which a model is tried."""
-    shifted_ids, types = given[0].unbind(1)
-    is_token = shifted_ids > 0
-    is_token[:, 0] = True
-    longest = int(is_token.sum(1).max())
-    padding = getattr(getattr(model, "config", None), "pad_token_id", None) or 0
-    ids = torch.where(is_token, (shifted_ids.long() - 1).clamp(min=0), padding)
-    keywords = {"input_ids": ids[:, :longest], "attention_mask": is_token[:, :longest].long()}
-    if (types >= 2).any():
-        keywords["token_type_ids"] = (types[:, :longest].long() - 1).clamp(min=0)
-    return (), keywords
+    shifted_ids, shifted_types = given[0].unbind(1)
+    is_first = torch.arange(shifted_ids.shape[1], device=shifted_ids.device) == 0
+    is_token = (shifted_ids > 0) | is_first
+    inputs = {
+        "input_ids": torch.where(is_token, (shifted_ids.long() - 1).clamp(min=0), _padding_id(model)),
+        "attention_mask": is_token.long(),
+        "token_type_ids": (shifted_types.long() - 1).clamp(min=0),
+    }
+    if not torch.compiler.is_compiling():  # an exported graph cannot cut by the values
+        longest = int(is_token.sum(1).max())
+        inputs = {name: values[:, :longest] for name, values in inputs.items()}
+    first, *others = token_inputs(model)
+    return (inputs[first],), {name: inputs[name] for name in others}
+
+
+def _padding_id(model: nn.Module) -> int:
+    stated = getattr(getattr(model, "config", None), "pad_token_id", None)
+    of_embeddings = (getattr(layer, "padding_idx", None) for layer in model.modules())
+    return next((number for number in (stated, *of_embeddings) if number is not None), 0)

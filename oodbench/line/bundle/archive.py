@@ -12,7 +12,7 @@ from oodbench.files.atomic import atomic
 from oodbench.files.outputs import OutputType
 from oodbench.line.bundle.upgrade import upgrade_manifest
 
-FORMAT_VERSION = 2  # of a bundle with variants, which an earlier release would judge by one threshold. Others have 1
+FORMAT_VERSION = 3
 MANIFEST = "bundle.json"
 CARD = "README.md"
 CHECKSUMS = "SHA256SUMS"
@@ -33,7 +33,7 @@ BUNDLE = OutputType("a bundle", _is_bundle)
 
 def pack(folder: Path, manifest: dict[str, Any], card: str, target: Path) -> None:
     """Writes the files in `folder` as a bundle, together with the manifest, the card and the checksums."""
-    version = FORMAT_VERSION if manifest.get("variants") else 1
+    version = _least_version(manifest)
     manifest_text = json.dumps({"format_version": version, **manifest}, indent=1, ensure_ascii=False)
     (folder / MANIFEST).write_bytes(manifest_text.encode())
     (folder / CARD).write_bytes(card.encode())
@@ -43,6 +43,13 @@ def pack(folder: Path, manifest: dict[str, Any], card: str, target: Path) -> Non
     with atomic(target) as partial, zipfile.ZipFile(partial, "w", strict_timestamps=False) as archive:
         for name in (*digests, CHECKSUMS):
             archive.write(folder / name, name)
+
+
+def _least_version(manifest: dict[str, Any]) -> int:
+    """Returns the oldest format that holds the bundle, so that as many releases as possible read it."""
+    if not manifest.get("run"):
+        return 3
+    return 2 if manifest.get("variants") else 1  # an earlier release would judge all variants by one threshold
 
 
 def unpack(source: Path, folder: Path) -> dict[str, Any]:

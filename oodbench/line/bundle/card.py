@@ -8,6 +8,7 @@ import numpy as np
 from oodbench.line.bundle.record import (
     MOST_MISSES,
     BundleRecord,
+    ClassifierRecord,
     FrameLimits,
     MistakesRecord,
     OnnxRecord,
@@ -34,7 +35,7 @@ _THRESHOLD_AFTER_UPDATE = {
 
 def render(record: BundleRecord) -> str:
     """Returns the card as Markdown."""
-    title = f"{record.name}, from {record.run.name}"
+    title = f"{record.name}, from {record.run.name}" if record.run else record.name
     return markdown.write([Heading(title, 1), Bullets(list(_statements(record)))])
 
 
@@ -58,8 +59,11 @@ def _statements(record: BundleRecord) -> Iterator[str]:
         yield from _review_band(record.threshold)
     yield from _breakdowns(record)
     yield from _how_parts_count(record)
-    yield f"AUROC in the run: {with_interval(record.run.auroc.to_dict())}, on {record.run.measured_on}."
-    if record.run.latency:
+    if record.classifier:
+        yield from _classifier(record.classifier, bool(record.updates))
+    if record.run:
+        yield f"AUROC in the run: {with_interval(record.run.auroc.to_dict())}, on {record.run.measured_on}."
+    if record.run and record.run.latency:
         yield f"Latency in the run, from one decoded sample to its score in torch: {record.run.latency}."
     yield from _history(record)
     yield _frame_check(record.frame_check)
@@ -70,7 +74,8 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     for warning in record.warnings:
         yield f"At export: {warning}" if record.updates else warning
     yield "Thresholds are rounded here. The exact one is each verdict's `threshold`, and is in the file's metadata."
-    yield "Intervals are 95%. The rates hold for parts, light and optics like those of the run."
+    like = "parts, light and optics like those of the run" if record.run else "data like the holdout"
+    yield f"Intervals are 95%. The rates hold for {like}."
 
 
 def _rounded(threshold: float) -> str:
@@ -184,6 +189,18 @@ def _review_band(threshold: ThresholdRecord) -> Iterator[str]:
         yield f"Bad {unit} that still pass as good: {_rate(band.passed, f'bad {unit}')}"
 
 
+def _classifier(classifier: ClassifierRecord, is_updated: bool) -> Iterator[str]:
+    yield f"It gives the classifier's prediction and its {len(classifier.classes):,} logits beside each verdict."
+    if not classifier.accuracy:
+        yield "Its accuracy is unknown, since the held-out samples had no labels of those classes."
+        return
+    when = ", at export" if is_updated else ""
+    if classifier.accepted_accuracy:
+        yield f"Accuracy on what it accepts{when}: {_rate(classifier.accepted_accuracy, 'samples')}"
+    yield f"Accuracy without the guard: {_rate(classifier.accuracy, 'samples')}"
+    yield "Those samples are all of known classes. An outlier that it accepts is a further mistake."
+
+
 def _how_parts_count(record: BundleRecord) -> Iterator[str]:
     threshold = record.threshold
     if _has_several_images(threshold, "false_alarm") or _has_several_images(record.source_of_misses, "miss"):
@@ -194,8 +211,11 @@ def _how_parts_count(record: BundleRecord) -> Iterator[str]:
 
 def _history(record: BundleRecord) -> Iterator[str]:
     made = f", made at {record.made}" if record.made else ""
-    yield f"This is the model {record.model}{made}. Its run's data has the fingerprint {record.run.fingerprint}."
-    if not record.refitted:
+    data = f" Its run's data has the fingerprint {record.run.fingerprint}." if record.run else ""
+    yield f"This is the model {record.model}{made}.{data}"
+    if not record.run:
+        how = "in Python"
+    elif not record.refitted:
         how = "as in the run"
     elif record.threshold.leave_one_out:
         how = "again on all the data"
@@ -229,9 +249,12 @@ def _effect_on_known_bad(update: UpdateRecord) -> str:
 def _onnx_file(file: OnnxRecord, has_variants: bool) -> Iterator[str]:
     if file.int8:
         yield f"It computes {join(file.int8)} in int8. The rates above are this file's, and the run was in floats."
+    if file.in_turn:
+        yield "It scores the samples of a batch one after another, since its code depends on the size of the batch."
     whose = "Its own scores" if file.sets_threshold else "The bundle's scores"
+    compared = f"{file.compared:,} {'samples' if file.batched else 'images'}"
     yield (
-        f"On {file.compared:,} images, this file's scores were within {file.largest_difference:.2g} of the bundle's. "
+        f"On {compared}, this file's scores were within {file.largest_difference:.2g} of the bundle's. "
         f"{whose} set the threshold."
     )
     if file.auroc is not None and file.bundle_auroc is not None:

@@ -14,13 +14,13 @@ from oodbench.engine.accelerator import Accelerator
 from oodbench.engine.fitted import Fitted
 from oodbench.engine.reproduce import changed_scores
 from oodbench.errors import InputError
-from oodbench.line.bundle.record import BundleRecord, PatternsRecord
+from oodbench.line.bundle.record import PatternsRecord, StoredFitRecord
 
 COUNT = 8
 
 
 def record_patterns(fitted: Fitted, kind: SampleKind) -> dict[str, Any]:
-    """Scores the patterns, and returns the field of `BundleRecord` that holds those scores."""
+    """Scores the patterns, and returns the field of `StoredFitRecord` that holds those scores."""
     scores = []
     for pattern in _patterns(fitted, kind):
         scored = fitted.score(pattern)
@@ -29,7 +29,7 @@ def record_patterns(fitted: Fitted, kind: SampleKind) -> dict[str, Any]:
     return {"patterns": PatternsRecord(device=device, scores=scores)}
 
 
-def check_patterns(fitted: Fitted, kind: SampleKind, record: BundleRecord, spread: float) -> None:
+def check_patterns(fitted: Fitted, kind: SampleKind, record: StoredFitRecord, spread: float) -> None:
     """Raises an error unless the patterns get their recorded scores. `spread` is that of good parts' scores."""
     recorded = record.patterns
     precision = _coarsest_precision(fitted.batch_builder.accelerator, recorded.device)
@@ -45,8 +45,7 @@ def check_patterns(fitted: Fitted, kind: SampleKind, record: BundleRecord, sprea
         raise InputError(
             f"a test pattern that scored {lost[0]:.6g} at export no longer does, so the threshold does not hold. "
             "The detector's code, a library or something that it reads has changed. Install what exported it "
-            f"(oodbench {record.oodbench}, with {record.detector.provider} as it was), or run the protocol and export "
-            "again."
+            f"(oodbench {record.oodbench}, with {record.detector.provider} as it was), or fit and export again."
         )
 
 

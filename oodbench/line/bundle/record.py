@@ -102,6 +102,12 @@ class ThresholdRecord(MistakesRecord):
     robust: bool = False  # good samples that stand out do not raise it
     standing_out: int = 0  # how many do, if they set it or would have without `robust`
 
+    def verdict_on(self, score: float) -> str:
+        """Returns `good`, `review` or `bad`."""
+        if score > self.value:
+            return "bad"
+        return "review" if self.review and score > self.review.value else "good"
+
 
 class VariantRecord(Record):
     """One of the products that a bundle judges. Its rates are those of frames that come with its name."""
@@ -193,6 +199,16 @@ class OnnxRecord(Record):
     int8: list[str] = []  # the names of the backbones that are quantised
     reads_meta: bool = False  # whether the detector reads each sample's feature and template
     patterns: list[float | None] = []  # the file's scores of test patterns. None where it gave none
+    batched: bool = False  # it takes a batch of the model's inputs, and not one image from a camera
+    in_turn: bool = False  # it scores the samples of a batch one after another
+
+
+class ClassifierRecord(Record):
+    """The classifier that a bundle guards. The rates are of right predictions, and None without held-out labels."""
+
+    classes: list[str]  # a name for each logit
+    accuracy: RateRecord | None = None
+    accepted_accuracy: RateRecord | None = None  # among the samples whose verdict is good
 
 
 class FittedRecord(Record):
@@ -202,31 +218,47 @@ class FittedRecord(Record):
     backbones: list[BackboneRecord]
     problem: Problem
     seed: int
+    classifier: ClassifierRecord | None = None  # if its verdicts come with a prediction
 
 
-class BundleRecord(FittedRecord):
-    """The whole of bundle.json."""
+class StoredFitRecord(FittedRecord):
+    """A fit with its input and its check, but with no threshold."""
 
     name: str
-    model: str = ""  # a hash that every export and update changes. Empty until the file is about to be written
-    made: str = ""  # when it was exported or last updated. Empty if that was not recorded
-    oodbench: str  # the version that exported it
+    oodbench: str  # the version that wrote it
     input: Input
     kind_provider: str = "oodbench"  # the package or plugin file that offers `input.kind`
+    precision: str
+    patterns: PatternsRecord
+    trained_on: int
+    warnings: list[str] = []
+
+
+class SavedFitRecord(StoredFitRecord):
+    """The whole of the manifest that `oodbench.Fitted.save` writes."""
+
+    threshold: ThresholdRecord | None
+    heat: list[float] | None  # as in a bundle
+    obstacle: str  # why its holdout sets no threshold
+    labels: list[str]  # the names that the data's labels stand for
+    scale: str | None  # of the training images
+
+
+class BundleRecord(StoredFitRecord):
+    """The whole of bundle.json."""
+
+    model: str = ""  # a hash that every export and update changes. Empty until the file is about to be written
+    made: str = ""  # when it was exported or last updated. Empty if that was not recorded
     grey: bool | None = None  # whether it was fitted on grey images, whatever `input.channels` is. None if not known
     table: TableSettings | None
     locator: ComponentRecord | None
-    precision: str
-    patterns: PatternsRecord
     threshold: ThresholdRecord  # with variants: the lowest of their thresholds, and the rates of all together
     tested: MistakesRecord | None  # on the run's test set, if it had a fixed one
     variants: dict[str, VariantRecord] = {}
     by: dict[str, dict[str, MistakesRecord]] = {}  # for each of the table's `by` columns, and each of its values
     heat: list[float] | None  # a good image's typical pixel, and the peak that good images seldom pass
     refitted: bool
-    trained_on: int
-    run: SourceRunRecord
-    warnings: list[str] = []
+    run: SourceRunRecord | None  # None if it comes from `oodbench.fit`
     frame_check: FrameLimits | None = None
     kept_images: int = 0  # held-out images in the bundle
     updates: list[UpdateRecord] = []

@@ -19,7 +19,7 @@ def upgrade_manifest(stored: dict[str, Any], checksums: str) -> dict[str, Any]:
         manifest["patterns"] = {"device": None, "scores": [manifest["probe"]]}
     for backbone in manifest["backbones"]:
         backbone.setdefault("name", backbone["use"])
-    for rates in filter(None, [manifest["threshold"], manifest["tested"]]):
+    for rates in filter(None, [manifest["threshold"], manifest.get("tested")]):
         rates.setdefault("per_part", {"false_alarm": None, "miss": None})
     if manifest["input"]["channels"] == 1:
         manifest.setdefault("grey", True)

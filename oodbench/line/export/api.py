@@ -1,5 +1,6 @@
 """`oodbench.export`."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +25,7 @@ from oodbench.stats.thresholds.variants import of_commonest_variant
 
 
 def export(
-    run: str | Path,
+    run: str | os.PathLike[str],
     detector: str,
     out: str | Path,
     *,
@@ -38,7 +39,7 @@ def export(
     calibration: float | None = None,
     seed: int | None = None,
     fold: str | None = None,
-    frame_check: bool = True,
+    frame_check: bool | None = None,
     images: bool = False,
     plugins: Sequence[str | Path] = (),
     data: str | Path | None = None,
@@ -53,7 +54,7 @@ def export(
     set the threshold. After a fixed split the file holds the evaluated fit, wherever that can have a threshold.
 
     Args:
-        run: A run directory.
+        run: A run directory, or its `Result`.
         detector: The name of a row of its leaderboard.
         out: The bundle to write, or an ONNX file if the name ends in `.onnx`. It may replace only an earlier export.
         onnx: A name that ends in `.onnx`, to write the same fit there too. Either both files are written, or neither.
@@ -66,7 +67,8 @@ def export(
         calibration: After a cross-validation, the share of the parts that set the threshold. By default, 0.2 to 0.5.
         seed: The seed whose fit is written. By default, the row's first.
         fold: The category or class, if the run has a detector for each.
-        frame_check: Whether blank, dark, blurred and misshapen frames get the verdict `error`.
+        frame_check: Whether blank, dark, blurred and misshapen frames get the verdict `error`. By default they do,
+            unless the detector guards a classifier.
         images: Whether the bundle keeps pictures of held-out parts, with which `update` sets a new threshold.
         plugins: The plugin files that the row needs.
         data: The folder of local data sets, if it has moved since the run.

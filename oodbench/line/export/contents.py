@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from oodbench.contract.backbone import Backbone
 from oodbench.contract.component import Component
 from oodbench.data.folds.fold import ROLES
 from oodbench.data.images import preprocess
@@ -27,7 +28,6 @@ from oodbench.line.bundle.patterns import record_patterns
 from oodbench.line.bundle.record import (
     BundleRecord,
     ComponentRecord,
-    FittedRecord,
     FrameLimits,
     SourceRunRecord,
     TableSettings,
@@ -35,6 +35,7 @@ from oodbench.line.bundle.record import (
     VariantRecord,
 )
 from oodbench.line.bundle.saving import load_fitted, read_record, save_fitted
+from oodbench.line.export.classifier import classifier_of_run
 from oodbench.line.export.originals import evenly, originals
 from oodbench.line.export.rates import threshold_and_rates
 from oodbench.line.judging.frame_check import Resized, fit_frame_check
@@ -69,7 +70,7 @@ def check_variants(name: str, spec: Input) -> None:
 
 
 def assemble(
-    row: FinishedRow, fit: FitToExport, rule: ThresholdRule, frame_check: bool, registry: Registry, folder: Path
+    row: FinishedRow, fit: FitToExport, rule: ThresholdRule, frame_check: bool | None, registry: Registry, folder: Path
 ) -> BundleRecord:
     """Sets the threshold, writes all that scoring needs into `folder`, and returns the record."""
     spec = row.input
@@ -77,20 +78,18 @@ def assemble(
     rates = threshold_and_rates(fit, rule, fit.good, fit.bad)
     if row.has_variants:
         _save_recogniser(fit, rates["variants"], folder)
-    saved, loaded = _save_and_load(row.name, fit, registry, folder)
+    # Held-out samples come first: a small training set can be fitted so exactly that its scores are rounding error.
+    compared = next(samples for samples in (*fit.good.sets, *fit.bad.sets, _good_examples(fit)) if len(samples))
+    classifier = classifier_of_run(fit, rates["threshold"])
+    checks_frames = classifier is None if frame_check is None else frame_check
     manifest = {
-        "name": row.name,
-        "oodbench": version("oodbench"),
-        **saved.to_dict(),
-        **record_patterns(loaded, spec.sample_kind),
+        **store_fit(row.name, fit.fitted, fit.backbones, spec, compared, registry, folder),
         **rates,
-        "input": _save_input(spec, folder),
-        "kind_provider": registry.offers["kinds"][spec.kind].provider,
+        **({"classifier": classifier} if classifier else {}),
         "grey": spec.sample_kind.is_image and _is_grey(_good_examples(fit)),
         "table": _table_settings(fit.parts) if fit.parts else None,
         "locator": _save_locator(fit, registry, folder),
-        "precision": fit.fitted.batch_builder.accelerator.precision,
-        "frame_check": _frame_limits(fit, spec) if frame_check else None,
+        "frame_check": _frame_limits(fit, spec) if checks_frames else None,
         "heat": heat_range(fit.heat),
         "refitted": fit.refitted,
         "trained_on": len(fit.fold.train),
@@ -121,23 +120,40 @@ def _save_recogniser(fit: FitToExport, variants: Mapping[str, VariantRecord], fo
         variants[name].recognised = choices.count(name)
 
 
-def _save_and_load(name: str, fit: FitToExport, registry: Registry, folder: Path) -> tuple[FittedRecord, Fitted]:
-    """Saves the fit, loads it again and compares, so that a detector which does not survive shows now."""
-    # Held-out samples come first: a small training set can be fitted so exactly that its scores are rounding error.
-    candidates = (*fit.good.sets, *fit.bad.sets, _good_examples(fit))
-    compared = next(samples for samples in candidates if len(samples))
-    compared = compared[probed_rows(len(compared))]
+def store_fit(
+    name: str,
+    fitted: Fitted,
+    backbones: Sequence[Backbone],
+    spec: Input,
+    examples: Samples,
+    registry: Registry,
+    folder: Path,
+) -> dict[str, Any]:
+    """Writes a fit into `folder`, and returns the fields of a record that rebuild and check it.
+
+    It is loaded again and compared on a few of the `examples`, so that a detector which does not survive shows now.
+    """
+    accelerator = fitted.batch_builder.accelerator
+    compared = examples[probed_rows(len(examples))]
     try:
-        saved = save_fitted(fit.fitted, fit.backbones, registry, folder)
-        loaded = load_fitted(saved, registry, folder, fit.fitted.batch_builder.accelerator)
-        before = fit.fitted.score(compared).scores
+        saved = save_fitted(fitted, backbones, registry, folder)
+        loaded = load_fitted(saved, registry, folder, accelerator)
+        before = fitted.score(compared).scores
     except OSError:
         raise
     except Exception as error:
         raise InputError(f"{name} cannot be exported: {describe(error)}") from error
     if changed_scores(loaded, compared, before, spread=max(np.abs(before).max(), 1)).any():
         raise InputError(f"{name} scores differently once saved and loaded. `oodbench check` says what to change.")
-    return saved, loaded
+    return {
+        "name": name,
+        "oodbench": version("oodbench"),
+        **saved.to_dict(),
+        **record_patterns(loaded, spec.sample_kind),
+        "input": _save_input(spec, folder),
+        "kind_provider": registry.offers["kinds"][spec.kind].provider,
+        "precision": accelerator.precision,
+    }
 
 
 def _good_examples(fit: FitToExport) -> Samples:

@@ -9,10 +9,11 @@ from oodbench.data.folds.calibration_scores import CalibrationScores
 from oodbench.errors import InputError
 from oodbench.line.bundle.held_out import heat_range
 from oodbench.line.bundle.record import BundleRecord, OnnxRecord
+from oodbench.line.export.classifier import classifier_of_run
 from oodbench.line.export.contents import save_scores
 from oodbench.line.export.originals import evenly, originals
 from oodbench.line.export.rates import threshold_and_rates
-from oodbench.line.onnx.file import COMPARED, OnnxFile
+from oodbench.line.onnx.file import COMPARED, OnnxFile, OwnScores
 from oodbench.registry import Registry
 from oodbench.runs.final.api import FitToExport
 from oodbench.stats.metrics.separation import compute_metrics
@@ -39,9 +40,11 @@ def write_onnx(
     if fit.leaves_one_out:  # those scores come from other fits, so their threshold stays
         comparison = _compare_on_a_few(file, fit)
     else:
-        own = _with_own_scores(file, fit, also_tested=int8)
+        own, predictions = _with_own_scores(file, fit, also_tested=int8)
         comparison = _compare(file, own, fit, also_tested=int8)
         record = _with_own_threshold(record, own, rule)
+        if record.classifier:
+            record.classifier = classifier_of_run(own, record.threshold, predictions)
         fit = own
     save_scores(folder, fit)
     return file.write(record.model_copy(update={"onnx": comparison}), out)
@@ -51,24 +54,27 @@ def _compare_on_a_few(file: OnnxFile, fit: FitToExport) -> OnnxRecord:
     """Compares on held-out and training images alike."""
     sets = [samples for samples in (*fit.good.sets, *fit.bad.sets, fit.fold.train) if len(samples)]
     few = [evenly(samples, COMPARED // len(sets)) for samples in sets]
-    own, _ = file.scores(originals(*few), sum(map(len, few)))
+    own = file.scores(originals(*few), sum(map(len, few))).scores
     expected = np.concatenate([fit.fitted.score(samples, "comparing").scores for samples in few])
     return file.compare(own, expected, fit.good.scores)
 
 
-def _with_own_scores(file: OnnxFile, fit: FitToExport, also_tested: bool) -> FitToExport:
-    """Returns the fit with the file's scores of the held-out samples, and perhaps of the tested ones."""
+def _with_own_scores(file: OnnxFile, fit: FitToExport, also_tested: bool) -> tuple[FitToExport, np.ndarray]:
+    """Returns the fit with the file's scores of the held-out samples, and perhaps of the tested ones.
 
-    def scored(side: CalibrationScores) -> tuple[CalibrationScores, list[np.ndarray]]:
-        scores, heat = file.scores(originals(*side.sets), len(side))
-        return dataclasses.replace(side, scores=scores), heat
+    Beside it are the file's predictions for the held-out good samples, if it makes any.
+    """
 
-    good, heat = scored(fit.good)
+    def scored(side: CalibrationScores) -> tuple[CalibrationScores, OwnScores]:
+        own = file.scores(originals(*side.sets), len(side))
+        return dataclasses.replace(side, scores=own.scores), own
+
+    good, of_good = scored(fit.good)
     bad, _ = scored(fit.bad)
     tested = fit.tested
     if tested and also_tested:
         tested = (scored(tested[0])[0], scored(tested[1])[0])
-    return dataclasses.replace(fit, good=good, bad=bad, heat=heat, tested=tested)
+    return dataclasses.replace(fit, good=good, bad=bad, heat=of_good.heat, tested=tested), of_good.predictions
 
 
 def _compare(file: OnnxFile, own: FitToExport, fit: FitToExport, also_tested: bool) -> OnnxRecord:

@@ -27,7 +27,7 @@ from oodbench.line.judging.drift import DriftMonitor, flagged_share_warning
 from oodbench.line.judging.inputs import Part, gather_parts
 from oodbench.line.judging.onnx_scorer import OnnxScorer, is_onnx_file
 from oodbench.line.judging.scorer import SampleScore, Scorer, loading
-from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, as_row
+from oodbench.line.judging.verdict import CLASSIFIER_COLUMNS, COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, as_row
 from oodbench.registry import Registry
 from oodbench.stats.thresholds.conformal import p_values
 
@@ -36,7 +36,12 @@ if TYPE_CHECKING:
 
 
 def load(
-    path: str | Path, *, plugins: Sequence[str | Path] = (), device: str | None = None, batch_size: int | None = None
+    path: str | Path,
+    *,
+    plugins: Sequence[str | Path] = (),
+    device: str | None = None,
+    batch_size: int | None = None,
+    model: Any = None,
 ) -> "Bundle":
     """Open a bundle or an ONNX file that `oodbench.export` or `oodbench.update` wrote. Nothing in it is run as code.
 
@@ -47,6 +52,7 @@ def load(
         plugins: The plugin files that its detector, backbones, locator or kind of sample come from.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default the best one present.
         batch_size: The samples that `Bundle.score` scores at once. By default chosen by device and image size.
+        model: For a bundle from `Fitted.export`, a module like the one it was fitted on. Its copy gets the weights.
 
     Returns:
         The bundle, ready to give verdicts.
@@ -60,7 +66,7 @@ def load(
         >>> bundle.score("tomorrow")["verdict"].tolist()  # doctest: +SKIP
         ['good', 'good', 'bad']
     """
-    return Bundle(Path(path).expanduser(), plugins, device, batch_size)
+    return Bundle(Path(path).expanduser(), plugins, device, batch_size, model)
 
 
 class Bundle:
@@ -73,6 +79,7 @@ class Bundle:
         model: The hash that its verdicts carry. Every export and every update has its own.
         threshold: A score above this is bad. With variants it is the lowest of theirs, and each verdict has its own.
         variants: The names of the products that it tells apart, if it has several.
+        classes: The name of each logit, if it guards a classifier.
         manifest: All that its `bundle.json` records, as a dictionary.
         warns_of_drift: Set it to False for images that do not come in the order and mix of a line.
 
@@ -82,13 +89,15 @@ class Bundle:
         ...     table = bundle.score("tomorrow")
     """
 
-    def __init__(self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None) -> None:
+    def __init__(
+        self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None, model: Any
+    ) -> None:
         self._resources = ExitStack()
         self._release = weakref.finalize(self, self._resources.close)
         self.folder = Path(tempfile.mkdtemp(prefix="oodbench-"))
         self._resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
 
-        self._scorer = self._open_scorer(path, plugins, device, batch_size)
+        self._scorer = self._open_scorer(path, plugins, device, batch_size, model)
         self.record = self._scorer.record
         self.decoder = self._scorer.decoder
         self.manifest = json.loads(json.dumps(self.record.to_dict()))  # with lists for tuples, as it is stored
@@ -102,6 +111,7 @@ class Bundle:
         self.threshold = self.record.threshold.value
         self.warns_of_drift = True
         self.variants = list(self.record.variants)
+        self.classes = self.record.classifier.classes if self.record.classifier else []
         self._drift = {
             name: DriftMonitor(self._good_scores[name], threshold.value, threshold.false_alarm)
             for name, threshold in self._thresholds.items()
@@ -110,13 +120,14 @@ class Bundle:
         self._most_lenient_variant = max(self._thresholds, key=self.record.threshold_values.__getitem__)
 
     def _open_scorer(
-        self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None
+        self, path: Path, plugins: Sequence[str | Path], device: str | None, batch_size: int | None, model: Any
     ) -> Scorer:
         if is_onnx_file(path):
             return OnnxScorer.open(path, self.folder, device)
         from oodbench.line.judging.torch_scorer import TorchScorer  # an ONNX file does without torch
 
-        return TorchScorer.open(path, self.folder, Registry(plugins), device, batch_size, self._resources)
+        registry = Registry(plugins, module=model)
+        return TorchScorer.open(path, self.folder, registry, device, batch_size, self._resources)
 
     @property
     def fitted(self) -> "Fitted":
@@ -157,8 +168,8 @@ class Bundle:
 
         Returns:
             A row for each sample, with `file`, `score`, `p_value`, `verdict` and `error`; `feature` if the data had
-            features; the extra columns; and `id`, `time`, `model`, `resembles`, `variant` and `threshold`. A sample
-            that cannot be judged has the verdict `error`.
+            features; the extra columns; and `id`, `time`, `model`, `resembles`, `variant` and `threshold`. A
+            classifier's end with `prediction` and `logits`. A sample that cannot be judged has the verdict `error`.
 
         Raises:
             InputError: If a folder holds no images, or the bundle must be told a feature, template or box and is not.
@@ -203,7 +214,7 @@ class Bundle:
         if self.decoder.problem.features:
             columns.append("feature")
         columns += [name for name in EXTRA_COLUMNS if name in extra]
-        return [*columns, *LAST_COLUMNS]
+        return [*columns, *LAST_COLUMNS, *(CLASSIFIER_COLUMNS if self.classes else ())]
 
     def parts(self, items: Any, encoding: str | None = None, variant: str | None = None) -> Iterator[Part]:
         """Internal: yields the images that `items` stand for, not yet opened. `encoding` is that of any tables."""
@@ -256,12 +267,22 @@ class Bundle:
         verdict.heat = result.heat
         verdict.original_heat = result.original_heat
         sample.frame_fault = sample.frame_fault or result.frame_fault
+        if result.logits is not None:
+            self._add_prediction(verdict, result.logits)
         held_to = self._held_to(sample)
         if held_to in self._thresholds:
             verdict.threshold = self._thresholds[held_to].value
             verdict.p_value = float(p_values(self._good_scores[held_to], np.array(result.score)))
         if result.resembles and not sample.frame_fault and self._decide(sample) != "good":
             verdict.resembles = result.resembles
+
+    def _add_prediction(self, verdict: Verdict, logits: np.ndarray) -> None:
+        if np.isnan(logits).any():
+            verdict.error = "the classifier's logits are NaN"
+            return
+        verdict.prediction = self.classes[logits.argmax()]
+        # With the digits that a float32 has. JSON has no infinity, which a masked class may have.
+        verdict.logits = [float(str(logit)) for logit in np.nan_to_num(logits)]
 
     def _held_to(self, sample: DecodedSample) -> str:
         """Returns the variant whose threshold applies. A frame that looks like none is bad above all of theirs."""
@@ -270,13 +291,7 @@ class Bundle:
         return sample.verdict.variant
 
     def _decide(self, sample: DecodedSample) -> str:
-        threshold = self._thresholds[self._held_to(sample)]
-        score = sample.verdict.score
-        if score > threshold.value:
-            return "bad"
-        if threshold.review and score > threshold.review.value:
-            return "review"
-        return "good"
+        return self._thresholds[self._held_to(sample)].verdict_on(sample.verdict.score)
 
     def _follow_drift(self, verdict: Verdict) -> str:
         """Adds the score to the latest ones, and returns the warning that now holds. A new one is also printed."""

@@ -16,6 +16,7 @@ from oodbench.data.labels import boxes, words
 from oodbench.data.labels.batch_names import names_a_batch
 from oodbench.data.sources.listing import find_file, find_images, no_images
 from oodbench.data.sources.tables import TABLE_SUFFIXES, Table, normalise, read_table
+from oodbench.data.tensors import takes_tokens, token_rows
 from oodbench.line.bundle.record import BundleRecord, TableSettings
 from oodbench.line.judging.arrays import samples_in
 from oodbench.protocol.schema import LabelTable
@@ -133,6 +134,8 @@ def as_items(given: Any, record: BundleRecord) -> Iterable[Any]:
     """Returns one item as a list of one, a stack as a list of its samples, and anything else as it is."""
     if hasattr(given, "detach"):  # a tensor
         given = given.detach().cpu().numpy()
+    if takes_tokens(record.input.sample_kind) and isinstance(given, Mapping | np.ndarray):
+        return token_rows(given)
     if hasattr(given, "iterrows") and not record.input.sample_kind.is_image:  # a data frame
         return given.to_dict("records")
     if isinstance(given, np.ndarray) and given.dtype.kind not in "OU":  # objects and strings are a list of items

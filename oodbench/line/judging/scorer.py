@@ -23,6 +23,7 @@ class SampleScore:
     heat: np.ndarray | None = None
     original_heat: np.ndarray | None = None  # only if the scorer has it at no cost
     resembles: str = ""
+    logits: np.ndarray | None = None
     error: str = ""  # why it has no score
     frame_fault: str = ""  # why it cannot be judged, though it has a score
 

@@ -65,5 +65,6 @@ class TorchScorer:
             return [SampleScore(error=describe(scored.error))]
         heat_maps = np.concatenate(scored.maps) if scored.maps else [None] * len(samples)
         kinds = scored.resembles or [""] * len(samples)
-        results = zip(scored.scores.tolist(), heat_maps, kinds, strict=True)
-        return [SampleScore(score, heat, resembles=kind) for score, heat, kind in results]
+        all_logits = np.concatenate(scored.logits) if scored.logits else [None] * len(samples)
+        results = zip(scored.scores.tolist(), heat_maps, kinds, all_logits, strict=True)
+        return [SampleScore(score, heat, resembles=kind, logits=logits) for score, heat, kind, logits in results]

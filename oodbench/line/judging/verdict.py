@@ -14,6 +14,7 @@ COLUMNS = ("file", "score", "p_value", "verdict", "error")
 EXTRA_COLUMNS = ("warning", "boxes")  # added on request
 # These come after all the others. A new one goes last, and into the log.
 LAST_COLUMNS = ("id", "time", "model", "resembles", "variant", "threshold")
+CLASSIFIER_COLUMNS = ("prediction", "logits")  # these follow, if the bundle guards a classifier
 
 
 @dataclass
@@ -41,6 +42,9 @@ class Verdict:
             detector knows no kinds.
         variant: The product that it was judged as, named or recognised. Empty if the bundle has no variants.
         threshold: The one that its score was held to. NaN if there is none.
+        prediction: If the bundle guards a classifier, the name of the class with the highest logit, or else its number.
+            Trust it only if the verdict is `good`.
+        logits: That classifier's, from the same pass as the score.
 
     Example:
         >>> oodbench.Verdict("part.png").verdict  # until it has a score, so that nothing passes by default
@@ -65,6 +69,8 @@ class Verdict:
     resembles: str = ""
     variant: str = ""
     threshold: float = math.nan
+    prediction: str = ""
+    logits: list[float] = field(default_factory=list, repr=False)
 
 
 def as_row(verdict: Verdict, columns: Sequence[str]) -> list[Any]:

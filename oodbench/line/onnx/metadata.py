@@ -16,6 +16,7 @@ from oodbench.line.judging.recognition import LOOKS_FILE
 MANIFEST_KEY = "oodbench"
 CARD_KEY = "card"
 MODEL_KEY = "model"
+CLASSES_KEY = "classes"  # of a classifier, as JSON
 FILE_KEY = "file:"  # and the file's name. The value is its content in base64
 
 _CARRIED = re.compile(rf"{re.escape(SCORES_FILE)}|{re.escape(LOOKS_FILE)}|ignore(\.\w+)?")
@@ -24,6 +25,8 @@ _CARRIED = re.compile(rf"{re.escape(SCORES_FILE)}|{re.escape(LOOKS_FILE)}|ignore
 def pack(record: BundleRecord, card: str, folder: Path) -> dict[str, str]:
     """Returns the metadata for a record, with the files that lie in a bundle's `folder`."""
     metadata = {MODEL_KEY: record.model, CARD_KEY: card, MANIFEST_KEY: json.dumps(record.to_dict(), ensure_ascii=False)}
+    if record.classifier:
+        metadata[CLASSES_KEY] = json.dumps(record.classifier.classes, ensure_ascii=False)
     for file in sorted(folder.iterdir()):
         if _CARRIED.fullmatch(file.name):
             metadata[FILE_KEY + file.name] = base64.b64encode(file.read_bytes()).decode()

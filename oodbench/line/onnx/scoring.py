@@ -1,7 +1,7 @@
 """The graph from a camera's image to its score, heat map and frame check."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -18,7 +18,7 @@ from oodbench.line.onnx.heat import over_input, placed
 from oodbench.line.onnx.preprocessing import Picture
 from oodbench.line.onnx.quantising import convolutional_backbones, quantised
 from oodbench.line.onnx.runtime import pixel_type
-from oodbench.line.onnx.tracing import trace
+from oodbench.line.onnx.tracing import Traced, trace
 from oodbench.protocol.schema import Input
 
 
@@ -28,9 +28,12 @@ class ScoringGraph:
 
     graph: Graph
     score: str  # a float64
-    heat: str  # H×W, over the original
+    heat: str | None  # H×W, over the original. Only a graph for batches may have none
     frame_ok: str
     int8: Sequence[str] = ()  # the backbones that are quantised
+    logits: str | None = None
+    axes: Sequence[str] = ()  # that every output has before its own: that of a batch, or none
+    in_turn: bool = False  # whether it takes the samples of a batch one after another
 
 
 def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None = None) -> ScoringGraph:
@@ -60,7 +63,7 @@ def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None 
     seen_shape = fitted.batch_builder.shape  # of a tile, if the image is scored in tiles
     traced = trace(fitted, spec.scene.shape if is_boxed else seen_shape, find_backbones=int8_on is not None)
     detector = traced.graph if int8_on is None else quantised(traced, fitted.batch_builder, int8_on)
-    score, heat = _run_detector(graph, detector, given, spec, seen_shape)
+    score, heat, logits = _run_detector(graph, replace(traced, graph=detector), given, spec, seen_shape)
     is_finite = graph("Less", graph("Abs", score), np.inf)
     conditions += [*picture.conditions, is_finite]
     if decoder.frame_check:
@@ -70,7 +73,7 @@ def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None 
     else:
         over_original = graph("Expand", graph.cast(score, np.float32), picture.sides)
     int8 = [] if int8_on is None else sorted(convolutional_backbones(traced))
-    return ScoringGraph(graph, score, over_original, graph.all_of(conditions), int8)
+    return ScoringGraph(graph, score, over_original, graph.all_of(conditions), int8, logits)
 
 
 def _part_inputs(graph: Graph, decoder: PartDecoder) -> tuple[dict[str, str], list[str]]:
@@ -109,16 +112,18 @@ def _padded_box(graph: Graph, picture: Picture, given: dict[str, str], decoder: 
 
 
 def _run_detector(
-    graph: Graph, detector: onnx.GraphProto, given: dict[str, str], spec: Input, seen_shape: tuple[int, ...]
-) -> tuple[str, str | None]:
-    """Adds the detector's own graph. Returns its score, and its 1×1×H×W heat map if it has one."""
+    graph: Graph, traced: Traced, given: dict[str, str], spec: Input, seen_shape: tuple[int, ...]
+) -> tuple[str, str | None, str | None]:
+    """Adds the detector's own graph. Returns its score, and its 1×1×H×W heat map and its logits if it has them."""
+    detector = traced.graph
     if spec.shape == seen_shape:
-        score, *maps = graph.include(detector, given)
-        heat = over_input(graph, maps[0], spec.sides) if maps else None
+        results = traced.named(graph.include(detector, given))
+        heat = over_input(graph, results["heat"], spec.sides) if "heat" in results else None
     else:
-        score, *maps = _in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:]))
-        heat = maps[0] if maps else None
-    return graph("Squeeze", score, [0]), heat
+        results = traced.named(_in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:])))
+        heat = results.get("heat")
+    logits = graph("Squeeze", results["logits"], [0]) if traced.predicts else None
+    return graph("Squeeze", results["score"], [0]), heat, logits
 
 
 def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], tiling: Tiling) -> list[str]:

@@ -1,5 +1,6 @@
-"""Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input of a fixed size."""
+"""Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input or for a batch."""
 
+import functools
 import io
 import logging
 import math
@@ -28,14 +29,21 @@ from oodbench.errors import InputError, describe
 from oodbench.line.onnx.graph import OPSET
 
 _LARGEST_HEAT_MAP = 128  # positions a side, up to which matrix products enlarge it
+_LARGEST_BATCH = 10_000  # up to which a graph for any batch must hold
 
 
 @dataclass(frozen=True)
 class Traced:
-    """A detector's graph, with the inputs of `_DetectorModule`. It gives the score, and any heat map."""
+    """A detector's graph, with the inputs of `_DetectorModule`. It gives the score, any heat map and any logits."""
 
     graph: onnx.GraphProto
     backbones: Mapping[str, Set[str]]  # the values that each backbone computes, by its name, if they were asked for
+    predicts: bool = False
+
+    def named(self, results: Sequence[str]) -> dict[str, str]:
+        """Returns values that stand for its outputs by their names: `score`, and perhaps `heat` and `logits`."""
+        names = ["score", "heat", "logits"] if len(results) > 1 + self.predicts else ["score", "logits"]
+        return dict(zip(names, results, strict=False))
 
 
 class _BatchWithoutRandomness(Batch):
@@ -66,6 +74,8 @@ class _ForOnnx(TorchFunctionMode):
             return _gelu(*args)
         if function is nn.functional.interpolate:
             return _interpolated(*args, **kwargs)
+        if function in (torch.split, Tensor.split) and _splits_a_varying_axis(*args, **kwargs):
+            return (args[0],)  # it only saves memory, and a graph cannot have a varying number of pieces
         return function(*args, **kwargs)
 
     def _batch_norm(
@@ -84,6 +94,10 @@ class _ForOnnx(TorchFunctionMode):
             self._batch_norms[key] = (tensors, scale.reshape(per_channel), shift.reshape(per_channel))
         _kept_alive, scale, shift = self._batch_norms[key]
         return values * scale + shift
+
+
+def _splits_a_varying_axis(tensor: Tensor, size: Any = None, dim: int = 0, **_: Any) -> bool:
+    return isinstance(size, int) and size > 1 and isinstance(tensor.shape[dim], torch.SymInt)
 
 
 def _euclidean_distances(points: Tensor, others: Tensor) -> Tensor:
@@ -126,7 +140,7 @@ def _resizing(old: int, new: int, mode: str) -> Tensor:
 
 
 class _DetectorModule(nn.Module):
-    """Gives the score of a batch of one, and its 1×1×rows×columns heat map if the detector has one.
+    """Gives the scores of a batch, its N×1×rows×columns heat maps if there are any, and a classifier's logits.
 
     After those comes a sum of all that the detector reads from each of the `marked` backbones.
     """
@@ -144,17 +158,36 @@ class _DetectorModule(nn.Module):
         given.scenes = scenes
         given.meta = Meta(feature, template, box)
         with self.for_onnx:
-            scores = self.fitted.detector.score(_BatchWithoutRandomness(feature, batch_builder.content(given)))
+            batch = _BatchWithoutRandomness(feature, batch_builder.content(given))
+            logits = [batch.logits.clone()] if batch_builder.predicts else []
+            scores = self.fitted.detector.score(batch)
             marks = [self._sum_of_results(given, extractor) for extractor in self.marked]
         if not isinstance(scores, Scores):
-            return scores.double().reshape(1), *marks
-        return scores.values.double().reshape(1), scores.maps[:, None].float(), *marks
+            return scores.double().reshape(-1), *logits, *marks
+        return scores.values.double().reshape(-1), scores.maps[:, None].float(), *logits, *marks
 
     def _sum_of_results(self, given: BatchValues, extractor: FeatureExtractor) -> Tensor:
         results = [given.inputs, *given.maps(extractor).values()]
-        if needs_outputs(all_needs(self.fitted.detector)):
+        if self.fitted.batch_builder.predicts or needs_outputs(all_needs(self.fitted.detector)):
             results.append(given.features([extractor]))
         return torch.stack([result.sum() for result in results]).sum()
+
+
+class _BatchModule(_DetectorModule):
+    """Takes only the inputs, and gives heat maps at their size."""
+
+    def forward(self, inputs: Tensor) -> Any:  # type: ignore[override]
+        index = inputs.new_zeros(inputs.shape[0], dtype=torch.long)
+        whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]]).expand(inputs.shape[0], 4)
+        results = super().forward(inputs, inputs, index, index, whole)
+        enlarge = functools.partial(nn.functional.interpolate, size=inputs.shape[2:], mode="bilinear")
+        return tuple(enlarge(result) if result.ndim == 4 else result for result in results)
+
+
+def trace_batch(fitted: Fitted, example: Tensor, varying_axes: Sequence[int]) -> Traced:
+    """Returns the graph for `inputs` like the example, of any length along these axes. The fit is as for `trace`."""
+    shapes = [dict.fromkeys(varying_axes, torch.export.Dim.DYNAMIC)] if varying_axes else None
+    return _export(_BatchModule(fitted, ()), {"inputs": example}, shapes)
 
 
 def trace(fitted: Fitted, scene_shape: Sequence[int], find_backbones: bool = False) -> Traced:
@@ -168,7 +201,11 @@ def trace(fitted: Fitted, scene_shape: Sequence[int], find_backbones: bool = Fal
         "template": index.clone(),
         "box": torch.tensor([[0.0, 0.0, 1.0, 1.0]]),
     }
-    module = _DetectorModule(fitted, marked).eval()
+    return _export(_DetectorModule(fitted, marked), examples)
+
+
+def _export(module: _DetectorModule, examples: Mapping[str, Tensor], dynamic_shapes: Any = None) -> Traced:
+    fitted = module.eval().fitted
     arguments = tuple(examples.values())
     for detector in with_descendants(fitted.detector):
         for own in modules_of(detector):
@@ -176,7 +213,9 @@ def trace(fitted: Fitted, scene_shape: Sequence[int], find_backbones: bool = Fal
     try:
         with torch.no_grad(), quietly():
             module(*arguments)  # whatever is worked out on first use must not be part of the graph
-            program = torch.export.export(module, arguments, strict=False)
+            program = torch.export.export(module, arguments, dynamic_shapes=dynamic_shapes, strict=False)
+            if dynamic_shapes and _limits_the_batch(program):
+                raise InputError("its code holds only for small batches")
             written = torch.onnx.export(
                 program, input_names=list(examples), opset_version=OPSET, dynamo=True, optimize=False, verbose=False
             )
@@ -185,14 +224,21 @@ def trace(fitted: Fitted, scene_shape: Sequence[int], find_backbones: bool = Fal
     assert written is not None
     written.optimize()
     backbones: dict[str, set[str]] = {}
-    for extractor in reversed(marked):
+    for extractor in reversed(module.marked):
         mark = written.model.graph.outputs.pop()
         backbones.setdefault(extractor.name, set()).update(_computed_for(mark))
     optimizer.remove_unused_nodes(written.model)
     graph = written.model_proto.graph
     for node in graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
-    return Traced(graph, backbones)
+    return Traced(graph, backbones, fitted.batch_builder.predicts)
+
+
+def _limits_the_batch(program: torch.export.ExportedProgram) -> bool:
+    """Returns whether tracing took a branch that only holds up to some size of batch, which ONNX would not check."""
+    [name] = program.graph_signature.user_inputs
+    inputs = next(node for node in program.graph.nodes if node.name == name).meta["val"]
+    return bool(program.range_constraints[inputs.shape[0].node.expr].upper < _LARGEST_BATCH)
 
 
 def _computed_for(result: Any) -> set[str]:

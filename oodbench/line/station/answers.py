@@ -25,6 +25,8 @@ class Judgement(BaseModel):
     resembles: str = Field(description="The known kind of defect that a reject looks like, if any")
     variant: str = Field(description="The product that it was judged as, if the bundle has several")
     threshold: float | None = Field(description="The one that its score was held to")
+    prediction: str = Field(description="The class, if the bundle guards a classifier. Trust it if the verdict is good")
+    logits: list[float] = Field(description="That classifier's")
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:

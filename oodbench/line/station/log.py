@@ -17,9 +17,10 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 from oodbench.errors import InputError
 from oodbench.line import clock
-from oodbench.line.judging.verdict import COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, worst
+from oodbench.line.judging.verdict import CLASSIFIER_COLUMNS, COLUMNS, EXTRA_COLUMNS, LAST_COLUMNS, Verdict, worst
 
-ALL_COLUMNS = (*COLUMNS, "feature", *EXTRA_COLUMNS, *LAST_COLUMNS)  # of a verdict. The table `verdicts` has each
+# Those of a verdict. The table `verdicts` has each.
+ALL_COLUMNS = (*COLUMNS, "feature", *EXTRA_COLUMNS, *LAST_COLUMNS, *CLASSIFIER_COLUMNS)
 APPLICATION_ID = int.from_bytes(b"OODB")  # tells a log from other databases
 PAGE = 1000  # verdicts that are read at once
 BUSY_SECONDS = 10  # for which another program's transaction is waited for
@@ -62,6 +63,10 @@ _STEPS = [
         """CREATE TABLE updates (
             model TEXT PRIMARY KEY, from_model TEXT NOT NULL, time TEXT NOT NULL, learnt TEXT NOT NULL, undone TEXT
         )""",
+    ],
+    [
+        "ALTER TABLE verdicts ADD COLUMN prediction TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE verdicts ADD COLUMN logits TEXT NOT NULL DEFAULT '[]'",
     ],
 ]
 FORMAT_VERSION = len(_STEPS)
@@ -247,4 +252,5 @@ def _as_verdict(cells: Sequence[Any]) -> Verdict:
         if fields[name] is None:
             fields[name] = math.nan
     fields["boxes"] = [tuple(box) for box in json.loads(fields["boxes"])]
+    fields["logits"] = json.loads(fields["logits"])
     return Verdict(**fields)

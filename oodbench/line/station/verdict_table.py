@@ -49,7 +49,7 @@ def free_default_table() -> Path:
 
 
 def csv_line(values: Iterable[Any]) -> bytes:
-    """Returns a row of the table. Text stays text in a spreadsheet, NaN is left empty, and boxes are JSON."""
+    """Returns a row of the table. Text stays text in a spreadsheet, NaN is left empty, and lists are JSON."""
     written = io.StringIO()
     csv.writer(written).writerow(map(_cell, values))  # it ends with CR LF, and so quotes a cell that holds either
     line = written.getvalue().removesuffix("\r\n") + "\n"

@@ -53,7 +53,9 @@ class Evaluation:
     @property
     def finding(self) -> Finding:
         """`as promised`, `worse`, or `too few to tell`."""
-        deciding = [self.auroc_check.finding, *(rate.finding for rate in self.rates if rate.decides)]
+        deciding = [rate.finding for rate in self.rates if rate.decides]
+        if self.auroc_check.finding:
+            deciding.append(self.auroc_check.finding)
         return overall(deciding, further=[rate.finding for rate in self.rates if not rate.decides])
 
     @property

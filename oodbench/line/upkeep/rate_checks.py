@@ -73,17 +73,20 @@ class AurocCheck:
     """The AUROC as measured, which is None unless there are good and bad images, and as on the card."""
 
     measured: AurocRecord | None
-    promised: AurocRecord
+    promised: AurocRecord | None  # None for a bundle that comes from no run
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> Finding | None:
+        if self.promised is None:
+            return None
         measured = _lack_of(self.measured) if self.measured else None
         return compare(measured, _lack_of(self.promised), is_rate=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the check as plain values."""
         measured = self.measured.to_dict() if self.measured else None
-        return {"measured": measured, "promised": self.promised.to_dict(), "finding": self.finding}
+        promised = self.promised.to_dict() if self.promised else None
+        return {"measured": measured, "promised": promised, "finding": self.finding}
 
 
 def _shortfall(rate: RateRecord) -> Shortfall:
@@ -96,14 +99,15 @@ def _lack_of(auroc: AurocRecord) -> Shortfall:
 
 def check_auroc(record: BundleRecord, judged: pd.DataFrame) -> AurocCheck:
     """Measures the AUROC with the interval that a leaderboard gives it, in which the images of a part count once."""
+    promised = record.run.auroc if record.run else None
     is_bad = (judged["label"] == "bad").to_numpy()
     if is_bad.all() or not is_bad.any():
-        return AurocCheck(None, record.run.auroc)
+        return AurocCheck(None, promised)
     samples = {"is_ood": is_bad, "score": judged["score"].to_numpy(), "group": judged["part"].to_numpy()}
     scores = pd.DataFrame({"detector": "", "seed": 0, "fold": 0, "set": ID_SET, **samples})
     estimated = estimate(scores)["", ID_SET]
     low, high = estimated.interval("auroc")
-    return AurocCheck(AurocRecord(value=estimated.auroc, ci_low=low, ci_high=high), record.run.auroc)
+    return AurocCheck(AurocRecord(value=estimated.auroc, ci_low=low, ci_high=high), promised)
 
 
 def check_mistakes(record: BundleRecord, judged: pd.DataFrame) -> Iterator[RateCheck]:

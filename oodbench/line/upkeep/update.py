@@ -165,6 +165,6 @@ def _write_onnx(
     file = OnnxFile(record, registry, old.folder)
     good_scores, _ = held_out.read_scores(old.folder)
     expected = fitted.score(decode_all(old, examples)).scores
-    own, _ = file.scores(examples, len(examples))
+    own = file.scores(examples, len(examples)).scores
     comparison = file.compare(own, expected, good_scores)
     file.write(record.model_copy(update={"onnx": comparison}), target)

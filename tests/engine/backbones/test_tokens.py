@@ -3,8 +3,9 @@ import pytest
 import torch
 
 import oodbench
+from oodbench.data.tensors import token_arrays
 from oodbench.engine.backbones.network import Network
-from oodbench.engine.backbones.tokens import read_token_arrays, token_arrays, token_width
+from oodbench.engine.backbones.tokens import TokenBackbone, token_width
 
 
 def test_a_sample_is_one_array_however_it_was_padded():
@@ -26,6 +27,6 @@ def test_a_model_gives_each_sample_the_logits_that_it_has_alone():
     batch = {"input_ids": [[2, 5, 3, 9, 3], [2, 7, 3]], "token_type_ids": [[0, 0, 0, 1, 1], [0, 0, 0]]}
     alone = [model(**{key: torch.tensor(rows[row : row + 1]) for key, rows in batch.items()}).logits for row in (0, 1)]
     arrays = token_arrays(batch, token_width(model))
-    network = Network(oodbench.ModuleBackbone(module=read_token_arrays(model)), (2, 12), 3).eval()
+    network = Network(TokenBackbone(module=model), (2, 12), 3).eval()
     torch.testing.assert_close(network(torch.from_numpy(arrays)), torch.cat(alone))
     assert network.head_name == "classifier"

@@ -34,7 +34,7 @@ def log(monkeypatch):
 def test_verdicts_come_back_as_they_were(log):
     assert logged() == VERDICTS
     assert math.isnan(logged()[2].score)
-    assert log.execute("PRAGMA user_version") == [(3,)]
+    assert log.execute("PRAGMA user_version") == [(4,)]
 
 
 def test_a_full_disk_leaves_the_log_as_it_was(log):

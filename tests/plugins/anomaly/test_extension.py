@@ -28,7 +28,7 @@ LOWERING = {
 
 def fit(name, seed=0):
     images = torch.from_numpy(easy_fold("image").train.read())
-    return oodbench.fit(name, easy_network("image", True).module, images, seed=seed, **LOWERING[name])
+    return oodbench.fit(name, easy_network("image", True).module, images, seed=seed, **LOWERING[name])._fit.fitted
 
 
 def extended(fitted, samples, folder):

@@ -30,7 +30,7 @@ def vectors():
     """A linear classifier, and training, held-out and new inputs for it."""
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(6, 8), torch.nn.Tanh(), torch.nn.Linear(8, 3))
-    return model, torch.randn(80, 6), torch.randn(30, 6), 2 * torch.randn(20, 6)
+    return model, torch.randn(80, 6), torch.randn(20, 6), 2 * torch.randn(20, 6)
 
 
 @pytest.mark.parametrize(

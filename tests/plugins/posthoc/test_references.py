@@ -134,7 +134,7 @@ def test_adascale(case, variant):
         top = np.argsort(-before)
         return after[top[:10]].sum() + 10 * np.abs(before - after)[top[:2]].sum()
 
-    holdout, expected = torch.rand(40, 3, 10, 10), []
+    holdout, expected = torch.rand(20, 3, 10, 10), []  # too few to keep any for a threshold
     reference = np.array([reaction(image) for image in holdout])
     for image, feature in zip(case.queries, case.features(case.queries), strict=True):
         percentile = 60 + 20 * np.mean(reference > reaction(image))

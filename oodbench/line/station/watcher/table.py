@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from oodbench import progress
 from oodbench.errors import InputError, describe
-from oodbench.line.judging.verdict import LAST_COLUMNS, as_row
+from oodbench.line.judging.verdict import CLASSIFIER_COLUMNS, LAST_COLUMNS, as_row
 from oodbench.line.station.log import PAGE, Entry, VerdictLog
 from oodbench.line.station.unattended import LastingFault
 from oodbench.line.station.verdict_table import csv_line, journal_of
@@ -135,7 +135,7 @@ class WatchedTable:
     def _check_columns(self, columns: list[str]) -> None:
         """A table may lack the last columns, as those of earlier releases do. It must have all the others."""
         lacks = self._columns[len(columns) :]
-        if columns != self._columns[: len(columns)] or not set(lacks) <= set(LAST_COLUMNS):
+        if columns != self._columns[: len(columns)] or not set(lacks) <= {*LAST_COLUMNS, *CLASSIFIER_COLUMNS}:
             raise InputError(
                 f"{self._path} does not begin with this command's columns ({','.join(self._columns)}), so no row can "
                 "be added to it. If a spreadsheet has saved it, or it is another table, move it away or change --out."

@@ -63,6 +63,7 @@ def _add_row(row: dict[str, str], log: VerdictLog) -> None:
     fields: dict[str, Any] = {name: row[name] for name in ALL_COLUMNS if name in row}
     fields |= {name: _number(row.get(name, "")) for name in ("score", "p_value", "threshold")}
     fields["boxes"] = _boxes(row.get("boxes", ""))
+    fields["logits"] = _logits(row.get("logits", ""))
     verdict = Verdict(**fields)
     verdict.id = verdict.id or verdict.file
     same = ("id = ? AND time = ? AND feature = ?", verdict.id, verdict.time, verdict.feature)
@@ -80,6 +81,13 @@ def _number(cell: str) -> float:
 def _boxes(cell: str) -> list[list[int]]:
     try:
         return [list(box) for box in json.loads(cell)]
+    except (ValueError, TypeError):
+        return []
+
+
+def _logits(cell: str) -> list[float]:
+    try:
+        return [float(logit) for logit in json.loads(cell)]
     except (ValueError, TypeError):
         return []
 

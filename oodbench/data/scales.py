@@ -1,15 +1,12 @@
-"""Takes a user's tensors, and tells when their images are on another scale than the training images.
+"""Tells when the images in a user's tensors are on another scale than the training images.
 
 An outlier may have any values, so being unusual is never enough. What counts is the mark that an 8-bit image keeps on
 every scale: many different values, all on one grid of 256 levels.
 """
 
 from enum import Enum
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from oodbench.errors import InputError
 
@@ -21,24 +18,6 @@ class Scale(Enum):
     PIXELS = "pixels in [0, 1]"
     BYTES = "floats from 0 to 255"
     NORMALISED = "normalised values"
-
-
-def is_uint8(inputs: Tensor | np.ndarray) -> bool:
-    return inputs.dtype is torch.uint8 if isinstance(inputs, Tensor) else inputs.dtype == np.uint8
-
-
-def as_arrays(inputs: Any) -> np.ndarray:
-    """Returns a user's batch as a float32 array of its own. Images of uint8 become pixels in [0, 1]."""
-    if not isinstance(inputs, Tensor | np.ndarray):
-        raise InputError(f"a batch of inputs must be a tensor, not a {type(inputs).__name__}.")
-    if isinstance(inputs, np.ndarray):
-        inputs = np.require(inputs, requirements="W")  # torch warns of an array that is read-only
-    tensor = torch.as_tensor(inputs).detach().cpu()
-    if tensor.dtype == torch.uint8 and tensor.ndim == 4:
-        tensor = tensor / 255
-    if not tensor.is_floating_point() or tensor.ndim < 2:
-        raise InputError(f"a batch is floats with a sample in each row, not {tensor.dtype} of {tuple(tensor.shape)}.")
-    return tensor.to(torch.float32, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
 def scale_of_training(images: np.ndarray) -> Scale:

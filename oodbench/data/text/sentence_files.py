@@ -11,7 +11,7 @@ from typing import Any, Self
 from pyarrow import parquet
 
 from oodbench.contract.dataset import Records
-from oodbench.data.sources.classes import number_classes
+from oodbench.data.sources.classes import number_column
 from oodbench.data.sources.parquet_files import class_names, refuse_incomplete_split
 from oodbench.data.sources.tables import TABLE_SUFFIXES, MissingColumn, Table, normalise, read_table, read_text
 from oodbench.data.text.quoting import split_prose
@@ -63,10 +63,7 @@ def _records(table: Table, columns: Columns, classes: Sequence[str] | None = Non
     label_column = next((name for name in columns.label if name in table), None)
     if not label_column or not any(table.text(label_column, required=False)):
         return Records(sentences, ids)
-    names = [normalise(label) for label in table.text(label_column)]
-    if classes and all(name.isdecimal() and int(name) < len(classes) for name in set(names)):
-        return Records(sentences, ids, [int(name) for name in names], [normalise(name) for name in classes])
-    labels, found = number_classes(names)
+    labels, found = number_column(table.text(label_column), classes)
     return Records(sentences, ids, labels, found)
 
 

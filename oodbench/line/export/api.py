@@ -106,7 +106,7 @@ def export(
         if onnx_out:
             check_convertible(detector, row.input, row.needs_locator)
 
-        fit = row.fit(rule, calibration, fold)
+        fit = row.fit(rule, calibration, fold, int8)
         if fit.leaves_one_out and false_alarm is None:
             rule = rule.supported_by(of_commonest_variant(fit.good))
 

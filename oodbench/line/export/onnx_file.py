@@ -21,13 +21,7 @@ from oodbench.stats.thresholds.rules import ThresholdRule
 
 
 def check_can_quantise(name: str, fit: FitToExport) -> None:
-    """Refuses `--int8` unless some images can calibrate the file, and others can set its threshold."""
-    if fit.leaves_one_out:
-        remedy = "Add --calibration 0.3" if fit.tested is None else "Set data.holdout, and no data.leave_one_out"
-        raise InputError(
-            f"--int8: the threshold of {name} comes from leaving one out, and would not hold for a quantised file's "
-            f"scores. It takes good parts that the fit has not seen. {remedy}, or export without --int8."
-        )
+    """Refuses `--int8` unless some images can calibrate the file."""
     if not len(fit.fold.train):
         raise InputError(f"--int8 is calibrated on training images, and {name} has none. Export without it.")
 

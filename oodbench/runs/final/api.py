@@ -42,7 +42,7 @@ class RunFacts:
     fingerprint: str
     auroc: dict[str, float]  # the row's `value`, `ci_low` and `ci_high`, allowing for its choice among all the rows
     measured_on: str  # in words, such as "the test folds"
-    latency: str  # in words, such as "48 ms on 1 thread". Empty if it was not measured
+    latency: str  # in words, such as "48 ms on 1 thread of AMD EPYC". Empty if it was not measured
     miss_rate: float | None  # at the thresholds of the run's own fits, if they had any
     is_synthetic: bool
     is_trial: bool
@@ -121,10 +121,12 @@ class FinishedRow:
     def needs_locator(self) -> bool:
         return self._reopened.experiment.locating is not None
 
-    def fit(self, rule: ThresholdRule, calibration_share: float | None, fold_name: str | None) -> FitToExport:
+    def fit(
+        self, rule: ThresholdRule, calibration_share: float | None, fold_name: str | None, int8: bool
+    ) -> FitToExport:
         """Reads the data again, and returns a fit with held-out samples on which `rule` can set a threshold."""
         data = reopening.load_same_data(self._reopened)
-        demand = Demand(rule.least_good, rule.name != "false_alarm", calibration_share)
+        demand = Demand(rule.least_good, rule.name != "false_alarm", calibration_share, int8)
         progress.say(f"Preparing {self.name}")
         try:
             with cell_threads(self._reopened.experiment.accelerator.device):

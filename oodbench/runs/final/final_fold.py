@@ -31,6 +31,7 @@ class Demand:
     good_parts: int  # at least
     bad_parts: bool = False  # whether it is set on bad parts too
     share: float | None = None  # of the parts, if the user has chosen the size of the calibration set
+    int8: bool = False  # the quantised fit must score the good parts itself, so leaving one out will not do
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _divide_table(parts: Parts, row: Row, exposure: Exposure, demand: Demand) ->
 
 def _calibration_rows(samples: Samples, is_good: np.ndarray, exposure: Exposure, demand: Demand) -> np.ndarray | None:
     """Returns which of a table's rows are in the calibration set, or None if leaving one out takes its place."""
-    may_leave_out = exposure.may_leave_one_out and demand.share is None
+    may_leave_out = exposure.may_leave_one_out and demand.share is None and not demand.int8
     if may_leave_out and exposure.protocol.data.leave_one_out:
         return None
     calibrates = _smallest_calibration_set(samples, is_good, exposure, demand)
@@ -117,7 +118,7 @@ def from_fixed_split(fold: Fold, row: Row, exposure: Exposure, demand: Demand) -
     has_enough = parts_for_a_threshold(good) >= demand.good_parts
     trains_on_few = 0 < (row.shots or parts_for_a_threshold(fold.train)) <= FEW_PARTS
     must_leave_out = not has_enough and exposure.may_leave_one_out and trains_on_few
-    leaves_one_out = exposure.leaves_one_out(fold, row.shots) or must_leave_out
+    leaves_one_out = not demand.int8 and (exposure.leaves_one_out(fold, row.shots) or must_leave_out)
     if has_enough or leaves_one_out:
         return FinalFold(fold, good, bad, refitted=False, leaves_one_out=leaves_one_out)
     return _with_less_training(fold, good, exposure, demand)
@@ -178,8 +179,9 @@ def _has_locator(exposure: Exposure) -> bool:
 def _too_few(good: Samples, demand: Demand) -> InputError:
     share = demand.share or CALIBRATION_SHARES[-1]
     whose = " of the commonest variant" if VARIANT in good.columns else ""
+    without_int8 = " Without --int8, leave-one-out scores may do instead." if demand.int8 else ""
     return InputError(
         f"a calibration part of {share:.0%} of {parts_for_a_threshold(good)} good parts{whose} is too small: "
         f"{demand.good_parts} is the least that can support this threshold, and all images of a part count once. Add "
-        "good parts, or raise --false-alarm."
+        f"good parts, or raise --false-alarm.{without_int8}"
     )

@@ -160,7 +160,7 @@ def test_twelve_bits_and_few_images():
     images = [np.dstack([deep(image)] * 3) for image in (plate(300), plate(301, SPOT))]
     compare("brightest", images)
     assert "The bundle's scores set the threshold" in card_of("b.onnx")
-    with pytest.raises(oodbench.InputError, match="comes from leaving one out.*Set data.holdout"):
+    with pytest.raises(oodbench.InputError, match="good parts is too small.*Without --int8"):
         export("brightest", "c.onnx", int8=True)
     images[0][0, 0] = 4096
     assert not outputs("b.onnx", images[0])["frame_ok"]

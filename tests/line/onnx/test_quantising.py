@@ -9,12 +9,13 @@ import pytest
 from onnx import numpy_helper
 from PIL import Image
 
+import oodbench
 from oodbench.errors import InputError
 from oodbench.line.onnx import quantising
 from oodbench.line.onnx.graph import Graph
 from oodbench.line.onnx.tracing import Traced
 from tests.line.onnx.support import in_openvino, outputs
-from tests.support.line import SPOT, export, load, plate, run_plates
+from tests.support.line import PLUGIN, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
 
 
 def test_an_int8_file_is_measured_on_its_own_scores(monkeypatch):
@@ -57,6 +58,29 @@ def test_an_int8_file_is_measured_on_its_own_scores(monkeypatch):
         assert theirs["score"] == pytest.approx(ours["score"], rel=0.02)
     # The spot is brighter than any training pixel, and must not be clipped.
     assert ours["score"] == pytest.approx(load("b.ood").score([image])["score"][0], rel=0.15)
+
+
+@pytest.mark.parametrize("split", ["split", None])
+def test_parts_are_held_out_for_it_where_the_run_left_one_out(split):
+    Path("plates.py").write_text(PLUGIN)
+    save_plates("plates/train/good", range(16))
+    save_plates("plates/test/good", range(100, 104))
+    save_plates("plates/test/spot", range(200, 204), SPOT)
+    table = {"path": "plates", "good": "good", "split": split}
+    folds = {} if split else {"folds": 2}
+    protocol = {
+        "version": 1,
+        "input": {"size": [32, 48], "resize": "stretch"},
+        "data": {"table": table, "holdout": 0, "leave_one_out": True, "leave_out_fits": 2, **folds},
+        "false_alarm": 0.2,
+        "backbones": {"net": {"use": "frozen"}},
+        "detectors": [{"use": "patch_gaussian", "backbone": "net", "params": {"layers": ["layer2"]}}],
+    }
+    oodbench.run(protocol, plugins=PLUGINS, out="out", quiet=True, device="cpu")
+    export("patch_gaussian", "b.onnx", int8=True)
+    record = load("b.onnx").record
+    assert record.refitted and record.onnx.sets_threshold and not record.threshold.leave_one_out
+    assert record.trained_on + record.threshold.false_alarm.samples == (16 if split else 20)
 
 
 def test_a_transformer_stays_in_floats():

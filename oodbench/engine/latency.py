@@ -1,10 +1,11 @@
-"""Measures the time from one decoded sample to its score, as a line would wait for it."""
+"""Measures the time from one decoded sample to its score, on a core of its own."""
 
 import dataclasses
 import statistics
 import time
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
@@ -21,24 +22,43 @@ from oodbench.engine.fitted import Fitted
 CALLS = 5  # that are timed at most
 LONG_CALL = 2.0  # seconds. A first call that takes longer is not repeated
 RESIZING_BUDGET = 0.1  # seconds
+SCHEDULER_COUNTS = Path("/proc/thread-self/schedstat")  # Linux's. The second is the nanoseconds of waiting for a core
 
 _PASS_SECONDS: weakref.WeakKeyDictionary[FeatureExtractor, float] = weakref.WeakKeyDictionary()
 
 
-def median_seconds(call: Callable[[], object], budget: float, calls: int = CALLS) -> float:
+def median_seconds(call: Callable[[], object], budget: float, calls: int = CALLS, under_load: bool = False) -> float:
     """Returns the median time of up to so many calls, which stop once `budget` seconds are spent.
 
-    The first call warms up. It counts only if it is so long that warming up hardly matters.
+    The first call warms up. It counts only if it is so long that warming up hardly matters. The time for which
+    other work has the core counts only `under_load`: it changes from moment to moment, so rows would not compare.
     """
     times: list[float] = []
     while len(times) <= calls:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+        seconds, waiting = _timed(call)
+        times.append(seconds if under_load else seconds - waiting)
         has_a_result = len(times) > 1 or times[0] > LONG_CALL
         if has_a_result and sum(times) > budget:
             break
     return statistics.median(times[1:] or times)
+
+
+def _timed(call: Callable[[], object]) -> tuple[float, float]:
+    """Returns the seconds that a call takes, and those of them in which this thread waits for a core."""
+    waited_before = _waited_seconds()
+    start = time.perf_counter()
+    call()
+    seconds = time.perf_counter() - start
+    waiting = _waited_seconds() - waited_before
+    return seconds, waiting if waiting < seconds else 0  # a longer wait lay just outside the call
+
+
+def _waited_seconds() -> float:
+    """Returns how long this thread has waited for a core so far, or 0 if the system does not say."""
+    try:
+        return int(SCHEDULER_COUNTS.read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
 
 
 def scoring_seconds(fitted: Fitted, samples: Samples, budget: float) -> float:

@@ -163,7 +163,7 @@ class SourceRunRecord(Record):
     fingerprint: str
     auroc: AurocRecord
     measured_on: str  # in words, such as "the test folds"
-    latency: str = ""  # in words, such as "48 ms on 1 thread". Empty if it was not measured
+    latency: str = ""  # in words, such as "48 ms on 1 thread of AMD EPYC". Empty if it was not measured
 
 
 class KnownBadRecord(Record):

@@ -28,4 +28,4 @@ def time_export(fitted: Fitted, inputs: Input, image: Path) -> float:
     graph = without_verdict(scoring_graph(fitted, decoder))
     session = open_session(graph.model("trial").SerializeToString())
     pixels: np.ndarray = np.asarray(preprocess.open_image(image, inputs).convert("RGB"), pixel_type(inputs))
-    return 1000 * median_seconds(lambda: session.run(None, {"image": pixels}), BUDGET, CALLS)
+    return 1000 * median_seconds(lambda: session.run(None, {"image": pixels}), BUDGET, CALLS, under_load=True)

@@ -13,7 +13,8 @@ def frame_conditions(graph: Graph, original_sides: str, pixels: str, check: Fram
     height, width = spec.sides
     counted = check.meter.counted[1:-1, 1:-1]  # no pixel at an edge counts
     planes = graph.cast(graph("Transpose", pixels, perm=[2, 0, 1]), np.float32)
-    grey = graph("ReduceMean", graph("Reshape", planes, [spec.channels, height, width]), [0], keepdims=0)
+    shares = np.full((1, spec.channels), 1 / spec.channels, np.float32)  # a product is faster than ReduceMean
+    grey = graph("Reshape", graph("MatMul", shares, graph("Reshape", planes, [spec.channels, -1])), [height, width])
 
     def inner(down: int = 0, right: int = 0) -> str:
         """Returns the grey levels that lie so far from each of those within the edge."""

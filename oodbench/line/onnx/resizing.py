@@ -10,7 +10,7 @@ import numpy as np
 
 from oodbench.line.onnx.graph import Graph
 
-BLOCK = 8  # new rows that are made by one matrix product, from all the old ones that any of them reads
+LARGEST_BLOCK = 8  # of new rows that are made by one matrix product, from all the old ones that any of them reads
 _HALVES_UP = np.float32(1e-4)  # Pillow rounds halves up, and ONNX to the even number
 
 
@@ -35,16 +35,21 @@ def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: s
 
     def across(rows: str) -> str:
         columns = graph("Reshape", graph("Transpose", rows), graph.joined(old_width, [-1]))
-        columns = graph("Slice", _resized_rows(graph, columns, left, right, width, interpolation), [0], width)
+        columns = _resized_rows(graph, columns, left, right, width, interpolation)
         return graph("Transpose", graph("Reshape", columns, graph.joined(graph("Mul", width, channels), [-1])))
 
-    def rounded(values: str) -> str:
-        return values if interpolation == "nearest" else graph.as_bytes(graph("Add", values, _HALVES_UP))
+    def halves_up(values: str) -> str:
+        return graph("Add", values, _HALVES_UP)
 
     rows = graph("Flatten", image)
-    overshoots = interpolation in ("bicubic", "lanczos")
-    rows = down(rounded(across(rows))) if overshoots else across(down(rows))
-    return graph("Reshape", rounded(graph("Slice", rows, [0], height)), graph.joined(sides, channels))
+    if interpolation == "nearest":
+        rows = across(down(rows))
+    elif interpolation == "bilinear":
+        rows = graph.cast(graph("Round", halves_up(across(down(rows)))), np.uint8)
+    else:
+        rows = graph.as_bytes(halves_up(across(rows)))
+        rows = graph.as_bytes(halves_up(down(rows)))
+    return graph("Reshape", rows, graph.joined(sides, channels))
 
 
 def resized_map(graph: Graph, values: str, sides: str) -> str:
@@ -53,15 +58,12 @@ def resized_map(graph: Graph, values: str, sides: str) -> str:
         rows = graph("Transpose", values)
         old = graph.cast(graph("Gather", graph("Shape", rows), 0), np.float64)
         count = graph("Gather", sides, [axis])
-        values = graph("Slice", _resized_rows(graph, rows, graph("Identity", 0.0), old, count, "bilinear"), [0], count)
+        values = _resized_rows(graph, rows, graph("Identity", 0.0), old, count, "bilinear")
     return values
 
 
 def _resized_rows(graph: Graph, rows: str, start: str, stop: str, count: str, interpolation: str) -> str:
-    """Returns `count` rows that cover a matrix's from `start` to `stop`. Each is a weighted sum of those near it.
-
-    The last one may be repeated a few times after them.
-    """
+    """Returns `count` rows that cover a matrix's from `start` to `stop`. Each is a weighted sum of those near it."""
     last = graph("Sub", graph("Shape", rows, end=1), 1)
     centres, step = _centres(graph, start, stop, count)
     if interpolation == "nearest":
@@ -69,8 +71,10 @@ def _resized_rows(graph: Graph, rows: str, start: str, stop: str, count: str, in
 
     weigh, radius = _FILTERS[interpolation]
     widening = graph("Max", step, 1.0)  # the filter widens as the image shrinks
-    centres = _in_blocks(graph, centres, count)
-    near = _rows_near(graph, centres, step, graph("Mul", widening, radius))
+    block = _block_size(graph, count)
+    centres = graph("Reshape", centres, graph.joined([-1], block))
+    extent = graph("Mul", step, graph.cast(graph("Sub", block, 1), np.float64))
+    near = _rows_near(graph, centres, extent, graph("Mul", widening, radius))
     existing = graph("Min", graph("Max", near, 0), last)
     positions = graph("Unsqueeze", graph("Add", graph.cast(near, np.float64), 0.5), [1])
     offsets = graph("Sub", positions, graph("Unsqueeze", centres, [2]))  # blocks × new rows × old rows
@@ -82,18 +86,21 @@ def _resized_rows(graph: Graph, rows: str, start: str, stop: str, count: str, in
     return graph("Flatten", sums, axis=2)
 
 
-def _in_blocks(graph: Graph, centres: str, count: str) -> str:
-    """Returns the centres as blocks×`BLOCK`. The last one is repeated to fill its block."""
-    firsts = graph("Range", 0, graph("Squeeze", count, [0]), BLOCK)
-    numbers = graph("Add", graph("Unsqueeze", firsts, [1]), np.arange(BLOCK, dtype=np.int64))
-    return graph("Gather", centres, graph("Min", numbers, graph("Sub", count, 1)))
+def _block_size(graph: Graph, count: str) -> str:
+    """Returns the largest size that divides `count`. Rows that were left over would take a copy to cut off."""
+    sizes = np.arange(1, LARGEST_BLOCK + 1, dtype=np.int64)
+    divides = graph("Equal", graph("Mod", count, sizes), 0)
+    return graph("ReduceMax", graph("Where", divides, sizes, 1))
 
 
-def _rows_near(graph: Graph, centres: str, step: str, reach: str) -> str:
-    """Returns for each block the numbers of all the rows within `reach` of its centres. Some lie outside the image."""
+def _rows_near(graph: Graph, centres: str, extent: str, reach: str) -> str:
+    """Returns for each block the numbers of all the rows within `reach` of its centres. Some lie outside the image.
+
+    `extent` is the distance from a block's first centre to its last.
+    """
     lowest = graph("Sub", graph("Gather", centres, [0], axis=1), reach)
     first = graph.cast(graph("Floor", graph("Add", lowest, 0.5)), int)
-    span = graph("Add", graph("Mul", reach, 2.0), graph("Mul", step, BLOCK - 1.0))
+    span = graph("Add", graph("Mul", reach, 2.0), extent)
     count = graph.cast(graph("Ceil", span), int)
     return graph("Add", first, graph("Range", 0, graph("Squeeze", count, [0]), 1))
 

@@ -1,15 +1,8 @@
 """A detector's heat map over the original image, as `framing.Frame.place` lays it, in ONNX operators."""
 
-from collections.abc import Sequence
-
 from oodbench.line.onnx.graph import Graph
 from oodbench.line.onnx.preprocessing import Picture
 from oodbench.line.onnx.resizing import resized_map
-
-
-def over_input(graph: Graph, heat: str, sides: Sequence[int]) -> str:
-    """Returns a detector's 1×1×rows×columns heat map at these sides of its input, as a `Verdict` has it."""
-    return graph("Resize", heat, "", "", [1, 1, *sides], mode="linear")
 
 
 def placed(graph: Graph, heat: str, box: str | None, picture: Picture) -> str:

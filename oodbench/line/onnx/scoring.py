@@ -14,7 +14,7 @@ from oodbench.line.judging.decoding import PartDecoder
 from oodbench.line.onnx import preprocessing
 from oodbench.line.onnx.frame_check import frame_conditions
 from oodbench.line.onnx.graph import Graph
-from oodbench.line.onnx.heat import over_input, placed
+from oodbench.line.onnx.heat import placed
 from oodbench.line.onnx.preprocessing import Picture
 from oodbench.line.onnx.quantising import convolutional_backbones, quantised
 from oodbench.line.onnx.runtime import pixel_type
@@ -118,12 +118,10 @@ def _run_detector(
     detector = traced.graph
     if spec.shape == seen_shape:
         results = traced.named(graph.include(detector, given))
-        heat = over_input(graph, results["heat"], spec.sides) if "heat" in results else None
     else:
         results = traced.named(_in_tiles(graph, detector, given, Tiling(spec.sides, seen_shape[1:])))
-        heat = results.get("heat")
     logits = graph("Squeeze", results["logits"], [0]) if traced.predicts else None
-    return graph("Squeeze", results["score"], [0]), heat, logits
+    return graph("Squeeze", results["score"], [0]), results.get("heat"), logits
 
 
 def _in_tiles(graph: Graph, detector: onnx.GraphProto, given: dict[str, str], tiling: Tiling) -> list[str]:
@@ -155,7 +153,7 @@ def _score_one_tile(
     score, *heat = body.include(detector, given | {"inputs": tile, "scenes": tile})
     if has_heat:
         weight = tiles.weight_of(tiling.tile)
-        weighted_heat = body("Mul", over_input(body, heat[0], tiling.tile), weight)
+        weighted_heat = body("Mul", heat[0], weight)
         margins = body.joined([0, 0], start, [0, 0], body("Sub", list(tiling.image), stop))
         for before, added in zip(sums, (weighted_heat, weight[None, None]), strict=True):
             body.output(body.name("sum"), body("Add", before, body("Pad", added, margins)), np.float32, shape)

@@ -1,6 +1,5 @@
 """Turns a fitted detector's `score`, with its backbones, into an ONNX graph for one input or for a batch."""
 
-import functools
 import io
 import logging
 import math
@@ -140,7 +139,7 @@ def _resizing(old: int, new: int, mode: str) -> Tensor:
 
 
 class _DetectorModule(nn.Module):
-    """Gives the scores of a batch, its N×1×rows×columns heat maps if there are any, and a classifier's logits.
+    """Gives the scores of a batch, any N×1×H×W heat maps at the size of the inputs, and a classifier's logits.
 
     After those comes a sum of all that the detector reads from each of the `marked` backbones.
     """
@@ -162,9 +161,12 @@ class _DetectorModule(nn.Module):
             logits = [batch.logits.clone()] if batch_builder.predicts else []
             scores = self.fitted.detector.score(batch)
             marks = [self._sum_of_results(given, extractor) for extractor in self.marked]
-        if not isinstance(scores, Scores):
-            return scores.double().reshape(-1), *logits, *marks
-        return scores.values.double().reshape(-1), scores.maps[:, None].float(), *logits, *marks
+            if not isinstance(scores, Scores):
+                return scores.double().reshape(-1), *logits, *marks
+            heat = scores.maps[:, None].float()
+            if heat.shape[2:] != inputs.shape[2:]:
+                heat = nn.functional.interpolate(heat, inputs.shape[2:], mode="bilinear")
+            return scores.values.double().reshape(-1), heat, *logits, *marks
 
     def _sum_of_results(self, given: BatchValues, extractor: FeatureExtractor) -> Tensor:
         results = [given.inputs, *given.maps(extractor).values()]
@@ -174,14 +176,12 @@ class _DetectorModule(nn.Module):
 
 
 class _BatchModule(_DetectorModule):
-    """Takes only the inputs, and gives heat maps at their size."""
+    """Takes only the inputs."""
 
     def forward(self, inputs: Tensor) -> Any:  # type: ignore[override]
         index = inputs.new_zeros(inputs.shape[0], dtype=torch.long)
         whole = torch.tensor([[0.0, 0.0, 1.0, 1.0]]).expand(inputs.shape[0], 4)
-        results = super().forward(inputs, inputs, index, index, whole)
-        enlarge = functools.partial(nn.functional.interpolate, size=inputs.shape[2:], mode="bilinear")
-        return tuple(enlarge(result) if result.ndim == 4 else result for result in results)
+        return super().forward(inputs, inputs, index, index, whole)
 
 
 def trace_batch(fitted: Fitted, example: Tensor, varying_axes: Sequence[int]) -> Traced:

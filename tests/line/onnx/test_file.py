@@ -91,8 +91,10 @@ def test_the_threshold_holds_for_the_files_own_scores():
 )
 def test_detectors_of_good_parts(names):
     run_plates(*({**brief(name), "backbone": "net"} for name in names), size=[32, 64])
+    # At the input's size, so that no pixel is rounded otherwise. These plates hardly vary, and that would show.
+    images = [image.resize((64, 32), Image.Resampling.BILINEAR) for image in (plate(300), plate(301, SPOT))]
     for name in names:
-        compare(name, [plate(300), plate(301, SPOT)])
+        compare(name, images)
 
 
 def test_a_kind_that_prepares_images_its_own_way_is_refused():

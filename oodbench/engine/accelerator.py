@@ -101,12 +101,16 @@ class Accelerator:
         layout = self._layout(module)
         if self.device.type == "mps":  # it has no float64
             module.float()
-        for parameter in module.to(self.device).parameters():
-            parameter.data = laid_out(parameter.data, layout)
+        lay_out_weights(module.to(self.device), layout)
         return module
 
     def _layout(self, module: nn.Module) -> torch.memory_format:
-        """Channels-last, except where CUDA's uncompiled GroupNorm would convert back and forth at every layer."""
+        """Channels-last, unless a part of the module says that it `needs_contiguous` maps.
+
+        Nor where CUDA's uncompiled GroupNorm would convert back and forth at every layer.
+        """
+        if any(getattr(layer, "needs_contiguous", False) for layer in module.modules()):
+            return torch.contiguous_format
         converts = self.device.type == "cuda" and any(isinstance(layer, nn.GroupNorm) for layer in module.modules())
         return torch.contiguous_format if converts and not self.compile else torch.channels_last
 
@@ -169,6 +173,12 @@ def laid_out(value: Any, layout: torch.memory_format = torch.channels_last) -> A
     """Returns a batch of images in this memory format, and any other value as it is."""
     is_image = isinstance(value, Tensor) and value.ndim == 4
     return value.to(memory_format=layout) if is_image else value
+
+
+def lay_out_weights(module: nn.Module, layout: torch.memory_format) -> None:
+    """Puts the weights of the module's convolutions into this memory format."""
+    for parameter in module.parameters():
+        parameter.data = laid_out(parameter.data, layout)
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -70,10 +70,15 @@ class Result:
             metric: Its name in results.csv. By default, the one that ranks the rows.
 
         Returns:
-            A line for each detector, and a column for each set and mean of sets.
+            A line for each detector, and a column for each set and mean of sets. Rates are shares, not percent.
+
+        Raises:
+            InputError: If the run has no such metric.
         """
         metric = metric or self._ranked().ranking
         rows = self.results[self.results["metric"] == metric]
+        if rows.empty and len(self.results):
+            raise InputError(f"The run has no metric '{metric}'. It has {', '.join(self.results['metric'].unique())}.")
         return rows.pivot_table("value", "detector", "set", sort=False)
 
     def figures(self) -> "dict[str, Figure]":

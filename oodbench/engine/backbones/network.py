@@ -16,9 +16,11 @@ from torch.nn import functional
 from oodbench.cache.identity import is_built_in
 from oodbench.contract.backbone import Backbone
 from oodbench.contract.batch import Outputs
+from oodbench.engine.accelerator import laid_out, lay_out_weights
 from oodbench.engine.backbones import channels, fusion, heads
 from oodbench.engine.backbones.habits import Habits, WithoutDropout, find_habits
 from oodbench.engine.backbones.survey import Survey, first_tensor, take_survey
+from oodbench.engine.seeding import seeded
 from oodbench.errors import InputError, describe
 
 FEATURES = "the features"  # among a pass's results, under names that no layer has
@@ -91,6 +93,7 @@ class Network(nn.Module):
         self._found: heads.Head | None = None
         self._survey: Survey | None = None
         self._channels_last: dict[str, bool] = {}  # by layer
+        self.needs_contiguous = False  # it fails on maps that lie channels-last, as `x.view(len(x), -1)` does
         self._habits = Habits()
         self._knows_habits = is_built_in(backbone)  # built-in networks have none
 
@@ -107,8 +110,20 @@ class Network(nn.Module):
         """Where its features and logits are read."""
         return self._found or self.find_head()
 
+    def find_layout(self) -> None:
+        """Tries a user's placed module on channels-last maps. If it fails, it gets contiguous ones from now on."""
+        if self._knows_habits or self.needs_contiguous or not has_height_and_width(self.shape):
+            return
+        try:
+            with self._probing() as inputs, seeded(0, inputs.device):
+                self._run(laid_out(inputs))
+        except Exception:  # one that has another cause will come again
+            self.needs_contiguous = True
+            lay_out_weights(self, torch.contiguous_format)
+
     def find_head(self) -> heads.Head:
         """Runs the module to find its head. Call it again once the weights have changed."""
+        self.find_layout()
         found = heads.Head(None)
         try:
             with self._probing() as inputs:
@@ -193,7 +208,8 @@ class Network(nn.Module):
         return inputs
 
     def _normalised(self, inputs: Tensor) -> Tensor:
-        return (self.resized(inputs) - self.mean) / self.std
+        normalised = (self.resized(inputs) - self.mean) / self.std
+        return laid_out(normalised, torch.contiguous_format) if self.needs_contiguous else normalised
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self._has_head:

@@ -58,6 +58,8 @@ class BackboneTraining:
         progress.say(f"Training the backbone {name}")
         checkpoints = entries.checkpoints(self.key)
         data = FoldData(builder, fold, {"labels", "outliers"}, name, checkpoints)
+        builder.accelerator.place(network)
+        network.find_layout()
         classifier.train_classifier(network, self.backbone, data, builder.accelerator)
         history = data.histories[0]
         report = TrainingReport(_title(name, builder), history.seconds, data.notes, [history.log])

@@ -45,3 +45,38 @@ def test_habits_that_can_be_made_up_for(make, detector):
 def test_habits_that_are_refused(middle, message):
     with pytest.raises(oodbench.InputError, match=message):
         oodbench.fit("knn", SmallNet(middle), SMALL_IMAGES)
+
+
+class Viewing(nn.Module):
+    """It flattens as LeNet does, which fails on channels-last maps."""
+
+    def __init__(self, channels=3, classes=4, convolves=True):
+        super().__init__()
+        torch.manual_seed(0)
+        self.body = nn.Sequential(nn.Conv2d(channels, 3, 3, padding=1), nn.BatchNorm2d(3)) if convolves else nn.ReLU()
+        self.fc = nn.Linear(3 * 64, classes)
+
+    def forward(self, images):
+        return self.fc(self.body(images).view(images.size(0), -1))
+
+
+@pytest.mark.parametrize(("channels", "convolves"), [(3, True), (1, True), (3, False)])
+@pytest.mark.parametrize("detector", ["energy", "odin"])
+def test_a_module_that_flattens_by_view_gives_its_own_logits(detector, channels, convolves):
+    module = Viewing(channels, convolves=convolves).eval()
+    images = SMALL_IMAGES[:, :channels].contiguous()
+    table = oodbench.fit(detector, module, images).score(1 - images)
+    np.testing.assert_allclose(np.stack(table["logits"]), module(1 - images).detach(), atol=1e-5)
+
+
+def test_a_backbone_that_flattens_by_view_is_trained(toy):
+    class Own(oodbench.Backbone):
+        def build(self, shape, classes):
+            return Viewing(shape[0], classes)
+
+    toy |= {"version": 1, "backbones": {}, "detectors": ["energy"]}
+    result = oodbench.run(toy, backbones={"net": Own(training=oodbench.Training(steps=2))})
+    assert result.failed == {}
+    assert result.table().index.tolist() == ["energy"]
+    with pytest.raises(oodbench.InputError, match=r"no metric 'AUC'\. It has .*auroc"):
+        result.table("AUC")

@@ -16,6 +16,7 @@ from oodbench.engine.batches.needs import declaration_problem
 from oodbench.errors import InputError
 from oodbench.in_memory.fit_job import FitJob
 from oodbench.in_memory.fitted import Fitted
+from oodbench.in_memory.holdout import REPEATED_HOLDOUT
 from oodbench.in_memory.models import device_of, reader_for, row_and_backbones
 from oodbench.protocol.members import with_members_built
 from oodbench.protocol.schema import Input
@@ -91,7 +92,8 @@ def fit(
             batches[role] = reader.batches(given, role, needs_labels and role != "outliers")
     if not batches:
         return Fitted(reader, job)
-    return Fitted(reader, *job.on_data(batches, holdout_share))
+    user_fit, calibration = job.on_data(batches, holdout_share)
+    return Fitted(reader, user_fit, REPEATED_HOLDOUT if reader.repeats_training(holdout_data) else calibration)
 
 
 def _detector(detector: str | Detector, params: Mapping[str, Any], registry: Registry) -> Detector:

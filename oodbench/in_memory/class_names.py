@@ -26,6 +26,14 @@ def names_in_dataset(data: Any) -> tuple[str, ...]:
     return tuple(name[0] if isinstance(name, tuple) else str(name) for name in names)  # ImageNet's have synonyms
 
 
+def may_be_aliases(names: Sequence[str], known: Sequence[str]) -> bool:
+    """Returns whether they may be other words for the known names: as many, and none at another one's place."""
+    spelt = [normalise(name) for name in known]
+    if len(names) != len(known):
+        return False
+    return all(name == own or name not in spelt for name, own in zip(map(normalise, names), spelt, strict=True))
+
+
 def places_of(names: Sequence[str], known: Sequence[str]) -> np.ndarray | None:
     """Returns the place of each name among the known ones, or None unless all have exactly one."""
     spelt = [normalise(name) for name in known]

@@ -102,7 +102,8 @@ class FitJob:
             learnt_from=np.concatenate([samples.hashes for samples in read]),
             probes=spool.probes,
         )
-        calibration = calibration_of_fold(fit, fold, dataclasses.replace(exposure, read_holdout=fitted.used_holdout))
+        exposure = dataclasses.replace(exposure, read_holdout=fitted.used_holdout)
+        calibration = calibration_of_fold(fit, fold, exposure, self.reader)
         uncached = dataclasses.replace(fit.fitted, batch_builder=fit.fitted.batch_builder.without_cache())
         return dataclasses.replace(fit, fitted=uncached), calibration
 

@@ -18,7 +18,7 @@ from oodbench.errors import InputError
 from oodbench.in_memory import saving
 from oodbench.in_memory.description import describe_fit
 from oodbench.in_memory.fit_job import FitJob
-from oodbench.in_memory.holdout import NO_HOLDOUT, calibration_of_batches
+from oodbench.in_memory.holdout import NO_HOLDOUT, REPEATED_HOLDOUT, calibration_of_batches
 from oodbench.in_memory.user_data import Reader, UserBatch
 from oodbench.in_memory.user_fit import Calibration, UserFit
 from oodbench.line.bundle.record import ThresholdRecord
@@ -102,7 +102,7 @@ class Fitted:
             names = dict(enumerate(self.classes))
             table["prediction"] = [names[int(row.argmax())] for row in logits]
             table["logits"] = pd.Series(logits, dtype=object)
-            if np.concatenate(labels).max(initial=-1) >= 0:
+            if self._reader.numbers_logits(len(names)) and np.concatenate(labels).max(initial=-1) >= 0:
                 table["label"] = [names.get(label) for label in np.concatenate(labels).tolist()]
         return table
 
@@ -124,8 +124,10 @@ class Fitted:
         calibration = self._calibration
         if isinstance(holdout, int | float):
             raise InputError("here, holdout is data. Only `fit` can cut a share from the training data.")
-        if holdout is not None:
-            calibration = calibration_of_batches(self._scored(holdout, "holdout"), self._set_up)
+        if self._reader.repeats_training(holdout):
+            calibration = REPEATED_HOLDOUT
+        elif holdout is not None:
+            calibration = calibration_of_batches(self._scored(holdout, "holdout"), self._set_up, self._reader)
         good = calibration.good
         if good is None:
             raise InputError(f"No threshold can be set: {calibration.obstacle}")
@@ -179,9 +181,10 @@ class Fitted:
         for batch in self._reader.batches(data, role):
             if isinstance(self._fit, FitJob):
                 self._fit = self._fit.without_data(batch)
+            scored = self._fit.score(batch, count)
             if self._fit.probes is None and len(batch):
                 self._fit = dataclasses.replace(self._fit, probes=batch.probes())
-            yield batch, self._fit.score(batch, count)
+            yield batch, scored
             count += len(batch)
 
     def _set_up(self) -> UserFit:

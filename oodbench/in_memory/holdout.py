@@ -10,7 +10,7 @@ from oodbench.data.folds.overlap import check_identical
 from oodbench.data.samples import Samples
 from oodbench.engine.inference import Scored
 from oodbench.errors import InputError, describe
-from oodbench.in_memory.user_data import LABEL, NO_PART, NO_SAMPLES, UserBatch
+from oodbench.in_memory.user_data import LABEL, NO_PART, NO_SAMPLES, Reader, UserBatch
 from oodbench.in_memory.user_fit import Calibration, UserFit
 from oodbench.line.bundle.held_out import heat_range
 from oodbench.line.export.classifier import is_right_column
@@ -20,6 +20,7 @@ from oodbench.stats.thresholds.rules import PartScores
 
 _REMEDY = "Pass `holdout` to `fit` or `threshold`, with in-distribution samples that nothing was trained or tuned on."
 NO_HOLDOUT = Calibration(obstacle=f"there is no holdout. {_REMEDY}")
+REPEATED_HOLDOUT = Calibration(obstacle=f"the holdout repeats samples that the detector has learnt from. {_REMEDY}")
 
 
 def protocol_like(has_own_holdout: bool) -> Protocol:
@@ -29,7 +30,7 @@ def protocol_like(has_own_holdout: bool) -> Protocol:
     return Protocol.model_construct(version=1, name="fit", data=data)
 
 
-def calibration_of_fold(fit: UserFit, fold: Fold, exposure: Exposure) -> Calibration:
+def calibration_of_fold(fit: UserFit, fold: Fold, exposure: Exposure, reader: Reader) -> Calibration:
     """Scores those of the fold's holdout that are new to the fit."""
     if not len(fold.holdout):
         return NO_HOLDOUT
@@ -41,10 +42,13 @@ def calibration_of_fold(fit: UserFit, fold: Fold, exposure: Exposure) -> Calibra
     scored = fit.fitted.score(samples, "holdout")
     if scored.error:
         return Calibration(obstacle=f"the holdout cannot be scored ({describe(scored.error)}).")
-    return _calibration(samples, scored.scores, _predictions(scored), _heat(scored), len(fit.classes))
+    predictions = _predictions(scored) if reader.numbers_logits(len(fit.classes)) else []
+    return _calibration(samples, scored.scores, predictions, _heat(scored), len(fit.classes))
 
 
-def calibration_of_batches(batches: Iterable[tuple[UserBatch, Scored]], fit_of: Callable[[], UserFit]) -> Calibration:
+def calibration_of_batches(
+    batches: Iterable[tuple[UserBatch, Scored]], fit_of: Callable[[], UserFit], reader: Reader
+) -> Calibration:
     """Takes the scores of a holdout that the fit was not given. The fit may be set up by the first of its batches."""
     read: list[UserBatch] = []
     scores = []
@@ -66,7 +70,8 @@ def calibration_of_batches(batches: Iterable[tuple[UserBatch, Scored]], fit_of: 
     obstacle = _obstacle(fold, exposure, is_new)
     if obstacle:
         return Calibration(obstacle=obstacle)
-    new_predictions = [np.concatenate(predictions)[is_new]] if predictions else []
+    are_comparable = predictions and reader.numbers_logits(len(fit.classes))
+    new_predictions = [np.concatenate(predictions)[is_new]] if are_comparable else []
     return _calibration(fold.holdout[is_new], np.concatenate(scores)[is_new], new_predictions, heat, len(fit.classes))
 
 
@@ -81,7 +86,7 @@ def _obstacle(fold: Fold, exposure: Exposure, is_new: np.ndarray) -> str:
     try:
         check_identical({"train": fold.train, "validation": fold.holdout})
     except InputError:
-        return f"the holdout repeats samples that the detector has learnt from. {_REMEDY}"
+        return REPEATED_HOLDOUT.obstacle
     if is_new.any():
         return ""
     if exposure.loaded_backbone and not exposure.protocol.data.validation:

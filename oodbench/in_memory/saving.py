@@ -102,6 +102,7 @@ def save(saved: Saved, out: Path) -> None:
             heat=calibration.heat,
             obstacle=calibration.obstacle,
             labels=list(reader.classes),
+            label_aliases=list(reader.aliases),
             scale=fit.scale.name if fit.scale else None,
         )
         arrays = {"learnt_from": fit.learnt_from, "hashes": calibration.hashes}
@@ -151,7 +152,8 @@ def load(
     )
     backbones = {MODEL: ModuleBackbone(module=model)} if isinstance(model, nn.Module) else {}
     reader = reader_for(backbones, None if spec.kind == "tensor" else spec, tokenizer)
-    return Saved(dataclasses.replace(reader, classes=tuple(record.labels)), fit, calibration, record.threshold)
+    reader = dataclasses.replace(reader, classes=tuple(record.labels), aliases=tuple(record.label_aliases))
+    return Saved(reader, fit, calibration, record.threshold)
 
 
 def _held_out_scores(arrays: dict[str, np.ndarray]) -> PartScores | None:

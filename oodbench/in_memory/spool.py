@@ -29,7 +29,7 @@ class Spool:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self._shards = Shards(self.folder / "inputs")
         self.scale: Scale | None = None  # of the first images that were read
-        self.examples: UserBatch | None = None  # a random few of the training images, if they came as files or uint8
+        self.examples: UserBatch | None = None  # a random few in-distribution images, if they came as files or uint8
         self.probes: np.ndarray | None = None  # the first inputs of the holdout, or else of the training data
 
     def __getitem__(self, hashes: np.ndarray) -> np.ndarray:
@@ -38,10 +38,11 @@ class Spool:
     def read(self, batches: Iterable[UserBatch], role: str, batch_builder: BatchBuilder) -> Samples:
         """Returns the samples of these batches, and fills the backbone's cache on the way."""
         read: list[UserBatch] = []
+        gives_examples = role != "outliers" and self.examples is None
         for batch in _joined(batches, role, self.shape):
             if batch.has_images:
                 self._check_scale(batch, role)
-            if batch.were_uint8 and role == "train":
+            if batch.were_uint8 and gives_examples:
                 self._keep_examples(batch, seen=sum(map(len, read)))
             if not read and role != "outliers":
                 self.probes = batch.probes()

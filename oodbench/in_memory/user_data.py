@@ -15,7 +15,8 @@ from oodbench.data.samples import Samples, joined_groups
 from oodbench.data.tensors import as_floats, as_numpy, token_arrays
 from oodbench.errors import InputError, describe
 from oodbench.in_memory.class_labels import NOT_GIVEN, UNLABELLED, class_numbers
-from oodbench.in_memory.class_names import places_of
+from oodbench.in_memory.class_names import may_be_aliases, places_of
+from oodbench.in_memory.draws import Draw
 from oodbench.in_memory.loaders import GivenBatch, GivenData, is_list_of_items, open_data
 from oodbench.protocol.schema import Input
 
@@ -92,6 +93,8 @@ class Reader:
         classes: The names that labels stand for. Data with the same names in another order is renumbered.
         token_width: The most tokens of a sample. None if the model takes none.
         tokenizer: Turns a list of sentences into tokens, for such a model.
+        aliases: Other names for the `classes`, in their order, which the training data or the holdout has.
+        training_draw: Which samples of a torch data set the training data was.
     """
 
     spec: Input | None
@@ -99,17 +102,31 @@ class Reader:
     classes: tuple[str, ...] = ()
     token_width: int | None = None
     tokenizer: Callable[..., Any] | None = None
+    aliases: tuple[str, ...] = ()
+    training_draw: Draw | None = None
 
     def batches(self, data: Any, role: str, needs_labels: bool = False) -> Iterator[UserBatch]:
         """Yields the batches of one role. Labels of any form are accepted, unless the detector `needs_labels`."""
         given = open_data(data, role, needs_labels, self.spec.sample_kind if self.spec else None)
         if role in ("train", "holdout"):
             self.classes = self.classes or given.classes
+            if not self.aliases and given.classes != self.classes and may_be_aliases(given.classes, self.classes):
+                self.aliases = given.classes
+        if role == "train":
+            self.training_draw = Draw.of(data)
         for batch in given.batches:
             form, arrays, hashes = self._inputs(batch, given.are_files, role)
             labels = self._labels(batch, given, len(arrays), role, needs_labels)
             parts = np.full(len(arrays), NO_PART) if batch.parts is None else batch.parts
             yield UserBatch(form, arrays, hashes, labels, parts)
+
+    def numbers_logits(self, count: int) -> bool:
+        """Returns whether labels are the places of so many logits. Data with fewer classes has numbers of its own."""
+        return not 0 < len(self.classes) < count
+
+    def repeats_training(self, data: Any) -> bool:
+        """Returns whether it draws training samples again. After a random transform, their values do not show that."""
+        return bool(self.training_draw and self.training_draw.is_repeated_by(Draw.of(data)))
 
     def _labels(self, batch: GivenBatch, data: GivenData, count: int, role: str, needs_labels: bool) -> np.ndarray:
         try:
@@ -118,13 +135,13 @@ class Reader:
             if needs_labels:
                 raise
             return np.full(count, UNLABELLED)
-        if data.classes in ((), self.classes) or NOT_GIVEN in labels:
+        if data.classes in ((), self.classes, self.aliases) or NOT_GIVEN in labels:
             return labels
-        places = places_of(data.classes, self.classes)
-        if places is not None and (labels < len(places)).all():
-            return places[labels]
-        are_other_classes = role != "train" and len(data.classes) != len(self.classes)
-        return np.full(count, UNLABELLED) if are_other_classes and not needs_labels else labels
+        for known in (self.classes, self.aliases):
+            places = places_of(data.classes, known)
+            if places is not None and (labels < len(places)).all():
+                return places[labels]
+        return labels if needs_labels or role == "train" else np.full(count, UNLABELLED)
 
     def _inputs(self, batch: GivenBatch, are_files: bool, role: str) -> tuple[Form, np.ndarray, np.ndarray]:
         """Returns the form of the batch's inputs, their arrays and their hashes."""

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, TensorDataset
 
 import oodbench
 from oodbench.registry import _OF_THE_CORE
@@ -63,6 +63,56 @@ def test_no_threshold_comes_from_samples_that_are_not_new(name, holdout, cause):
         guard.threshold(holdout=TRAIN)
     later = rows(19, 2)
     assert guard.threshold(holdout=later) == pytest.approx(guard(later).max())
+
+
+class Augmented(TensorDataset):
+    def __getitem__(self, position):
+        return self.tensors[0][position] + 0.01 * torch.randn(5)
+
+
+def test_a_random_transform_does_not_hide_that_the_holdout_is_training_data():
+    data = Augmented(HOLDOUT)
+    train = DataLoader(Subset(data, range(60)), 16, shuffle=True)
+    for holdout in (train, data, DataLoader(data, 16, sampler=SubsetRandomSampler(range(50, 99)))):
+        guard = oodbench.fit("knn", small_net(), train, holdout=holdout)
+        for keywords in ({}, {"holdout": holdout}):
+            with pytest.raises(oodbench.InputError, match="repeats samples"):
+                guard.threshold(**keywords)
+    for new in (DataLoader(data, 16, sampler=SubsetRandomSampler(range(60, 99))), Augmented(TRAIN)):
+        assert guard.threshold(holdout=new) > 0
+
+
+def named(inputs, labels, classes):
+    data = TensorDataset(inputs, labels)
+    data.classes = classes
+    return data
+
+
+def test_labels_never_get_the_names_of_other_classes():
+    labels = torch.arange(99) % 3
+    holdout = named(HOLDOUT, labels, ["n1", "n2", "n3"])
+    oodbench.fit("energy", small_net(), holdout=holdout, class_names=["a", "b", "c"]).save("guard.fit")
+    guard = oodbench.Fitted.load("guard.fit", small_net())
+    for classes, expected in (("n1 n2 n3", "abc"), ("n3 n1 n2", "cab"), ("b a c", "bac"), ("a c d", ""), ("x y z", "")):
+        table = guard.score(named(TRAIN[:3], labels[:3], classes.split()))
+        assert "".join(table.get("label", "")) == expected
+    guard = oodbench.fit("energy", small_net(), holdout=named(HOLDOUT, labels, list("acd")), class_names=list("abc"))
+    assert guard.export("guard.ood")["classifier"] == {"classes": ["a", "b", "c"]}
+
+
+def test_data_with_fewer_classes_than_logits_gives_no_accuracy():
+    holdout = named(HOLDOUT, torch.arange(99) % 2, ["b", "c"])
+    guard = oodbench.fit("energy", small_net(), holdout=holdout)
+    for keywords in ({}, {"holdout": holdout}):
+        guard.threshold(**keywords)
+        assert "Accuracy" not in repr(guard)
+    assert "label" not in guard.score(holdout)
+
+
+def test_a_holdout_alone_shows_that_the_classes_are_in_another_order(model):
+    images, labels = images_of("train")
+    with pytest.raises(oodbench.InputError, match="logit_order"):
+        oodbench.fit("energy", model, holdout=((255 * images).round().byte(), (labels + 1) % 3))
 
 
 def test_a_detector_that_reads_the_holdout_gets_its_threshold_from_the_other_half():

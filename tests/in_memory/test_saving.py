@@ -84,3 +84,12 @@ def test_code_that_needs_the_size_of_its_batch_still_gives_a_file_for_any_size()
     np.testing.assert_allclose(outputs["p_value"][1:], table["p_value"][1:])
     judged = oodbench.load("guard.onnx").score(NEW)
     assert judged[["verdict", "prediction"]].equals(table[["verdict", "prediction"]])
+
+
+def test_a_refused_batch_does_not_spoil_a_later_export():
+    oodbench.fit("energy", small_net(), holdout=HOLDOUT).save("guard.fit")
+    guard = oodbench.Fitted.load("guard.fit", small_net())
+    with pytest.raises(oodbench.InputError, match="shape"):
+        guard(torch.zeros(2, 6))
+    guard.export("guard.onnx")
+    np.testing.assert_allclose(onnx_outputs("guard.onnx", inputs=NEW.numpy())["score"], guard(NEW), atol=1e-5)

@@ -241,6 +241,7 @@ class SavedFitRecord(StoredFitRecord):
     heat: list[float] | None  # as in a bundle
     obstacle: str  # why its holdout sets no threshold
     labels: list[str]  # the names that the data's labels stand for
+    label_aliases: list[str] = []  # other names for those, which its data had
     scale: str | None  # of the training images
 
 

@@ -37,6 +37,16 @@ def test_verdicts_come_back_as_they_were(log):
     assert log.execute("PRAGMA user_version") == [(4,)]
 
 
+def test_a_log_from_before_predictions_opens_whole_and_takes_them(log):
+    for statement in ("DROP COLUMN prediction", "DROP COLUMN logits"):
+        log.execute(f"ALTER TABLE verdicts {statement}")
+    log.execute("PRAGMA user_version = 3")
+    predicted = Verdict("x", 0.5, 0.75, "good", prediction="cat", logits=[1.5, -2.0])
+    with VerdictLog(log.path) as reopened:
+        reopened.add([predicted], "serve")
+    assert logged() == [*VERDICTS, predicted]
+
+
 def test_a_full_disk_leaves_the_log_as_it_was(log):
     log.execute("PRAGMA max_page_count = 1")  # that is, as many as it has
     with pytest.raises(OSError, match="full") as refusal:

@@ -124,10 +124,8 @@ class Fitted:
         calibration = self._calibration
         if isinstance(holdout, int | float):
             raise InputError("here, holdout is data. Only `fit` can cut a share from the training data.")
-        if self._reader.repeats_training(holdout):
-            calibration = REPEATED_HOLDOUT
-        elif holdout is not None:
-            calibration = calibration_of_batches(self._scored(holdout, "holdout"), self._set_up, self._reader)
+        if holdout is not None:
+            calibration = self._calibration_on(holdout)
         good = calibration.good
         if good is None:
             raise InputError(f"No threshold can be set: {calibration.obstacle}")
@@ -174,6 +172,15 @@ class Fitted:
         other arguments as for `fit`.
         """
         return cls(*saving.load(Path(path).expanduser(), model, tokenizer, plugins, device, batch_size))
+
+    def _calibration_on(self, holdout: Any) -> Calibration:
+        """Scores a new holdout. A detector that has seen no data is set up on it, with the checks of `fit`."""
+        if isinstance(self._fit, FitJob):
+            self._fit, calibration = self._fit.on_data({"holdout": self._reader.batches(holdout, "holdout")}, 0)
+            return calibration
+        if self._reader.repeats_training(holdout):
+            return REPEATED_HOLDOUT
+        return calibration_of_batches(self._scored(holdout, "holdout"), self._fit, self._reader)
 
     def _scored(self, data: Any, role: str = "scored") -> Iterator[tuple[UserBatch, Scored]]:
         """Yields each batch of the data with its scores."""

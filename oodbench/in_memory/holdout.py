@@ -1,6 +1,6 @@
 """The scores that set the threshold of `oodbench.fit`. Which samples may do so is decided as in a run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -46,10 +46,8 @@ def calibration_of_fold(fit: UserFit, fold: Fold, exposure: Exposure, reader: Re
     return _calibration(samples, scored.scores, predictions, _heat(scored), len(fit.classes))
 
 
-def calibration_of_batches(
-    batches: Iterable[tuple[UserBatch, Scored]], fit_of: Callable[[], UserFit], reader: Reader
-) -> Calibration:
-    """Takes the scores of a holdout that the fit was not given. The fit may be set up by the first of its batches."""
+def calibration_of_batches(batches: Iterable[tuple[UserBatch, Scored]], fit: UserFit, reader: Reader) -> Calibration:
+    """Takes the scores of a holdout that the fit was not given."""
     read: list[UserBatch] = []
     scores = []
     predictions = []
@@ -62,7 +60,6 @@ def calibration_of_batches(
     if not any(read):
         raise InputError("the holdout data is empty.")
 
-    fit = fit_of()
     nothing = NO_SAMPLES.as_samples("train")
     fold = Fold("", _with_hashes(fit.learnt_from), UserBatch.joined(read).as_samples("holdout"), nothing, nothing, {})
     exposure = Exposure(protocol_like(has_own_holdout=True), False, trained_network=False, loaded_backbone="")

@@ -109,10 +109,18 @@ def test_data_with_fewer_classes_than_logits_gives_no_accuracy():
     assert "label" not in guard.score(holdout)
 
 
-def test_a_holdout_alone_shows_that_the_classes_are_in_another_order(model):
+def test_a_holdout_alone_shows_the_order_of_the_classes_and_the_scale(model):
     images, labels = images_of("train")
+    pictures = (255 * images).round().byte()
+    reordered = (pictures, (labels + 1) % 3)
     with pytest.raises(oodbench.InputError, match="logit_order"):
-        oodbench.fit("energy", model, holdout=((255 * images).round().byte(), (labels + 1) % 3))
+        oodbench.fit("energy", model, holdout=reordered)
+    guard = oodbench.fit("energy", model)
+    with pytest.raises(oodbench.InputError, match="logit_order"):
+        guard.threshold(holdout=reordered)
+    guard.threshold(holdout=(images - 0.5) / 0.25)
+    with pytest.raises(oodbench.InputError, match="same transform"):
+        guard(pictures)
 
 
 def test_a_detector_that_reads_the_holdout_gets_its_threshold_from_the_other_half():

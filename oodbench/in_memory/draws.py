@@ -35,6 +35,10 @@ class Draw:
             data = data.dataset
         return cls(weakref.ref(data), positions) if isinstance(data, Dataset) else None
 
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """It is pickled as None, since its data set stays behind."""
+        return type(None), ()
+
     def is_repeated_by(self, other: Self | None) -> bool:
         """Returns whether more of the other's samples are among these than a holdout may have."""
         if other is None or other.dataset() is not self.dataset():

@@ -1,6 +1,7 @@
 """`oodbench.Fitted`: its threshold, its tables, and what it shows of itself."""
 
 import copy
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,7 @@ def test_a_random_transform_does_not_hide_that_the_holdout_is_training_data():
                 guard.threshold(**keywords)
     for new in (DataLoader(data, 16, sampler=SubsetRandomSampler(range(60, 99))), Augmented(TRAIN)):
         assert guard.threshold(holdout=new) > 0
+    torch.testing.assert_close(pickle.loads(pickle.dumps(guard))(TRAIN), guard(TRAIN))
 
 
 def named(inputs, labels, classes):

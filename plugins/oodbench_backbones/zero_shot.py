@@ -1,6 +1,7 @@
 """CLIP and SigLIP as classifiers of the classes that they are told in words."""
 
 import dataclasses
+import difflib
 import functools
 import re
 from collections import OrderedDict
@@ -80,6 +81,7 @@ class ZeroShot(SavedImageModel):
         if len(classes) < 2:
             raise oodbench.InputError("the data has no classes to tell apart. List some in `names`.")
         given = {_plain(name).casefold(): words for name, words in (self.names or {}).items()}
+        _refuse_misspelt(set(given), {_plain(name).casefold() for name in classes})
         names = [given.get(_plain(name).casefold()) or _in_words(name) for name in classes]
         return dataclasses.replace(self, names=tuple(names))
 
@@ -130,6 +132,13 @@ class ZeroShot(SavedImageModel):
 
 def _plain(name: str) -> str:
     return name.replace("_", " ")
+
+
+def _refuse_misspelt(keys: set[str], classes: set[str]) -> None:
+    """A key of `names` may be a class that this fold leaves out, but not a near miss of one that has no words."""
+    for key in sorted(keys - classes):
+        for meant in difflib.get_close_matches(key, classes - keys, n=1, cutoff=0.8):
+            raise oodbench.InputError(f"`names` has '{key}', which is no class. Correct it, or name '{meant}' too.")
 
 
 def _in_words(name: str) -> str:

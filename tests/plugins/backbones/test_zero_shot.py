@@ -83,10 +83,12 @@ def test_the_classes_names():
         return ZeroShot(model="any/model", names=given).for_classes(classes).names
 
     assert names(["n01440764", "maple_tree", "7"], {"7": "seven"}) == ("tench", "maple tree", "seven")
+    assert names(["cat", "dog"], {"ship": "boat"}) == ("cat", "dog")
     assert names(["all"], ("cat", "dog")) == ("cat", "dog")
     for classes, given, message in [
         (["0", "1"], None, "the class '0' has a number and no name"),
         (["all"], None, "no classes to tell apart"),
+        (["airplane", "dog"], {"airplan": "jet"}, "'airplan', which is no class"),
         (["cat", "dog"], ("cat",), "has 1 names, for 2 classes"),
         (["cat", "n99999999"], None, "not one of ImageNet's"),
     ]:

@@ -6,8 +6,6 @@ from typing import Any
 
 from oodbench_anomaly.ensemble import PatchEnsemble
 
-_PATCHES = {"layers": ["layer3", "layer2", "layer1"], "pool": True}
-
 
 @dataclass
 class PatchFast(PatchEnsemble):
@@ -18,8 +16,17 @@ class PatchFast(PatchEnsemble):
     """
 
     members: Sequence[Any] = (
-        {"use": "patch_relative", "params": _PATCHES | {"bank": 2000, "dimensions": 320, "top": 0.01}},
-        {"use": "patch_layout", "params": _PATCHES | {"images": 200}},
+        {
+            "use": "patch_relative",
+            "params": {
+                "layers": ["layer3", "layer2", "layer1"],
+                "pool": True,
+                "bank": 2000,
+                "dimensions": 320,
+                "top": 0.01,
+            },
+        },
+        {"use": "patch_layout", "params": {"layers": ["layer3", "layer2", "layer1"], "pool": True, "images": 200}},
     )
 
     default_backbone = {"use": "fast_resnet18"}

@@ -74,7 +74,9 @@ def test_detectors_bring_their_backbone_and_share_one_pass(small, toy, run, rows
     result = run("patch_gaussian", "anomaly_dino", brief, {"use": "knn", "params": {"k": 1}}, seeds=[0, 1])
     assert not result.failed
     assert list(result.record["protocol"]["backbones"]) == ["dinov2"]
-    assert Counter(passes.values())[1] >= 120  # every photograph, beside a few probes
+    repeated = [count for count in passes.values() if count > 1]
+    assert len(passes) >= 120
+    assert len(repeated) <= 8  # probes, and the image that fills up a set's last batch
     manifest = oodbench.export("out", "anomaly_dino", "b", false_alarm=0.2, quiet=True)
     assert manifest["heat"]
     alone = run("patch_gaussian", seeds=[0, 1], out="alone")

@@ -62,18 +62,22 @@ def _in_eight_bits(graph: Graph, image: str, black: float, white: float) -> str:
     return graph.as_bytes(graph("Mul", above_black, 255 / (white - black)))
 
 
-def at_input_size(graph: Graph, pixels: str, spec: Input) -> str:
-    """Returns the picture at the input's size: stretched, or covering it and cut to its centre."""
+def at_input_size(graph: Graph, pixels: str, spec: Input, quick: bool = False) -> str:
+    """Returns the picture at the input's size: stretched, or covering it and cut to its centre.
+
+    `quick` allows it to round otherwise than Pillow.
+    """
     sides = graph("Identity", list(spec.sides))
     if spec.resize == "stretch":
-        return resized(graph, pixels, sides, spec.interpolation)
+        return resized(graph, pixels, sides, spec.interpolation, quick)
     old = graph("Shape", pixels, end=2)
     least = [spec.resize_to] * 2 if spec.resize_to else list(spec.sides)
     in_proportion = graph("Div", graph("Mul", least[::-1], old), graph("Gather", old, [1, 0]))
     covering = graph("Max", least, in_proportion)
     excess = graph.cast(graph("Sub", covering, sides), np.float64)
     starts = graph.cast(graph("Round", graph("Div", excess, 2.0)), int)
-    return graph("Slice", resized(graph, pixels, covering, spec.interpolation), starts, graph("Add", starts, sides))
+    covering_pixels = resized(graph, pixels, covering, spec.interpolation, quick)
+    return graph("Slice", covering_pixels, starts, graph("Add", starts, sides))
 
 
 def padded_box(graph: Graph, picture: Picture, box: str, pad: str) -> str:

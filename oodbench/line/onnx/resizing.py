@@ -14,17 +14,18 @@ LARGEST_BLOCK = 8  # of new rows that are made by one matrix product, from all t
 _HALVES_UP = np.float32(1e-4)  # Pillow rounds halves up, and ONNX to the even number
 
 
-def resized(graph: Graph, image: str, sides: str, interpolation: str) -> str:
+def resized(graph: Graph, image: str, sides: str, interpolation: str, quick: bool = False) -> str:
     """Returns the whole image at `sides`, a height and a width."""
     box = graph.joined([0.0, 0.0], graph.cast(graph("Gather", graph("Shape", image), [1, 0]), np.float64))
-    return resized_box(graph, image, box, sides, interpolation)
+    return resized_box(graph, image, box, sides, interpolation, quick)
 
 
-def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: str) -> str:
+def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: str, quick: bool = False) -> str:
     """Returns a box of the image at `sides`. `box` is left, top, right and bottom in fractional pixels.
 
-    The height comes first, since whole rows are read many times faster than columns. But where a filter overshoots
-    black or white, the order changes the result, so bicubic and Lanczos take the width first, as Pillow mostly does.
+    The width comes first and is rounded, as in Pillow unless the height loses over twice as many pixels. With `quick`,
+    a bilinear filter takes the height first, since whole rows are read many times faster than columns. More pixels
+    are then a grey level off, which shows in the scores of parts that hardly vary.
     """
     left, top, right, bottom = (graph("Gather", box, corner) for corner in range(4))
     height, width = (graph("Gather", sides, [axis]) for axis in range(2))
@@ -44,7 +45,7 @@ def resized_box(graph: Graph, image: str, box: str, sides: str, interpolation: s
     rows = graph("Flatten", image)
     if interpolation == "nearest":
         rows = across(down(rows))
-    elif interpolation == "bilinear":
+    elif quick and interpolation == "bilinear":  # the others overshoot black and white, so their order matters
         rows = graph.cast(graph("Round", halves_up(across(down(rows)))), np.uint8)
     else:
         rows = graph.as_bytes(halves_up(across(rows)))

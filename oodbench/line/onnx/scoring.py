@@ -39,7 +39,8 @@ class ScoringGraph:
 def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None = None) -> ScoringGraph:
     """Returns the graph that preprocesses an image as `decoder` does, and scores it as `fitted` does.
 
-    With `int8_on`, its backbones are quantised, and those training samples calibrate them.
+    With `int8_on`, its backbones are quantised, and those training samples calibrate them. Such a file rounds
+    otherwise than the bundle in any case, so it also takes the quick way of resizing.
     """
     spec = decoder.inputs
     is_boxed = decoder.problem.boxed
@@ -49,7 +50,7 @@ def scoring_graph(fitted: Fitted, decoder: PartDecoder, int8_on: Samples | None 
     given, conditions = _part_inputs(graph, decoder)
 
     whole = spec.scene if is_boxed else spec
-    whole_pixels = preprocessing.at_input_size(graph, picture.pixels, whole)
+    whole_pixels = preprocessing.at_input_size(graph, picture.pixels, whole, quick=int8_on is not None)
     given["scenes"] = preprocessing.as_inputs(graph, whole_pixels, whole)
     box = None  # where the input lies in the original, unless it is all of that
     if is_boxed:

@@ -4,8 +4,6 @@ import os
 
 import numpy as np
 
-GREY_LEVEL = 1.01 / 255  # by which the file's resizing may differ, and so the heat of a detector that reads pixels
-
 
 def in_onnx_runtime(file, inputs):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
@@ -38,4 +36,4 @@ def assert_alike(found, verdict, spread):
     assert difference <= 0.02 * spread + 1e-5 * abs(verdict.score), (difference, verdict.score)
     assert (bool(found["bad"]), bool(found["frame_ok"])) == (verdict.verdict != "good", not verdict.error)
     if verdict.heat is not None:
-        assert np.abs(found["heat"] - verdict.original_heat).max() <= max(0.05 * np.ptp(verdict.heat), GREY_LEVEL)
+        assert np.abs(found["heat"] - verdict.original_heat).max() <= 0.05 * np.ptp(verdict.heat)

@@ -91,10 +91,8 @@ def test_the_threshold_holds_for_the_files_own_scores():
 )
 def test_detectors_of_good_parts(names):
     run_plates(*({**brief(name), "backbone": "net"} for name in names), size=[32, 64])
-    # At the input's size, so that no pixel is rounded otherwise. These plates hardly vary, and that would show.
-    images = [image.resize((64, 32), Image.Resampling.BILINEAR) for image in (plate(300), plate(301, SPOT))]
     for name in names:
-        compare(name, images)
+        compare(name, [plate(300), plate(301, SPOT)])
 
 
 def test_a_kind_that_prepares_images_its_own_way_is_refused():
@@ -133,7 +131,7 @@ def test_detectors_that_learn_from_bad_parts(run, prints, stages):
             told["template"] = np.array(0)
         verdict = next(load("b.ood").stream([oodbench.Part(image, "dots", problem["templates"][0], told["box"])]))
         for runtime in RUNTIMES:
-            assert_alike(outputs("b.onnx", image, runtime, **told), verdict, 0.5)
+            assert_alike(outputs("b.onnx", image, runtime, **told), verdict, 0.1)
         part = oodbench.Part(image, "dots", problem["templates"][0], told["box"])
         assert load("b.onnx").score([part])["score"][0] == pytest.approx(outputs("b.onnx", image, **told)["score"])
     assert not outputs("b.onnx", image, **told | {"feature": np.array(99)})["frame_ok"]

@@ -34,10 +34,11 @@ sides = st.tuples(st.integers(1, 70), st.integers(1, 70))
     st.sampled_from(["nearest", "bilinear", "bicubic", "lanczos"]),
     st.sampled_from(["stretch", "crop", "resize_to", "box"]),
     st.sampled_from([1, 3]),
+    st.booleans(),
 )
-@example((1, 20), (3, 70), "lanczos", "stretch", 3)
-@example((1, 20), (3, 70), "bicubic", "stretch", 3)
-def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
+@example((1, 20), (3, 70), "lanczos", "stretch", 3, True)
+@example((1, 20), (3, 70), "bicubic", "stretch", 3, True)
+def test_preprocessing_is_pillows(size, target, interpolation, how, channels, quick):
     keys = {"resize_to": max(target) + 5} if how == "resize_to" else {"resize": how.replace("box", "stretch")}
     spec, graph = Input(size=target, interpolation=interpolation, channels=channels, **keys), Graph()
     pixels = np.random.default_rng(size).integers(0, 256, (*size, 3), dtype=np.uint8)
@@ -47,7 +48,7 @@ def test_preprocessing_is_pillows(size, target, interpolation, how, channels):
         box = preprocessing.padded_box(graph, picture, graph("Identity", item.box), graph("Identity", item.pad))
         result = preprocessing.cut(graph, picture, box, spec)
     else:
-        item, result = pixels, preprocessing.at_input_size(graph, picture.pixels, spec)
+        item, result = pixels, preprocessing.at_input_size(graph, picture.pixels, spec, quick)
     graph.output("pixels", result, np.uint8, ["a", "b", channels])
     graph.output("box", preprocessing.frame_box(graph, picture, spec), np.float64, [4])
     with mock.patch.object(Image.Image, "resize", resize_width_first):

@@ -32,6 +32,7 @@ def test_a_stored_run_is_written_back_with_nothing_lost_or_added_but_its_upgrade
     expected = json.loads(file.read_bytes())
     written = json.loads(Path("copy/run.json").read_bytes())
     expected["protocol"]["data"].setdefault("reserve", False)
+    expected["protocol"].setdefault("robust_threshold", False)
     for old_row, new_row in zip(expected["rows"], written["rows"], strict=True):
         for old, new in zip(old_row["cells"], new_row["cells"], strict=True):
             if old.get("left_out"):

@@ -77,6 +77,7 @@ def test_a_newer_run_is_refused(run, cli):
     assert (status, "Upgrade oodbench" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache_and_a_folder(toy, run):
     Path("p.yaml").write_text(json.dumps(toy | {"detectors": ["msp", "knn", "energy"]}))
     code = (

@@ -11,6 +11,7 @@ import oodbench
 from tests.conftest import scores_of
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(tmp_path):
     assert len(faults.trial(tmp_path, kills=3, steps=80, executor="inline")) == 3
 

@@ -13,6 +13,7 @@ from oodbench.engine.training import ddp
 from tests.conftest import scores_of
 
 
+@pytest.mark.slow
 def test_ddp_takes_the_steps_of_one_process(run):
     @dataclass
     class Regression(oodbench.Detector):

@@ -42,6 +42,7 @@ def in_a_new_process(source, names):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_every_detector_survives(run, toy, stages):
     names = [n for n, o in Registry().offers["detectors"].items() if o.provider == "oodbench" and n not in ON_CROPS]
     toy |= {
@@ -62,6 +63,7 @@ def test_every_detector_survives(run, toy, stages):
         assert_close(scores, scores_of(result, name, "odd"), name)
 
 
+@pytest.mark.slow
 def test_detectors_of_crops_survive(run, prints, stages):
     table = prints.assign(split=["test" if "003" in name else "train" for name in prints["file_name"]])
     table.to_csv("prints/metadata.csv")
@@ -75,6 +77,7 @@ def test_detectors_of_crops_survive(run, prints, stages):
         oodbench.load("feature_type").score("prints/images")
 
 
+@pytest.mark.slow
 def test_pretrained_backbones_travel_in_the_bundle(run, toy, stages, real_data):
     toy["backbones"] = {"r18": {"use": "timm", "size": 32}, "dino": {"use": "dinov2", "size": 14}}
     result = run({"use": "knn", "backbone": ["r18", "dino"]})

@@ -85,7 +85,7 @@ def test_the_threshold_holds_for_the_files_own_scores():
     [
         ["patch_gaussian", "patch_neighbours", "anomaly_dino"],
         ["patchcore", "padim"],
-        ["dinomaly", "stfpm"],
+        pytest.param(["dinomaly", "stfpm"], marks=pytest.mark.slow),
     ],
     ids="+".join,
 )

@@ -44,6 +44,7 @@ def test_accuracy_is_shown_and_chance_is_warned_of(run, tmp_path):
     assert "near chance, at 33.3% accuracy" in (tmp_path / "out/leaderboard.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_real_resnet20(real_data):
     sets = dict.fromkeys(("tiny_imagenet", "svhn", "miniplaces", "dtd", "food101"))
     overrides = {"data.ood": sets, "data.train.limit": 100, "data.validation": None, "data.test.slice": None}

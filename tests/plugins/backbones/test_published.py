@@ -32,6 +32,7 @@ def test_densenet_has_the_papers_size():
     assert (network.fc.in_features, round(sum(p.numel() for p in network.parameters()), -5)) == (342, 800_000)
 
 
+@pytest.mark.slow
 def test_the_published_densenet(real_data):
     overrides = {"data.train": None, "data.test.limit": 100, "data.ood.cifar100.limit": 10, "data.ood.svhn.limit": 10}
     overrides |= {f"data.ood.{name}.limit": 10 for name in ("tiny_imagenet", "dtd", "miniplaces", "food101")}

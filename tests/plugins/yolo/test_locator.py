@@ -11,6 +11,7 @@ import oodbench
 from tests.conftest import TINY_CDM
 
 
+@pytest.mark.slow
 def test_yolo_trains_in_its_own_process_and_leaves_no_pickle(run, prints):
 
     prints.assign(split=["test" if "003" in name else "train" for name in prints["file_name"]]).to_csv(

@@ -39,6 +39,7 @@ def oodbench_detectors():
 """
 
 
+@pytest.mark.slow
 def test_two_ray_nodes_and_a_killed_worker(run, monkeypatch, tmp_path):
     monkeypatch.setattr("oodbench.runs.cells.chunks.SAMPLES", 16)
     Path("watched.py").write_text(WATCHED)

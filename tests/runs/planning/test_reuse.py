@@ -38,6 +38,7 @@ def oodbench_detectors():
 """
 
 
+@pytest.mark.slow
 def test_random_changes(tmp_path):
     made = staleness.trial(tmp_path, 19)
     assert len(made) == 19

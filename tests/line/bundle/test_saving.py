@@ -42,7 +42,6 @@ def in_a_new_process(source, names):
     return json.loads(done.stdout)
 
 
-@pytest.mark.slow
 def test_every_detector_survives(run, toy, stages):
     names = [n for n, o in Registry().offers["detectors"].items() if o.provider == "oodbench" and n not in ON_CROPS]
     toy |= {

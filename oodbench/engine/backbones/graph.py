@@ -3,7 +3,6 @@
 import copy
 import io
 import itertools
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from oodbench.engine.accelerator import laid_out
 from oodbench.engine.backbones.network import Network
+from oodbench.engine.onnx_runtime import import_onnxruntime
 
 Forward = Callable[[Tensor], dict[str, Tensor]]
 
@@ -78,9 +78,7 @@ class _ViewsAreReadOnly(TorchDispatchMode):
 
 
 def _traced(network: Network, names: Sequence[str], batch: Tensor) -> Forward:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
-    import onnxruntime
-
+    onnxruntime = import_onnxruntime()
     noise = torch.rand(batch.shape, generator=torch.Generator().manual_seed(0))  # so that `batch` is a real check
     file = io.BytesIO()
     # The newer exporter takes ten times as long, which would use up the gain.

@@ -17,9 +17,9 @@ from oodbench import progress
 from oodbench.data.samples import Samples
 from oodbench.engine.batches.builder import BatchBuilder
 from oodbench.engine.batches.values import BatchValues
+from oodbench.engine.onnx_runtime import import_onnxruntime
 from oodbench.errors import InputError
 from oodbench.line.onnx.graph import as_model
-from oodbench.line.onnx.runtime import import_onnxruntime
 from oodbench.line.onnx.tracing import Traced, quietly
 
 EXAMPLES = 32  # training images or tiles that give the activations' ranges

@@ -1,25 +1,15 @@
 """Runs an ONNX file in ONNX Runtime. Like all that scoring with such a file needs, it imports no torch."""
 
-import os
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from oodbench.cores import usable_cores
+from oodbench.engine.onnx_runtime import import_onnxruntime
 from oodbench.protocol.schema import Input
 
 _FATAL = 4  # the least severity that is logged. Errors are raised
-
-
-def import_onnxruntime() -> ModuleType:
-    """Returns the module `onnxruntime`, with its usage reports turned off."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    return onnxruntime
 
 
 def open_session(model: Path | bytes) -> Any:

@@ -28,7 +28,7 @@ def share_passes(plan: Plan, name: str, extractor: FeatureExtractor, problem: Pr
             layers += foreseen_layers(detector, extractor, problem)
         if its_outputs and not reads_maps:
             reads_outputs = True
-    readable = [layer for layer in layers if layer in extractor.network.survey.work_up_to] if layers else []
+    readable = [layer for layer in layers if layer in extractor.network.survey.work_up_to]
     if readable:
         extractor.share_passes(readable, reads_outputs)
 

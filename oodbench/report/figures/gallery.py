@@ -31,7 +31,7 @@ def gallery(run: RunResults, scores: pd.DataFrame, store: RunStore) -> Iterator[
         candidates = list(heat_maps["detector"].unique())
     if pictures is None or "image" not in pictures or not candidates:
         return
-    best = max(candidates, key=lambda name: (run.value(name), name))
+    best = max(candidates, key=lambda name: (run.merit(name), name))
     cases = worst_parts(scores, best).merge(pictures, on=SAMPLE_KEY).assign(heat=b"")
     if heat_maps is not None:
         own = heat_maps[heat_maps["detector"] == best]

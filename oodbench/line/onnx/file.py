@@ -34,7 +34,7 @@ from oodbench.line.onnx.verdicts import with_verdict, without_verdict
 from oodbench.protocol.schema import Input
 from oodbench.registry import Registry
 
-COMPARED = 18  # images on which a file is compared with the bundle, if its own scores do not set the threshold
+COMPARED = 30  # images on which a file is compared with the bundle, if its own scores do not set the threshold
 MOST_BYTES = 2_000_000_000  # protobuf's limit for one file
 
 # The file resizes within two grey levels of Pillow, so it is close to the bundle, and not the same to rounding.

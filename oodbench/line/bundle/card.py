@@ -12,6 +12,7 @@ from oodbench.line.bundle.record import (
     MistakesRecord,
     OnnxRecord,
     RateRecord,
+    SourceRunRecord,
     ThresholdRecord,
     UpdateRecord,
     VariantRecord,
@@ -64,10 +65,7 @@ def _statements(record: BundleRecord) -> Iterator[str]:
     if record.classifier:
         yield from _classifier(record.classifier, bool(record.updates))
     if record.run:
-        yield (
-            f"AUROC in the run: {with_interval(record.run.auroc.to_dict())}, on {record.run.measured_on}. "
-            "If the run has several rows, export widens the ranking's interval to allow for picking one."
-        )
+        yield _auroc_in_the_run(record.run)
     if record.run and record.run.latency and not record.onnx:
         yield f"Latency in the run, from one decoded sample to its score in torch: {record.run.latency}."
     yield from _history(record)
@@ -97,6 +95,11 @@ def _aim(threshold: ThresholdRecord) -> str:
     if _has_several_images(threshold, "false_alarm") or _has_several_images(threshold, "miss"):
         return f"{aim} per {threshold.per}"
     return aim
+
+
+def _auroc_in_the_run(run: SourceRunRecord) -> str:
+    auroc = f"AUROC in the run: {with_interval(run.auroc.to_dict())}, on {run.measured_on}."
+    return f"{auroc} The interval allows for picking from {run.picked_from} rows." if run.picked_from > 1 else auroc
 
 
 def _standing_out(threshold: ThresholdRecord) -> str:

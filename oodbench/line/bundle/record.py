@@ -162,6 +162,7 @@ class SourceRunRecord(Record):
     profile: str | None
     fingerprint: str
     auroc: AurocRecord
+    picked_from: int = 1  # the interval allows for picking the best of so many rows
     measured_on: str  # in words, such as "the test folds"
     latency: str = ""  # in words, such as "48 ms on 1 thread of AMD EPYC". Empty if it was not measured
 

@@ -41,6 +41,7 @@ class RunFacts:
     profile: str | None
     fingerprint: str
     auroc: dict[str, float]  # the row's `value`, `ci_low` and `ci_high`, allowing for its choice among all the rows
+    picked_from: int  # the number of those rows
     measured_on: str  # in words, such as "the test folds"
     latency: str  # in words, such as "48 ms on 1 thread of AMD EPYC". Empty if it was not measured
     miss_rate: float | None  # at the thresholds of the run's own fits, if they had any
@@ -178,6 +179,7 @@ def _facts(results: RunResults, name: str) -> RunFacts:
         profile=record.profile,
         fingerprint=record.fingerprint,
         auroc={key: auroc[key] for key in ("value", "ci_low", "ci_high")},
+        picked_from=len(results.ranked),
         measured_on=results.headline_title,
         latency=latency.in_words(results, name),
         miss_rate=misses["value"] if misses else None,

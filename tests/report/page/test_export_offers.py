@@ -31,7 +31,8 @@ def exported(page, box, cli, monkeypatch):
         patch.chdir("runs/a")
         status, card, error = cli(*shlex.split(page.inner_text(box))[1:])
     assert status == 0, error
-    assert "export widens the ranking's interval" in " ".join(card.split())
+    rows = len(oodbench.load_run("runs/a").table())
+    assert (f"The interval allows for picking from {rows} rows." in " ".join(card.split())) == (rows > 1)
     return oodbench.load("runs/a/model.ood", plugins=["mine.py"]).manifest
 
 
@@ -40,7 +41,7 @@ def assert_as_promised(page, box, cli, monkeypatch):
     said = page.inner_text(f"{box}-gives")
     threshold = manifest["threshold"]
     miss = (manifest["tested"] or threshold)["miss"]
-    assert numbers(said)[0] == pytest.approx(threshold["value"], rel=1e-4)
+    assert numbers(said)[0] == pytest.approx(threshold["value"], rel=5e-5)
     assert re.search(r"False alarms: ([\d.]+)%", said)[1] == f"{100 * threshold['false_alarm']['value']:.2f}"
     assert re.search(r"Misses: ([\d.]+)%", said)[1] == f"{100 * miss['value']:.2f}"
     return manifest
@@ -59,7 +60,7 @@ def test_the_commands_give_what_the_page_says(design, factory, visit, cli, monke
     assert manifest["threshold"]["target"] == (0.1 if design == "leave-one-out" else 0.05)
     assert ("folds' fits" in page.inner_text("#as-exported")) == (design != "fixed split")
     if design == "fixed split":
-        assert float(page.inner_text("#threshold-value")) == pytest.approx(manifest["threshold"]["value"], rel=1e-4)
+        assert float(page.inner_text("#threshold-value")) == pytest.approx(manifest["threshold"]["value"], rel=5e-5)
         assert numbers(page.inner_text("#false-alarms .count"))[0] == manifest["tested"]["false_alarm"]["events"]
         assert page.is_hidden("#export-recall")
     else:

@@ -1,5 +1,6 @@
 """A run's record and results, arranged for presentation."""
 
+import copy
 import itertools
 import math
 from collections import defaultdict
@@ -77,8 +78,8 @@ class RunResults:
         leagues: The finished rows of each kind of access, the best first, and last those that lack the ranking
             metric. `ranked` is one league after another.
         ties_allow_for_seeds: False for the results of early releases, whose tests knew only the test samples.
-        exported: By row and metric, the misses and false alarms of the fit that `export` writes. The page adds them
-            where the run has that fit's scores.
+        exported: By row and metric, the misses and false alarms of the fit that `export` writes. It is empty
+            but in the result of `with_exported`.
     """
 
     def __init__(self, record: RunRecord | Mapping[str, Any], results: pd.DataFrame) -> None:
@@ -113,6 +114,12 @@ class RunResults:
     @classmethod
     def read(cls, store: RunStore) -> "RunResults":
         return cls(store.read_record(), store.read_results())
+
+    def with_exported(self, rates: dict[str, dict[str, dict[str, Any]]]) -> "RunResults":
+        """Returns a copy whose `rate` is that of the fit that `export` writes, for the rows that are in `rates`."""
+        run = copy.copy(self)
+        run.exported = rates
+        return run
 
     def _choose_ranking(self) -> None:
         wanted = self.protocol.rank_by

@@ -37,8 +37,7 @@ def render_page(run: RunResults, store: RunStore, registry: Registry, measured: 
         text = html.write(leaderboard(run), figures, data)
     else:
         explorer = Explorer(run, measured)
-        run.exported = explorer.exported_rates()
-        document = leaderboard(run)
+        document = leaderboard(run.with_exported(explorer.exported_rates()))
         review = Review(run, store, explorer.samples)
         facts = explorer.facts() | {"review": review.facts()}
         data |= {"facts": _packed(_json(facts).encode()), "levels": _packed(explorer.levels.tobytes())}

@@ -153,8 +153,8 @@ def test_the_verdict_goes_by_the_fit_that_export_writes():
     run = RunResults(stored.record, stored.results)
     for misses, start in ((0.1, "Take "), (0.6, "Take none yet: ")):
         rate = {"value": 0.1, "ci_low": 0.0, "ci_high": 0.7, "samples": 10}
-        run.exported = {run.best: {"miss_rate": rate | {"value": misses}, "false_alarm_rate": rate}}
-        assert answer(run).verdict[0] == start
+        rates = {run.best: {"miss_rate": rate | {"value": misses}, "false_alarm_rate": rate}}
+        assert answer(run.with_exported(rates)).verdict[0] == start
 
 
 def test_the_fastest_rival_is_that_of_the_ranking():

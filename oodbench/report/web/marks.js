@@ -16,7 +16,8 @@ function download(name, text) {
 
 /**
  * Each mark is a line of the file: an object with the keys of HEADER. Its `label` is that of the user's own data. So
- * where an earlier mark has changed a label, "right" on the page is "wrong" in the file.
+ * where an earlier mark has changed a label, "right" on the page is "wrong" in the file. An earlier mark that is taken
+ * back keeps its line, with a blank mark, because a run refuses a file without lines.
  */
 export class Marks {
   #lines = new Map();
@@ -43,7 +44,8 @@ export class Marks {
     const options = Object.entries(TITLES).map(([value, title]) => new Option(title, value));
     const select = element("select", { ariaLabel: `The label of ${shown.sample}`, autocomplete: "off" }, ...options);
     select.addEventListener("change", () => {
-      if (select.value) this.#lines.set(key, { ...shown, label, mark: translate(select.value) });
+      const wasObeyed = this.#labelsInTheData.has(key);
+      if (select.value || wasObeyed) this.#lines.set(key, { ...shown, label, mark: translate(select.value) });
       else this.#lines.delete(key);
       this.#setStage(this.#lines.size ? "changed" : "saved");
     });
@@ -65,7 +67,8 @@ export class Marks {
     this.#onChange(() => {
       confirm.hidden = this.#stage !== "sent";
       button.disabled = !this.#lines.size;
-      status.textContent = `${count(this.#lines.size)} marked${ofEarlierRuns}${STAGES[this.#stage]}`;
+      const marked = [...this.#lines.values()].filter((line) => line.mark);
+      status.textContent = `${count(marked.length)} marked${ofEarlierRuns}${STAGES[this.#stage]}`;
     });
   }
 

@@ -22,7 +22,7 @@ from page_speed import SWEEP, wrong_counts
 from tests.data.vectors.support import measurements, protocol_of
 from tests.data.vectors.support import run as run_vectors
 from tests.report.support import ROOT, SMALL, decoded, numbers, plain_record
-from tests.support.mislabelled import PLANTED, Suspicious, write_parts
+from tests.support.mislabelled import PLANTED, Suspicious, write_parts, write_review
 
 AWKWARD = "</script><img src=x onerror=alert(1)>\"'&amp;<!--{{ 7*7 }}"
 DETECTORS = {"weak": [], "fair": [], "good": [], "tutored": ["labels"]}
@@ -481,6 +481,18 @@ def test_suspicious_samples_are_marked_and_the_marks_are_given_back(visit, run, 
     assert relabelled.input_value() == "right"
     relabelled.select_option("wrong")
     assert save_marks(page, "#save-marks") == kept | {"test/spot/1.png": ("bad", "right")}
+
+
+def test_the_only_obeyed_mark_can_be_taken_back(visit, run, toy):
+    write_parts(toy)
+    Image.new("L", (16, 16), 255).save("parts/test/spot/1.png")  # so that it is doubtful once it is called good
+    toy["data"]["table"]["label_review"] = write_review("test/spot/1.png,bad,wrong")
+    run(Suspicious())
+    page = visit("out/report.html")
+    page.get_by_label("The label of test/spot/1.png").select_option(label="not marked")
+    assert page.inner_text("#save-marks + [role=status]") == "0 marked (the run has obeyed 1), not yet saved"
+    label, mark = save_marks(page, "#save-marks")["test/spot/1.png"]
+    assert label == "bad" and pd.isna(mark)
 
 
 def test_the_gallery_of_a_cross_validation(visit, run, toy, rows, stages):

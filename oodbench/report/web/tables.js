@@ -3,9 +3,10 @@
 
 import { byId, element, follow } from "report/dom";
 
-/** Returns a cell's number, or NaN if it has none. */
+/** Returns a cell's number as it is shown, or NaN if it has none. An interval holds its value as a fraction. */
 function numberIn(cell) {
-  return Number.parseFloat(cell.querySelector(".interval")?.dataset.value ?? cell.textContent);
+  const interval = cell.querySelector(".interval");
+  return interval ? 100 * interval.dataset.value : Number.parseFloat(cell.textContent);
 }
 
 function sortRows(table, column, direction) {

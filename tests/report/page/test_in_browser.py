@@ -138,6 +138,15 @@ def test_the_answer_and_the_ranking(visit, ood_run):
     assert row.locator("canvas").count() == 2
 
 
+def test_a_value_without_an_interval_sorts_among_the_others(visit, ood_run):
+    page = visit(ood_run.out / "report.html")
+    interval = page.locator('.ranking tr:has(.opener:has-text("weak")) .interval').first
+    interval.evaluate("(span) => span.replaceWith(span.textContent.split(' ')[0])")  # as such a value is written
+    page.locator(".ranking th button", has_text="AUROC").last.click()
+    best_first = ood_run.table()["near"].drop("tutored").sort_values(ascending=False).index.tolist()
+    assert page.locator(".ranking").first.locator(".opener").all_inner_texts() == best_first
+
+
 def test_dragging_the_threshold(visit, ood_run):
     page, rows = visit(ood_run.out / "report.html"), scores_on(ood_run, "fair", "near")
     page.select_option("#detector", label="fair")

@@ -174,6 +174,27 @@ def test_a_good_verdict_never_stays_when_it_is_not_current(bundle, screen, monke
         expect(page.locator("#strip")).to_have_text("Line now: No frames")
 
 
+def test_a_held_card_shows_its_mark_after_newer_rejects_have_displaced_it(bundle, screen):
+    bad = encoded(plate(0, SPOT))
+    keep_touching = """(list) => {
+        const touch = () => list.dispatchEvent(new Event("pointermove"));
+        touch();
+        setInterval(touch, 100);
+    }"""
+    with operating(bundle) as operator:
+        for number in range(12):
+            operator.send(f"bad {number}", bad)
+        page = screen(operator.server.page_url)
+        expect(page.locator("#rejects li")).to_have_count(12)
+        page.locator("#rejects").evaluate(keep_touching)
+        operator.send("newer", bad)
+        expect(page.locator("#older")).to_be_visible()
+        for is_down, recorded in (("true", "false_alarm"), ("false", None)):
+            mark(page, "bad 0", "False alarm")
+            expect(button(page, "False alarm", card("bad 0"))).to_have_attribute("aria-pressed", is_down)
+            assert operator.state()["rejects"][-1]["mark"] == recorded
+
+
 def test_a_page_that_stays_open_keeps_no_card_of_another_log(bundle, screen):
     with operating(bundle) as operator:
         operator.send("bolt", encoded(plate(0, SPOT)))

@@ -12,6 +12,7 @@ const HOLD_MS = 3000; // after a touch, the cards stay in their places for so lo
 const SETTLE_MS = 600; // a card that has just moved takes no mark, since the finger was aimed at another
 
 export let wanted = PAGE;
+let listedKeys = []; // of the rejects in the latest state. Held cards may be of older ones
 let heldUntil = 0;
 let movedAt = 0;
 let pictureQueue = Promise.resolve(); // one at a time, so that they leave the browser a connection for the state
@@ -32,10 +33,10 @@ export function showRejects({ rejects, has_older_rejects, kept_mb }) {
   find("#kept").textContent = kept_mb ? `Up to ${figure(kept_mb)} MB of pictures are kept` : "No pictures are kept";
   find("#older").hidden = !has_older_rejects;
   const cards = new Map([...list.children].map((card) => [card.dataset.key, card]));
-  const keys = rejects.map(keyOf);
+  listedKeys = rejects.map(keyOf);
   const isHeld = performance.now() < heldUntil;
-  if (!isHeld && String(keys) !== String([...cards.keys()])) {
-    if (cards.size && !cards.has(keys[0])) movedAt = performance.now();
+  if (!isHeld && String(listedKeys) !== String([...cards.keys()])) {
+    if (cards.size && !cards.has(listedKeys[0])) movedAt = performance.now();
     list.replaceChildren(...rejects.map((reject) => cards.get(keyOf(reject)) ?? markableCard(reject)));
   }
   for (const reject of rejects) {
@@ -64,8 +65,9 @@ export function markableCard(reject, note = "") {
   for (const button of card.querySelectorAll("[data-mark]")) {
     button.onclick = async () => {
       if (card.parentNode.id === "rejects" && performance.now() < movedAt + SETTLE_MS) return;
-      const isDown = button.ariaPressed === "true";
-      await act(isDown ? "DELETE" : "PUT", `rejects/${reject.number}/${isDown ? "mark" : button.dataset.mark}`);
+      const mark = button.ariaPressed === "true" ? null : button.dataset.mark;
+      const isRecorded = await act(mark ? "PUT" : "DELETE", `rejects/${reject.number}/${mark ?? "mark"}`);
+      if (isRecorded && !listedKeys.includes(card.dataset.key)) pressButton(card, mark); // no state will show it
     };
   }
   showMark(card, reject);
@@ -93,10 +95,15 @@ function loadPicture(card, reject) {
   });
 }
 
-function showMark(card, reject) {
+/** Shows the button of this mark as down, and any other as up. */
+function pressButton(card, mark) {
   for (const button of card.querySelectorAll("[data-mark]")) {
-    button.ariaPressed = String(button.dataset.mark === reject.mark);
+    button.ariaPressed = String(button.dataset.mark === mark);
   }
+}
+
+function showMark(card, reject) {
+  pressButton(card, reject.mark);
   const facts = `${timeOf(reject.time)} · ${reject.verdict} · ${figure(reject.score)}`;
   const learnt = reject.mark === "right" ? "Learnt as good: undo that update" : "Learnt as good";
   find(".note", card).textContent = card.dataset.note || (reject.is_learnt ? learnt : facts);

@@ -1,16 +1,17 @@
 // What a verdict rests on: the part's picture, the most similar good part, and the score against the threshold.
 
-import { copyOf, figure, find } from "./dom.js";
+import { copyOf, find } from "./dom.js";
+import { significant } from "./text.js";
 
 const LIMIT_AT = 0.6; // of the gauge's length, as in page.css
 
 export function scoreText({ score, threshold }) {
   if (score === null || threshold === null) return "";
-  if (score === threshold) return `Score ${figure(score)} equals the threshold`;
+  if (score === threshold) return `Score ${significant(score)} equals the threshold`;
   let digits = 4;
-  while (figure(score, digits) === figure(threshold, digits)) digits += 1;
+  while (significant(score, digits) === significant(threshold, digits)) digits += 1;
   const side = score > threshold ? "above" : "below";
-  return `Score ${figure(score, digits)} is ${side} the threshold ${figure(threshold, digits)}`;
+  return `Score ${significant(score, digits)} is ${side} the threshold ${significant(threshold, digits)}`;
 }
 
 /** Returns a part's serial number or file name, with what else is known of it. */

@@ -1,8 +1,8 @@
 // Asks the server for its state over and over, and raises the alarm when no fresh answer comes.
 
 import { find } from "./dom.js";
-import { seen, showAlarm, showPresent } from "./present.js";
-import { setUpRejects, showRejects, wanted } from "./rejects.js";
+import { picturedNumber, showAlarm, showPresent } from "./present.js";
+import { rejectCount, setUpRejects, showRejects } from "./rejects.js";
 import { askForToken, Refusal, request, takeTokenFromAddress } from "./server.js";
 import { showCounts, showTrend } from "./shift.js";
 import { setUpUpdate, showUpdate } from "./update.js";
@@ -16,7 +16,8 @@ let failure = null;
 async function refresh() {
   const start = Date.now();
   try {
-    const state = await request("GET", `state?seen=${seen}&count=${wanted}`, AbortSignal.timeout(STALE_MS));
+    const path = `state?seen=${picturedNumber}&count=${rejectCount}`;
+    const state = await request("GET", path, AbortSignal.timeout(STALE_MS));
     showPresent(state);
     showCounts(state.shift);
     showTrend(state.trend);

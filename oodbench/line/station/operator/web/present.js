@@ -1,13 +1,14 @@
 // The present verdict, or the alarm that stands in its place. A verdict is never shown beside an alarm.
 
-import { find, timeOf, withoutErrorNames } from "./dom.js";
+import { find } from "./dom.js";
 import { evidenceOf, nameOf } from "./evidence.js";
+import { timeOf, withoutErrorNames } from "./text.js";
 
 /** The number of the verdict whose pictures are on the page. */
-export let seen = 0;
+export let picturedNumber = 0;
 
 export function showAlarm(title, cause) {
-  seen = 0;
+  picturedNumber = 0;
   showBanner("alarm", title, "", cause);
   find("#evidence").replaceChildren();
 }
@@ -18,13 +19,13 @@ export function showPresent({ alarm, present, warnings }) {
   if (alarm) {
     showAlarm(alarm.title, alarm.cause);
   } else if (!present) {
-    seen = 0;
+    picturedNumber = 0;
     showBanner("waiting", "Waiting", "", "No part has come since the server started.");
   } else {
     const when = `${timeOf(present.time)}, ${present.age} ago`;
     showBanner(present.verdict, present.verdict, `${nameOf(present)} · ${when}`, present.error);
     if (present.pictures) find("#evidence").replaceChildren(evidenceOf(present, present.pictures));
-    seen = present.pictures ? present.number : seen;
+    picturedNumber = present.pictures ? present.number : picturedNumber;
   }
 }
 

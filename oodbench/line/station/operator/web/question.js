@@ -1,6 +1,7 @@
 // The dialog that asks the operator something, or tells why a step has failed.
 
-import { find, withoutErrorNames } from "./dom.js";
+import { find } from "./dom.js";
+import { withoutErrorNames } from "./text.js";
 
 /** Resolves to whether the button `yes` was pressed. Without that text, the dialog can only be closed. */
 export function askOperator(text, yes = "", wantsToken = false) {

@@ -1,17 +1,20 @@
 // Cards of rejects, on which the operator marks them, and the closer look at one.
 
-import { copyOf, figure, find, timeOf } from "./dom.js";
+import { copyOf, find } from "./dom.js";
 import { evidenceOf, nameOf } from "./evidence.js";
 import { askOperator } from "./question.js";
 import { act, request } from "./server.js";
+import { significant, timeOf } from "./text.js";
 
 const PAGE = 12; // rejects
+const MOST_REJECTS = 1000; // MOST_FILES of rejects.py; the server refuses to list more
 const CARD_SIDE = 320; // pixels
 const CLOSER_SIDE = 1200;
 const HOLD_MS = 3000; // after a touch, the cards stay in their places for so long
 const SETTLE_MS = 600; // a card that has just moved takes no mark, since the finger was aimed at another
 
-export let wanted = PAGE;
+/** How many rejects the page asks for. */
+export let rejectCount = PAGE;
 let listedKeys = []; // of the rejects in the latest state. Held cards may be of older ones
 let heldUntil = 0;
 let movedAt = 0;
@@ -19,7 +22,7 @@ let pictureQueue = Promise.resolve(); // one at a time, so that they leave the b
 
 export function setUpRejects() {
   find("#older").onclick = () => {
-    wanted = Math.min(wanted + PAGE, 1000);
+    rejectCount = Math.min(rejectCount + PAGE, MOST_REJECTS);
   };
   for (const event of ["pointerdown", "pointermove"]) {
     find("#rejects").addEventListener(event, () => {
@@ -30,7 +33,9 @@ export function setUpRejects() {
 
 export function showRejects({ rejects, has_older_rejects, kept_mb }) {
   const list = find("#rejects");
-  find("#kept").textContent = kept_mb ? `Up to ${figure(kept_mb)} MB of pictures are kept` : "No pictures are kept";
+  find("#kept").textContent = kept_mb
+    ? `Up to ${significant(kept_mb)} MB of pictures are kept`
+    : "No pictures are kept";
   find("#older").hidden = !has_older_rejects;
   const cards = new Map([...list.children].map((card) => [card.dataset.key, card]));
   listedKeys = rejects.map(keyOf);
@@ -104,7 +109,7 @@ function pressButton(card, mark) {
 
 function showMark(card, reject) {
   pressButton(card, reject.mark);
-  const facts = `${timeOf(reject.time)} · ${reject.verdict} · ${figure(reject.score)}`;
+  const facts = `${timeOf(reject.time)} · ${reject.verdict} · ${significant(reject.score)}`;
   const learnt = reject.mark === "right" ? "Learnt as good: undo that update" : "Learnt as good";
   find(".note", card).textContent = card.dataset.note || (reject.is_learnt ? learnt : facts);
 }

@@ -1,6 +1,7 @@
 // The shift's counts, and the trend of the latest scores.
 
-import { counted, find } from "./dom.js";
+import { find } from "./dom.js";
+import { counted } from "./text.js";
 
 const MARGIN = 8; // pixels around the trend
 const LEAST_PLACES = 30; // so that the first few scores are not spread over the whole width

@@ -1,9 +1,10 @@
 // The model's panel, and the dialog that shows what an update would change before it is accepted.
 
-import { counted, find, timeOf, withoutErrorNames, wrap } from "./dom.js";
+import { find, wrap } from "./dom.js";
 import { askOperator } from "./question.js";
 import { markableCard, plainCard } from "./rejects.js";
 import { act } from "./server.js";
+import { counted, timeOf, withoutErrorNames } from "./text.js";
 
 const TITLES = {
   working: "Preparing the update",

@@ -2,7 +2,7 @@
 // report/page/export_offers.py works out those figures.
 
 import { byId, element } from "report/dom";
-import { count, percent, shellWord, significant } from "report/text";
+import { count, percent, significant } from "report/text";
 
 const OPTIONS = { false_alarm: "--false-alarm", recall: "--recall" };
 
@@ -11,6 +11,11 @@ function nearest(offers, rule, threshold) {
   const distance = (offer) => Math.abs(offer.position - threshold);
   const ofRule = offers.filter((offer) => offer.rule === rule);
   return ofRule.reduce((best, offer) => (distance(offer) < distance(best) ? offer : best), ofRule[0]);
+}
+
+/** Quotes a word for a POSIX shell, as Python's shlex.quote does. */
+function shellWord(word) {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }
 
 function command({ run, view, detector }, offer) {
@@ -75,15 +80,8 @@ function introduction({ run, view, scale }) {
 
 export function startExport(state) {
   const boxes = { false_alarm: byId("export-false-alarm"), recall: byId("export-recall") };
-  const outcomes = {};
-  for (const [rule, box] of Object.entries(boxes)) {
-    outcomes[rule] = element("p", { id: `${box.id}-gives` });
-    box.after(outcomes[rule]);
-  }
-  const besideTheLine = element("p", { id: "as-exported" });
-  document.querySelector(".rates").after(besideTheLine);
   state.onThreshold(() => {
-    besideTheLine.replaceChildren(...aboutTheBundle(state));
+    byId("as-exported").replaceChildren(...aboutTheBundle(state));
     const { scale, cut } = state;
     byId("commands").hidden = Boolean(scale.obstacle);
     byId("about-export").textContent = scale.obstacle || introduction(state);
@@ -91,7 +89,7 @@ export function startExport(state) {
       const offer = nearest(scale.offers, rule, scale.thresholds[cut]);
       box.hidden = Boolean(scale.obstacle) || (!offer && rule === "recall");
       box.textContent = box.hidden ? "" : command(state, offer);
-      outcomes[rule].textContent = offer ? `This gives ${outcome(state, offer)}` : "";
+      byId(`${box.id}-gives`).textContent = offer ? `This gives ${outcome(state, offer)}` : "";
     }
   });
 }

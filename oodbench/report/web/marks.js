@@ -1,12 +1,18 @@
 // The reader's marks on labels, together with those that the run has obeyed, and the file that they are saved in.
 
 import { element } from "report/dom";
-import { count, csvLine } from "report/text";
+import { count } from "report/text";
 
 const TITLES = { "": "not marked", right: "label is right", wrong: "label is wrong", unsure: "cannot tell" };
 const OPPOSITE = { right: "wrong", wrong: "right" };
 const STAGES = { saved: "", changed: ", not yet saved", sent: ". Check that label-review.csv was saved." };
 const HEADER = ["sample", "set", "fold", "label", "mark", "detectors_wrong", "detectors"];
+
+/** Returns a line of CSV in which no spreadsheet finds a formula, by the rule of `as_text` in files/csv_cells.py. */
+function csvLine(cells) {
+  const disarmed = cells.map(String).map((cell) => (/^[=+\-@\t\r']/.test(cell) ? `'${cell}` : cell));
+  return `${disarmed.map((cell) => `"${cell.replaceAll('"', '""')}"`).join(",")}\r\n`;
+}
 
 function download(name, text) {
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));

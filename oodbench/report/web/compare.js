@@ -76,8 +76,9 @@ export function startCompare(state) {
   let timer;
   state.onThreshold(() => {
     clearTimeout(timer);
-    if (timer === undefined) show();
-    timer = timer === undefined ? 0 : setTimeout(show, PAUSE);
+    timer = setTimeout(show, PAUSE);
   });
+  clearTimeout(timer); // the first drawing does not wait
+  show();
   for (const select of selects) select.addEventListener("change", show);
 }

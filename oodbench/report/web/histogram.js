@@ -41,8 +41,8 @@ function cutForKey({ tally, cut, scale }, key) {
   }[key];
 }
 
-/** Calls `follow` while the main button drags. A finger may be scrolling the page, so it must first move sideways. */
-function onDrag(area, follow) {
+/** Calls `listener` while the main button drags. A finger may be scrolling the page, so it must first move sideways. */
+function onDrag(area, listener) {
   let start;
   let isDragging = false;
   area.addEventListener("pointerdown", (event) => {
@@ -51,12 +51,12 @@ function onDrag(area, follow) {
     area.setPointerCapture(event.pointerId);
     start = event;
     isDragging = event.pointerType === "mouse";
-    if (isDragging) follow(event);
+    if (isDragging) listener(event);
   });
   area.addEventListener("pointermove", (event) => {
     if (!area.hasPointerCapture(event.pointerId)) return;
     isDragging ||= Math.abs(event.clientX - start.clientX) > SIDEWAYS + Math.abs(event.clientY - start.clientY);
-    if (isDragging) follow(event);
+    if (isDragging) listener(event);
   });
 }
 

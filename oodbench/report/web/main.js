@@ -21,8 +21,15 @@ if (byId("samples")) {
   const state = new State(await readRun());
   byId("loading").remove();
   byId("samples").hidden = false;
-  const parts = [startFilters, startThreshold, startCosts, startExport, startPictures, startGallery, startReview];
-  for (const start of [...parts, startCompare, startCurves]) start(state);
+  startFilters(state);
+  startThreshold(state);
+  startCosts(state);
+  startExport(state);
+  startPictures(state);
+  startGallery(state);
+  startReview(state);
+  startCompare(state);
+  startCurves(state);
 }
 startContents();
 await returnToPlace();

@@ -50,7 +50,7 @@ class Review:
             "position": int(one.position),
             "name": one.sample,
             "role": one.role,
-            "fold": int(one.fold),
+            "foldName": self._run.record.folds[one.fold].name,
             "distance": float(one.distance),
             "standsOut": bool(one.stands_out) and self._run.parts,
         }

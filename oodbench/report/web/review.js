@@ -14,8 +14,8 @@ function foldOf(run, sample) {
 function showSuspects(run, marks) {
   const { about, suspects } = run.review;
   const detector = run.detectors.find(({ name }) => name === run.review.detector);
-  const makeCard = ({ position, name, role, fold: number, distance, standsOut }) => {
-    const fold = run.views.length > 1 ? run.views[number].name : "";
+  const makeCard = ({ position, name, role, foldName, distance, standsOut }) => {
+    const fold = run.views.length > 1 ? foldName : "";
     const [label] = run.sides;
     const howFar = `${distance < 0 ? "" : "+"}${distance.toFixed(1)}`;
     const verdict = standsOut ? element("strong", {}, `${howFar}, stands out`) : howFar;

@@ -492,6 +492,23 @@ def test_suspicious_samples_are_marked_and_the_marks_are_given_back(visit, run, 
     assert save_marks(page, "#save-marks") == kept | {"test/spot/1.png": ("bad", "right")}
 
 
+def test_a_suspect_names_its_category_though_an_earlier_one_has_no_scores(visit):
+    data = {"table": {"path": "parts", "good": "good", "split": "split", "category": "category"}}
+    store = made_up_run(Path("run"), {"a": []}, {"test": 20, "near": 20}, folds=3, data=data)
+    store.write_table("scores", store.read_table("scores").query("fold > 0").assign(set="test"))
+    judged = {"detector": "a", "fold": [1, 2], "role": "train", "sample": ["x.png", "y.png"], "repeat": 0, "group": 0}
+    store.write_table(
+        "suspects", pd.DataFrame(judged).assign(score=1.0, distance=1.0, stands_out=False, reviewed=False)
+    )
+    reported(store)
+    page = visit("run/report.html")
+    for menu in page.locator("#suspect-list select").all():
+        menu.select_option("wrong")
+    download(page, "#save-suspects")
+    names = [fold.name for fold in store.read_record().folds]
+    assert pd.read_csv("label-review.csv", dtype=str)["fold"].tolist() == names[1:]
+
+
 def test_the_only_obeyed_mark_can_be_taken_back(visit, run, toy):
     write_parts(toy)
     Image.new("L", (16, 16), 255).save("parts/test/spot/1.png")  # so that it is doubtful once it is called good

@@ -41,7 +41,14 @@ def check_rule_applies(old: Bundle, has_calibration: bool) -> None:
     if rule == "recall" and has_calibration:
         raise InputError(f"--calibrate-on: {was_set}, which good images do not move. Run and export again.")
     if rule != "false_alarm" and "bad" not in held_out.kept_images(old.folder):
-        raise InputError(f"{was_set}, on bad images that the bundle does not hold. Export again with --images.")
+        raise InputError(f"{was_set}, on bad images that the bundle does not hold. {_export_again(old).capitalize()}.")
+
+
+def _export_again(old: Bundle) -> str:
+    """Returns the advice for a bundle that lacks the held-out images which an update needs."""
+    if old.record.threshold.leave_one_out:  # no part is held out, so there is none to keep
+        return "add the images to the data, and run and export again"
+    return "export again with --images"
 
 
 def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
@@ -54,9 +61,7 @@ def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
         return "kept"
     if rule.name == "false_alarm" and not len(new.bad) and old.fitted.detector.extension_only_lowers_scores():
         return "unchanged"
-    again = "export again with --images"
-    if old.record.threshold.leave_one_out:  # no part is held out, so there is none to keep
-        again = "add the images to the data, and run and export again"
+    again = _export_again(old)
     remedy = again.capitalize()
     if rule.per == "image":
         parts = "good parts of each variant" if old.variants else "good parts"

@@ -10,7 +10,7 @@ import oodbench
 from oodbench.line.onnx.file import is_int8
 from tests.line.onnx.support import assert_alike, outputs
 from tests.line.upkeep.support import on_the_backbone, update
-from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
+from tests.support.line import PLUGIN, PLUGIN_OPTION, PLUGINS, SPOT, export, load, plate, run_plates, save_plates
 
 
 def test_where_the_threshold_comes_from(cli):
@@ -41,6 +41,25 @@ def test_update_keeps_the_rule_or_refuses(monkeypatch):
     export("patch_gaussian", "b.ood", images=True)
     with pytest.raises(oodbench.InputError, match="Add --calibrate-on with at least 19"):
         update(good=["fresh"])
+
+
+@pytest.mark.parametrize(
+    ("held_out", "advice"),
+    [
+        ({"holdout": 0.4}, "Export again with --images"),
+        ({"holdout": 0, "leave_one_out": True, "leave_out_fits": 2}, "Add the images to the data"),
+    ],
+)
+def test_images_are_advised_only_where_a_bundle_can_keep_them(held_out, advice):
+    Path("plates.py").write_text(PLUGIN)
+    save_plates("parts/good", range(60))
+    save_plates("parts/bad", range(60, 80), SPOT)
+    data = {"table": {"path": "parts", "good": "good"}, "folds": 2} | held_out
+    protocol = {"version": 1, "input": {"size": 32}, "data": data, "backbones": {"net": {"use": "frozen"}}}
+    oodbench.run(protocol | {"detectors": ["knn"]}, plugins=PLUGINS, out="out", quiet=True, device="cpu")
+    export("knn", "b.ood", recall=0.5)
+    with pytest.raises(oodbench.InputError, match=f"set with --recall.*{advice}"):
+        update(good=[plate(800)])
 
 
 COUNTS = """

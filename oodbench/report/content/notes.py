@@ -237,11 +237,12 @@ def missing_thresholds(run: RunResults) -> Iterator[str]:
     """Yields for each cause the rows that it leaves without a threshold, and what would give them one."""
     names_by_reason = defaultdict(list)
     for row in run.record.finished:
-        has_some = run.get(row.name, run.headline, "false_alarm_rate") is not None
+        has_rates = run.get(row.name, run.headline, "false_alarm_rate") is not None
+        has_some = has_rates or row.name in run.exported
         if row.no_threshold:
             names_by_reason[row.no_threshold, has_some].append(row.name)
-        elif run.is_timed(row.name) and not has_some:
-            names_by_reason["the holdout is too small for the false-alarm rate.", False].append(row.name)
+        elif run.is_timed(row.name) and not has_rates:
+            names_by_reason["the holdout is too small for the false-alarm rate.", has_some].append(row.name)
     for (reason, has_some), names in names_by_reason.items():
         opening = "In some fits, no" if has_some else "No"
         whose = "" if len(names) == len(run.ranked) else f" for {join(names)}"

@@ -30,3 +30,5 @@ def test_a_row_with_a_threshold_in_some_folds_is_not_said_to_have_none(has_rates
     results = pd.concat([aurocs, aurocs.assign(metric="false_alarm_rate")]) if has_rates else aurocs
     run = RunResults(stored.record | {"rows": rows}, results)
     assert list(notes.missing_thresholds(run)) == [f"{opening} threshold is set: too few."]
+    on_the_page = run.with_exported({row["name"]: {} for row in rows})  # the exported fit has a larger holdout
+    assert list(notes.missing_thresholds(on_the_page)) == ["In some fits, no threshold is set: too few."]

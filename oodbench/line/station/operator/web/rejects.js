@@ -15,7 +15,6 @@ const SETTLE_MS = 600; // a card that has just moved takes no mark, since the fi
 
 /** How many rejects the page asks for. */
 export let rejectCount = PAGE;
-let listedKeys = []; // of the rejects in the latest state. Held cards may be of older ones
 let heldUntil = 0;
 let movedAt = 0;
 let pictureQueue = Promise.resolve(); // one at a time, so that they leave the browser a connection for the state
@@ -38,7 +37,7 @@ export function showRejects({ rejects, has_older_rejects, kept_mb }) {
     : "No pictures are kept";
   find("#older").hidden = !has_older_rejects;
   const cards = new Map([...list.children].map((card) => [card.dataset.key, card]));
-  listedKeys = rejects.map(keyOf);
+  const listedKeys = rejects.map(keyOf);
   const isHeld = performance.now() < heldUntil;
   if (!isHeld && String(listedKeys) !== String([...cards.keys()])) {
     if (cards.size && !cards.has(listedKeys[0])) movedAt = performance.now();
@@ -72,7 +71,7 @@ export function markableCard(reject, note = "") {
       if (card.parentNode.id === "rejects" && performance.now() < movedAt + SETTLE_MS) return;
       const mark = button.ariaPressed === "true" ? null : button.dataset.mark;
       const isRecorded = await act(mark ? "PUT" : "DELETE", `rejects/${reject.number}/${mark ?? "mark"}`);
-      if (isRecorded && !listedKeys.includes(card.dataset.key)) pressButton(card, mark); // no state will show it
+      if (isRecorded) pressButton(card, mark); // a held card may be too old for any state to show it
     };
   }
   showMark(card, reject);

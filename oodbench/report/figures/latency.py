@@ -1,6 +1,5 @@
 """The figure of what each row achieves against the time that it takes for one sample."""
 
-import itertools
 from collections.abc import Iterator
 
 from matplotlib.figure import Figure
@@ -11,7 +10,7 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import colours
 from oodbench.report.figures.layout import GREY, MARKERS, Chart, add_legend, ranking_bars, ranking_label
 
-MOST_NAMED = 12  # rows in the legend. The others are grey dots
+MOST_NAMED = len(MARKERS)  # rows in the legend, each with its own marker. The others are grey dots
 MARGIN = 1.5  # the factor by which the axis reaches beyond the fastest and the slowest row
 
 
@@ -26,14 +25,14 @@ def against_latency(run: RunResults) -> Iterator[Chart]:
     times = {name: milliseconds for name, milliseconds in latencies(run).items() if name in rows}
     named = list(dict.fromkeys([*_unbeaten(run, times), *run.leading(MOST_NAMED, times)]))[:MOST_NAMED]
     named.sort(key=run.ranked.index)
-    figure = Figure(figsize=(6.5, 3.4 + 0.1 * len(named)), layout="constrained")
+    figure = Figure(figsize=(6.5, 3.4), layout="constrained")
     axes = figure.add_subplot(xscale="log")
     others = [name for name in times if name not in named]
     if others:
         values, _ = ranking_bars(run, others)
         axes.plot([times[name] for name in others], values, ".", color=GREY, label=f"{len(others)} more")
     colour_of = colours(run)
-    for marker, name in zip(itertools.cycle(MARKERS), named):
+    for marker, name in zip(MARKERS, named, strict=False):
         value, reach = ranking_bars(run, [name])
         axes.errorbar([times[name]], value, yerr=reach, fmt=marker, color=colour_of[name], elinewidth=0.8, label=name)
     fastest = min(times.values())

@@ -16,7 +16,7 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures.colours import PALETTE
 
 GREY = "#777777"
-MARKERS = "os^Dv<>"
+MARKERS = "os^Dv<>PX*ph"
 SCREEN_STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -56,16 +56,15 @@ def panels(count: int, height: float, paper: bool = False) -> tuple[Figure, list
 
 
 def add_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """Puts a legend below the panels, in up to three columns. A paper's figure grows by its height."""
+    """Puts a legend below the panels, in up to three columns. The figure grows by its height."""
     em = matplotlib.rcParams["font.size"] / _POINTS_PER_INCH
     width = figure.get_figwidth() / em
     labels = [textwrap.fill(label, int((width - _KEY_WIDTH) / _LETTER_WIDTH)) for label in labels]
     column_width = _KEY_WIDTH + _LETTER_WIDTH * max(map(len, labels))
     columns = max(1, min(3, int(width / column_width)))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-    if figure.get_figwidth() == _PAPER_WIDTH:
-        lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
-        figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * em * lines)
+    lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
+    figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * em * lines)
 
 
 def panel_title(name: str, paper: bool) -> str:

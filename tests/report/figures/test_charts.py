@@ -15,7 +15,8 @@ from oodbench.report.content.run_results import RunResults
 from oodbench.report.figures import charts
 from oodbench.report.figures.colours import colours
 from oodbench.report.figures.distributions import histograms
-from oodbench.report.figures.layout import PAPER_STYLE
+from oodbench.report.figures.latency import against_latency
+from oodbench.report.figures.layout import PAPER_STYLE, SCREEN_STYLE
 from oodbench.run_directory.store import RunStore
 from tests.report.support import ROOT, SMALL, plain_record
 from tests.support.products import run_products
@@ -63,6 +64,22 @@ def test_a_plain_entry_beside_a_sweep_of_the_same_title(run):
     result = run("knn", {"use": "knn", "sweep": {"k": [1, 3]}})
     assert len(result.table()) == 3
     assert Path("out/figures/sweep-1.png").is_file()
+
+
+def test_many_long_names_leave_room_for_the_latency_plot_and_can_be_told_apart(cli):
+    names = [f"flow_masks[mask=alternating,repetitions={number}]" for number in range(14)]
+    store = made_up_run(Path("run"), dict.fromkeys(names, ()), SMALL)
+    record = plain_record(store)
+    for number, row in enumerate(record["rows"], 1):
+        row["cells"][0] |= {"latency_seconds": number / 1000, "latency_threads": 1}
+    store.write_record(record)
+    assert cli("report", "run")[0] == 0
+    with matplotlib.rc_context(SCREEN_STYLE):
+        (chart,) = against_latency(RunResults.read(store))
+        chart.figure.draw_without_rendering()
+    (axes,) = chart.figure.axes
+    assert axes.yaxis.label.get_window_extent().height < axes.get_window_extent().height
+    assert len({bars.lines[0].get_marker() for bars in axes.containers}) == len(axes.containers) == 12
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

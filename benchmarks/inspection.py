@@ -97,7 +97,6 @@ def theirs(name: str, folder: Path, count: int, size: Sequence[int], share: floa
     train, test = files_of(folder, count)
     model = their_model(name).train()
     scores = []
-    seconds = 0.0
     for batch in batches(train, size):
         model(batch)
     start = time.perf_counter()
@@ -107,12 +106,10 @@ def theirs(name: str, folder: Path, count: int, size: Sequence[int], share: floa
     scored = test[: BATCH * math.ceil(share * len(test) / BATCH)]
     testing_since = time.perf_counter()
     for batch in batches(scored, size):
-        start = time.perf_counter()
         scores += model(batch).pred_score.flatten().tolist()
-        seconds += time.perf_counter() - start
     spared += (time.perf_counter() - testing_since) * (len(test) / len(scored) - 1)
     auroc = roc_auc_score([file.parent.name != "good" for file in test], scores) if share == 1 else math.nan
-    return {"AUROC": 100 * auroc, "fit, s": fit, "ms an image": 1000 * seconds / len(scored), "spared, s": spared}
+    return {"AUROC": 100 * auroc, "fit, s": fit, "spared, s": spared}
 
 
 def ours(name: str, folder: Path, count: int, size: Sequence[int]) -> dict[str, float]:
@@ -132,9 +129,7 @@ def ours(name: str, folder: Path, count: int, size: Sequence[int]) -> dict[str, 
             "detectors": [{"use": name, **OURS[name]}],
         }
         result = oodbench.run(protocol, out=Path(scratch, "run"), device="cpu", quiet=True)
-    cell = result.cells.iloc[0]
-    each = 1000 * cell["score_seconds"] / cell["scored"]
-    return {"AUROC": 100 * result.table().iloc[0, 0], "fit, s": cell["fit_seconds"], "ms an image": each}
+    return {"AUROC": 100 * result.table().iloc[0, 0], "fit, s": result.cells.iloc[0]["fit_seconds"]}
 
 
 def most_images(folder: Path, size: Sequence[int], minutes: float) -> int:

@@ -166,8 +166,10 @@ def _resembled_kinds(returned: object) -> list[str]:
 
 def _checked_maps(maps: torch.Tensor, samples: Samples, shape: tuple[int, ...]) -> np.ndarray:
     """Returns the heat maps at the size of the input."""
-    if maps.ndim != 3 or len(maps) != len(samples) or not maps.isfinite().all():
-        raise ValueError(f"heat maps must be finite and N×H×W; these have shape {tuple(maps.shape)}")
+    if maps.ndim != 3 or len(maps) != len(samples):
+        raise ValueError(f"heat maps must be N×H×W; these have shape {tuple(maps.shape)}")
+    if not maps.isfinite().all():
+        raise ValueError("heat maps must be finite; these hold NaN or infinity")
     return torch.nn.functional.interpolate(maps[:, None].float(), shape[1:], mode="bilinear")[:, 0].cpu().numpy()
 
 

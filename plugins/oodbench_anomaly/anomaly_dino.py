@@ -10,6 +10,7 @@ from torch.nn import functional
 import oodbench
 from oodbench_anomaly.coreset import projected_coreset
 from oodbench_anomaly.dino_base import DinoDetector
+from oodbench_anomaly.directions import widest_directions
 from oodbench_anomaly.extension import uncovered_patches
 from oodbench_anomaly.search import nearest
 
@@ -90,7 +91,7 @@ def foreground(patches: Tensor) -> Tensor:
     """Returns 1 where H×W×C patches show the object: that end of their first component which fills the middle."""
     height, width = patches.shape[:2]
     centred = (patches - patches.mean((0, 1))).flatten(0, 1).cpu()
-    axis = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    axis = widest_directions(centred, 1)[:, 0]
     first = (centred @ axis * axis[axis.abs().argmax()].sign()).view(height, width)
     middle = first[int(0.2 * height) : int(0.8 * height), int(0.2 * width) : int(0.8 * width)]
     if (middle > FOREGROUND_FROM).sum() <= 0.35 * middle.numel():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import oodbench
+from oodbench_anomaly.directions import widest_directions
 
 DIRECTIONS = 31  # of a sketch, which has one more number
 BLOCK = 256  # rows of the bank at most
@@ -21,7 +22,7 @@ class BankIndex:
     def __init__(self, bank: Tensor) -> None:
         self._centre = bank.mean(0)
         rows = bank - self._centre
-        self._directions = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -DIRECTIONS:].contiguous()
+        self._directions = widest_directions(rows, DIRECTIONS)
         sketches = self._sketch(rows)
         blocks = _similar_blocks(sketches, torch.arange(len(rows)))
         self._rows = [_as_targets(rows[block]) for block in blocks]
@@ -55,7 +56,7 @@ def _similar_blocks(sketches: Tensor, rows: Tensor) -> list[Tensor]:
     if len(rows) <= BLOCK:
         return [rows]
     centred = sketches[rows] - sketches[rows].mean(0)
-    widest = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    widest = widest_directions(centred, 1)[:, 0]
     halves = rows[(centred @ widest).argsort(stable=True)].chunk(2)
     return [block for half in halves for block in _similar_blocks(sketches, half)]
 

@@ -23,6 +23,16 @@ def test_distances_are_those_of_a_full_search(rows, width, decay):
     torch.testing.assert_close(BankIndex(bank).nearest(queries), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_small_bank_with_many_dead_channels(seed):
+    generator = torch.Generator().manual_seed(seed)
+    bank = torch.rand(20, 384, generator=generator)
+    bank[:, torch.randperm(384, generator=generator)[:200]] = 0
+    queries = torch.rand(30, 384, generator=generator)
+    expected = torch.cdist(queries.double(), bank.double()).amin(1).square().float()
+    torch.testing.assert_close(BankIndex(bank).nearest(queries), expected, rtol=1e-4, atol=1e-4)
+
+
 def test_most_rows_are_passed_over_where_few_directions_matter(monkeypatch):
     searched = []
     improve = bank_index._improve

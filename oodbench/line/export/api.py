@@ -146,10 +146,12 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     """Adds the held-out scores to what `assemble` has put into `folder`, and packs it. Returns the written record."""
     save_scores(folder, fit)
     if images and fit.leaves_one_out:
+        on_updates = f"With --{record.threshold.rule}, this bundle therefore cannot be updated."
+        if record.threshold.rule == "false_alarm":
+            on_updates = "An update that needs a new threshold takes --calibrate-on."
         progress.warn(
-            "--images keeps no pictures here, since all the good parts were fitted on and none is held out. An update "
-            "that needs a new threshold takes --calibrate-on. To hold parts out, set data.holdout in place of "
-            "data.leave_one_out, and run again."
+            "--images keeps no pictures here, since all the good parts were fitted on and none is held out. "
+            f"{on_updates} With enough parts, set data.holdout in place of data.leave_one_out, and run again."
         )
     elif images and fit.fitted.can_extend:
         kept = keep_images(folder, fit.good, fit.bad, list(record.variants))

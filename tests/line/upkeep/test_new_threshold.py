@@ -58,6 +58,9 @@ def test_images_are_advised_only_where_a_bundle_can_keep_them(held_out, advice):
     protocol = {"version": 1, "input": {"size": 32}, "data": data, "backbones": {"net": {"use": "frozen"}}}
     oodbench.run(protocol | {"detectors": ["knn"]}, plugins=PLUGINS, out="out", quiet=True, device="cpu")
     export("knn", "b.ood", recall=0.5)
+    if "leave_one_out" in held_out:
+        with pytest.warns(UserWarning, match="With --recall, this bundle therefore cannot be updated"):
+            export("knn", "b.ood", recall=0.5, images=True)
     with pytest.raises(oodbench.InputError, match=f"set with --recall.*{advice}"):
         update(good=[plate(800)])
 

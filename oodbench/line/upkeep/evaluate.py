@@ -114,7 +114,7 @@ def evaluate(
         part_names = _part_names(labels, table_keys, loaded.record)
         verdicts = _judge(loaded, labels, rows, part_names)
         verdicts = verdicts.assign(**_by_columns(labels, rows, loaded.record))
-        verdicts, seen_notes = _without_seen(verdicts, loaded.seen, labelled)
+        verdicts, seen_notes = _without_seen(verdicts, loaded, labelled)
         evaluation = measure(loaded.record, verdicts, [*_notes_on_data(labels), *seen_notes])
         if out:
             _write_table(evaluation.verdicts, out)
@@ -201,11 +201,11 @@ def _as_part(labels: Labels, row: int, has_locator: bool) -> Part:
     return Part(labels.files[row], box=box, **stated)
 
 
-def _without_seen(verdicts: pd.DataFrame, seen: np.ndarray | None, labelled: Path) -> tuple[pd.DataFrame, list[str]]:
+def _without_seen(verdicts: pd.DataFrame, bundle: Bundle, labelled: Path) -> tuple[pd.DataFrame, list[str]]:
     """Leaves out the images that the bundle was fitted or calibrated on. Returns the others, and any note on that."""
-    if seen is None:
+    if bundle.seen is None:
         return verdicts, ["This bundle does not record its images, so any that it was fitted on flatter these figures."]
-    is_seen = verdicts["hash"].isin(seen)
+    is_seen = verdicts["hash"].isin(bundle.seen)
     is_of_seen_image = verdicts["file"].isin(verdicts["file"][is_seen])
     is_seen |= verdicts["missed"] & is_of_seen_image  # a feature that the locator missed has no pixels of its own
     if is_seen.all():
@@ -213,6 +213,8 @@ def _without_seen(verdicts: pd.DataFrame, seen: np.ndarray | None, labelled: Pat
     if not is_seen.any():
         return verdicts, []
     note = f"{is_seen.sum():,} images are left out, since the bundle was fitted or calibrated on them."
+    if bundle.record.updates:
+        note += " If an update took its false alarms from this data, the rest has too few. Evaluate on newer parts."
     return verdicts[~is_seen], [note]
 
 

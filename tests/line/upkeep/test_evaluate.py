@@ -12,8 +12,8 @@ from scipy import stats
 
 import oodbench
 from oodbench_datasets.inkjet import INKJET_PRINTS
-from tests.line.upkeep.support import STICKER
-from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, load, save_plates
+from tests.line.upkeep.support import STICKER, on_the_backbone, update
+from tests.support.line import PLUGIN_OPTION, PLUGINS, SPOT, export, load, run_plates, save_plates
 from tests.support.prints import write_plugin
 
 
@@ -33,6 +33,23 @@ def test_evaluate_counts_what_score_says(later, cli):
     assert false_alarms["promised"] == load("b.ood").manifest["threshold"]["false_alarm"]
     assert ["left out" in result["notes"][0], "could not be judged" in result["notes"][1]] == [True, True]
     assert pd.read_csv("judged.csv")["label"].value_counts().to_dict() == {"good": 31, "bad": 12}
+
+
+def test_data_that_an_update_has_drawn_on_is_said_to_flatter(cli):
+    run_plates(on_the_backbone("knn"))
+    export("knn", "b.ood")
+    save_plates("later/ok", range(500, 510))
+    save_plates("later/ng", range(600, 610), SPOT)
+    update(good=["later/ok/500.png"], confirm=True)
+    printed = {name: cli("evaluate", name, "later", *PLUGIN_OPTION)[1] for name in ("b.ood", "new.ood")}
+    assert [name for name, out in printed.items() if "Evaluate on newer parts" in out] == ["new.ood"]
+
+
+def test_a_bound_from_no_mistake_is_called_one_sided(later, cli):
+    for seed in (610, 611):
+        Path(f"later/ng/{seed}.png").unlink()
+    out = cli("evaluate", "b.ood", "later", *PLUGIN_OPTION)[1]
+    assert re.search(rf"0 of 10 +0.0% \(up to {1 - 0.05 ** (1 / 10):.1%}, one-sided\)", out)
 
 
 def test_evaluate_ends_with_one_of_three_findings(later, cli):

@@ -193,7 +193,7 @@ CARDS = [
     Setting("small, invisible defects", 100, (25,), shift=5, invisible=0.06),
     Setting("small, ties", 100, (25,), step=1),
     Setting("small, heavy tails", 100, (25,), shift=4, heavy=True),
-    Setting("seven parts of six images", 7, (7,), images=6),
+    Setting("19 parts of six images", 19, (9,), images=6),
     Setting("40 parts of four images", 40, (20,), images=4),
     Setting("uneven groups", 40, (20,), images=8, uneven=True),
     Setting("large", 1000, (500,)),
@@ -214,7 +214,7 @@ def card_rows(setting: Setting, count: int) -> Iterator[dict[str, object]]:
         parts[name] = np.sort(shown.max(axis=1))
     trials = Trials(setting, count)
     held = [(trials.held(0, trial), trials.held(1, trial)) for trial in range(count)]
-    units = ["image", "part"] if setting.images > 1 and setting.good >= 19 else ["image"]
+    units = ["image", "part"] if setting.images > 1 else ["image"]
     for per in units:
         for rule, target in RULES:
             cards = [ThresholdRule(rule, target, per).apply(good, bad) for good, bad in held]

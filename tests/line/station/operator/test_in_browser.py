@@ -195,6 +195,21 @@ def test_a_held_card_shows_its_mark_after_newer_rejects_have_displaced_it(bundle
             assert operator.state()["rejects"][-1]["mark"] == recorded
 
 
+def test_a_message_waits_for_the_one_that_is_open(bundle, screen):
+    tell_twice = """async () => {
+        const { askOperator } = await import(new URL("question.js", document.querySelector("script[src]").src));
+        askOperator("The first step failed.");
+        askOperator("The second step failed.");
+    }"""
+    with operating(bundle) as operator:
+        page = screen(operator.server.page_url)
+        page.evaluate(tell_twice)
+        for text in ("The first step failed.", "The second step failed."):
+            expect(page.locator("#question-text")).to_have_text(text)
+            page.click("#question .close")
+        expect(page.locator("#question")).to_be_hidden()
+
+
 def test_a_page_that_stays_open_keeps_no_card_of_another_log(bundle, screen):
     with operating(bundle) as operator:
         operator.send("bolt", encoded(plate(0, SPOT)))

@@ -86,7 +86,7 @@ def evaluate(
 def _print_evaluation(evaluation: "Evaluation") -> None:
     rows = []
     for rate in evaluation.rates:
-        rows.append((rate.name, _count(rate.measured), _measured_share(rate.measured), _share(rate.promised)))
+        rows.append((rate.name, _count(rate.measured), _share(rate.measured), _share(rate.promised)))
     auroc = evaluation.auroc_check
     rows.append(("AUROC", "", _auroc(auroc.measured), _auroc(auroc.promised)))
     print_table(["", "Count", "Measured (95% interval)", "On the card"], rows)
@@ -127,14 +127,12 @@ def _count(rate: "RateRecord | None") -> str:
     return f"{rate.events:,} of {rate.samples:,}" if rate else "none to count"
 
 
-def _measured_share(rate: "RateRecord | None") -> str:
-    if rate and not rate.value:
-        return f"0.0% (up to {rate.high:.1%}, one-sided)"
-    return _share(rate)
-
-
 def _share(rate: "RateRecord | None") -> str:
-    return f"{rate.value:.1%} ({rate.low:.1%} to {rate.high:.1%})" if rate else "unknown"
+    if not rate:
+        return "unknown"
+    if not rate.value:
+        return f"0.0% (up to {rate.high:.1%}, one-sided)"
+    return f"{rate.value:.1%} ({rate.low:.1%} to {rate.high:.1%})"
 
 
 class SeveralValues(TyperCommand):

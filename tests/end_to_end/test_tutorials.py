@@ -63,8 +63,9 @@ def test_from_a_folder_to_a_running_line(cli, monkeypatch, capsys):
     save_plates("parts/good", range(130))
     save_plates("parts/bad", range(200, 210), SPOT)
     save_plates("next-week/good", range(300, 310))
+    save_plates("week-after/good", range(310, 320))
     save_plates("false-alarms", [400], (4, 40, 30, 60))
-    for folder in ("tomorrow", "incoming", "next-week/bad"):
+    for folder in ("tomorrow", "incoming", "next-week/bad", "week-after/bad"):
         save_plates(folder, [500, 501], SPOT)
     plate(502, SPOT).save("part.png")
     watch = watching.watch

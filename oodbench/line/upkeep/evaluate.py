@@ -28,6 +28,11 @@ from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
 from oodbench.line.upkeep.evaluation import Evaluation, measure
 from oodbench.set_names import BY
 
+_MISTAKES_MAY_BE_GONE = (
+    "An update may have taken its images from this data's mistakes, so the rest cannot confirm the card. Evaluate on "
+    "newer parts alone."
+)
+
 
 def evaluate(
     bundle: str | Path,
@@ -51,7 +56,8 @@ def evaluate(
 ) -> Evaluation:
     """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised.
 
-    Images that the bundle was fitted or calibrated on are left out, and so is the training side of a split.
+    Images that the bundle was fitted or calibrated on are left out, and so is the training side of a split. If an
+    updated bundle knows some of the images, the rest may lack its mistakes, and the finding is never `as promised`.
 
     Args:
         bundle: The bundle's file.
@@ -114,8 +120,11 @@ def evaluate(
         part_names = _part_names(labels, table_keys, loaded.record)
         verdicts = _judge(loaded, labels, rows, part_names)
         verdicts = verdicts.assign(**_by_columns(labels, rows, loaded.record))
-        verdicts, seen_notes = _without_seen(verdicts, loaded, labelled)
-        evaluation = measure(loaded.record, verdicts, [*_notes_on_data(labels), *seen_notes])
+        unseen, seen_notes = _without_seen(verdicts, loaded, labelled)
+        evaluation = measure(loaded.record, unseen, [*_notes_on_data(labels), *seen_notes])
+        was_taught = any(update.good or update.bad for update in loaded.record.updates)
+        if was_taught and len(unseen) < len(verdicts):
+            evaluation = evaluation.as_flattered(_MISTAKES_MAY_BE_GONE)
         if out:
             _write_table(evaluation.verdicts, out)
     return evaluation
@@ -213,8 +222,6 @@ def _without_seen(verdicts: pd.DataFrame, bundle: Bundle, labelled: Path) -> tup
     if not is_seen.any():
         return verdicts, []
     note = f"{is_seen.sum():,} images are left out, since the bundle was fitted or calibrated on them."
-    if bundle.record.updates:
-        note += " If an update took its false alarms from this data, the rest has too few. Evaluate on newer parts."
     return verdicts[~is_seen], [note]
 
 

@@ -1,7 +1,7 @@
 """What `oodbench.evaluate` returns, and how that follows from a table of labelled verdicts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,12 @@ class Evaluation:
         """The bad files with the verdict `good` or `review`, the lowest score first."""
         rows = self.verdicts.query("label == 'bad' and verdict in ['good', 'review']")
         return rows.sort_values("score")["file"].tolist()
+
+    def as_flattered(self, reason: str) -> "Evaluation":
+        """Returns the same figures as ones that confirm no promise, with `reason` as a further note."""
+        rates = [replace(rate, is_flattered=True) for rate in self.rates]
+        auroc_check = replace(self.auroc_check, is_flattered=True)
+        return replace(self, rates=rates, auroc_check=auroc_check, notes=[*self.notes, reason])
 
     def to_dict(self) -> dict[str, Any]:
         """Returns all but the table of verdicts as plain values, as `--json` prints them."""

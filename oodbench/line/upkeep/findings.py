@@ -32,6 +32,11 @@ def compare(measured: Shortfall | None, promised: Shortfall, is_rate: bool) -> F
     return "as promised" if is_close and is_sure else "too few to tell"
 
 
+def without_confirming(finding: Finding) -> Finding:
+    """Returns the finding for a figure that may look better than it is. It can break a promise, but not confirm one."""
+    return "worse" if finding == "worse" else "too few to tell"
+
+
 def overall(deciding: Sequence[Finding], further: Sequence[Finding]) -> Finding:
     """Returns `worse` if any figure is, and `as promised` only if all the deciding ones are."""
     if "worse" in (*deciding, *further):

@@ -17,7 +17,7 @@ from oodbench.line.bundle.record import (
     source_of_misses,
 )
 from oodbench.line.judging.verdict import VERDICTS
-from oodbench.line.upkeep.findings import Finding, Shortfall, compare
+from oodbench.line.upkeep.findings import Finding, Shortfall, compare, without_confirming
 from oodbench.set_names import BY, ID_SET, VARIANT
 from oodbench.stats.estimates import estimate
 from oodbench.stats.thresholds.conformal import MOST_MISSES
@@ -37,9 +37,14 @@ class RateCheck:
     decides: bool = False  # whether it must be confirmed before the whole is as promised
     limit: float = 1  # to which it is held if nothing was promised
     bad_parts: str = ""  # in words, if these are the misses of the whole or of a variant
+    is_flattered: bool = False  # whether mistakes may have been taken out of the data
 
     @property
     def finding(self) -> Finding:
+        finding = self._compare()
+        return without_confirming(finding) if self.is_flattered else finding
+
+    def _compare(self) -> Finding:
         if self.promised is not None:
             measured = _shortfall(self.measured) if self.measured else None
             return compare(measured, _shortfall(self.promised), is_rate=True)
@@ -74,13 +79,15 @@ class AurocCheck:
 
     measured: AurocRecord | None
     promised: AurocRecord | None  # None for a bundle that comes from no run
+    is_flattered: bool = False  # whether mistakes may have been taken out of the data
 
     @property
     def finding(self) -> Finding | None:
         if self.promised is None:
             return None
         measured = _lack_of(self.measured) if self.measured else None
-        return compare(measured, _lack_of(self.promised), is_rate=False)
+        finding = compare(measured, _lack_of(self.promised), is_rate=False)
+        return without_confirming(finding) if self.is_flattered else finding
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the check as plain values."""

@@ -35,14 +35,24 @@ def test_evaluate_counts_what_score_says(later, cli):
     assert pd.read_csv("judged.csv")["label"].value_counts().to_dict() == {"good": 31, "bad": 12}
 
 
-def test_data_that_an_update_has_drawn_on_is_said_to_flatter(cli):
+def test_data_that_an_update_has_drawn_on_can_break_a_promise_but_not_confirm_it(cli):
+    def finding(bundle):
+        return oodbench.evaluate(bundle, "later", plugins=PLUGINS).finding
+
     run_plates(on_the_backbone("knn"))
     export("knn", "b.ood")
-    save_plates("later/ok", range(500, 510))
-    save_plates("later/ng", range(600, 610), SPOT)
+    save_plates("later/ok", range(500, 600))
+    save_plates("later/ng", range(600, 650), SPOT)
     update(good=["later/ok/500.png"], confirm=True)
-    printed = {name: cli("evaluate", name, "later", *PLUGIN_OPTION)[1] for name in ("b.ood", "new.ood")}
-    assert [name for name, out in printed.items() if "Evaluate on newer parts" in out] == ["new.ood"]
+    assert [finding("b.ood"), finding("new.ood")] == ["as promised", "too few to tell"]
+    assert "Evaluate on newer parts" in cli("evaluate", "new.ood", "later", *PLUGIN_OPTION)[1]
+
+    Path("later/ok/500.png").unlink()
+    assert finding("new.ood") == "as promised"
+
+    save_plates("later/ok", [500])
+    save_plates("later/ng", range(600, 650))
+    assert finding("new.ood") == "worse"
 
 
 def test_a_bound_from_no_mistake_is_called_one_sided(later, cli):

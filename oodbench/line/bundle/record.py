@@ -273,6 +273,11 @@ class BundleRecord(StoredFitRecord):
         return source_of_misses(self.threshold, self.tested)
 
     @property
+    def has_learnt_since_export(self) -> bool:
+        """Whether an update has added images to the fit. People pick such images from its mistakes."""
+        return any(update.good or update.bad for update in self.updates)
+
+    @property
     def misses_most_bad_parts(self) -> bool:
         """Whether the card expects that. Only parts are judged so: a guard that misses most outliers may still help."""
         misses = self.source_of_misses.miss

@@ -22,17 +22,40 @@ def grouped_by_part(bundle: Bundle, given: Sequence[object], samples: Samples) -
     """
     if not len(samples):
         return samples
+    names = _part_names(bundle, given, samples.ids.tolist())
+    return dataclasses.replace(samples, groups=np.unique(names, return_inverse=True)[1])
+
+
+def other_view_of_learnt_part(
+    bundle: Bundle, given: Sequence[object], learnt: Sequence[str], calibration: Sequence[str]
+) -> tuple[str, str] | None:
+    """Returns a file of `learnt` and another of `calibration` that show one part, or None if there are no such.
+
+    `given` are the files, folders, tables and images that both come from.
+    """
+    if not learnt or not calibration:
+        return None
+    try:
+        names = _part_names(bundle, given, [*learnt, *calibration])
+    except InputError:  # images that are only learnt from need not name their parts
+        return None
+    learnt_by_part = dict(zip(names[: len(learnt)], learnt, strict=True))
+    for part, file in zip(names[len(learnt) :], calibration, strict=True):
+        if part in learnt_by_part and learnt_by_part[part] != file:  # arrays have the same names in every role
+            return learnt_by_part[part], file
+    return None
+
+
+def _part_names(bundle: Bundle, given: Sequence[object], files: Sequence[str]) -> list[str]:
     settings = bundle.record.table or TableSettings()
-    files = samples.ids.tolist()
     typed = _typed_names(bundle, settings, given, files) if settings.group else None
     pattern = settings.group_pattern
     try:
-        names = name_parts(files, typed=typed, pattern=pattern, marks=settings.view_marks)
+        return name_parts(files, typed=typed, pattern=pattern, marks=settings.view_marks)
     except UnmatchedFile as error:
         raise InputError(
             f"--calibrate-on: {files[error.index]} does not match '{pattern}', which names the bundle's parts."
         ) from error
-    return dataclasses.replace(samples, groups=np.unique(names, return_inverse=True)[1])
 
 
 def _typed_names(

@@ -18,11 +18,12 @@ from oodbench.data.sources.tables import normalise
 from oodbench.errors import InputError
 from oodbench.line.judging.bundle import Bundle
 from oodbench.line.judging.inputs import Part, as_items, is_path
-from oodbench.line.upkeep.calibration_parts import grouped_by_part
+from oodbench.line.upkeep.calibration_parts import grouped_by_part, other_view_of_learnt_part
 from oodbench.line.upkeep.flagging import are_flagged
 from oodbench.line.upkeep.given_labels import contrary_labels
 
 SHOWN_LABELS = 6  # in a refusal
+_TAKE_ANOTHER_BATCH = "Calibrate on another batch, from which nothing was picked."
 
 
 class Role(NamedTuple):
@@ -68,6 +69,8 @@ def read_new_images(bundle: Bundle, good: Any, bad: Any, calibrate_on: Any, know
     _refuse_unnamed_variants(bundle, parts[CALIBRATION])
     samples = {role: decode_all(bundle, parts[role], role) for role in arguments}
     _refuse_two_roles(samples)
+    _refuse_calibration_on_learnt_parts(bundle, items, samples)
+    _refuse_calibration_on_earlier_batch(bundle, samples[CALIBRATION])
     samples[BAD] = _with_kinds(samples[BAD], items[BAD], bundle.variants)
     _refuse_bad_that_was_learnt(bundle, samples[BAD])
     new = {role: _unseen(samples[role], bundle.seen, role) for role in (GOOD, BAD, CALIBRATION)}
@@ -158,8 +161,35 @@ def _refuse_two_roles(samples: dict[Role, Samples]) -> None:
         if len(in_both):
             remedy = "Choose one."
             if other == CALIBRATION:
-                remedy = "Calibrate on another batch, from which nothing was picked."
+                remedy = _TAKE_ANOTHER_BATCH
             raise InputError(f"{in_both[0]} is given with both {one.option} and {other.option}. {remedy}")
+
+
+def _refuse_calibration_on_learnt_parts(
+    bundle: Bundle, items: dict[Role, list[Any]], samples: dict[Role, Samples]
+) -> None:
+    """Once one view of a part is learnt, its others score lower than new parts do."""
+    given = [*items[GOOD], *items[BAD], *items[CALIBRATION]]
+    learnt = [*samples[GOOD].ids.tolist(), *samples[BAD].ids.tolist()]
+    views = other_view_of_learnt_part(bundle, given, learnt, samples[CALIBRATION].ids.tolist())
+    if views:
+        learnt_view, other_view = views
+        raise InputError(
+            f"--calibrate-on: {other_view} shows the same part as {learnt_view}, which would be learnt from. "
+            f"{_TAKE_ANOTHER_BATCH}"
+        )
+
+
+def _refuse_calibration_on_earlier_batch(bundle: Bundle, calibration: Samples) -> None:
+    """An update may have learnt a batch's false alarms. Its other images would set too low a threshold."""
+    if bundle.seen is None or not bundle.record.has_learnt_since_export:
+        return
+    known = calibration.ids[np.isin(calibration.hashes, bundle.seen)]
+    if len(known):
+        raise InputError(
+            f"--calibrate-on: the bundle knows {known[0]}, so an earlier update may have learnt the false alarms among "
+            f"these images. {_TAKE_ANOTHER_BATCH}"
+        )
 
 
 def _refuse_bad_that_was_learnt(bundle: Bundle, bad: Samples) -> None:

@@ -57,6 +57,23 @@ def test_views_are_otherwise_known_by_their_names(factory):
     assert calibrate_on("new")["false_alarm"]["parts"] == 20
 
 
+def test_no_other_view_of_a_learnt_part_sets_the_threshold(factory):
+    def learn(*good):
+        return oodbench.update("a.ood", "b.ood", good=good, calibrate_on=["new"], plugins=PLUGINS, confirm=True)
+
+    run(factory.table(good=40), ["nearest"])
+    export("nearest")
+    photograph(factory, 21, FOUR_VIEWS)
+    Path("picked").mkdir()
+    Path("new/part3_view1.png").rename("picked/part3_view1.png")
+    with pytest.raises(oodbench.InputError, match=r"new/part3_view0\.png shows the same part as picked/part3_view1"):
+        learn("picked")
+
+    for file in Path("new").glob("part3_*"):
+        file.unlink()
+    assert learn("picked", *factory.parts(2))["threshold"]["false_alarm"]["parts"] == 20
+
+
 def test_a_pattern_finds_one_part_in_two_spellings(factory):
     data = factory.table(good=40)
     data["table"] |= {"group": None, "group_pattern": r"^[G-]*\d+"}

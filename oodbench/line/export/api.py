@@ -14,7 +14,7 @@ from oodbench.files.outputs import check_output
 from oodbench.line.bundle import archive, card
 from oodbench.line.bundle.held_out import keep_images
 from oodbench.line.bundle.provenance import list_samples, with_new_model
-from oodbench.line.bundle.record import BundleRecord
+from oodbench.line.bundle.record import BundleRecord, ThresholdRecord
 from oodbench.line.export.contents import assemble, check_variants, save_scores
 from oodbench.line.export.onnx_file import check_can_quantise, write_onnx
 from oodbench.line.export.stored_fit import check_keeps_no_images, check_self_contained
@@ -146,12 +146,10 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     """Adds the held-out scores to what `assemble` has put into `folder`, and packs it. Returns the written record."""
     save_scores(folder, fit)
     if images and fit.leaves_one_out:
-        on_updates = f"With --{record.threshold.rule}, this bundle therefore cannot be updated."
-        if record.threshold.rule == "false_alarm":
-            on_updates = "An update that needs a new threshold takes --calibrate-on."
         progress.warn(
             "--images keeps no pictures here, since all the good parts were fitted on and none is held out. "
-            f"{on_updates} With enough parts, set data.holdout in place of data.leave_one_out, and run again."
+            f"{_updates_without_pictures(record.threshold)} With enough parts, set data.holdout in place of "
+            "data.leave_one_out, and run again."
         )
     elif images and fit.fitted.can_extend:
         kept = keep_images(folder, fit.good, fit.bad, list(record.variants))
@@ -160,6 +158,15 @@ def _write_bundle(folder: Path, record: BundleRecord, fit: FitToExport, images: 
     record = with_new_model(record, folder)
     archive.pack(folder, record.to_dict(), card.render(record), out)
     return record
+
+
+def _updates_without_pictures(threshold: ThresholdRecord) -> str:
+    """Returns in words which updates a bundle with this threshold can take, if it holds no pictures."""
+    if threshold.rule != "false_alarm":
+        return f"With --{threshold.rule}, this bundle therefore cannot be updated."
+    if threshold.per == "part":
+        return "With --per part, it therefore takes no update that needs a new threshold."
+    return "An update that needs a new threshold takes --calibrate-on."
 
 
 def _names_by_role(fit: FitToExport) -> dict[str, list[str]]:

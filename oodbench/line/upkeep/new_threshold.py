@@ -48,7 +48,7 @@ def _export_again(old: Bundle) -> str:
     """Returns the advice for a bundle that lacks the held-out images which an update needs."""
     if old.record.threshold.leave_one_out:  # no part is held out, so there is none to keep
         return "add the images to the data, and run and export again"
-    return "export again with --images"
+    return "export again with --images, from a run with data.holdout"
 
 
 def choose_source(old: Bundle, new: NewImages) -> ThresholdSource:
@@ -148,7 +148,7 @@ def _check_calibration(old: Bundle, samples: Samples) -> None:
     if old.record.threshold.per == "part":
         raise InputError(
             "--calibrate-on: the threshold was set with --per part, and new images need not show each part as often. "
-            "Export again, with --images for later updates."
+            f"{_export_again(old).capitalize()}."
         )
     lacking = _lacking(old.record, samples)
     if old.variants and lacking:

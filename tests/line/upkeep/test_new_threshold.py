@@ -30,6 +30,17 @@ def test_where_the_threshold_comes_from(cli):
     assert_alike(outputs("c.onnx", plate(1, SPOT)), verdict, verdict.score - verdict.threshold)
 
 
+def test_a_batch_that_an_earlier_update_has_learnt_from_sets_no_threshold():
+    run_plates(on_the_backbone("knn"))
+    export("knn", "b.ood")
+    save_plates("week", range(700, 730))
+    save_plates("newer", range(800, 830))
+    update(good=["week/700.png"], confirm=True)
+    with pytest.raises(oodbench.InputError, match=r"knows week/700\.png.*another batch"):
+        update("new.ood", "c.ood", calibrate_on=["week"])
+    assert update("new.ood", "c.ood", calibrate_on=["newer"])["threshold"]["false_alarm"]["parts"] == 30
+
+
 def test_update_keeps_the_rule_or_refuses(monkeypatch):
     run_plates(on_the_backbone("patch_gaussian"))
     save_plates("fresh", range(800, 830))
@@ -61,6 +72,10 @@ def test_images_are_advised_only_where_a_bundle_can_keep_them(held_out, advice):
     if "leave_one_out" in held_out:
         with pytest.warns(UserWarning, match="With --recall, this bundle therefore cannot be updated"):
             export("knn", "b.ood", recall=0.5, images=True)
+        with pytest.warns(UserWarning, match="With --per part, it therefore takes no update that needs"):
+            export("knn", "parts.ood", per="part", images=True)
+        with pytest.raises(oodbench.InputError, match=f"set with --per part.*{advice}"):
+            update("parts.ood", calibrate_on=[plate(800)])
     with pytest.raises(oodbench.InputError, match=f"set with --recall.*{advice}"):
         update(good=[plate(800)])
 

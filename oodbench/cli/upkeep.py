@@ -95,21 +95,33 @@ def _print_evaluation(evaluation: "Evaluation") -> None:
             echo(f"The worst {mistakes}:", *map(printable, files[:SHOWN_FILES]), sep="\n  ")
     for note in evaluation.notes:
         echo(f"Note: {note}")
-    echo(_finding_in_words(evaluation) + _most_pass_in_words(evaluation))
+    echo(_finding_in_words(evaluation) + _unpromised_in_words(evaluation) + _most_pass_in_words(evaluation))
 
 
 def _finding_in_words(evaluation: "Evaluation") -> str:
     finding = evaluation.finding
     rates = [rate for rate in evaluation.rates if rate.decides or rate.broken]
+    if finding == "as promised":
+        rates = [rate for rate in rates if rate.promised]
     names = [rate.name.lower() for rate in rates if rate.finding == finding]
     if evaluation.auroc_check.finding == finding:
         names.append("AUROC")
     figures = "; ".join(names)
     if finding == "worse":
         return f"Worse than promised: {figures}. Look at those images, then update or fit again."
+    if evaluation.is_flattered:
+        return "Too few to tell: an update may have learnt this data's mistakes. Evaluate on newer parts alone."
     if finding == "too few to tell":
         return f"Too few to tell: {figures}. These may be much worse than on the card. Label more parts, as they come."
     return f"As promised: {figures}."
+
+
+def _unpromised_in_words(evaluation: "Evaluation") -> str:
+    sentences = []
+    for rate in evaluation.rates:
+        if rate.decides and rate.measured and not rate.promised:
+            sentences.append(f" The card promises nothing on {rate.name.lower()}, which are {_count(rate.measured)}.")
+    return "".join(sentences)
 
 
 def _most_pass_in_words(evaluation: "Evaluation") -> str:

@@ -28,11 +28,6 @@ from oodbench.line.station.verdict_table import VERDICT_TABLE, csv_line
 from oodbench.line.upkeep.evaluation import Evaluation, measure
 from oodbench.set_names import BY
 
-_MISTAKES_MAY_BE_GONE = (
-    "An update may have taken its images from this data's mistakes, so the rest cannot confirm the card. Evaluate on "
-    "newer parts alone."
-)
-
 
 def evaluate(
     bundle: str | Path,
@@ -56,8 +51,9 @@ def evaluate(
 ) -> Evaluation:
     """Measure a bundle's false alarms and misses on newly labelled parts, beside what its card promised.
 
-    Images that the bundle was fitted or calibrated on are left out, and so is the training side of a split. If an
-    updated bundle knows some of the images, the rest may lack its mistakes, and the finding is never `as promised`.
+    Images that the bundle was fitted or calibrated on are left out, and so is the training side of a split. If the
+    bundle has learnt in an update and knows some of the images, the rest may lack its mistakes, and the finding is not
+    `as promised`.
 
     Args:
         bundle: The bundle's file.
@@ -122,9 +118,8 @@ def evaluate(
         verdicts = verdicts.assign(**_by_columns(labels, rows, loaded.record))
         unseen, seen_notes = _without_seen(verdicts, loaded, labelled)
         evaluation = measure(loaded.record, unseen, [*_notes_on_data(labels), *seen_notes])
-        was_taught = any(update.good or update.bad for update in loaded.record.updates)
-        if was_taught and len(unseen) < len(verdicts):
-            evaluation = evaluation.as_flattered(_MISTAKES_MAY_BE_GONE)
+        if loaded.record.has_learnt_since_export and len(unseen) < len(verdicts):
+            evaluation = evaluation.as_flattered()
         if out:
             _write_table(evaluation.verdicts, out)
     return evaluation

@@ -65,11 +65,16 @@ class Evaluation:
         rows = self.verdicts.query("label == 'bad' and verdict in ['good', 'review']")
         return rows.sort_values("score")["file"].tolist()
 
-    def as_flattered(self, reason: str) -> "Evaluation":
-        """Returns the same figures as ones that confirm no promise, with `reason` as a further note."""
+    @property
+    def is_flattered(self) -> bool:
+        """Whether an update may have learnt from this data's mistakes, which are then left out."""
+        return self.auroc_check.is_flattered
+
+    def as_flattered(self) -> "Evaluation":
+        """Returns the same figures as ones that can break a promise, but not confirm one."""
         rates = [replace(rate, is_flattered=True) for rate in self.rates]
         auroc_check = replace(self.auroc_check, is_flattered=True)
-        return replace(self, rates=rates, auroc_check=auroc_check, notes=[*self.notes, reason])
+        return replace(self, rates=rates, auroc_check=auroc_check)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns all but the table of verdicts as plain values, as `--json` prints them."""
@@ -99,6 +104,8 @@ def measure(record: BundleRecord, verdicts: pd.DataFrame, earlier_notes: Sequenc
 
     rates = [*check_mistakes(record, judged), *check_variants(record, judged), *check_by(record, judged)]
     notes = list(earlier_notes)
+    if record.has_learnt_since_export:
+        notes.append("These figures hold only if the images of the bundle's updates were picked from other data.")
     if is_unlocated.any():
         notes.append(f"The locator missed {is_unlocated.sum():,} rows. They count as rejected, as on a line.")
     unlike = verdicts[is_missed & ~is_unlocated]

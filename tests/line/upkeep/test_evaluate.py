@@ -45,14 +45,14 @@ def test_data_that_an_update_has_drawn_on_can_break_a_promise_but_not_confirm_it
     save_plates("later/ng", range(600, 650), SPOT)
     update(good=["later/ok/500.png"], confirm=True)
     assert [finding("b.ood"), finding("new.ood")] == ["as promised", "too few to tell"]
-    assert "Evaluate on newer parts" in cli("evaluate", "new.ood", "later", *PLUGIN_OPTION)[1]
-
-    Path("later/ok/500.png").unlink()
-    assert finding("new.ood") == "as promised"
-
-    save_plates("later/ok", [500])
+    assert "Evaluate on newer parts" in cli("evaluate", "new.ood", "later", *PLUGIN_OPTION)[1].splitlines()[-1]
     save_plates("later/ng", range(600, 650))
     assert finding("new.ood") == "worse"
+
+    save_plates("newer/ok", range(501, 600))
+    save_plates("newer/ng", range(700, 750), SPOT)
+    ending = cli("evaluate", "new.ood", "newer", *PLUGIN_OPTION)[1].splitlines()[-1]
+    assert ending == "As promised: false alarms; AUROC. The card promises nothing on misses, which are 0 of 50."
 
 
 def test_a_bound_from_no_mistake_is_called_one_sided(later, cli):

@@ -108,7 +108,8 @@ def _finding_in_words(evaluation: "Evaluation") -> str:
         names.append("AUROC")
     figures = "; ".join(names)
     if finding == "worse":
-        return f"Worse than promised: {figures}. Look at those images, then update or fit again."
+        remedy = "`update` can learn false alarms. For misses, add those parts to your data, and run again."
+        return f"Worse than promised: {figures}. Look at those images. {remedy}"
     if evaluation.is_flattered:
         return "Too few to tell: an update may have learnt this data's mistakes. Evaluate on newer parts alone."
     if finding == "too few to tell":

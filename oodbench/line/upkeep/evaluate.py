@@ -216,7 +216,8 @@ def _without_seen(verdicts: pd.DataFrame, bundle: Bundle, labelled: Path) -> tup
         raise InputError(f"The bundle was fitted or calibrated on every image of {labelled}. Give it newer parts.")
     if not is_seen.any():
         return verdicts, []
-    note = f"{is_seen.sum():,} images are left out, since the bundle was fitted or calibrated on them."
+    first = verdicts["file"][is_seen].iloc[0]
+    note = f"Images that the bundle was fitted or calibrated on are left out: {is_seen.sum():,}, such as {first}."
     return verdicts[~is_seen], [note]
 
 

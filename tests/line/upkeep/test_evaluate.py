@@ -31,7 +31,8 @@ def test_evaluate_counts_what_score_says(later, cli):
     interval = stats.binomtest(len(misses), 12).proportion_ci()
     assert (missed["measured"]["low"], missed["measured"]["high"]) == pytest.approx(tuple(interval))
     assert false_alarms["promised"] == load("b.ood").manifest["threshold"]["false_alarm"]
-    assert ["left out" in result["notes"][0], "could not be judged" in result["notes"][1]] == [True, True]
+    assert "left out: 1, such as later/ok/old.png" in result["notes"][0]
+    assert "could not be judged" in result["notes"][1]
     assert pd.read_csv("judged.csv")["label"].value_counts().to_dict() == {"good": 31, "bad": 12}
 
 

@@ -70,7 +70,7 @@ function noteOn({ obstacle, attempt, last, false_alarms }) {
   if (obstacle) return "This detector cannot be updated here. Marks are still recorded.";
   if (attempt) return attempt.state === "ready" ? "An update waits to be accepted." : `${titleOf(attempt)}.`;
   if (last) return `Updated ${timeOf(last.time, "short")} with ${counted(last.learnt, "false alarm")}.`;
-  return false_alarms ? "You see the effect first." : "Mark false alarms below, to teach it.";
+  return false_alarms ? "Nothing changes until you accept it." : "Mark false alarms below, to teach it.";
 }
 
 function drawAttempt(attempt) {

@@ -66,15 +66,16 @@ def start(folder: Path, name: str, executor: str) -> subprocess.Popen[bytes]:
 
 
 def written(folder: Path, name: str) -> set[tuple[Path, int]]:
+    """Returns the run's checkpoints and scores, with their times. Its other files come before any work is done."""
     files = set()
-    for place in (folder / name, folder / f"{name}-cache"):
+    for place in (folder / name / "cells", folder / f"{name}-cache" / "checkpoints"):
         for parent, _, names in os.walk(place):
-            for file in (Path(parent, name) for name in names if "users" not in parent and "lock" not in name):
+            for file in (Path(parent, name) for name in names if "lock" not in name and name != "origin.json"):
                 try:
                     files.add((file, file.stat().st_mtime_ns))
                 except FileNotFoundError:
                     continue
-    return {(file, moment) for file, moment in files if file.name != "origin.json"}
+    return files
 
 
 def finished(process: subprocess.Popen[bytes], out: Path) -> pd.DataFrame:
@@ -85,7 +86,7 @@ def finished(process: subprocess.Popen[bytes], out: Path) -> pd.DataFrame:
 
 
 def trial(folder: Path, kills: int, steps: int, executor: str, seed: int = 0) -> list[str]:
-    """Each kill comes a random time after the run has written something new. Returns what happened."""
+    """Each kill comes a random time after the run has written a new checkpoint or score. Returns what happened."""
     (folder / "often.py").write_text(PLUGIN)
     (folder / "p.yaml").write_text(PROTOCOL.replace("STEPS", str(steps)))
     unbroken = start(folder, "unbroken", executor)

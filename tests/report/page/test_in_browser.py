@@ -21,6 +21,7 @@ from oodbench.stats.thresholds.conformal import Rate
 from page_speed import SWEEP, wrong_counts
 from tests.data.vectors.support import measurements, protocol_of
 from tests.data.vectors.support import run as run_vectors
+from tests.line.station.support import wait_until
 from tests.report.support import ROOT, SMALL, decoded, numbers, plain_record
 from tests.support.mislabelled import PLANTED, Suspicious, write_parts, write_review
 
@@ -217,7 +218,7 @@ def test_links_reloads_and_back_return_to_the_same_place(visit, ood_run):
     cheapest = page.inner_text("#cheapest")
     page.select_option("#detector", label="weak")
     page.evaluate("document.getElementById('section-compare-two').scrollIntoView(); scrollBy(0, 120)")
-    page.wait_for_function("() => history.state?.id === 'section-compare-two' && history.state.top < 0")
+    wait_until(lambda: page.evaluate("history.state?.id === 'section-compare-two' && history.state.top < 0"))
     place = top()
     page.goto("about:blank")
     page.go_back()
@@ -230,7 +231,7 @@ def test_links_reloads_and_back_return_to_the_same_place(visit, ood_run):
     page.select_option("#detector", label="tutored")
     assert (page.inner_text("#cheapest") == cheapest) == (page.input_value("#miss-cost") == "7")
     page.evaluate("document.getElementById('section-compare-two').scrollIntoView(); scrollBy(0, -150)")
-    page.wait_for_function("() => history.state.top > 150")
+    wait_until(lambda: page.evaluate("history.state.top > 150"))
     place = top()
     page.reload()
     assert top() == pytest.approx(place, abs=3)
@@ -322,7 +323,7 @@ def test_comparing_two(visit, ood_run):
     picture = "document.querySelector('#scatter canvas').toDataURL()"
     before = page.evaluate(picture)
     page.select_option("#second", label="fair")
-    page.wait_for_function(f"(before) => {picture} !== before", arg=before)
+    wait_until(lambda: page.evaluate(picture) != before)
 
 
 def test_choosing_a_category_shows_its_own_disagreements(visit):
@@ -385,7 +386,7 @@ def test_the_keyboard_reaches_everything_and_a_narrow_dark_window_holds_it(visit
     assert page.locator(".details").first.is_visible()
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size(PHONE)
-    page.wait_for_function("() => document.querySelector('#histogram canvas').clientWidth < 360")
+    wait_until(lambda: page.evaluate("document.querySelector('#histogram canvas').clientWidth < 360"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     if not FIREFOX:  # whose theme Playwright cannot change
         assert sum(numbers(page.evaluate("getComputedStyle(document.body).backgroundColor"))) < sum(numbers(light)) / 4

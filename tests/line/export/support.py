@@ -31,7 +31,8 @@ def oodbench_detectors():
 def brief(name):
     cls = Registry().load("detectors", name)
     params = dict(cls.check_params) | (TINY_CDM | {"mode": "calibrated"} if name in ("cdm", "multihead_cdm") else {})
-    params |= {"training": {"steps": 3, "batch_size": 8, "validations": 1}} if hasattr(cls, "training") else {}
+    if hasattr(cls, "training"):  # at its usual rate, so short a diffusion training gives scores that are all rounding
+        params["training"] = params.get("training", {}) | {"steps": 3, "batch_size": 8, "validations": 1}
     return {"use": name, "params": params | ({"trials": 2} if name == "feature_cdm" else {})}
 
 
